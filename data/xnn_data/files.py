@@ -1,0 +1,77 @@
+"""Getting at a file's bytes, and saying what they are when they are not data."""
+
+import io
+import os
+
+from isal import igzip
+
+from xnn_data.errors import DataError, StrPath, decoding
+from xnn_data.limits import check_bytes
+
+GZIP_MAGIC = b"\x1f\x8b"
+# Gzip states no trustworthy size, so a stream longer than this is measured before it is kept.
+UNMEASURED_BYTES = 64 * 2**20
+CHUNK_BYTES = 2**20
+
+IMPOSTORS = {
+    (b"<!doctype", b"<html", b"<head", b"<?xml"): "is a web page, not data; download it again",
+    (b"version https://git-lfs",): "is a Git LFS pointer, not data; run `git lfs pull`",
+    (b"# created by octave",): "is in Octave's text format; save it again with `save -v7`",
+    (b"octave-1-",): "is in Octave's binary format; save it again with `save -v7`",
+    (b"pk\x03\x04",): "is a zip archive or a workbook; unpack it, or save the sheet as CSV",
+    (b"\xd0\xcf\x11\xe0",): "is an Excel workbook; save the sheet as CSV",
+    (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"): "is a pickle, which could run code",
+}
+
+
+def read_bytes(path: StrPath, count: int = -1) -> bytes:
+    """The content of `path`, or its first `count` bytes, unpacked if it is gzipped."""
+    try:
+        with io.FileIO(path) as file:
+            check_bytes(path, os.fstat(file.fileno()).st_size)
+            data = file.read(count)
+            if data.startswith(GZIP_MAGIC):
+                file.seek(0)
+                data = _gunzip(path, file, count)
+    except FileNotFoundError:
+        raise DataError(path, "no such file or folder") from None
+    except OSError as error:
+        raise DataError(path, f"cannot be read ({error.strerror})") from error
+    if not data:
+        raise DataError(path, "is empty")
+    return data
+
+
+def _gunzip(path: StrPath, file: io.FileIO, count: int) -> bytes:
+    with decoding(path, "gzip"), igzip.open(file) as stream:
+        data = stream.read(UNMEASURED_BYTES if count < 0 else count)
+        if len(data) < UNMEASURED_BYTES:
+            return data
+        size = len(data)
+        while chunk := stream.read(CHUNK_BYTES):
+            size += len(chunk)
+            check_bytes(path, size)
+        stream.seek(0)
+        return stream.read(size)
+
+
+def refuse_impostor(path: StrPath, data: bytes) -> None:
+    """Raise if `data` is one of the things that people get in place of their data."""
+    start = data[:256].removeprefix(b"\xef\xbb\xbf").lstrip().lower()
+    for signatures, cause in IMPOSTORS.items():
+        if start.startswith(signatures):
+            raise DataError(path, cause)
+
+
+def decode_text(path: StrPath, data: bytes) -> str:
+    refuse_impostor(path, data)
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise DataError(path, f"line {line} is not UTF-8 text; save the file as UTF-8") from None
+
+
+def base_name(path: StrPath) -> str:
+    """The last part of `path`, whichever way its slashes lean."""
+    return os.fspath(path).replace("\\", "/").rpartition("/")[2]

@@ -1,0 +1,26 @@
+"""Size limits. Readers check them before they allocate."""
+
+from collections.abc import Sequence
+from math import prod
+
+from xnn_data.errors import DataError, StrPath
+
+MAX_FILE_BYTES = 4 * 2**30
+MAX_VALUES = 2_000_000_000
+MAX_PICTURE_PIXELS = 150_000_000
+
+
+def show_shape(shape: Sequence[int]) -> str:
+    return " x ".join(str(size) for size in shape)
+
+
+def check_values(path: StrPath, shape: Sequence[int], limit: int = MAX_VALUES) -> None:
+    """Refuse an array of `shape` that holds more than `limit` values."""
+    if prod(shape) > limit:
+        raise DataError(path, f"declares {show_shape(shape)} values, over the limit of {limit:,}")
+
+
+def check_bytes(path: StrPath, size: int) -> None:
+    """Refuse a file whose unpacked content takes `size` bytes, if that is too many."""
+    if size > MAX_FILE_BYTES:
+        raise DataError(path, f"holds more than the limit of {MAX_FILE_BYTES / 2**30:g} GiB")

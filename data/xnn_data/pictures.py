@@ -1,0 +1,122 @@
+"""Picture files as grey levels from 0 to 1, the same whichever format they arrive in."""
+
+import io
+import warnings
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from xnn_data.errors import DataError, StrPath, decoding
+from xnn_data.files import read_bytes, refuse_impostor
+from xnn_data.limits import MAX_PICTURE_PIXELS, check_values
+from xnn_data.pgm import PGM_MAGIC, parse_pgm
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+PILLOW_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
+PICTURE_SUFFIXES = tuple(
+    f".{suffix}"
+    for suffix in [
+        "pgm",
+        "png",
+        "jpg",
+        "jpeg",
+        "bmp",
+        "gif",
+        "ppm",
+        "pbm",
+        "pnm",
+        "tif",
+        "tiff",
+        "webp",
+        "pgm.gz",
+    ]
+)
+
+
+def is_picture_name(name: str) -> bool:
+    return name.lower().endswith(PICTURE_SUFFIXES)
+
+
+def read_picture(path: StrPath) -> np.ndarray:
+    """One picture, upright and opaque, as (height, width) float32 from 0 (black) to 1."""
+    data = read_bytes(path)
+    if data.startswith(PGM_MAGIC):
+        return parse_pgm(path, data)
+    with decoding(path, "picture"):
+        return _grey(_open_upright(path, data))
+
+
+def _open_upright(path: StrPath, data: bytes) -> "Image":
+    from PIL import Image, ImageOps, UnidentifiedImageError
+
+    try:
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+            image = Image.open(io.BytesIO(data), formats=PILLOW_FORMATS)
+    except UnidentifiedImageError:
+        refuse_impostor(path, data)
+        raise DataError(path, "is not a picture, or its header is damaged") from None
+    except Image.DecompressionBombError:
+        raise DataError(path, f"is over the limit of {MAX_PICTURE_PIXELS:,} pixels") from None
+    check_values(path, (image.height, image.width), MAX_PICTURE_PIXELS)
+    image.load()
+    if image.info:
+        ImageOps.exif_transpose(image, in_place=True)
+    return image
+
+
+def _grey(image: "Image") -> np.ndarray:
+    if image.mode.startswith("I"):
+        return np.divide(np.asarray(image), 65535, dtype=np.float32).clip(0, 1)
+    if image.mode == "F":
+        return np.nan_to_num(np.asarray(image)).clip(0, 1)
+    if image.has_transparency_data:
+        image = _on_contrasting_ground(image.convert("RGBA"))
+    grey = image if image.mode == "L" else image.convert("L")
+    return np.divide(np.asarray(grey), 255, dtype=np.float32)
+
+
+def _on_contrasting_ground(image: "Image") -> "Image":
+    """Dark ink goes on white and light ink on black, so that neither vanishes."""
+    from PIL import Image, ImageStat
+
+    ink, opacity = image.convert("L"), image.getchannel("A")
+    visible = ImageStat.Stat(ink, mask=opacity)
+    is_dark = visible.sum[0] < 128 * visible.count[0]
+    return Image.composite(ink, Image.new("L", image.size, 255 if is_dark else 0), opacity)
+
+
+def stack_pictures(
+    paths: Sequence[str], read: Callable[[str], np.ndarray] = read_picture
+) -> np.ndarray:
+    """Files of one size as one (n, height, width) array."""
+    first = read(paths[0])
+    check_values(paths[0], (len(paths), *first.shape))
+    stack = np.empty((len(paths), *first.shape), first.dtype)
+    for index, path in enumerate(paths):
+        picture = read(path) if index else first
+        if picture.shape != first.shape:
+            neighbours = paths[max(index - 5, 0) : index + 5]
+            raise _odd_one_out({name: read(name).shape for name in neighbours})
+        stack[index] = picture
+    return stack
+
+
+def _odd_one_out(shapes: dict[str, tuple[int, ...]]) -> DataError:
+    [(usual, _)] = Counter(shapes.values()).most_common(1)
+    odd = next(path for path, shape in shapes.items() if shape != usual)
+    example = next(path for path, shape in shapes.items() if shape == usual)
+    return wrong_size(odd, shapes[odd], example, usual)
+
+
+def wrong_size(
+    path: StrPath, shape: Sequence[int], other: StrPath, other_shape: Sequence[int]
+) -> DataError:
+    return DataError(
+        path,
+        f"is {shape[1]} wide and {shape[0]} high, but {other} is {other_shape[1]} wide and "
+        f"{other_shape[0]} high; the images must all have one size",
+    )

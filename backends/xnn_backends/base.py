@@ -1,0 +1,168 @@
+"""What every back end offers: a namespace, moving arrays, `loop` and `map`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from xnn_backends.tree import Tree, leaves, map_leaves, rebuild
+
+Array: TypeAlias = Any
+
+# step(xp, state, batch, present, given) -> (state, outputs). It is pure, and hashable so that its
+# compiled form can be kept. `batch` holds some rows of each data matrix. The boolean column
+# `present` is False on rows that only pad a short batch. `given` holds this step's scalars.
+StepFunction: TypeAlias = Callable[[Any, Any, Any, Array, Any], tuple[Tree, Tree]]
+
+# function(xp, fixed, rows) -> outputs. Each output matrix has one row for each row of `rows`,
+# which depends on that row alone. It too is pure and hashable.
+RowFunction: TypeAlias = Callable[[Any, Any, Any], Tree]
+
+STREAM_BYTES = 2**25
+
+
+class DeviceError(RuntimeError):
+    """The device that was asked for cannot be used. The message gives the cause and the remedy."""
+
+
+class Streamed:
+    """A matrix that stays on the host, being sparse or too large, and is sent a part at a time."""
+
+    def __init__(self, matrix: Array) -> None:
+        self.matrix = matrix
+        self.shape: tuple[int, int] = matrix.shape
+        self.dtype = matrix.dtype
+
+    def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:
+        part = self.matrix[rows]
+        return part.toarray() if hasattr(part, "toarray") else part
+
+
+class Backend(ABC):
+    """Runs Array API code on one device."""
+
+    name: str  # as in --device: "cpu", "cuda:0"
+    xp: Any
+
+    @property
+    def description(self) -> str:
+        """The device in words, for people."""
+        return self.name
+
+    @abstractmethod
+    def put(self, array: Array) -> Array:
+        """`array` on this device, copied only if it must be."""
+
+    @abstractmethod
+    def get(self, array: Array) -> np.ndarray:
+        """`array` on the host, copied only if it must be."""
+
+    def put_rows(self, matrix: Array) -> Array:
+        """A data matrix, dense or SciPy sparse, made ready for `loop` and `map`."""
+        if isinstance(matrix, Streamed):
+            return matrix
+        return Streamed(matrix.tocsr()) if hasattr(matrix, "tocsr") else self.put(matrix)
+
+    @abstractmethod
+    def loop(
+        self, step: StepFunction, state: Tree, data: Tree, given: Tree, batch: int, steps: float
+    ) -> "Loop":
+        """Prepare to run `step` on a copy of `state`, about `steps` times in all.
+
+        `data` and `given` are examples of what `Loop.run` will get; `batch` is the rows a step.
+        """
+
+    @abstractmethod
+    def map(self, function: RowFunction, fixed: Tree, data: Tree) -> Tree:
+        """Apply `function` to all rows of `data`. The results are on this device."""
+
+
+class Loop(ABC):
+    """A step and its state on a device. `pace` steps take very roughly a tenth of a second."""
+
+    backend: Backend
+    batch: int
+    pace: int
+
+    @abstractmethod
+    def read(self) -> Tree:
+        """A copy of the state, on the device."""
+
+    @abstractmethod
+    def write(self, state: Tree) -> None:
+        """Replace the state with a copy of `state`."""
+
+    @abstractmethod
+    def advance(self, data: Tree, order: np.ndarray, given: Tree) -> Tree:
+        """`run`, for arguments that have been checked and data that is all on the device."""
+
+    def run(self, data: Tree, order: np.ndarray, given: Tree = None) -> Tree:
+        """Take a step for each row of `order`; return their outputs, stacked, on the device.
+
+        `data` comes from `put_rows`. `order` is an int32 host matrix of the rows in each batch, a
+        short batch ending in -1s. `given` holds host vectors with an entry for each step.
+        """
+        self._check(data, order, given)
+        parts = [self.advance(*part) for part in self._parts(data, order, given)]
+        return concatenate(self.backend.xp, parts)
+
+    def _check(self, data: Tree, order: np.ndarray, given: Tree) -> None:
+        if order.dtype != np.int32 or order.shape[1:] != (self.batch,) or not len(order):
+            raise ValueError(f"order must be an int32 matrix with {self.batch} columns")
+        if order.min() < -1 or order[:, 0].min() < 0 or order.max() >= count_rows(data):
+            raise IndexError("order names a row that the data does not have")
+        if any(vector.shape != (len(order),) for vector in leaves(given)):
+            raise ValueError("each given vector needs one entry a step")
+
+    def _parts(
+        self, data: Tree, order: np.ndarray, given: Tree
+    ) -> Iterator[tuple[Tree, np.ndarray, Tree]]:
+        """Cut a run into short ones, fetching the rows that each needs of any streamed matrix."""
+        streamed = any(isinstance(matrix, Streamed) for matrix in leaves(data))
+        length = self.pace
+        if streamed:
+            length = min(length, max(1, rows_within(STREAM_BYTES, data) // self.batch))
+        for start in range(0, len(order), length):
+            steps = slice(start, start + length)
+            part = self._fetch(data, order[steps]) if streamed else (data, order[steps])
+            yield *part, rebuild(given, (vector[steps] for vector in leaves(given)))
+
+    def _fetch(self, data: Tree, order: np.ndarray) -> tuple[Tree, np.ndarray]:
+        """The rows that `order` names, on the device, and their order there."""
+        backend, rows = self.backend, order[order >= 0]
+
+        def fetch(matrix: Array) -> Array:
+            if isinstance(matrix, Streamed):
+                return backend.put(matrix[rows])
+            return backend.xp.take(matrix, backend.put(rows), axis=0)
+
+        renumbered = order.copy()
+        renumbered[order >= 0] = np.arange(len(rows))
+        return map_leaves(fetch, data), renumbered
+
+
+def in_batches(rows: np.ndarray, batch: int) -> np.ndarray:
+    """Cut a sequence of row numbers into an `order` for `Loop.run`."""
+    order = np.full(-(-len(rows) // batch) * batch, -1, np.int32)
+    order[: len(rows)] = rows
+    return order.reshape(-1, batch)
+
+
+def count_rows(data: Tree) -> int:
+    counts = {matrix.shape[0] for matrix in leaves(data)}
+    if len(counts) != 1 or any(len(matrix.shape) != 2 for matrix in leaves(data)):
+        raise ValueError("the data must be matrices with the same number of rows")
+    return int(counts.pop())
+
+
+def rows_within(size: int, data: Tree) -> int:
+    """How many rows of `data` are sure to fit in `size` bytes; at least one."""
+    return max(1, size // (8 * sum(int(matrix.shape[1]) for matrix in leaves(data))))
+
+
+def concatenate(xp: Any, parts: list[Tree]) -> Tree:
+    """Join trees of one form along the first axis of each leaf."""
+    if len(parts) == 1:
+        return parts[0]
+    return rebuild(parts[0], map(xp.concat, zip(*map(leaves, parts), strict=True)))

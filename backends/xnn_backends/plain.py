@@ -1,0 +1,88 @@
+"""The reference back end: a Python loop over any Array API namespace."""
+
+from typing import Any
+
+import numpy as np
+
+from xnn_backends.base import (
+    Array,
+    Backend,
+    Loop,
+    RowFunction,
+    StepFunction,
+    Streamed,
+    concatenate,
+    count_rows,
+    rows_within,
+)
+from xnn_backends.tree import Tree, leaves, map_leaves, rebuild
+
+MAP_BYTES = 2**23
+
+
+def plain_seconds(state: Tree, batch: int) -> float:
+    """A guess at one plain step's time: Python's overhead, then the passes over the state."""
+    return sum(1e-5 + 1e-10 * array.size * (batch + 20) for array in leaves(state))
+
+
+class Plain(Backend):
+    """Calls the step once a batch. `xp` is NumPy's own namespace unless another is given."""
+
+    def __init__(self, xp: Any = np, device: Any = None, name: str = "cpu") -> None:
+        self.xp, self.device, self.name = xp, device, name
+
+    def put(self, array: Array) -> Array:
+        return self.xp.asarray(array, device=self.device)
+
+    def get(self, array: Array) -> np.ndarray:
+        return np.asarray(array)
+
+    def loop(
+        self, step: StepFunction, state: Tree, data: Tree, given: Tree, batch: int, steps: float
+    ) -> Loop:
+        return PlainLoop(self, step, state, batch)
+
+    def map(self, function: RowFunction, fixed: Tree, data: Tree) -> Tree:
+        fixed, data = map_leaves(self.put, fixed), map_leaves(self.put_rows, data)
+        count, length = count_rows(data), min(4096, rows_within(MAP_BYTES, data))
+        parts = []
+        with np.errstate(all="ignore"):
+            for start in range(0, max(count, 1), length):
+                rows = slice(start, min(start + length, count))
+                part = rebuild(data, (self._slice(matrix, rows) for matrix in leaves(data)))
+                parts.append(function(self.xp, fixed, part))
+        return concatenate(self.xp, parts)
+
+    def _slice(self, matrix: Array, rows: slice) -> Array:
+        return self.put(matrix[rows]) if isinstance(matrix, Streamed) else matrix[rows, :]
+
+
+class PlainLoop(Loop):
+    def __init__(self, backend: Backend, step: StepFunction, state: Tree, batch: int) -> None:
+        self.backend, self.step, self.batch = backend, step, batch
+        self.pace = max(1, int(0.1 / plain_seconds(state, batch)))
+        self.write(state)
+
+    def read(self) -> Tree:
+        return map_leaves(self._copy, self.state)
+
+    def write(self, state: Tree) -> None:
+        self.state = map_leaves(self._copy, state)
+
+    def _copy(self, array: Array) -> Array:
+        return self.backend.xp.asarray(self.backend.put(array), copy=True)
+
+    def advance(self, data: Tree, order: np.ndarray, given: Tree) -> Tree:
+        xp, put = self.backend.xp, self.backend.put
+        matrices, vectors = leaves(data), [put(vector) for vector in leaves(given)]
+        indices, present = put(order), put(np.ones((self.batch, 1), bool))
+        outputs = []
+        # Overflow is part of ordinary results, such as 1 / (1 + exp(1000)) = 0.
+        with np.errstate(all="ignore"):
+            for number, size in enumerate((order >= 0).sum(axis=1).tolist()):
+                rows = indices[number, :size]
+                batch = rebuild(data, (xp.take(matrix, rows, axis=0) for matrix in matrices))
+                scalars = rebuild(given, (vector[number] for vector in vectors))
+                self.state, output = self.step(xp, self.state, batch, present[:size, :], scalars)
+                outputs.append(leaves(output))
+        return rebuild(output, map(xp.stack, zip(*outputs, strict=True)))

@@ -1,0 +1,27 @@
+"""Trees of arrays: tuples, named or not, nested to any depth, with None for a missing branch."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
+
+Tree: TypeAlias = Any
+
+
+def leaves(tree: Tree) -> list[Any]:
+    """The arrays of `tree`, depth first."""
+    if isinstance(tree, tuple):
+        return [leaf for branch in tree for leaf in leaves(branch)]
+    return [] if tree is None else [tree]
+
+
+def map_leaves(function: Callable[[Any], Any], tree: Tree) -> Tree:
+    """A tree of the same form, holding `function` of each array."""
+    if isinstance(tree, tuple):
+        branches = [map_leaves(function, branch) for branch in tree]
+        return getattr(tree, "_make", tuple)(branches)
+    return None if tree is None else function(tree)
+
+
+def rebuild(form: Tree, arrays: Iterable[Any]) -> Tree:
+    """A tree like `form` whose leaves are `arrays`."""
+    remaining = iter(arrays)
+    return map_leaves(lambda _: next(remaining), form)

@@ -1,0 +1,9 @@
+"""The errors that xnn raises for mistakes a user can mend."""
+
+
+class XnnError(ValueError):
+    """A setting, an input or a file cannot be used. The message says why."""
+
+
+class DivergenceError(XnnError):
+    """Training produced numbers that are not finite."""

@@ -1,0 +1,73 @@
+"""Losses, each beside its derivative. All compare outputs `a` with targets `y`, entry by entry."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from xnn.maths import Array, Namespace
+
+
+class Loss(NamedTuple):
+    """An example's loss is the sum of `value(xp, a, y)` along its row.
+
+    `derivative(xp, a, y)` is taken with respect to a. It is None for a loss that is matched to its
+    output function g, where the chain rule through g collapses to a - y.
+    """
+
+    value: Callable[[Namespace, Array, Array], Array]
+    derivative: Callable[[Namespace, Array, Array], Array] | None = None
+
+
+def safe_log(xp: Namespace, probability: Array) -> Array:
+    """The logarithm, kept finite where a probability has rounded to zero."""
+    return xp.log(xp.maximum(probability, float(xp.finfo(probability.dtype).eps)))
+
+
+def cross_entropy(xp: Namespace, a: Array, y: Array) -> Array:
+    """Matched to softmax."""
+    return -y * safe_log(xp, a)
+
+
+def binary_cross_entropy(xp: Namespace, a: Array, y: Array) -> Array:
+    """Matched to the logistic function."""
+    return cross_entropy(xp, a, y) + cross_entropy(xp, 1 - a, 1 - y)
+
+
+def poisson(xp: Namespace, a: Array, y: Array) -> Array:
+    """Half the Poisson deviance, matched to exp."""
+    return y * xp.log(xp.where(y > 0, y / a, 1.0)) - y + a
+
+
+def squared_error(xp: Namespace, a: Array, y: Array) -> Array:
+    return 0.5 * (a - y) ** 2
+
+
+def squared_error_derivative(xp: Namespace, a: Array, y: Array) -> Array:
+    return a - y
+
+
+def absolute_error(xp: Namespace, a: Array, y: Array) -> Array:
+    return xp.abs(a - y)
+
+
+def absolute_error_derivative(xp: Namespace, a: Array, y: Array) -> Array:
+    return xp.sign(a - y)
+
+
+def huber(xp: Namespace, a: Array, y: Array) -> Array:
+    """Half the squared error up to an error of 1, and a straight line beyond."""
+    slope = huber_derivative(xp, a, y)
+    return slope * (a - y - 0.5 * slope)
+
+
+def huber_derivative(xp: Namespace, a: Array, y: Array) -> Array:
+    return xp.minimum(xp.maximum(a - y, -1.0), 1.0)
+
+
+LOSSES = {
+    "cross_entropy": Loss(cross_entropy),
+    "binary_cross_entropy": Loss(binary_cross_entropy),
+    "poisson": Loss(poisson),
+    "squared_error": Loss(squared_error, squared_error_derivative),
+    "absolute_error": Loss(absolute_error, absolute_error_derivative),
+    "huber": Loss(huber, huber_derivative),
+}

@@ -1,0 +1,73 @@
+"""Optimizers: rules that move one array of parameters `w` against its gradient."""
+
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple, Protocol
+
+from xnn.maths import Array, Namespace
+
+Memory = tuple[Array, ...]
+
+
+class Tick(NamedTuple):
+    """The scalars that change every step: its rate, its number from 1, and a uint32 noise key."""
+
+    rate: Array
+    number: Array
+    key: Array
+
+
+class Optimizer(Protocol):
+    """An immutable rule that remembers `slots` arrays for each `w`, all zero at the start."""
+
+    slots: ClassVar[int]
+
+    def update(
+        self, xp: Namespace, w: Array, gradient: Array, memory: Memory, tick: Tick
+    ) -> tuple[Array, Memory]: ...
+
+
+@dataclass(frozen=True)
+class Descent:
+    """w ← w − rate·g"""
+
+    slots: ClassVar[int] = 0
+
+    def update(
+        self, xp: Namespace, w: Array, gradient: Array, memory: Memory, tick: Tick
+    ) -> tuple[Array, Memory]:
+        return w - tick.rate * gradient, ()
+
+
+@dataclass(frozen=True)
+class Momentum:
+    """v ← μv − rate·g, then w ← w + v. Nesterov's form moves by the next v instead."""
+
+    momentum: float = 0.9
+    nesterov: bool = True
+    slots: ClassVar[int] = 1
+
+    def update(
+        self, xp: Namespace, w: Array, gradient: Array, memory: Memory, tick: Tick
+    ) -> tuple[Array, Memory]:
+        push = tick.rate * gradient
+        velocity = self.momentum * memory[0] - push
+        move = self.momentum * velocity - push if self.nesterov else velocity
+        return w + move, (velocity,)
+
+
+@dataclass(frozen=True)
+class Adam:
+    """w ← w − rate·m / (√v + ε), for running means m of g and v of g², corrected for their start."""
+
+    beta_1: float = 0.9
+    beta_2: float = 0.999
+    epsilon: float = 1e-8
+    slots: ClassVar[int] = 2
+
+    def update(
+        self, xp: Namespace, w: Array, gradient: Array, memory: Memory, tick: Tick
+    ) -> tuple[Array, Memory]:
+        mean = self.beta_1 * memory[0] + (1 - self.beta_1) * gradient
+        square = self.beta_2 * memory[1] + (1 - self.beta_2) * gradient**2
+        rate = tick.rate * xp.sqrt(1 - self.beta_2**tick.number) / (1 - self.beta_1**tick.number)
+        return w - rate * (mean / (xp.sqrt(square) + self.epsilon)), (mean, square)

@@ -1,0 +1,22 @@
+"""Learning-rate schedules: the share of the full rate when a fraction `done` of the run is over."""
+
+import math
+
+from xnn.maths import Array, Namespace
+
+WARM_UP = 0.25
+
+
+def cosine(xp: Namespace, done: Array) -> Array:
+    """Half a cosine wave, from 1 down to 0."""
+    return 0.5 + 0.5 * xp.cos(math.pi * done)
+
+
+def one_cycle(xp: Namespace, done: Array) -> Array:
+    """A rise from 1/25 to 1 over the first quarter, then a fall to 0, both along cosines."""
+    rising = 1 - 0.96 * cosine(xp, done / WARM_UP)
+    falling = cosine(xp, (done - WARM_UP) / (1 - WARM_UP))
+    return xp.where(done < WARM_UP, rising, falling)
+
+
+SCHEDULES = {"cosine": cosine, "one_cycle": one_cycle}

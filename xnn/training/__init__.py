@@ -1,0 +1,8 @@
+"""Training: a `Recipe` says what to do, and a `Training` does it on a back end."""
+
+from xnn.training.fit import begin, fit
+from xnn.training.progress import Progress
+from xnn.training.recipe import Recipe
+from xnn.training.run import Training
+
+__all__ = ["Progress", "Recipe", "Training", "begin", "fit"]

@@ -1,0 +1,85 @@
+"""From inputs and labels to a trained model."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from xnn.errors import XnnError
+from xnn.maths.step import Examples
+from xnn.model import Model, as_inputs
+from xnn.training.progress import Progress
+from xnn.training.recipe import Recipe, Task
+from xnn.training.run import Training
+from xnn_backends import Backend, get_backend
+
+
+def encode(y: np.ndarray, classes: np.ndarray | None, dtype: Any) -> tuple[Task, np.ndarray, int]:
+    """The task, the targets as `Examples` holds them, and the number of outputs.
+
+    `classes` is sorted, or None for regression. Two classes share one output, which is 1 for the
+    second. A matrix `y` with classes holds a yes or no for each.
+    """
+    if classes is None or y.ndim == 2:
+        targets = np.ascontiguousarray(y, dtype).reshape(len(y), -1)
+        return "values" if classes is None else "labels", targets, targets.shape[1]
+    numbers = np.searchsorted(classes, y).clip(max=len(classes) - 1)
+    unknown = classes[numbers] != y
+    if unknown.any():
+        raise XnnError(f"the label {y[unknown].tolist()[0]!r} is not one of the classes")
+    if len(classes) <= 2:
+        return "labels", numbers.astype(dtype)[:, None], 1
+    return "classes", numbers.astype(np.int32)[:, None], len(classes)
+
+
+def begin(
+    recipe: Recipe,
+    x: Any,
+    y: Any,
+    *,
+    classes: Any = None,
+    regression: bool = False,
+    weight: Any = None,
+    validation: tuple[Any, Any] | None = None,
+    seed: int | np.random.RandomState = 0,
+    device: str | Backend = "auto",
+    progress: Progress | None = None,
+    **options: Any,
+) -> tuple[Model, Training]:
+    """An untrained model and the run that trains it, or goes on from `progress`.
+
+    `x` is float32 or float64, and the network takes that type. `classes` defaults to the labels in
+    `y`. Further `options` go to `Training`.
+    """
+    backend = get_backend(device)
+    x, y = as_inputs(x), np.asarray(y)
+    if len(y) != x.shape[0] or not len(y):
+        raise XnnError(f"training needs a label an example, but got {len(y)} for {x.shape[0]}")
+    if not regression and classes is None:
+        classes = np.arange(y.shape[1]) if y.ndim == 2 else y
+    classes = None if regression else np.unique(classes)
+    task, targets, outputs = encode(y, classes, x.dtype)
+    weight = None if weight is None else np.asarray(weight, x.dtype).reshape(-1, 1)
+
+    if progress is None:
+        random = seed if isinstance(seed, np.random.RandomState) else np.random.RandomState(seed)
+        layers = recipe.initial_layers(x.shape[1], outputs, x.dtype, random)
+        progress = Progress.start(recipe, layers, random)
+    step = recipe.step(task)
+    model = Model(step.objective.network, progress.state.layers, classes, device=backend)
+    if validation is not None:
+        held_x, held_y = validation
+        options["score"] = lambda layers: replace(model, layers=layers).score(held_x, held_y)
+    return model, Training(recipe, step, Examples(x, targets, weight), progress, backend, **options)
+
+
+def fit(
+    recipe: Recipe, x: Any, y: Any, *, report: Callable[[float], None] | None = None, **options: Any
+) -> tuple[Model, Progress]:
+    """Train to the end, telling `report` the fraction done. `options` go to `begin`."""
+    model, training = begin(recipe, x, y, **options)
+    for done in training:
+        if report is not None:
+            report(done)
+    return replace(model, layers=training.layers()), training.progress

@@ -1,0 +1,71 @@
+"""Training on fewer examples than inputs, within the space that the examples span.
+
+Gradient descent only ever adds multiples of the examples to the first layer's weights, and turning
+the axes does not change it. So factor xᵀ = Q R, train on the short triangular rows of Rᵀ with the
+weights QᵀW, and turn the change back with Q. The result is the same but for rounding.
+"""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from xnn.maths.network import Layer
+from xnn.maths.step import State
+from xnn.training.recipe import Recipe
+
+
+def repays(recipe: Recipe, x: Any, state: State) -> bool:
+    """Whether the shortcut is exact for this recipe, and saves more than the factoring costs."""
+    examples, inputs = x.shape
+    units = state.layers[0].weights.shape[1]
+    exact = recipe.solver == "sgd" and not recipe.alpha and not recipe.weight_decay
+    worthwhile = 2 * examples <= inputs and recipe.epochs * units >= 50 * examples
+    return exact and worthwhile and isinstance(x, np.ndarray)
+
+
+class Span:
+    """The examples `x` and a `state` in the span's own axes, and the way back."""
+
+    def __init__(self, x: np.ndarray, state: State) -> None:
+        with _one_thread():
+            self._axes, triangle = np.linalg.qr(x.T.astype(np.float64))
+            self.x = np.ascontiguousarray(triangle.T, x.dtype)
+            turned = [(self._axes.T @ full).astype(x.dtype) for full in _facing_inputs(state)]
+        self.state = _replace_facing_inputs(state, turned)
+        self._starts = list(zip(_facing_inputs(state), turned, strict=True))
+
+    def lift(self, state: State) -> State:
+        """A later state, in the axes of the real inputs.
+
+        Outside the span nothing moves, since the optimizer's memory starts at zero.
+        """
+        with _one_thread():
+            lifted = [
+                (full + self._axes @ (now.astype(np.float64) - turned)).astype(full.dtype)
+                for (full, turned), now in zip(self._starts, _facing_inputs(state), strict=True)
+            ]
+        return _replace_facing_inputs(state, lifted)
+
+
+def _facing_inputs(state: State) -> list[np.ndarray]:
+    """The first layer's weights and the optimizer's memory of them."""
+    return [state.layers[0].weights, *state.memory[0][0]]
+
+
+def _replace_facing_inputs(state: State, arrays: list[np.ndarray]) -> State:
+    layer = Layer(arrays[0], state.layers[0].biases)
+    memory = (tuple(arrays[1:]), state.memory[0][1])
+    return State((layer, *state.layers[1:]), (memory, *state.memory[1:]))
+
+
+def _one_thread() -> Any:
+    """Keep BLAS to one thread, so that the bits do not depend on the number of cores."""
+    return _thread_pools().limit(limits=1, user_api="blas")
+
+
+@cache
+def _thread_pools() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()

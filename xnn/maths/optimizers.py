@@ -57,7 +57,7 @@ class Momentum:
 
 @dataclass(frozen=True)
 class Adam:
-    """w ← w − rate·m / (√v + ε), for running means m of g and v of g², corrected for their start."""
+    """w ← w − rate·m / (√v + ε), for bias-corrected running means m of g and v of g²."""
 
     beta_1: float = 0.9
     beta_2: float = 0.999

@@ -111,7 +111,7 @@ class Recipe:
         self, inputs: int, outputs: int, dtype: DTypeLike, random: np.random.RandomState
     ) -> tuple[Layer, ...]:
         """Uniform random weights and biases, drawn in the order that scikit-learn draws them."""
-        names = [g.name for g in self.hidden_activations()] or [self.activation]
+        names = [g.name for g in self.hidden_activations()] or [str(self.activation)]
         layers = []
         for depth, (fan_in, fan_out) in enumerate(pairwise((inputs, *self.hidden, outputs))):
             gain = 2 if names[min(depth, len(names) - 1)] == "logistic" else 6

@@ -182,5 +182,5 @@ class Training:
 
 
 def _finite_rows(xp: Array, _: None, examples: Examples) -> Array:
-    zeros = [xp.sum(xp.astype(part, examples.x.dtype) * 0.0, axis=1) for part in leaves(examples)]
-    return (sum(zeros) == 0)[:, None]
+    zeros = [xp.astype(part, examples.x.dtype) * 0.0 for part in leaves(examples)]
+    return xp.isfinite(sum(xp.sum(part, axis=1, keepdims=True) for part in zeros))

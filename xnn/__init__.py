@@ -1,0 +1,49 @@
+"""Fast perceptrons and dense neural networks.
+
+Each name is imported on first use, so that `import xnn` loads neither NumPy nor scikit-learn.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from xnn.errors import DivergenceError, XnnError
+    from xnn.estimators import MLPClassifier, MLPRegressor, Perceptron
+    from xnn.maths.activations import Activation
+    from xnn.model import Model
+    from xnn.model_file import load
+    from xnn_data import load_dataset
+
+__all__ = [
+    "Activation",
+    "DivergenceError",
+    "MLPClassifier",
+    "MLPRegressor",
+    "Model",
+    "Perceptron",
+    "XnnError",
+    "load",
+    "load_dataset",
+]
+
+_HOMES = {
+    "Activation": "xnn.maths.activations",
+    "DivergenceError": "xnn.errors",
+    "MLPClassifier": "xnn.estimators",
+    "MLPRegressor": "xnn.estimators",
+    "Model": "xnn.model",
+    "Perceptron": "xnn.estimators",
+    "XnnError": "xnn.errors",
+    "load": "xnn.model_file",
+    "load_dataset": "xnn_data",
+}
+
+if not TYPE_CHECKING:  # hidden from type checkers, so that they still catch a misspelt name
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'xnn' has no attribute {name!r}")
+        return getattr(import_module(_HOMES[name]), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

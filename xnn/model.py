@@ -1,14 +1,24 @@
 """A trained network with all that prediction needs."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from xnn.errors import XnnError
+from xnn.files import StrPath
 from xnn.maths import Array, Namespace
 from xnn.maths.network import Layer, Network
+from xnn.preprocessing import Arrays, Chain, Stage, chain
 from xnn_backends import Backend, get_backend
+
+
+def on_gpu(array: Any) -> bool:
+    return hasattr(array, "__cuda_array_interface__")
+
+
+def on_host(array: Any) -> np.ndarray:
+    return array.get() if on_gpu(array) else np.asarray(array)
 
 
 def as_inputs(x: Any, dtype: Any = None) -> Array:
@@ -16,7 +26,7 @@ def as_inputs(x: Any, dtype: Any = None) -> Array:
 
     Without a `dtype`, float32 stays so and all else becomes float64.
     """
-    if not (hasattr(x, "tocsr") or hasattr(x, "__cuda_array_interface__")):
+    if not (hasattr(x, "tocsr") or on_gpu(x)):
         x = np.asarray(x)
     if x.ndim != 2:
         raise XnnError(f"the inputs must be a matrix with one row an example, not {x.ndim}-D")
@@ -25,49 +35,131 @@ def as_inputs(x: Any, dtype: Any = None) -> Array:
     return x.astype(dtype, copy=False)
 
 
+class Parameters(NamedTuple):
+    """The arrays of a `Prediction`."""
+
+    before: tuple[Arrays, ...]
+    layers: tuple[Layer, ...]
+    after: tuple[Arrays, ...]
+
+
 @dataclass(frozen=True)
 class Prediction:
-    """The row function behind `Model.outputs`. Row sums come too, to reveal NaN and infinity."""
+    """The row function from a model's inputs to its outputs."""
 
+    before: Chain
     network: Network
+    after: Chain
 
-    def __call__(self, xp: Namespace, layers: tuple[Layer, ...], x: Array) -> tuple[Array, Array]:
-        return self.network.outputs(xp, layers, x), xp.sum(x, axis=1, keepdims=True)
+    def outputs(self, xp: Namespace, fixed: Parameters, x: Array) -> Array:
+        features = self.before(xp, fixed.before, x)
+        return self.after(xp, fixed.after, self.network.outputs(xp, fixed.layers, features))
+
+    def __call__(self, xp: Namespace, fixed: Parameters, x: Array) -> tuple[Array, Array]:
+        """The outputs, and a column that is NaN where inputs or outputs are not finite, else 0."""
+        outputs = self.outputs(xp, fixed, x)
+        if self.before.imputes:
+            x = xp.where(xp.isnan(x), 0.0, x)
+        of_x, of_outputs = (xp.sum(part * 0.0, axis=1, keepdims=True) for part in (x, outputs))
+        return outputs, of_x + of_outputs
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """A network, its layers on the host, and its sorted classes (None for regression)."""
+    """A network, its layers on the host, and its sorted classes (None for regression).
+
+    A `multilabel` model says yes or no to each class. `preprocessing` runs before the network and
+    `postprocessing` after it. `metadata` is saved with the model, and may be anything JSON holds.
+    Inputs that are on a GPU give results on that GPU.
+    """
 
     network: Network
     layers: tuple[Layer, ...]
     classes: np.ndarray | None
     device: str | Backend = "auto"
+    multilabel: bool = False
+    preprocessing: tuple[Stage, ...] = ()
+    postprocessing: tuple[Stage, ...] = ()
+    image_shape: tuple[int, ...] | None = None
+    metadata: dict[str, Any] = field(default_factory=dict)
 
-    def outputs(self, x: Any) -> np.ndarray:
-        """The output layer's values, one row an example."""
-        weights, backend = self.layers[0].weights, get_backend(self.device)
-        x = as_inputs(x, weights.dtype)
-        if x.shape[1] != len(weights):
-            raise XnnError(f"the model takes {len(weights)} inputs an example, not {x.shape[1]}")
-        outputs, sums = map(backend.get, backend.map(Prediction(self.network), self.layers, x))
-        if not np.isfinite(sums).all():
-            raise XnnError(f"example {np.argmin(np.isfinite(sums))} contains NaN or infinity")
-        return outputs
+    @property
+    def inputs(self) -> int:
+        """The number of columns that the model takes."""
+        return self.preprocessing[0].inputs if self.preprocessing else len(self.layers[0].weights)
 
-    def predict(self, x: Any) -> np.ndarray:
-        """Each example's class, or its values for regression."""
+    @property
+    def dtype(self) -> np.dtype:
+        return self.layers[0].weights.dtype
+
+    def prediction(self) -> tuple[Prediction, Parameters]:
+        """The model as a pure function and its arrays."""
+        before, of_before = chain(self.preprocessing)
+        after, of_after = chain(self.postprocessing)
+        return Prediction(before, self.network, after), Parameters(of_before, self.layers, of_after)
+
+    def outputs(self, x: Any) -> Array:
+        """The output layer's values, postprocessed, one row an example."""
+        backend, x = get_backend(self.device), as_inputs(x, self.dtype)
+        if x.shape[1] != self.inputs:
+            raise XnnError(f"the model takes {self.inputs} inputs an example, not {x.shape[1]}")
+        outputs, faults = backend.map(*self.prediction(), x)
+        if faults.any():
+            raise XnnError(
+                f"example {np.argmax(backend.get(faults) != 0)} contains NaN, infinity or a value "
+                "too large for the model"
+            )
+        return outputs if on_gpu(x) else backend.get(outputs)
+
+    def predict(self, x: Any) -> Array:
+        """Each example's class, its row of 0s and 1s if multilabel, or its values."""
         outputs = self.outputs(x)
         if self.classes is None:
             return outputs[:, 0] if outputs.shape[1] == 1 else outputs
+        if self.multilabel:
+            return (outputs > 0.5).astype(int)
         if outputs.shape[1] == 1:
-            return np.where(outputs[:, 0] > 0.5, self.classes[-1], self.classes[0])
-        return self.classes[outputs.argmax(axis=1)]
+            numbers = (outputs[:, 0] > 0.5) * (len(self.classes) - 1)
+        else:
+            numbers = outputs.argmax(axis=1)
+        if on_gpu(numbers) and self.classes.dtype.kind in "biuf":  # a GPU holds no text
+            return get_backend(self.device).put(self.classes)[numbers]
+        return self.classes[on_host(numbers)]
 
-    def score(self, x: Any, y: Any) -> float:
-        """The fraction of examples classed correctly, or R² for regression."""
-        predicted, y = self.predict(x), np.asarray(y)
+    def predict_proba(self, x: Any) -> Array:
+        """Each example's probabilities, one column a class. Rows sum to 1 unless multilabel."""
+        if self.classes is None:
+            raise XnnError("a regression model predicts values, not probabilities")
+        outputs = self.outputs(x)
+        return self.probabilities(get_backend(self.device).xp if on_gpu(outputs) else np, outputs)
+
+    def probabilities(self, xp: Namespace, outputs: Array) -> Array:
+        """A classifier's `outputs` as `predict_proba` gives them."""
+        if self.multilabel or self.network.activations[-1].name == "softmax":
+            return outputs
+        if self.classes is not None and len(self.classes) == 2:
+            return xp.concat([1 - outputs, outputs], axis=1)
+        outputs = outputs + float(np.finfo(self.dtype).tiny)  # every unit may have rounded to 0
+        return outputs / xp.sum(outputs, axis=1, keepdims=True)
+
+    def score(self, x: Any, y: Any, weight: Any = None) -> float:
+        """The fraction of examples classed wholly correctly, or R² for regression."""
+        predicted, y = on_host(self.predict(x)), on_host(y)
+        if y.size != predicted.size or len(y) != len(predicted):
+            raise XnnError(f"the labels have shape {y.shape}, the predictions {predicted.shape}")
+        predicted, y = predicted.reshape(len(y), -1), y.reshape(len(y), -1)
         if self.classes is not None:
-            return float(np.mean(predicted == y))
-        error = np.mean((predicted.reshape(y.shape) - y) ** 2, axis=0)
-        return float(np.mean(1 - error / np.maximum(y.var(axis=0), np.finfo(float).tiny)))
+            return float(np.average((predicted == y).all(axis=1), weights=weight))
+        y = y.astype(np.float64)
+        error, spread = (
+            np.average((guess - y) ** 2, axis=0, weights=weight)
+            for guess in (predicted, np.average(y, axis=0, weights=weight))
+        )
+        unexplained = np.divide(error, spread, out=np.sign(error), where=spread > 0)
+        return float(1 - unexplained.mean())
+
+    def save(self, path: StrPath) -> None:
+        """Write a safetensors file that `xnn.load` reads."""
+        from xnn.model_file import save
+
+        save(self, path)

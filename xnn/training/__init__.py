@@ -1,8 +1,9 @@
 """Training: a `Recipe` says what to do, and a `Training` does it on a back end."""
 
+from xnn.training.checkpoint import load_checkpoint, save_checkpoint
 from xnn.training.fit import begin, fit
 from xnn.training.progress import Progress
 from xnn.training.recipe import Recipe
 from xnn.training.run import Training
 
-__all__ = ["Progress", "Recipe", "Training", "begin", "fit"]
+__all__ = ["Progress", "Recipe", "Training", "begin", "fit", "load_checkpoint", "save_checkpoint"]

@@ -1,6 +1,6 @@
 """From inputs and labels to a trained model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 from xnn.errors import XnnError
 from xnn.maths.step import Examples
 from xnn.model import Model, as_inputs
+from xnn.preprocessing import Stage, chain, scaled_targets
 from xnn.training.progress import Progress
 from xnn.training.recipe import Recipe, Task
 from xnn.training.run import Training
@@ -45,12 +46,18 @@ def begin(
     seed: int | np.random.RandomState = 0,
     device: str | Backend = "auto",
     progress: Progress | None = None,
+    preprocessing: Sequence[Stage] = (),
+    scale_targets: bool = False,
+    image_shape: tuple[int, ...] | None = None,
+    metadata: dict[str, Any] | None = None,
     **options: Any,
 ) -> tuple[Model, Training]:
     """An untrained model and the run that trains it, or goes on from `progress`.
 
     `x` is float32 or float64, and the network takes that type. `classes` defaults to the labels in
-    `y`. Further `options` go to `Training`.
+    `y`. All inputs come raw: `preprocessing` is applied here, and stays with the model. With
+    `scale_targets` a regression learns standardised targets, and still predicts in their own units.
+    Further `options` go to `Training`.
     """
     backend = get_backend(device)
     x, y = as_inputs(x), np.asarray(y)
@@ -59,6 +66,14 @@ def begin(
     if not regression and classes is None:
         classes = np.arange(y.shape[1]) if y.ndim == 2 else y
     classes = None if regression else np.unique(classes)
+    before, after = tuple(stage.astype(x.dtype) for stage in preprocessing), []
+    if before:
+        x = backend.map(*chain(before), x)
+        if raw := options.get("inputs"):
+            options["inputs"] = lambda epoch: backend.map(*chain(before), raw(epoch))
+    if regression and scale_targets:
+        y, back = scaled_targets(y.reshape(len(y), -1))
+        after.append(back.astype(x.dtype))
     task, targets, outputs = encode(y, classes, x.dtype)
     weight = None if weight is None else np.asarray(weight, x.dtype).reshape(-1, 1)
 
@@ -67,7 +82,17 @@ def begin(
         layers = recipe.initial_layers(x.shape[1], outputs, x.dtype, random)
         progress = Progress.start(recipe, layers, random)
     step = recipe.step(task)
-    model = Model(step.objective.network, progress.state.layers, classes, device=backend)
+    model = Model(
+        step.objective.network,
+        progress.state.layers,
+        classes,
+        backend,
+        multilabel=not regression and y.ndim == 2,
+        preprocessing=before,
+        postprocessing=tuple(after),
+        image_shape=image_shape,
+        metadata=metadata or {},
+    )
     if validation is not None:
         held_x, held_y = validation
         options["score"] = lambda layers: replace(model, layers=layers).score(held_x, held_y)

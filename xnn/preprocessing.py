@@ -1,0 +1,81 @@
+"""The transforms that a model applies before and after its network.
+
+A transform is a frozen dataclass of JSON-able options, called as a pure Array API function of its
+arrays and some rows. Listing a new one in `TRANSFORMS` lets it be saved, loaded and exported.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from xnn.errors import XnnError
+from xnn.maths import Array, Namespace
+from xnn.maths.scaling import Rescale, Standardise
+
+Arrays: TypeAlias = tuple[Array, ...]
+Transform: TypeAlias = Callable[[Namespace, Arrays, Array], Array]
+
+TRANSFORMS: dict[str, type] = {"standardise": Standardise, "rescale": Rescale}
+
+
+class Stage(NamedTuple):
+    """A transform, its arrays on the host, and the number of columns that it takes."""
+
+    transform: Transform
+    arrays: Arrays
+    inputs: int
+
+    def astype(self, dtype: DTypeLike) -> "Stage":
+        """The stage with its floating-point arrays in a network's `dtype`."""
+        arrays = (a.astype(dtype, copy=False) if a.dtype.kind == "f" else a for a in self.arrays)
+        return self._replace(arrays=tuple(arrays))
+
+
+@dataclass(frozen=True)
+class Chain:
+    """The row function that applies several transforms in turn."""
+
+    transforms: tuple[Transform, ...]
+
+    def __call__(self, xp: Namespace, arrays: tuple[Arrays, ...], x: Array) -> Array:
+        for transform, own in zip(self.transforms, arrays, strict=True):
+            x = transform(xp, own, x)
+        return x
+
+    @property
+    def imputes(self) -> bool:
+        """Whether NaN in the inputs stands for a missing value, rather than a mistake."""
+        return self.transforms[:1] == (Standardise(impute=True),)
+
+
+def chain(stages: Sequence[Stage]) -> tuple[Chain, tuple[Arrays, ...]]:
+    """The function and the fixed arrays with which `Backend.map` runs `stages`."""
+    return Chain(tuple(s.transform for s in stages)), tuple(s.arrays for s in stages)
+
+
+def standardiser(x: Array, impute: bool | None = None) -> Stage:
+    """The stage that standardises the columns of the host matrix `x`.
+
+    It imputes missing values if `impute` says so, or by default if `x` has any.
+    """
+    x = np.asarray(x)
+    if np.isinf(x).any():
+        raise XnnError("the training data contains infinity")
+    known = ~np.isnan(x)
+    counts = np.maximum(known.sum(axis=0), 1)
+    mean = x.sum(axis=0, where=known, dtype=np.float64) / counts
+    squares = x - mean
+    deviation = np.sqrt(np.square(squares, out=squares).sum(axis=0, where=known) / counts)
+    # What varies by no more than rounding is constant, and must not be blown up into noise.
+    deviation[deviation <= counts * np.finfo(np.float64).eps * np.abs(mean)] = 1
+    impute = not known.all() if impute is None else impute
+    return Stage(Standardise(bool(impute)), (mean, deviation), x.shape[1])
+
+
+def scaled_targets(y: Array) -> tuple[Array, Stage]:
+    """The matrix `y` standardised, and the stage that takes outputs back to its units."""
+    stage = standardiser(y, impute=False)
+    return stage.transform(np, stage.arrays, y), stage._replace(transform=Rescale())

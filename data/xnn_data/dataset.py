@@ -2,10 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import overload
+from typing import Literal, NotRequired, TypedDict, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
+
+
+class Column(TypedDict):
+    """What one column of a table is for. Text has `categories`; numbers have none."""
+
+    name: str
+    role: Literal["input", "target", "ignored"]
+    categories: NotRequired[list[str]]
+
+
+class Schema(TypedDict):
+    """A table's columns in their order. Plain data, so that it can be saved as JSON."""
+
+    columns: list[Column]
 
 
 class NumberedNames(Sequence[str]):
@@ -40,6 +54,7 @@ class Dataset:
         names: where each example came from.
         image_shape: (height, width), or None when the rows are not images.
         columns: a name for each column of `x`, for tables.
+        schema: how a table's columns became `x`, to read another table the same way.
         notes: what the reader left out or changed, as sentences for the user.
     """
 
@@ -48,10 +63,14 @@ class Dataset:
     names: Sequence[str]
     image_shape: tuple[int, int] | None = None
     columns: tuple[str, ...] | None = None
+    schema: Schema | None = None
     notes: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.x)
+
+    def noting(self, note: str) -> "Dataset":
+        return replace(self, notes=(*self.notes, note))
 
     def take(self, indices: ArrayLike | slice) -> "Dataset":
         """The examples that `indices` picks: positions, a mask or a slice."""

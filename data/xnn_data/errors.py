@@ -20,6 +20,14 @@ class DataError(ValueError):
 
 
 @contextmanager
+def fitting_in_memory(path: StrPath) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise DataError(path, "does not fit in this computer's memory") from None
+
+
+@contextmanager
 def decoding(path: StrPath, kind: str) -> Iterator[None]:
     """Report a library's failure to decode `path` as a `DataError`.
 
@@ -27,9 +35,7 @@ def decoding(path: StrPath, kind: str) -> Iterator[None]:
     """
     try:
         yield
-    except DataError:
+    except (DataError, MemoryError):
         raise
-    except MemoryError:
-        raise DataError(path, "does not fit in this computer's memory") from None
     except Exception as error:
         raise DataError(path, f"is a damaged or cut-short {kind} file ({error})") from error

@@ -2,6 +2,8 @@
 
 import io
 import os
+from pathlib import Path
+from typing import BinaryIO
 
 from isal import igzip
 
@@ -53,6 +55,16 @@ def _gunzip(path: StrPath, file: io.FileIO, count: int) -> bytes:
             check_bytes(path, size)
         stream.seek(0)
         return stream.read(size)
+
+
+def open_seekable(path: StrPath) -> BinaryIO:
+    """The unpacked content of `path`, for a library that reads only the parts it needs."""
+    start = read_bytes(path, 256)
+    file = Path(path).open("rb")  # noqa: SIM115
+    if file.peek(len(start)).startswith(start):
+        return file
+    file.close()
+    return io.BytesIO(read_bytes(path))
 
 
 def refuse_impostor(path: StrPath, data: bytes) -> None:

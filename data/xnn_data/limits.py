@@ -8,6 +8,8 @@ from xnn_data.errors import DataError, StrPath
 MAX_FILE_BYTES = 4 * 2**30
 MAX_VALUES = 2_000_000_000
 MAX_PICTURE_PIXELS = 150_000_000
+MAX_COLUMNS = 100_000
+MAX_CATEGORIES = 100
 
 
 def show_shape(shape: Sequence[int]) -> str:

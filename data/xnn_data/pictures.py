@@ -1,6 +1,7 @@
 """Picture files as grey levels from 0 to 1, the same whichever format they arrive in."""
 
 import io
+import re
 import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -17,28 +18,12 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 PILLOW_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
-PICTURE_SUFFIXES = tuple(
-    f".{suffix}"
-    for suffix in [
-        "pgm",
-        "png",
-        "jpg",
-        "jpeg",
-        "bmp",
-        "gif",
-        "ppm",
-        "pbm",
-        "pnm",
-        "tif",
-        "tiff",
-        "webp",
-        "pgm.gz",
-    ]
-)
+PICTURE_SUFFIX = r"\.(?:pgm|png|jpe?g|jfif|bmp|gif|p[bnp]m|tiff?|webp|hei[cf])(?:\.gz)?"
+_PICTURE_NAME = re.compile(PICTURE_SUFFIX + "$", re.IGNORECASE)
 
 
 def is_picture_name(name: str) -> bool:
-    return name.lower().endswith(PICTURE_SUFFIXES)
+    return _PICTURE_NAME.search(name) is not None
 
 
 def read_picture(path: StrPath) -> np.ndarray:
@@ -47,7 +32,7 @@ def read_picture(path: StrPath) -> np.ndarray:
     if data.startswith(PGM_MAGIC):
         return parse_pgm(path, data)
     with decoding(path, "picture"):
-        return _grey(_open_upright(path, data))
+        return grey_levels(_open_upright(path, data))
 
 
 def _open_upright(path: StrPath, data: bytes) -> "Image":
@@ -58,7 +43,7 @@ def _open_upright(path: StrPath, data: bytes) -> "Image":
             image = Image.open(io.BytesIO(data), formats=PILLOW_FORMATS)
     except UnidentifiedImageError:
         refuse_impostor(path, data)
-        raise DataError(path, "is not a picture, or its header is damaged") from None
+        raise DataError(path, "is not a picture in a known format; save it as PNG") from None
     except Image.DecompressionBombError:
         raise DataError(path, f"is over the limit of {MAX_PICTURE_PIXELS:,} pixels") from None
     check_values(path, (image.height, image.width), MAX_PICTURE_PIXELS)
@@ -68,7 +53,8 @@ def _open_upright(path: StrPath, data: bytes) -> "Image":
     return image
 
 
-def _grey(image: "Image") -> np.ndarray:
+def grey_levels(image: "Image") -> np.ndarray:
+    """An image of any colour mode as (height, width) float32 from 0 to 1."""
     if image.mode.startswith("I"):
         return np.divide(np.asarray(image), 65535, dtype=np.float32).clip(0, 1)
     if image.mode == "F":

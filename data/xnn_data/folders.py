@@ -1,0 +1,107 @@
+"""Finding data in folders."""
+
+import os
+import re
+from pathlib import Path
+
+from xnn_data.errors import DataError, StrPath
+from xnn_data.lists import PictureFiles
+from xnn_data.pictures import is_picture_name
+from xnn_data.request import Part
+
+LITTER = ("__macosx", "thumbs.db", "desktop.ini", "@eadir")
+PART_NAMES = {"train": ("train", "training"), "test": ("test", "testing", "t10k")}
+VALIDATION_NAMES = ("val", "valid", "validation")
+_NUMBER = re.compile(r"\d+")
+
+
+def _natural_order(entry: os.DirEntry[str]) -> str:
+    """A sort key that puts img2 before img10."""
+    return _NUMBER.sub(lambda number: number[0].zfill(20), entry.name).casefold() + entry.name
+
+
+def entries_in(folder: StrPath) -> list[os.DirEntry[str]]:
+    """What `folder` holds in natural order, without hidden files and operating-system litter."""
+    try:
+        with os.scandir(folder) as entries:
+            kept = [e for e in entries if e.name[0] != "." and e.name.lower() not in LITTER]
+    except FileNotFoundError:
+        raise DataError(folder, "no such folder") from None
+    except OSError as error:
+        raise DataError(folder, f"cannot be read as a folder ({error.strerror})") from error
+    return sorted(kept, key=_natural_order)
+
+
+def find_pictures(folder: StrPath, entries: list[os.DirEntry[str]]) -> PictureFiles:
+    """Every picture among and under `entries`. Its class is the first folder on the way down."""
+    files, classes = [], []
+    for entry in entries:
+        if entry.is_dir():
+            inside = _pictures_under(entry.path, {Path(folder).resolve()})
+            files += inside
+            classes += [entry.name] * len(inside)
+        elif is_picture_name(entry.name):
+            files.append(entry.path)
+            classes.append("")
+    return PictureFiles(files, files, classes)
+
+
+def _pictures_under(folder: str, visited: set[Path]) -> list[str]:
+    place = Path(folder).resolve()
+    if place in visited:  # A link that leads back up.
+        return []
+    visited.add(place)
+    files = []
+    for entry in entries_in(folder):
+        if entry.is_dir():
+            files += _pictures_under(entry.path, visited)
+        elif is_picture_name(entry.name):
+            files.append(entry.path)
+    return files
+
+
+def find_parts(folder: StrPath, names: list[str]) -> dict[Part, Path]:
+    """The "train" and "test" sources among the `names` in `folder`; empty if it is not split.
+
+    They are folders called train and test, or the standard IDX image files.
+    """
+    parts: dict[Part, Path] = {}
+    for part in ("train", "test"):
+        words = "|".join(PART_NAMES[part])
+        pattern = re.compile(rf"({words})|(.*[-_])?({words})[-_]images[-._]idx.*", re.IGNORECASE)
+        found = {_plain_name(name): name for name in names if pattern.fullmatch(name)}
+        if len(found) > 1:
+            choices = ", ".join(found.values())
+            raise DataError(folder, f"holds several sets ({choices}); name the file to read")
+        if found:
+            parts[part] = _unwrapped(Path(folder, *found.values()))
+    known = (*PART_NAMES["train"], *PART_NAMES["test"], *VALIDATION_NAMES)
+    others = [name for name in names if name.lower() not in known] if parts else []
+    if all(path.is_dir() for path in parts.values()) and len(parts) == 1:
+        # Beside car/ and plane/, train/ is a class.
+        return {} if any(Path(folder, name).is_dir() for name in others) else parts
+    return parts
+
+
+def _unwrapped(path: Path) -> Path:
+    """Some unzippers put a file in a folder of its own name."""
+    inner = entries_in(path) if path.is_dir() and "idx" in path.name.lower() else []
+    return Path(inner[0].path) if len(inner) == 1 else path
+
+
+def _plain_name(name: str) -> str:
+    """A file name without what browsers and unzippers change."""
+    return re.sub(r"\.gz$", "", name.lower()).replace(".", "-")
+
+
+def labels_beside(path: Path) -> Path | None:
+    """The labels that go with an array file: train-labels for train-images, y_test for x_test."""
+    plain = _plain_name(path.name)
+    wanted = re.sub(r"(?<![a-z])x(?![a-z])", "y", plain.replace("images", "labels"))
+    wanted = re.sub(r"idx\d", "idx1", wanted)
+    # The second folder is for files that an unzipper wrapped in folders of their own.
+    wrapped = _plain_name(path.parent.name) == plain
+    for entry in entries_in(path.parent.parent if wrapped else path.parent):
+        if _plain_name(entry.name) == wanted != plain:
+            return _unwrapped(Path(entry.path))
+    return None

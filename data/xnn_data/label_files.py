@@ -1,0 +1,88 @@
+"""A file of labels, given beside the examples that it describes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from xnn_data.errors import DataError, StrPath
+from xnn_data.files import base_name, decode_text, read_bytes
+from xnn_data.idx import is_idx, read_idx
+from xnn_data.java import read_java
+from xnn_data.labels import labels_from_array, labels_from_texts, stem, tidy
+from xnn_data.matlab import MATLAB_MAGIC, read_mat_labels
+from xnn_data.npy import NPY_MAGIC, read_npy
+from xnn_data.tables.layout import TARGET_NAMES, choose_separator, split_rows
+
+Rows = list[tuple[int, list[str]]]
+
+
+def read_labels(path: StrPath, names: Sequence[str]) -> np.ndarray:
+    """One label for each of `names`, from an IDX, Java, .npy, .mat or text file."""
+    start = read_bytes(path, 16)
+    if start.startswith(NPY_MAGIC):
+        array = read_npy(path)
+    elif start.startswith(MATLAB_MAGIC):
+        array = read_mat_labels(path)
+    elif start[4:8] in (b"\0\0\0\1", b"\1\0\0\0") and not _is_idx_of(start, len(names)):
+        array = read_java(path)
+    elif is_idx(start):
+        array = read_idx(path)
+    else:
+        return labels_from_texts(_text_labels(path, names))
+    return labels_from_array(path, array, len(names))
+
+
+def _is_idx_of(start: bytes, count: int) -> bool:
+    """Tell IDX from Java labels, whose count can look like IDX's magic number (2,049 does)."""
+    return is_idx(start) and count == 1
+
+
+def _text_labels(path: StrPath, names: Sequence[str]) -> list[str]:
+    text = decode_text(path, read_bytes(path))
+    numbered = enumerate(split_rows(path, text, choose_separator(path, text)), 1)
+    rows = [(number, list(map(tidy, row))) for number, row in numbered if "".join(row).strip()]
+    if not rows:
+        raise DataError(path, "holds no labels")
+    if len(rows) == 1 and len(rows[0][1]) == len(names):
+        return rows[0][1]
+    rows, column = _below_header(rows, len(names))
+    for number, row in rows:
+        if len(row) != len(rows[0][1]) or not row[column]:
+            raise DataError(path, f"row {number} has no label, or another number of cells")
+    if len(rows[0][1]) > 1 and (matched := _by_name(path, rows, column, names)):
+        return matched
+    if len(rows) != len(names):
+        raise DataError(path, f"holds {len(rows):,} labels for {len(names):,} examples")
+    return [row[column] for _, row in rows]
+
+
+def _below_header(rows: Rows, count: int) -> tuple[Rows, int]:
+    """The rows of labels, and their column: the one named like a target, or else the last."""
+    for index, (_, row) in enumerate(rows[:-1][:5]):
+        for column, cell in enumerate(row):
+            if cell.casefold() in TARGET_NAMES and len(rows) != count:
+                return rows[index + 1 :], column
+    first = rows[0][1][-1]
+    has_header = len(rows) == count + 1 and sum(row[-1] == first for _, row in rows) == 1
+    return rows[has_header and not first.isdigit() :], -1
+
+
+def _by_name(path: StrPath, rows: Rows, column: int, names: Sequence[str]) -> list[str] | None:
+    """Labels matched by the file names in another column; None if it holds no such names."""
+    key_column = 1 if column == 0 else 0
+    keys = [row[key_column].replace("\\", "/") for _, row in rows]
+    for shorten in (_with_folder, base_name, stem):
+        labels: dict[str, set[str]] = {}
+        for key, (_, row) in zip(keys, rows, strict=True):
+            labels.setdefault(shorten(key).casefold(), set()).add(row[column])
+        found = [labels.get(shorten(tidy(name)).casefold(), set()) for name in names]
+        if all(len(candidates) == 1 for candidates in found):
+            return [min(candidates) for candidates in found]
+    if not any(found) and all(key.isdigit() for key in keys):
+        return None
+    name = next(name for name, candidates in zip(names, found, strict=True) if len(candidates) != 1)
+    raise DataError(path, f"has no label, or more than one, for {name}")
+
+
+def _with_folder(name: str) -> str:
+    return "/".join(name.replace("\\", "/").split("/")[-2:])

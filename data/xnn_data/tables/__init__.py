@@ -1,0 +1,1 @@
+"""CSV and TSV, as programs write them and as spreadsheets save them."""

@@ -1,0 +1,54 @@
+"""Numbers as people and spreadsheets spell them."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+MISSING = frozenset(("", "-", "--", ".", "?", "na", "n/a", "n.a.", "nan", "null", "none", "<na>"))
+SPREADSHEET_ERRORS = frozenset(("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"))
+_CURRENCY = "[$€£¥₹]"
+_UNIT = rf"%|{_CURRENCY}|[^\W\d_]{{1,5}}(?:/[^\W\d_]{{1,3}})?[23]?|°[cf]?"
+
+
+def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
+    whole = rf"[1-9]\d{{0,2}}(?:[{thousands} '’]\d{{3}})+|\d+"
+    digits = rf"(?:(?:{whole})(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:e[+-]?\d+)?|inf(?:inity)?"
+    return re.compile(
+        rf"(?P<open>\()?(?P<sign>[+-])?(?:(?P<currency>{_CURRENCY}) ?)?(?P<inner>-)?"
+        rf"(?P<digits>{digits})(?P<after>-)?(?: ?(?P<unit>{_UNIT}))?(?(open)\))"
+    )
+
+
+_NUMBERS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+
+
+def is_missing(cell: str) -> bool:
+    text = cell.strip().casefold()
+    return text in MISSING or text in SPREADSHEET_ERRORS
+
+
+def parse_number(cell: str, decimal: str) -> tuple[float, str] | None:
+    """The value and unit of a cell such as `-1,234.5`, `(12)`, `$3` or `4 kg`; else None."""
+    text = unicodedata.normalize("NFKC", cell).strip().casefold().replace("−", "-")
+    match = _NUMBERS[decimal].fullmatch(text)
+    if match is None:
+        return None
+    value = float(re.sub(rf"[^\w+\-{decimal}]", "", match["digits"]).replace(",", "."))
+    if match["open"] or "-" in (match["sign"], match["inner"], match["after"]):
+        value = -value
+    unit = match["currency"] or match["unit"] or ""
+    return (value / 100 if unit == "%" else value), unit
+
+
+def is_number(cell: str) -> bool:
+    return any(parse_number(cell, decimal) for decimal in _NUMBERS)
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The one mark that `cells` prove: 1,5 proves the comma, while 1,500 proves nothing."""
+    proven: set[str] = set()
+    for cell in cells:
+        if "." in cell or "," in cell:
+            marks = [mark for mark in _NUMBERS if parse_number(cell, mark)]
+            proven.update(marks if len(marks) == 1 else ())
+    return proven.pop() if len(proven) == 1 else None

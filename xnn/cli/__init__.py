@@ -1,0 +1,58 @@
+"""The `xnn` command. Each subcommand has a module, and a place in `COMMANDS`.
+
+A command imports what it computes with inside its function, so that `xnn --help` answers at once.
+"""
+
+import io
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from xnn.cli import digits, evaluate, export, gestures, perceptron, predict, report, train
+from xnn.errors import XnnError
+
+COMMANDS = {
+    "The exercises": [report.report, perceptron.perceptron, digits.digits, gestures.gestures],
+    "Your own data": [train.train, predict.predict, evaluate.evaluate, export.export],
+}
+USER_MISTAKE = 2
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(
+        help="Train perceptrons and dense networks, fast. Start with: xnn report",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for panel, commands in COMMANDS.items():
+        for command in commands:
+            app.command(rich_help_panel=panel)(command)  # type: ignore[type-var]
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command. A mistake that the user can mend gives one message and the status 2."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        build_app()(arguments, prog_name="xnn")
+    except Exception as error:
+        from xnn.report.blocks import printable
+        from xnn_backends import DeviceError
+        from xnn_data import DataError
+
+        if not isinstance(error, XnnError | DataError | DeviceError | OSError | MemoryError):
+            raise
+        print(f"xnn: {printable(_explain(error))}", file=sys.stderr)
+        sys.exit(USER_MISTAKE)
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    if isinstance(error, MemoryError):
+        return f"not enough memory: use smaller layers or fewer examples. {error}"
+    return str(error)

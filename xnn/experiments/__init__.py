@@ -1,0 +1,1 @@
+"""The three exercises, as thin recipes that return plain results."""

@@ -1,0 +1,1 @@
+"""Training, predicting and evaluating on a user's own files."""

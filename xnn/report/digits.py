@@ -1,0 +1,72 @@
+"""The ten-digit exercise, written up."""
+
+import math
+
+from xnn.experiments.digits import DigitsResult
+from xnn.report.blocks import (
+    AMBER,
+    BLUE,
+    GREEN,
+    Figure,
+    Finding,
+    Heading,
+    Paragraph,
+    Section,
+    Table,
+)
+from xnn.report.charts import curves
+from xnn.report.parts import confusion, counted, design, percent, structure, worst_mistakes
+
+
+def digits_section(result: DigitsResult) -> Section:
+    answers, last = result.answers, result.runs[-1]
+    losses = {counted(run.size, "example"): run.losses for run in result.runs[-3:]}
+    blocks = [
+        Paragraph(
+            "A network is trained by back-propagation to name the digit in an image; its answer is "
+            "the digit with the highest output. At each training-set size it starts from random "
+            f"weights, and is tested on {len(answers.data):,} images that it was not trained on."
+        ),
+        Heading("Design"),
+        Paragraph(result.method.reasons),
+        design(result.model, result.method.recipe, answers.data),
+        Heading("Results"),
+        Finding(_finding(result)),
+        _error_rates(result),
+        Figure(
+            "digits-loss",
+            curves("Mean loss", losses, [AMBER, GREEN, BLUE][-len(losses) :]),
+            "The loss on the training set, epoch by epoch.",
+        ),
+        Heading(f"Mistakes after training on {counted(last.size, 'example')}"),
+        *confusion("digits-confusion", answers),
+        *worst_mistakes("digits-mistakes", answers),
+    ]
+    headline = f"right on all the digits, with a {structure(result.model)} network"
+    return Section("A network that reads every digit", blocks, (percent(last.accuracy), headline))
+
+
+def _finding(result: DigitsResult) -> str:
+    first, last, tested = result.runs[0], result.runs[-1], len(result.answers.data)
+    error = 1 - last.accuracy
+    text = (
+        f"Trained on {counted(last.size, 'image')}, the network misreads "
+        f"{len(result.answers.mistakes()):,} of {tested:,} test images: an error rate of "
+        f"{percent(error, 2)}, with a standard error of "
+        f"{100 * math.sqrt(error * last.accuracy / tested):.2f} points."
+    )
+    if first is not last:
+        text += f" Trained on {first.size:,}, its error rate is {percent(1 - first.accuracy, 2)}."
+    return text
+
+
+def _error_rates(result: DigitsResult) -> Table:
+    rows = [
+        [
+            f"{run.size:,}",
+            *(percent(x, 2) for x in (1 - run.train_accuracy, 1 - run.accuracy, run.accuracy)),
+        ]
+        for run in result.runs
+    ]
+    header = ["Examples", "Training error", "Test error", "Test accuracy"]
+    return Table("Error rates at each training-set size.", header, rows, ">>>>")

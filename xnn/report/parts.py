@@ -1,0 +1,152 @@
+"""Blocks that several sections share."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from reportlab.graphics.shapes import Drawing
+
+from xnn.jobs.answers import Answers
+from xnn.model import Model
+from xnn.report.blocks import BLUE, Block, Facts, Figure, Paragraph, Table
+from xnn.report.charts import confusion_matrix, curves
+from xnn.report.pictures import gallery
+from xnn.training import Recipe
+from xnn_data import Dataset
+
+MOST_CLASSES_DRAWN = 24
+UNITS = {"logistic": "sigmoid", "relu": "ReLU", "identity": "linear"}
+LOSSES = {"log_loss": "cross-entropy", "squared_error": "half the squared error"}
+SOLVERS = {"sgd": "gradient descent", "adam": "Adam", "lbfgs": "L-BFGS"}
+
+
+def percent(fraction: float, decimals: int = 1) -> str:
+    return f"{fraction:.{decimals}%}"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def compared(score: float, baseline: float) -> str:
+    """A verb that puts `score` beside `baseline`."""
+    return "beats" if score > baseline else "falls short of" if score < baseline else "only equals"
+
+
+def structure(model: Model) -> str:
+    """The widths from the inputs to the outputs, such as 784-100-10."""
+    widths = [len(model.layers[0].weights), *(len(layer.biases) for layer in model.layers)]
+    return "-".join(map(str, widths))
+
+
+def design(model: Model, recipe: Recipe, data: Dataset) -> Facts:
+    """The network's form and how it was trained."""
+    layers = [
+        counted(len(layer.biases), f"{UNITS.get(g.name, g.name)} unit")
+        for layer, g in zip(model.layers, model.network.activations, strict=True)
+    ]
+    size = sum(layer.weights.size + layer.biases.size for layer in model.layers)
+    loss = recipe.loss or ("squared_error" if model.classes is None else "log_loss")
+    start = recipe.initial_range
+    restraints = {
+        "dropout": recipe.dropout,
+        "label smoothing": recipe.label_smoothing,
+        "L2 penalty": recipe.alpha,
+        "weight decay": recipe.weight_decay,
+    }
+    rows = {
+        "Structure": f"{structure(model)}, fully connected: {size:,} weights and biases",
+        "Inputs": _inputs(model, data),
+        "Hidden layers": ", then ".join(layers[:-1]),
+        "Output": layers[-1],
+        "Loss": LOSSES.get(loss, loss.replace("_", " ")),
+        "Training": _training(recipe),
+        "First weights": "random, " + (f"within ±{start:g}" if start else "scaled to each layer"),
+        "Regularisation": ", ".join(f"{name} {x:g}" for name, x in restraints.items() if x),
+    }
+    return Facts("The network and its training.", [row for row in rows.items() if row[1]])
+
+
+def _inputs(model: Model, data: Dataset) -> str:
+    if data.image_shape is None:
+        text = counted(model.inputs, "column")
+    else:
+        text = f"the grey levels of {data.image_shape[1]} × {data.image_shape[0]} pixels"
+    steps = [type(stage.transform).__name__.lower() for stage in model.preprocessing]
+    return f"{text}; preprocessing: {', '.join(steps)}" if steps else f"{text}, from 0 to 1"
+
+
+def _training(recipe: Recipe) -> str:
+    solver = SOLVERS.get(recipe.solver, recipe.solver)
+    if recipe.solver == "lbfgs":
+        return f"{solver}, at most {counted(recipe.epochs, 'step')} on all examples"
+    if recipe.solver == "sgd" and recipe.momentum:
+        solver += f" with momentum {recipe.momentum:g}"
+    return (
+        f"{solver} at rate {recipe.rate:g} ({recipe.schedule.replace('_', ' ')}); "
+        f"{'' if recipe.patience is None else 'at most '}{counted(recipe.epochs, 'epoch')}; "
+        f"{counted(recipe.batch_size, 'example')} a step, "
+        f"{'shuffled' if recipe.shuffle else 'in a fixed order'}"
+    )
+
+
+def loss_curve(name: str, losses: Sequence[float]) -> Figure:
+    return Figure(
+        name,
+        curves("Mean loss", {"Training set": losses}, [BLUE]),
+        f"The loss went from {losses[0]:.3g} in the first epoch to {losses[-1]:.3g} in the last.",
+    )
+
+
+def confusion(name: str, answers: Answers) -> list[Block]:
+    """The confusion matrix, unless it is too large to read, and the commonest mix-ups."""
+    names, blocks = answers.classes.astype(str).tolist(), list[Block]()
+    wrong = answers.class_numbers()[:, answers.mistakes()]
+    pairs, counts = np.unique(wrong, axis=1, return_counts=True)
+    commonest = [
+        f"{names[pairs[0, pair]]} taken for {names[pairs[1, pair]]} ({counted(counts[pair], 'time')})"
+        for pair in np.argsort(-counts, kind="stable")[:3]
+    ]
+    if commonest:
+        blocks.append(Paragraph(f"The commonest mistakes are {'; '.join(commonest)}."))
+    if len(names) <= MOST_CLASSES_DRAWN:
+        caption = "The confusion matrix. The diagonal counts right answers; the rest are mistakes."
+        blocks.append(Figure(name, confusion_matrix(answers.confusion(), names), caption))
+    return blocks
+
+
+def worst_mistakes(name: str, answers: Answers, most: int = 20) -> list[Block]:
+    """The most confident wrong answers, as pictures if they are images."""
+    wrong, data = answers.mistakes(), answers.data
+    if not len(wrong):
+        return [Paragraph("There were no mistakes.")]
+    rows, confidence = wrong[:most], np.asarray(answers.confidence)
+    cells = [
+        (str(answers.labels[row]), str(answers.predicted[row]), percent(confidence[row], 0))
+        for row in rows
+    ]
+    caption = f"The most confident {len(rows)} of {counted(len(wrong), 'mistake')}."
+    if data.image_shape is None:
+        header = ("Example", "Label", "Answer", "Confidence")
+        lines = [(data.names[row], *cell) for row, cell in zip(rows, cells, strict=True)]
+        return [Table(caption, header, lines, "<<<>", in_terminal=False)]
+    captions = [(f"is {label}", f"said {said}", sure) for label, said, sure in cells]
+    return [Figure(name, examples(data, rows, captions), caption)]
+
+
+def examples(data: Dataset, rows: np.ndarray, captions: Sequence[Sequence[str]]) -> Drawing:
+    """Some of the images in `data`, fewer to a line if their captions are long."""
+    longest = max(len(line) for caption in captions for line in caption)
+    images = data.x[rows].reshape(len(rows), *data.image_shape or ())
+    return gallery(images, captions, columns=10 if longest <= 9 else 7 if longest <= 14 else 5)
+
+
+def samples(name: str, data: Dataset, labels: np.ndarray, most: int = 20) -> Figure:
+    """Images of each class in turn, as the network sees them."""
+    order = np.argsort(labels, kind="stable")
+    place_in_class = np.arange(len(order)) - np.searchsorted(labels[order], labels[order])
+    rows = order[np.argsort(place_in_class, kind="stable")[:most]]
+    captions = [
+        (f"{label:.4g}" if isinstance(label, float) else str(label),) for label in labels[rows]
+    ]
+    caption = "Some training images, as the network sees them, with their labels."
+    return Figure(name, examples(data, rows, captions), caption)

@@ -49,9 +49,9 @@ def _finite_rows(path: StrPath, array: np.ndarray) -> np.ndarray:
 def scale_levels(path: StrPath, levels: np.ndarray) -> np.ndarray:
     """Grey levels as C-contiguous float32 from 0 to 1."""
     lowest, highest = (0 if levels.dtype.kind in "bu" else levels.min()), levels.max()
+    slack = OVERSHOOT if levels.dtype.kind == "f" else 0
     for black, white in LEVEL_RANGES:
-        slack = OVERSHOOT * white
-        if black - slack <= lowest and highest <= white + slack and (lowest > -1 or highest > 0):
+        if lowest >= black - slack * abs(float(highest)) and highest <= white * (1 + slack):
             break
     else:
         raise DataError(

@@ -2,59 +2,63 @@
 
 import io
 import os
+import stat
 from pathlib import Path
 from typing import BinaryIO
 
 from isal import igzip
 
 from xnn_data.errors import DataError, StrPath, decoding
-from xnn_data.limits import check_bytes
+from xnn_data.limits import MAX_FILE_BYTES, check_bytes
 
 GZIP_MAGIC = b"\x1f\x8b"
 # Gzip states no trustworthy size, so a stream longer than this is measured before it is kept.
 UNMEASURED_BYTES = 64 * 2**20
-CHUNK_BYTES = 2**20
+CHUNK_BYTES = 2**18
 
 IMPOSTORS = {
     (b"<!doctype", b"<html", b"<head", b"<?xml"): "is a web page, not data; download it again",
     (b"version https://git-lfs",): "is a Git LFS pointer, not data; run `git lfs pull`",
     (b"# created by octave",): "is in Octave's text format; save it again with `save -v7`",
     (b"octave-1-",): "is in Octave's binary format; save it again with `save -v7`",
+    (b"%pdf",): "is a PDF document, not data",
     (b"pk\x03\x04",): "is a zip archive or a workbook; unpack it, or save the sheet as CSV",
     (b"\xd0\xcf\x11\xe0",): "is an Excel workbook; save the sheet as CSV",
     (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"): "is a pickle, which could run code",
 }
 
 
-def read_bytes(path: StrPath, count: int = -1) -> bytes:
+def read_bytes(path: StrPath, count: int = MAX_FILE_BYTES) -> bytes:
     """The content of `path`, or its first `count` bytes, unpacked if it is gzipped."""
     try:
         with io.FileIO(path) as file:
-            check_bytes(path, os.fstat(file.fileno()).st_size)
-            data = file.read(count)
-            if data.startswith(GZIP_MAGIC):
-                file.seek(0)
-                data = _gunzip(path, file, count)
+            status = os.fstat(file.fileno())
+            if not stat.S_ISREG(status.st_mode):
+                raise DataError(path, "is a pipe or a device; save its content to a file")
+            check_bytes(path, status.st_size)
+            data = file.read(count if count < min(status.st_size, UNMEASURED_BYTES) else -1)
+        if data.startswith(GZIP_MAGIC):
+            data = _gunzip(path, count)
     except FileNotFoundError:
         raise DataError(path, "no such file or folder") from None
     except OSError as error:
         raise DataError(path, f"cannot be read ({error.strerror})") from error
     if not data:
         raise DataError(path, "is empty")
-    return data
+    return data[:count]
 
 
-def _gunzip(path: StrPath, file: io.FileIO, count: int) -> bytes:
-    with decoding(path, "gzip"), igzip.open(file) as stream:
-        data = stream.read(UNMEASURED_BYTES if count < 0 else count)
-        if len(data) < UNMEASURED_BYTES:
-            return data
+def _gunzip(path: StrPath, count: int) -> bytes:
+    with decoding(path, "gzip"), igzip.open(os.fspath(path)) as stream:
+        data = stream.read(min(count, UNMEASURED_BYTES))
         size = len(data)
-        while chunk := stream.read(CHUNK_BYTES):
+        while size <= count and (chunk := stream.read(CHUNK_BYTES)):
             size += len(chunk)
             check_bytes(path, size)
-        stream.seek(0)
-        return stream.read(size)
+        if len(data) < min(size, count):
+            stream.seek(0)
+            data = stream.read(min(size, count))
+        return data
 
 
 def open_seekable(path: StrPath) -> BinaryIO:

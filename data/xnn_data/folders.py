@@ -60,6 +60,14 @@ def _pictures_under(folder: str, visited: set[Path]) -> list[str]:
     return files
 
 
+def wrapped_folder(entries: list[os.DirEntry[str]]) -> Path | None:
+    """The lone folder among `entries`, as unzipping leaves one, unless it holds pictures."""
+    if len(entries) != 1 or not entries[0].is_dir(follow_symlinks=False):
+        return None
+    inside = entries_in(entries[0].path)
+    return None if any(is_picture_name(entry.name) for entry in inside) else Path(entries[0].path)
+
+
 def find_parts(folder: StrPath, names: list[str]) -> dict[Part, Path]:
     """The "train" and "test" sources among the `names` in `folder`; empty if it is not split.
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from xnn_data.errors import DataError, StrPath
 from xnn_data.files import read_bytes, refuse_impostor
-from xnn_data.limits import check_values, show_shape
+from xnn_data.limits import check_bytes, check_values, show_shape
 
 TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 MAX_AXES = 4
@@ -32,12 +32,13 @@ def read_idx(path: StrPath) -> np.ndarray:
     check_values(path, shape)
     if 0 in shape:
         raise DataError(path, "holds no examples")
-    data = read_bytes(path)
-    needed, found = prod(shape) * dtype.itemsize, len(data) - start
-    if found != needed:
+    needed = prod(shape) * dtype.itemsize
+    check_bytes(path, needed)
+    data = read_bytes(path, start + needed + 1)
+    if (found := len(data) - start) != needed:
+        fault, held = ("cut short", f"{found:,}") if found < needed else ("too long", "more")
         raise DataError(
             path,
-            f"is {'cut short' if found < needed else 'too long'}: {show_shape(shape)} values "
-            f"take {needed:,} bytes, and it has {found:,}",
+            f"is {fault}: {show_shape(shape)} values take {needed:,} bytes, and it has {held}",
         )
     return np.frombuffer(data, dtype, offset=start).reshape(shape)

@@ -15,6 +15,11 @@ from xnn_data.pictures import stack_pictures
 HEADER_BYTES = 8
 
 
+def looks_like_java(start: bytes) -> bool:
+    """There is no magic number, but a small width has zero bytes, which no text has."""
+    return b"\0\0" in start[:HEADER_BYTES]
+
+
 def read_java(path: StrPath) -> np.ndarray:
     """The (height, width) matrix in `path`, in whichever byte order fits the file's size."""
     data = read_bytes(path)

@@ -7,8 +7,9 @@ import numpy as np
 from xnn_data.errors import DataError, StrPath
 from xnn_data.files import base_name, decode_text, read_bytes
 from xnn_data.idx import is_idx, read_idx
-from xnn_data.java import read_java
+from xnn_data.java import looks_like_java, read_java
 from xnn_data.labels import labels_from_array, labels_from_texts, stem, tidy
+from xnn_data.lists import list_entries, looks_like_list
 from xnn_data.matlab import MATLAB_MAGIC, read_mat_labels
 from xnn_data.npy import NPY_MAGIC, read_npy
 from xnn_data.tables.layout import TARGET_NAMES, choose_separator, split_rows
@@ -19,27 +20,26 @@ Rows = list[tuple[int, list[str]]]
 def read_labels(path: StrPath, names: Sequence[str]) -> np.ndarray:
     """One label for each of `names`, from an IDX, Java, .npy, .mat or text file."""
     start = read_bytes(path, 16)
+    # A Java file's count can pass for IDX's magic number (2,049 does), but its width of 1 tells.
+    has_java_width = start[4:8] in (b"\0\0\0\1", b"\1\0\0\0") and len(names) > 1
     if start.startswith(NPY_MAGIC):
         array = read_npy(path)
     elif start.startswith(MATLAB_MAGIC):
         array = read_mat_labels(path)
-    elif start[4:8] in (b"\0\0\0\1", b"\1\0\0\0") and not _is_idx_of(start, len(names)):
-        array = read_java(path)
-    elif is_idx(start):
+    elif is_idx(start) and not has_java_width:
         array = read_idx(path)
+    elif looks_like_java(start):
+        array = read_java(path)
     else:
         return labels_from_texts(_text_labels(path, names))
     return labels_from_array(path, array, len(names))
 
 
-def _is_idx_of(start: bytes, count: int) -> bool:
-    """Tell IDX from Java labels, whose count can look like IDX's magic number (2,049 does)."""
-    return is_idx(start) and count == 1
-
-
 def _text_labels(path: StrPath, names: Sequence[str]) -> list[str]:
     text = decode_text(path, read_bytes(path))
-    numbered = enumerate(split_rows(path, text, choose_separator(path, text)), 1)
+    numbered = list(enumerate(split_rows(path, text, choose_separator(path, text)), 1))
+    if all(len(row) < 2 for _, row in numbered) and looks_like_list(text.encode()):
+        numbered = [(number, [name, label]) for number, name, label in list_entries(text)]
     rows = [(number, list(map(tidy, row))) for number, row in numbered if "".join(row).strip()]
     if not rows:
         raise DataError(path, "holds no labels")

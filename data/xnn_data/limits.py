@@ -19,7 +19,7 @@ def show_shape(shape: Sequence[int]) -> str:
 def check_values(path: StrPath, shape: Sequence[int], limit: int = MAX_VALUES) -> None:
     """Refuse an array of `shape` that holds more than `limit` values."""
     if prod(shape) > limit:
-        raise DataError(path, f"declares {show_shape(shape)} values, over the limit of {limit:,}")
+        raise DataError(path, f"has {show_shape(shape)} values, over the limit of {limit:,}")
 
 
 def check_bytes(path: StrPath, size: int) -> None:

@@ -21,7 +21,7 @@ class PictureFiles(NamedTuple):
     classes: list[str]
 
 
-def _entries(text: str) -> list[tuple[int, str, str]]:
+def list_entries(text: str) -> list[tuple[int, str, str]]:
     """The line number, file name and label of each line that is not blank or a comment."""
     entries = []
     for number, line in enumerate(text.splitlines(), 1):
@@ -35,7 +35,7 @@ def _entries(text: str) -> list[tuple[int, str, str]]:
 
 def looks_like_list(start: bytes) -> bool:
     """Whether most lines in the first bytes of a file name a picture, with at most a label."""
-    entries = _entries(start.decode("utf-8-sig", "replace"))
+    entries = list_entries(start.decode("utf-8-sig", "replace"))
     named = [
         is_picture_name(name) and not re.search("[,;\t]", name + label)
         for _, name, label in entries
@@ -48,7 +48,7 @@ def read_list(path: StrPath) -> PictureFiles:
 
     A picture's class is the label on its line or else, in a list of several folders, its folder.
     """
-    entries = _entries(decode_text(path, read_bytes(path)))
+    entries = list_entries(decode_text(path, read_bytes(path)))
     folder = str(Path(path).parent)
     names, files, labels = [], [], []
     for number, name, label in entries:

@@ -19,15 +19,15 @@ from xnn_data.dataset import Dataset
 from xnn_data.errors import DataError, StrPath, fitting_in_memory
 from xnn_data.exercises import GESTURE_WORD, gesture_lists, load_mnist
 from xnn_data.files import read_bytes, refuse_impostor
-from xnn_data.folders import entries_in, find_parts, find_pictures, labels_beside
+from xnn_data.folders import entries_in, find_parts, find_pictures, labels_beside, wrapped_folder
 from xnn_data.idx import is_idx, read_idx
-from xnn_data.java import read_java_images
+from xnn_data.java import looks_like_java, read_java_images
 from xnn_data.label_files import read_labels
 from xnn_data.labels import labels_from_field, labels_from_texts, labels_from_word
 from xnn_data.lists import PictureFiles, looks_like_list, read_list
 from xnn_data.matlab import MATLAB_MAGIC, read_mat
 from xnn_data.npy import NPY_MAGIC, read_npy, read_npz
-from xnn_data.pictures import is_picture_name, read_picture, stack_pictures
+from xnn_data.pictures import is_picture_name, read_pictures, stack_pictures
 from xnn_data.request import Options, Part, Request
 
 _PICTURE_START = re.compile(rb"P[1-6]\s+[#\d]|\x89PNG|\xff\xd8\xff")
@@ -88,7 +88,7 @@ def load_pictures(source: StrPath) -> tuple[list[np.ndarray], list[str]]:
     with fitting_in_memory(source):
         found = _find(source, Request(labelled=False), "train")
         if isinstance(found, PictureFiles):
-            return [read_picture(file) for file in found.files], found.names
+            return read_pictures(found.files), found.names
         assert found is not None
         count, width = found.x.shape
         is_matrix = found.image_shape is None and found.columns is None
@@ -103,7 +103,7 @@ def _load(source: StrPath, request: Request, part: Part) -> Dataset | None:
         found = _find(source, request, part)
         if found is None:
             return None
-        data = _read_pictures(found, request) if isinstance(found, PictureFiles) else found
+        data = _dataset_from_files(found, request) if isinstance(found, PictureFiles) else found
         data = transposed(data) if request.transpose else data
     if request.labelled is False:
         return replace(data, y=None)
@@ -120,7 +120,7 @@ def _load(source: StrPath, request: Request, part: Part) -> Dataset | None:
     return data
 
 
-def _read_pictures(found: PictureFiles, request: Request) -> Dataset:
+def _dataset_from_files(found: PictureFiles, request: Request) -> Dataset:
     has_classes = request.wants_own_labels and any(found.classes)
     if has_classes and not all(found.classes):
         stray = found.files[found.classes.index("")]
@@ -131,9 +131,9 @@ def _read_pictures(found: PictureFiles, request: Request) -> Dataset:
 
 def _find(source: StrPath, request: Request, part: Part) -> Dataset | PictureFiles | None:
     """The examples of `part`, or the pictures that hold them. Only a test part can be None."""
-    if source == "mnist":
-        return load_mnist(part)
     path = Path(source)
+    if source == "mnist" or (path == Path("mnist") and not path.exists()):
+        return load_mnist(part)
     if path.is_dir():
         return _find_in_folder(path, request, part)
     start, name = read_bytes(path, 4096), path.name.lower().removesuffix(".gz")
@@ -159,7 +159,7 @@ def _find_in_file(path: Path, name: str, start: bytes, request: Request) -> Data
             classes = labels_from_word(found.names, GESTURE_WORD).astype(str).tolist()
             return found._replace(classes=classes)
         return found
-    if b"\0\0" in start[:8]:
+    if looks_like_java(start):
         return read_java_images(path, [str(path)])
     from xnn_data.tables.reader import read_table
 
@@ -178,6 +178,8 @@ def _find_in_folder(folder: Path, request: Request, part: Part) -> Dataset | Pic
     if parts := [*(gesture_lists(folder, names) or find_parts(folder, names)).values()]:
         index = part == "test"
         return _find(parts[index], request, "train") if index < len(parts) else None
+    if inner := wrapped_folder(entries):
+        return _find_in_folder(inner, request, part)
     if part == "test":
         return None
     if (pictures := find_pictures(folder, entries)).files:

@@ -1,13 +1,20 @@
 """Reading one column of text: as numbers, or as categories."""
 
 import re
+import unicodedata
 from collections import Counter
 
 import numpy as np
 
 from xnn_data.limits import MAX_CATEGORIES
 from xnn_data.tables.sheet import Sheet, Text
-from xnn_data.tables.spelling import decimal_mark, is_missing, parse_number
+from xnn_data.tables.spelling import (
+    CURRENCIES,
+    decimal_mark,
+    is_ambiguous,
+    is_missing,
+    parse_number,
+)
 
 # Up to this many different values can be the levels of a scale, such as 0, 1, 2 and 3+.
 FEW_VALUES = 12
@@ -30,7 +37,7 @@ def read_numbers(sheet: Sheet, column: Text, name: str, required: bool) -> np.nd
     if required or (words < others and (words <= 2 or is_measure)):
         position = int(is_word[column.codes].argmax())
         cell = column.values[column.codes[position]][:60]
-        raise sheet.error_at(position, name, f"{cell!r} is not a number like the column's others")
+        raise sheet.error_at(position, name, f"{cell!r} is not a number; correct or empty the cell")
     return None
 
 
@@ -38,13 +45,17 @@ def _parse_values(sheet: Sheet, column: Text, name: str) -> tuple[np.ndarray, np
     """Each distinct value as a number, and whether it is a word instead."""
     decimal = decimal_mark(column.values) or sheet.layout.decimal
     parsed = [parse_number(value, decimal or ".") for value in column.values]
-    if decimal is None and sheet.layout.separator != ",":
-        for code, value in enumerate(column.values):
-            if parsed[code] and re.fullmatch(r"[^,.]*,\d{3}[^,.]*", value):
-                cause = f"the comma in {value!r} may mark thousands or decimals; save it without"
-                raise sheet.error_at(int((column.codes == code).argmax()), name, cause)
-    units = Counter(number[1] for number in parsed if number).most_common(1)
-    allowed = {"", *(unit for unit, _ in units)}
+    for code, value in enumerate(column.values if decimal is None else ()):
+        if is_ambiguous(value, sheet.layout.separator):
+            cause = (
+                f"{value!r} may have a thousands mark or a decimal mark; "
+                "save the file with commas between the cells and decimal points"
+            )
+            raise sheet.error_at(int((column.codes == code).argmax()), name, cause)
+    # A bare 12 may stand among amounts in kg or $, but 12 k among bare numbers is something else.
+    units = Counter(number[1] for number in parsed if number)
+    currencies = [unit for unit in units if unit and unit in CURRENCIES]
+    allowed = {"", *currencies[:1], *(unit for unit, _ in units.most_common(1))}
     numbers = np.array([each[0] if each and each[1] in allowed else np.nan for each in parsed])
     return numbers, np.isnan(numbers) & [not is_missing(value) for value in column.values]
 
@@ -64,14 +75,25 @@ def choose_categories(column: Text) -> list[str] | None:
     return sorted(sorted(counts, key=lambda value: (-counts[value], value))[:MAX_CATEGORIES])
 
 
-def respelled_as(column: Text, categories: list[str]) -> Text:
-    """`column` with each value that differs from a category only in letter case spelled like it."""
-    exact, folded = set(categories), {value.casefold(): value for value in categories}
+def _spelling_key(value: str) -> str:
+    return unicodedata.normalize("NFKC", value).casefold().rstrip(".")
+
+
+def in_one_spelling(column: Text) -> Text:
+    """`column` with Cat and CAT spelled like the commoner cat. Short codes (A, a; Aa) differ."""
+    commonest: dict[str, str] = {}
+    for code in np.argsort(-column.counts, kind="stable").tolist():
+        commonest.setdefault(_spelling_key(column.values[code]), column.values[code])
     return column.respelled(
-        [
-            value if value in exact else folded.get(value.casefold(), value)
-            for value in column.values
-        ]
+        [commonest[_spelling_key(value)] if len(value) > 2 else value for value in column.values]
+    )
+
+
+def respelled_as(column: Text, categories: list[str]) -> Text:
+    """`column` with each other spelling of a category replaced by the category's own."""
+    exact, loose = set(categories), {_spelling_key(value): value for value in categories}
+    return column.respelled(
+        [v if v in exact or not v else loose.get(_spelling_key(v), v) for v in column.values]
     )
 
 

@@ -12,7 +12,7 @@ from xnn_data.errors import DataError, StrPath
 from xnn_data.files import decode_text
 from xnn_data.labels import tidy
 from xnn_data.limits import MAX_COLUMNS
-from xnn_data.tables.spelling import decimal_mark, is_missing, is_number
+from xnn_data.tables.spelling import decimal_mark, is_ambiguous, is_missing, is_number, is_plain
 
 TARGET_NAMES = ("label", "target", "class", "labels")
 # On a tie the earlier wins: a comma may be a decimal mark, and a tab hardly can.
@@ -27,7 +27,8 @@ Row = list[str]
 class Layout:
     """The data begins after `rows_above` rows, at byte `offset`. There may be no `header`.
 
-    `numeric` and `constant` are the columns that look so in the first rows.
+    In the first rows, the `plain` columns hold plainly written numbers, and `constant` ones a
+    single value.
     """
 
     separator: str
@@ -36,7 +37,7 @@ class Layout:
     width: int
     rows_above: int
     offset: int
-    numeric: frozenset[int]
+    plain: frozenset[int]
     constant: frozenset[int]
 
 
@@ -97,9 +98,20 @@ def find_layout(path: StrPath, data: bytes, known_names: Collection[str]) -> Lay
     header, above = sample.find_header(rows)
     offset = len(text[: ends[above]].encode()) + 3 * data.startswith(b"\xef\xbb\xbf")
     decimal = decimal_mark({cell for row in rows[above:] for cell in row})
-    constant = frozenset(i for i, cells in enumerate(sample.columns) if len(set(cells)) == 1)
-    numeric = frozenset(sample.numeric)
-    return Layout(separator, decimal, header, width, above, offset, numeric, constant)
+    body = [row for row in rows[above:] if len(row) == width]
+    columns = [set(cells) for cells in zip(*body, strict=True)]
+    constant = frozenset(index for index, cells in enumerate(columns) if len(cells) == 1)
+    plain = frozenset(
+        index for index, cells in enumerate(columns) if _are_plain(cells, separator, decimal)
+    )
+    return Layout(separator, decimal, header, width, above, offset, plain, constant)
+
+
+def _are_plain(cells: set[str], separator: str, decimal: str | None) -> bool:
+    present = [cell for cell in cells if not is_missing(cell)]
+    if decimal is None and any(is_ambiguous(cell, separator) for cell in present):
+        return False
+    return bool(present) and all(is_plain(cell, decimal or ".") for cell in present)
 
 
 def _first_lines(data: bytes) -> bytes:

@@ -13,14 +13,18 @@ from xnn_data.request import Request
 from xnn_data.tables.columns import (
     FEW_VALUES,
     choose_categories,
+    in_one_spelling,
     is_identifier_name,
     one_hot,
     read_numbers,
     respelled_as,
 )
 from xnn_data.tables.header import known_names, plan_columns
-from xnn_data.tables.layout import find_layout
-from xnn_data.tables.sheet import Sheet, in_one_case
+from xnn_data.tables.layout import Layout, find_layout
+from xnn_data.tables.sheet import Sheet, Text
+from xnn_data.tables.spelling import is_missing
+
+CLASSES_THAT_LOOK_MISSING = ("none", "None", "NONE", "Na", "-", "--", ".")
 
 Plan = dict[int, Column]
 
@@ -29,15 +33,7 @@ def read_table(path: Path, request: Request) -> Dataset:
     data = read_bytes(path)
     layout = find_layout(path, data, known_names(request))
     plan = plan_columns(path, layout, request)
-    numeric = [index for index in _inputs(plan) if "categories" not in plan[index]]
-    if not request.schema:
-        # Identifiers stay text, since float32 cannot tell long ones apart.
-        numeric = [
-            index
-            for index in numeric
-            if index in layout.numeric and not is_identifier_name(plan[index]["name"])
-        ]
-    sheet = Sheet(path, data, layout, numeric)
+    sheet = Sheet(path, data, layout, _number_types(plan, layout, request))
     if not request.schema:
         for index in _inputs(plan):
             if not sheet.is_parsed(index):
@@ -52,20 +48,31 @@ def read_table(path: Path, request: Request) -> Dataset:
     return Dataset(x, y, names, columns=columns, schema=schema, notes=tuple(sheet.notes))
 
 
+def _number_types(plan: Plan, layout: Layout, request: Request) -> dict[int, str]:
+    """The columns for Arrow to parse. Identifiers stay text: float32 would merge long ones."""
+    return {
+        index: "float64" if column["role"] == "target" else "float32"
+        for index, column in plan.items()
+        if index in layout.plain
+        and "categories" not in column
+        and (request.schema or column["role"] == "target" or not is_identifier_name(column["name"]))
+    }
+
+
 def _inputs(plan: Plan) -> list[int]:
     return [index for index, column in plan.items() if column["role"] == "input"]
 
 
 def _decide(sheet: Sheet, index: int, column: Column) -> None:
     """Settle in `column` whether text holds numbers, categories or nothing to learn from."""
-    name, text = column["name"], in_one_case(sheet.text(index))
+    name, text = column["name"], sheet.text(index)
     if text.values == [""]:
         reason = "it is empty"
-    elif is_identifier_name(name) and len(text.values) == len(text.codes) > 2:
+    elif is_identifier_name(name) and len(text.values) == len(text.codes) > 1:
         reason = "it identifies the rows"
     elif read_numbers(sheet, text, name, required=False) is not None:
         return
-    elif categories := choose_categories(text):
+    elif categories := choose_categories(in_one_spelling(text)):
         column["categories"] = categories
         return
     else:
@@ -76,26 +83,32 @@ def _decide(sheet: Sheet, index: int, column: Column) -> None:
 
 
 def _read_target(sheet: Sheet, index: int, column: Column, saved: bool) -> np.ndarray:
-    name, text = column["name"], in_one_case(sheet.text(index))
-    # "2 star" and "3 star" are class names, while many values in kg are amounts.
-    is_text = len(text.values) <= FEW_VALUES and all(v[-1:].isalpha() for v in text.values if v)
+    if sheet.is_parsed(index):
+        y = sheet.numbers([index], np.float64)[:, 0]
+    else:
+        y = _target_from_text(sheet, sheet.text(index), column, saved)
+    is_text = y.dtype.kind == "U"
+    if (unusable := y == "" if is_text else ~np.isfinite(y)).any():
+        cause = "the target is empty, missing or infinite; fill it in or delete the row"
+        raise sheet.error_at(int(unusable.argmax()), column["name"], cause)
+    return y if is_text else labels_from_numbers(y)
+
+
+def _target_from_text(sheet: Sheet, text: Text, column: Column, saved: bool) -> np.ndarray:
     if saved:
         is_text = "categories" in column
-    numbers = None if is_text else read_numbers(sheet, text, name, required=False)
-    if numbers is None:
-        text = respelled_as(text, column.get("categories", []))
-        y = np.array(text.values)[text.codes]
-        unusable = y == ""
-        if not saved:
-            column["categories"] = sorted(text.values)
-    else:
-        y, unusable = numbers, ~np.isfinite(numbers)
-    if unusable.any():
-        position = int(unusable.argmax())
-        cell = text.values[text.codes[position]]
-        cause = f"the target is {cell!r}" if cell else "the target is empty"
-        raise sheet.error_at(position, name, f"{cause}; fill it in or delete the row")
-    return y if numbers is None else labels_from_numbers(y)
+    else:  # "2 star" and "3 star" are class names, while many values in kg are amounts.
+        ends = [value[-1] for value in text.values if value]
+        is_text = len(ends) <= FEW_VALUES and all(map(str.isalpha, ends))
+    if not is_text and (y := read_numbers(sheet, text, column["name"], required=False)) is not None:
+        return y
+    text = in_one_spelling(respelled_as(text, column.get("categories", [])))
+    if not saved:
+        column["categories"] = sorted(text.values)
+    classes = [
+        "" if is_missing(v) and v not in CLASSES_THAT_LOOK_MISSING else v for v in text.values
+    ]
+    return np.array(classes)[text.codes]
 
 
 def _read_inputs(sheet: Sheet, plan: Plan) -> tuple[np.ndarray, tuple[str, ...]]:

@@ -5,8 +5,7 @@ whole prediction; tensors and DLPack do not.
 """
 
 import re
-from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,8 +18,14 @@ from xnn_data.files import decode_text
 from xnn_data.labels import tidy
 from xnn_data.limits import check_values
 from xnn_data.tables.layout import Layout
+from xnn_data.tables.spelling import MISSING, SPREADSHEET_ERRORS
 
 BLOCK_BYTES = 8 * 2**20
+# Each retry reads the file again, so past this many every column is read as text.
+MAX_RETRIES = 8
+NULLS = [
+    spell(word) for word in MISSING | SPREADSHEET_ERRORS for spell in (str, str.upper, str.title)
+]
 TEXT = pa.dictionary(pa.int32(), pa.string())
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum):?", re.IGNORECASE)
 
@@ -51,21 +56,24 @@ class Sheet:
     `rows` holds the number of each as a spreadsheet would show it.
     """
 
-    def __init__(self, path: Path, data: bytes, layout: Layout, numeric: Collection[int]) -> None:
-        """Columns in `numeric` are parsed as numbers at once, where all their cells allow it."""
+    def __init__(self, path: Path, data: bytes, layout: Layout, types: Mapping[int, str]) -> None:
+        """The columns in `types` are parsed as float32 or float64, if all their cells allow it."""
         self.path, self.layout = path, layout
         self.notes: list[str] = []
-        self._skipped: list[int] = []
-        self._table = self._parse(data, set(numeric))
+        self._uneven: list[csv.InvalidRow] = []
+        self._table = self._parse(data, dict(types))
         check_values(path, self._table.shape)
-        numbers = np.arange(1, self._table.num_rows + len(self._skipped) + 1)
-        self.rows = np.delete(numbers, np.array(self._skipped, int) - 1) + layout.rows_above
+        skipped = np.array([row.number for row in self._uneven], int)
+        numbers = np.arange(1, self._table.num_rows + len(skipped) + 1)
+        self.rows = np.delete(numbers, skipped - 1) + layout.rows_above
         self._kept: slice | np.ndarray = slice(None)
         self._texts = {
             index: self._read_text(index)
             for index, kind in enumerate(self._table.schema.types)
             if kind == TEXT
         }
+        if b'"' in data and data.count(b'"') % 2:
+            self._refuse_open_quote()
         self._drop_rows_without_data()
 
     def is_parsed(self, index: int) -> bool:
@@ -77,9 +85,9 @@ class Sheet:
             [tidy(value) for value in column.values]
         )
 
-    def numbers(self, indices: Sequence[int]) -> np.ndarray:
-        """Parsed columns as (rows, columns) float32, with NaN for an empty cell."""
-        matrix = np.empty((self._table.num_rows, len(indices)), np.float32)
+    def numbers(self, indices: Sequence[int], dtype: type = np.float32) -> np.ndarray:
+        """Parsed columns as (rows, columns), with NaN for an empty cell."""
+        matrix: np.ndarray = np.empty((self._table.num_rows, len(indices)), dtype)
         start = 0
         for batch in self._table.select(indices).to_batches() if indices else ():
             matrix[start : start + len(batch)] = batch.to_tensor(null_to_nan=True).to_numpy()
@@ -89,31 +97,35 @@ class Sheet:
     def error_at(self, position: int, name: str, cause: str) -> DataError:
         return DataError(self.path, f"row {self.rows[position]}, column {name!r}: {cause}")
 
-    def _parse(self, data: bytes, numeric: set[int]) -> pa.Table:
-        if not data[self.layout.offset : self.layout.offset + BLOCK_BYTES].strip():
+    def _parse(self, data: bytes, types: dict[int, str]) -> pa.Table:
+        content = memoryview(data)[self.layout.offset :]
+        if not content:
             raise DataError(self.path, "has a header but no rows")
-        body = pa.py_buffer(data)[self.layout.offset :]
-        quoted = b'"' in data
-        careful = False
+        if not data.isascii():
+            decode_text(self.path, data)  # Arrow would refuse it too, but name no line.
+        # Arrow gets a copy: if its threads let go of Python's memory during exit, Python aborts.
+        body = pa.allocate_buffer(len(content))
+        memoryview(body).cast("B")[:] = content
+        careful, retries = False, 0
         while True:
             try:
-                return self._split(body, numeric, quoted, careful)
+                return self._split(body, types, b'"' in data, careful)
             except pa.ArrowInvalid as error:
                 column = re.match(r"In CSV column #(\d+)", str(error))
-                if self._ragged:
-                    raise self._ragged from None
-                if column and int(column[1]) in numeric:
-                    # One column of odd spellings is common. If there are more, few are plain.
-                    numeric = set() if careful else numeric - {int(column[1])}
-                elif careful:
-                    decode_text(self.path, data)
-                    raise DataError(self.path, f"cannot be read as a table ({error})") from error
-                careful = True
+                if column and int(column[1]) in types:
+                    del types[int(column[1])]
+                    retries += 1
+                    types = types if retries < MAX_RETRIES else {}
+                elif not careful:
+                    careful = True
+                else:
+                    raise self._explain(error) from error
 
-    def _split(self, body: pa.Buffer, numeric: set[int], quoted: bool, careful: bool) -> pa.Table:
+    def _split(
+        self, body: pa.Buffer, types: dict[int, str], quoted: bool, careful: bool
+    ) -> pa.Table:
         """`careful` reads on one thread, so that Arrow can tell the number of an uneven row."""
-        self._skipped.clear()
-        self._ragged: DataError | None = None
+        self._uneven.clear()
         names = [str(index) for index in range(self.layout.width)]
         return csv.read_csv(
             pa.BufferReader(body),
@@ -125,25 +137,39 @@ class Sheet:
                 invalid_row_handler=self._on_uneven_row if careful else None,
             ),
             csv.ConvertOptions(
-                column_types={n: pa.float32() if int(n) in numeric else TEXT for n in names},
+                column_types={name: types.get(int(name), TEXT) for name in names},
+                null_values=NULLS,
                 decimal_point=self.layout.decimal or ".",
             ),
         )
 
+    def _is_blank(self, row: csv.InvalidRow) -> bool:
+        return not row.text.strip(' \t"`\x1a' + self.layout.separator)
+
     def _on_uneven_row(self, row: csv.InvalidRow) -> str:
-        if not row.text.replace(self.layout.separator, "").strip(' \t"`\x1a'):
-            self._skipped.append(row.number)
-            return "skip"
-        self._ragged = DataError(
-            self.path,
-            f"row {row.number + self.layout.rows_above} has {row.actual_columns} cells, "
-            f"but the others have {row.expected_columns}",
-        )
-        return "error"
+        self._uneven.append(row)
+        return "skip" if self._is_blank(row) else "error"
+
+    def _explain(self, error: Exception) -> DataError:
+        if self._uneven and not self._is_blank(row := self._uneven[-1]):
+            return DataError(
+                self.path,
+                f"row {row.number + self.layout.rows_above} has {row.actual_columns} cells, "
+                f"but the others have {row.expected_columns}",
+            )
+        return DataError(self.path, f"cannot be read as a table ({error})")
 
     def _read_text(self, index: int) -> Text:
         column = self._table.column(index).combine_chunks()
         return Text(column.dictionary.to_pylist(), np.from_dlpack(column.indices))
+
+    def _refuse_open_quote(self) -> None:
+        """An open quote in the last column turns the rows below it into one long cell."""
+        last = self._texts.get(self.layout.width - 1)
+        for code, value in enumerate(last.values if last else ()):
+            if last and len(value.splitlines()) > 1:
+                row = self.rows[(last.codes == code).argmax()]
+                raise DataError(self.path, f"row {row} opens a quote that is never closed")
 
     def _drop_rows_without_data(self) -> None:
         blank = np.ones(len(self.rows), bool)
@@ -151,7 +177,7 @@ class Sheet:
             blank &= np.array([not value.strip() for value in column.values], bool)[column.codes]
         parsed = [index for index in range(self.layout.width) if self.is_parsed(index)]
         if blank.any() and all(self._table.column(index).null_count for index in parsed):
-            blank &= np.isnan(self.numbers(parsed)).all(axis=1)
+            blank &= np.isnan(self.numbers(parsed, np.float64)).all(axis=1)
         elif parsed:
             blank[:] = False
         kept = np.flatnonzero(~blank)
@@ -170,13 +196,3 @@ class Sheet:
             and column.counts[column.codes[position]] == 1
             for column in self._texts.values()
         )
-
-
-def in_one_case(column: Text) -> Text:
-    """`column` with Cat and CAT spelled like the commoner cat. Short codes (A, a; Aa) differ."""
-    commonest: dict[str, str] = {}
-    for value, _ in Counter(dict(zip(column.values, column.counts, strict=True))).most_common():
-        commonest.setdefault(value.casefold(), value)
-    return column.respelled(
-        [commonest[value.casefold()] if len(value) > 2 else value for value in column.values]
-    )

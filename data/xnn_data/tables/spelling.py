@@ -6,7 +6,8 @@ from collections.abc import Iterable
 
 MISSING = frozenset(("", "-", "--", ".", "?", "na", "n/a", "n.a.", "nan", "null", "none", "<na>"))
 SPREADSHEET_ERRORS = frozenset(("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"))
-_CURRENCY = "[$€£¥₹]"
+CURRENCIES = "$€£¥₹"
+_CURRENCY = f"[{CURRENCIES}]"
 _UNIT = rf"%|{_CURRENCY}|[^\W\d_]{{1,5}}(?:/[^\W\d_]{{1,3}})?[23]?|°[cf]?"
 
 
@@ -20,6 +21,7 @@ def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
 
 
 _NUMBERS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+_PLAIN = {mark: re.compile(rf" *-?\d+([{mark}]\d*)?([eE][+-]?\d+)? *") for mark in _NUMBERS}
 
 
 def is_missing(cell: str) -> bool:
@@ -42,6 +44,23 @@ def parse_number(cell: str, decimal: str) -> tuple[float, str] | None:
 
 def is_number(cell: str) -> bool:
     return any(parse_number(cell, decimal) for decimal in _NUMBERS)
+
+
+def is_plain(cell: str, decimal: str) -> bool:
+    """Whether `cell` is a number as programs write it."""
+    return _PLAIN[decimal].fullmatch(cell) is not None
+
+
+def is_ambiguous(cell: str, separator: str) -> bool:
+    """Whether `cell`, like 1,234, has two values if nothing else tells the decimal mark.
+
+    A file that separates by commas has a decimal point; one with semicolons may have either.
+    """
+    doubtful = {",": "", ";": ".,"}.get(separator, ",")
+    if not any(mark in cell for mark in doubtful):
+        return False
+    with_point, with_comma = (parse_number(cell, decimal) for decimal in _NUMBERS)
+    return with_point is not None and with_comma is not None and with_point != with_comma
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:

@@ -1,7 +1,7 @@
 """Choosing a device."""
 
 from xnn_backends.base import Backend, DeviceError
-from xnn_backends.plain import Plain
+from xnn_backends.cpu.backend import Cpu
 
 
 def get_backend(device: "str | Backend" = "auto") -> Backend:
@@ -9,5 +9,5 @@ def get_backend(device: "str | Backend" = "auto") -> Backend:
     if isinstance(device, Backend):
         return device
     if device in ("auto", "cpu"):
-        return Plain()
+        return Cpu()
     raise DeviceError(f"unknown device {device!r}: use auto or cpu")

@@ -1,0 +1,155 @@
+"""What the compiled back ends share: tracing, the state's arena, and `map` as a kind of loop."""
+
+import math
+import warnings
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from xnn_backends.base import (
+    Array,
+    Backend,
+    Loop,
+    RowFunction,
+    StepFunction,
+    count_rows,
+    in_batches,
+)
+from xnn_backends.compiler.layout import ALIGNMENT
+from xnn_backends.compiler.plan import Plan
+from xnn_backends.compiler.trace import Form, Trace, trace
+from xnn_backends.plain import Plain, plain_seconds
+from xnn_backends.tree import Tree, leaves, map_leaves, rebuild
+
+WORTH_COMPILING = 0.05  # seconds that the plain loop would take
+WORTH_COMPILING_ROWS = 2000
+
+
+@dataclass(frozen=True)
+class RowStep:
+    """A row function as a step that leaves its state alone."""
+
+    function: RowFunction
+
+    def __call__(self, xp: Any, fixed: Tree, rows: Tree, present: Array, given: None) -> Tree:
+        return fixed, self.function(xp, fixed, rows)
+
+
+class Compiled(Backend):
+    """Compiles a job if it is large enough to repay that, or `always`; else hands it to `plain`.
+
+    The choice depends on the job alone, never on what is cached, so a seed gives the same bits.
+    """
+
+    map_rows: int  # the batch in which `map` works
+
+    def __init__(self, plain: Plain, always: bool = False) -> None:
+        self.plain, self.always = plain, always
+        self.name, self.xp = plain.name, plain.xp
+
+    @abstractmethod
+    def compile(self, step: StepFunction, traced: Trace, state: Tree, data: Tree) -> Loop:
+        """A loop that runs `traced`, the trace of `step`, from `state`."""
+
+    def get(self, array: Array) -> np.ndarray:
+        return self.plain.get(array)
+
+    def loop(
+        self, step: StepFunction, state: Tree, data: Tree, given: Tree, batch: int, steps: float
+    ) -> Loop:
+        worthwhile = self.always or steps * plain_seconds(state, batch) > WORTH_COMPILING
+        traced = self._trace(step, state, data, given, batch) if worthwhile else None
+        if traced is None:
+            return self.plain.loop(step, state, data, given, batch, steps)
+        return self.compile(step, traced, state, data)
+
+    def map(self, function: RowFunction, fixed: Tree, data: Tree) -> Tree:
+        count, step = count_rows(data), RowStep(function)
+        worthwhile = count >= (1 if self.always else WORTH_COMPILING_ROWS)
+        traced = self._trace(step, fixed, data, None, self.map_rows) if worthwhile else None
+        if traced is None:
+            return self.plain.map(function, fixed, data)
+        data = map_leaves(self.put_rows, data)
+        order = in_batches(np.arange(count, dtype=np.int32), self.map_rows)
+        stacked = self.compile(step, traced, fixed, data).run(data, order)
+        return map_leaves(lambda part: part.reshape(-1, *part.shape[2:])[:count], stacked)
+
+    def _trace(
+        self, step: StepFunction, state: Tree, data: Tree, given: Tree, batch: int
+    ) -> Trace | None:
+        rows = map_leaves(lambda matrix: Form((batch, matrix.shape[1]), matrix.dtype), data)
+        scalars = map_leaves(lambda vector: Form((), vector.dtype), given)
+        try:
+            return trace(step, map_leaves(Form.of, state), rows, scalars, batch)
+        except TypeError as error:
+            message = f"this code cannot be compiled ({error}), so it runs in the slower plain loop"
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
+            return None
+
+
+class CompiledLoop(Loop):
+    """Keeps the state in the plan's layout, and checks all that generated code will read raw."""
+
+    def __init__(self, backend: Compiled, plan: Plan, traced: Trace, state: Tree) -> None:
+        self.backend, self.plan, self.batch = backend, plan, traced.batch
+        self._forms, self._outputs = map_leaves(Form.of, state), traced.outputs
+        self._buffers = [plan.state.buffers[node] for node in plan.trace.state]
+        self.state = self.allocate(plan.state.size)
+        for node, buffer in plan.state.buffers.items():
+            if node.op == "constant":
+                buffer.view(self.state)[0, 0, 0] = traced.constants[node.detail]
+        self.write(state)
+
+    @abstractmethod
+    def address(self, array: Array) -> int: ...
+
+    @abstractmethod
+    def launch(self, order: Array, data: list[Array], per_step: list[Array]) -> None:
+        """Run the steps of `order`. `per_step` holds the given vectors, then the outputs."""
+
+    def allocate(self, size: int) -> Array:
+        """`size` zeroed bytes on the device, aligned for vectors."""
+        block = self.backend.xp.zeros(size + ALIGNMENT, dtype=np.uint8)
+        return block[-self.address(block) % ALIGNMENT :][:size]
+
+    def read(self) -> Tree:
+        pairs = zip(self._buffers, leaves(self._forms), strict=True)
+        return rebuild(self._forms, (part.read(self.state).reshape(f.shape) for part, f in pairs))
+
+    def write(self, state: Tree) -> None:
+        if map_leaves(Form.of, state) != self._forms:
+            raise ValueError("the state must keep its shapes and types")
+        for buffer, array in zip(self._buffers, leaves(state), strict=True):
+            buffer.write(self.state, self.backend.put(array))
+
+    def advance(self, data: Tree, order: np.ndarray, given: Tree) -> Tree:
+        xp, put, traced = self.backend.xp, self.backend.put, self.plan.trace
+        matrices, vectors = [put(x) for x in leaves(data)], [put(x) for x in leaves(given)]
+        found = [(x.shape[1:], x.dtype) for x in matrices + vectors]
+        if found != [(form.shape[1:], form.dtype) for form in traced.data + traced.given]:
+            raise ValueError("the data must keep the widths and types that the loop was made for")
+        forms = leaves(self._outputs)
+        outputs = [xp.empty((len(order), *form.shape), dtype=form.dtype) for form in forms]
+        self.launch(put(order), matrices, vectors + outputs)
+        return rebuild(self._outputs, outputs)
+
+
+def widest_float(traced: Trace) -> int:
+    """The size in bytes of the entries by which vectors are measured."""
+    return max((node.dtype.itemsize for node in traced.nodes if node.dtype.kind == "f"), default=4)
+
+
+def sparse_matrices(backend: Backend, data: Tree, batch: int) -> frozenset[int]:
+    """The positions of the data matrices with enough zeros to skip, judging by some of their rows."""
+    fullest = 0.6 if batch == 1 else 0.3
+    found = set()
+    for position, matrix in enumerate(leaves(data)):
+        rows, columns = matrix.shape
+        if columns >= 64:
+            sample = matrix[:: math.ceil(rows / 32)]
+            sample = sample if isinstance(sample, np.ndarray) else backend.get(sample)
+            if np.count_nonzero(sample) < fullest * sample.size:
+                found.add(position)
+    return frozenset(found)

@@ -1,0 +1,99 @@
+"""Grouping operations into kernels: loop nests whose inner values stay in registers."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from xnn_backends.compiler.graph import INPUTS, Node, Shape
+
+# Each of these dictates its kernel's loop nest, so a kernel has at most one. Reading the batch's
+# rows suits a row reduction or no anchor at all.
+ANCHORS = ("product", "column_sum", "row_reduce", "transpose", "nonzeros")
+
+
+@dataclass(eq=False)
+class Kernel:
+    """A pass over a matrix of `shape` that computes `nodes` and writes out the `stored` ones."""
+
+    shape: Shape
+    nodes: list[Node] = field(default_factory=list)
+    stored: list[Node] = field(default_factory=list)
+    anchor: Node | None = None
+    nonzeros: Node | None = None  # lists the only places of a sparse operand worth visiting
+
+    @property
+    def op(self) -> str | None:
+        return self.anchor.op if self.anchor else None
+
+    @property
+    def by_rows(self) -> bool:
+        """Whether it must finish one row before the next."""
+        return any(node.op in ("row_reduce", "rows") for node in self.nodes)
+
+    def assigned(self) -> set[Node]:
+        return {node.detail for node in self.nodes if node.op == "assign"}
+
+    def operands(self) -> list[Node]:
+        """What it reads and does not compute."""
+        args = dict.fromkeys(arg for node in self.nodes for arg in node.args)
+        return [arg for arg in args if arg not in self.nodes]
+
+
+def uses(node: Node) -> Iterator[tuple[Node, bool]]:
+    """Each operand of `node`, and whether each of its entries is needed just where it is made."""
+    for position, arg in enumerate(node.args):
+        if node.op in ("column_sum", "row_reduce"):
+            local = True
+        elif node.op in ANCHORS or (node.op in ("take", "window") and position == 0):
+            local = False
+        else:
+            local = arg.shape == node.shape
+        yield arg.base, local
+
+
+def fuse(nodes: list[Node]) -> list[Kernel]:
+    """Kernels in an order that can run.
+
+    Going backwards, a node joins the first kernel that needs it if it can, and else starts a kernel
+    ahead of all others. Either way it precedes its readers, so no cycle can arise.
+    """
+    kernels: list[Kernel] = []  # the last to run comes first
+    readers: dict[Node, dict[Kernel, bool]] = defaultdict(dict)
+    for node in reversed(nodes):
+        if node.op in INPUTS or node.op == "column":
+            continue
+        kernel = max(readers[node], key=kernels.index, default=None)
+        if node.op == "assign" and kernels:
+            kernel = kernels[-1]
+        if kernel is None or not _can_join(node, kernel, readers[node], kernels):
+            kernel = Kernel(node.args[0].shape if node.op == "row_reduce" else node.shape)
+            kernels.append(kernel)
+        kernel.nodes.insert(0, node)
+        if node.op in ANCHORS:
+            kernel.anchor = node
+        if readers[node].keys() - {kernel}:
+            kernel.stored.append(node)
+        for arg, local in uses(node):
+            readers[arg][kernel] = readers[arg].get(kernel, True) and local
+    return kernels[::-1]
+
+
+def _can_join(
+    node: Node, kernel: Kernel, readers: dict[Kernel, bool], kernels: list[Kernel]
+) -> bool:
+    if not readers.get(kernel, True) or node.op in ("row_reduce", "transpose"):
+        return False
+    if node.op in ANCHORS and (kernel.anchor or kernel.by_rows):
+        return False
+    if node.op == "rows" and kernel.op not in (None, "row_reduce"):
+        return False
+    # Terms of a column sum are computed in its inner loop, which stores nothing.
+    term = kernel.op == "column_sum" and list(readers) == [kernel]
+    if node.shape != kernel.shape and not term:
+        return False
+    # State is updated in place, so its old values must be read in time.
+    earlier = kernels[kernels.index(kernel) + 1 :]
+    overwritten = set().union(*(other.assigned() for other in earlier))
+    return not any(
+        arg in overwritten or (arg in kernel.assigned() and not local) for arg, local in uses(node)
+    )

@@ -1,0 +1,191 @@
+"""A step as a short list of operations on matrices of fixed shapes.
+
+Every value is a matrix, and vector lanes will run along its rows. So that no lanes are wasted, a
+column is never computed as such: it is a `column` view of a row.
+
+| operation | meaning |
+|---|---|
+| `state`, `given`, `constant`, `literal` | inputs; a constant is data, a literal part of the code |
+| `order`, `rows`, `cells` | the batch's row numbers; its rows of a data matrix or of a data column |
+| `iota` | each entry's column number |
+| `add`, `exp`, `where`, `cast`, `copy`, ... | elementwise, with broadcasting |
+| `take`, `window` | entries at computed places; columns shifted by a fixed number |
+| `product`, `transpose`, `column` | A B or Aᵀ B; a transposed copy; a row seen as a column |
+| `column_sum`, `row_reduce` | reductions down each column and along each row; both give a row |
+| `assign`, `emit` | results: the next state, and this step's outputs |
+"""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+Shape = tuple[int, int]
+INDEX = np.dtype(np.int32)
+INPUTS = ("state", "given", "constant", "literal")
+
+
+class Untraceable(TypeError):
+    """The code does something that the compiler does not cover."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Node:
+    op: str
+    args: tuple["Node", ...]
+    shape: Shape
+    dtype: np.dtype
+    detail: Any = None  # an input's position, a literal's value, and so on
+    number: int = 0  # its place in the order of tracing
+
+    @property
+    def base(self) -> "Node":
+        """The node whose memory this one is."""
+        return self.args[0] if self.op == "column" else self
+
+    @property
+    def is_transposed(self) -> bool:
+        return self.op in ("column", "transpose")
+
+    def __repr__(self) -> str:
+        return f"{self.op}#{self.number}"
+
+
+class Graph:
+    """Makes nodes: each distinct one once, and in the simplest form that it knows."""
+
+    def __init__(self) -> None:
+        self.constants: list[Any] = []
+        self._nodes: dict[Hashable, Node] = {}
+        self._numbers: dict[Hashable, Node] = {}
+
+    def node(
+        self, op: str, args: Iterable[Node], shape: Shape, dtype: Any, detail: Hashable = None
+    ) -> Node:
+        key = (op, tuple(args), shape, np.dtype(dtype), detail)
+        if key not in self._nodes:
+            self._nodes[key] = Node(*key, number=len(self._nodes))
+        return self._nodes[key]
+
+    def scalar(self, value: Any, dtype: Any) -> Node:
+        """Fractions become data, so that steps differing only in settings share their code."""
+        value = np.dtype(dtype).type(value)
+        if np.isfinite(value) and value == int(value):
+            return self.node("literal", (), (1, 1), dtype, value.item())
+        key = (value.dtype, value.tobytes())
+        if key not in self._numbers:
+            self._numbers[key] = self.node("constant", (), (1, 1), dtype, len(self.constants))
+            self.constants.append(value)
+        return self._numbers[key]
+
+    def iota(self, length: int) -> Node:
+        return self.node("iota", (), (1, length), INDEX)
+
+    def elementwise(self, op: str, args: list[Node], dtype: Any, shape: Shape = (1, 1)) -> Node:
+        """`op` over `args`, broadcast against each other and against `shape`."""
+        rows, columns = shape = _broadcast(shape, *(arg.shape for arg in args))
+        if columns == 1 and rows > 1:
+            across = [self.transpose(arg) for arg in args]
+            return self.transpose(self.elementwise(op, across, dtype, (1, rows)))
+        return self._simplified(op, args, shape, dtype) or self.node(op, args, shape, dtype)
+
+    def _simplified(self, op: str, args: list[Node], shape: Shape, dtype: Any) -> Node | None:
+        if op in ("cast", "copy") and (args[0].dtype, args[0].shape) == (dtype, shape):
+            return args[0]
+        if shape == (1, 1) and all(arg.op in ("literal", "constant") for arg in args):
+            values = [self._value(arg) for arg in args]
+            with np.errstate(all="ignore"):
+                result = values[0] if op in ("cast", "copy") else getattr(np, op)(*values)
+                return self.scalar(np.asarray(result).astype(dtype), dtype)
+        if op not in ("multiply", "add", "subtract"):
+            return None
+        for position, (one, other) in enumerate((args, args[::-1])):
+            if op == "multiply" and one.op == "literal" and one.detail == 1:
+                return other
+            fusable = one.op == "multiply" and one.shape == shape and one.dtype.kind == "f"
+            if op != "multiply" and fusable:
+                terms = [*one.args, other]
+                if op == "subtract":
+                    minus = 0 if position else 2
+                    terms[minus] = self.elementwise("negative", [terms[minus]], dtype)
+                return self.node("multiply_add", terms, shape, dtype)
+        return None
+
+    def _value(self, node: Node) -> Any:
+        return (
+            self.constants[node.detail] if node.op == "constant" else node.dtype.type(node.detail)
+        )
+
+    def transpose(self, x: Node) -> Node:
+        if x.shape == (1, 1):
+            return x
+        if x.is_transposed:
+            return x.args[0]
+        return self.node("column" if x.shape[0] == 1 else "transpose", [x], x.shape[::-1], x.dtype)
+
+    def reduce_rows(self, op: str, x: Node) -> Node:
+        """A column: `op` ("add", "maximum" or "minimum") along each row."""
+        if x.shape[1] == 1:
+            return x
+        return self.transpose(self.node("row_reduce", [x], (1, x.shape[0]), x.dtype, op))
+
+    def reduce_columns(self, op: str, x: Node) -> Node:
+        """A row: `op` down each column."""
+        if op == "add" and min(x.shape) > 1:
+            return self.node("column_sum", [x], (1, x.shape[1]), x.dtype)
+        return self.transpose(self.reduce_rows(op, self.transpose(x)))
+
+    def matmul(self, a: Node, b: Node) -> Node:
+        (rows, depth), columns = a.shape, b.shape[1]
+        if depth != b.shape[0]:
+            raise ValueError(f"cannot multiply matrices of shapes {a.shape} and {b.shape}")
+        if depth == 1:
+            return self.elementwise("multiply", [a, b], a.dtype)
+        if rows == 1 and b.is_transposed:
+            terms = self.elementwise("multiply", [self.transpose(b), a], a.dtype)
+            return self.transpose(self.reduce_rows("add", terms))
+        # The right operand must be copied to be transposed. (bᵀ aᵀ)ᵀ may have less to copy.
+        less_to_copy = b.is_transposed and rows >= 12 and rows * (depth + columns) < depth * columns
+        if columns == 1 or less_to_copy:
+            return self.transpose(self.matmul(self.transpose(b), self.transpose(a)))
+        left = self.transpose(a) if a.is_transposed else a
+        return self.node("product", [left, b], (rows, columns), a.dtype, a.is_transposed)
+
+    def take(self, x: Node, row: Node, column: Node) -> Node:
+        """x[row, column], for broadcast matrices of indices. Those out of range are clamped."""
+        if x.is_transposed:
+            return self.take(self.transpose(x), column, row)
+        rows, columns = shape = _broadcast(row.shape, column.shape)
+        if x.shape == (1, 1):
+            return self.elementwise("copy", [x], x.dtype, shape)
+        if columns == 1 and rows > 1:
+            return self.transpose(self.take(x, self.transpose(row), self.transpose(column)))
+        return self.node("take", [x, row, column], shape, x.dtype)
+
+    def window(self, x: Node, start: int, width: int) -> Node:
+        """x[:, start : start + width]. Columns that x does not have hold anything."""
+        rows, columns = x.shape
+        if columns == 1 or (start, width) == (0, columns):
+            return self.elementwise("copy", [x], x.dtype, (rows, width))
+        if width == 1:
+            return self.take(x, self.transpose(self.iota(rows)), self.scalar(start, INDEX))
+        return self.node("window", [x], (rows, width), x.dtype, start)
+
+
+def _broadcast(*shapes: Shape) -> Shape:
+    rows, columns = (max(sizes) for sizes in zip(*shapes, strict=True))
+    if any(r not in (1, rows) or c not in (1, columns) for r, c in shapes):
+        raise ValueError(f"cannot broadcast shapes {shapes}")
+    return rows, columns
+
+
+def needed(results: Iterable[Node]) -> list[Node]:
+    """`results` and all that they depend on, in the order of tracing."""
+    found, waiting = set(), list(results)
+    while waiting:
+        node = waiting.pop()
+        if node not in found:
+            found.add(node)
+            waiting += node.args
+    return sorted(found, key=lambda node: node.number)

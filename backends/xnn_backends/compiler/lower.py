@@ -1,0 +1,210 @@
+"""Writing a plan as one function: the loop over steps, and each kernel's loop nest within it."""
+
+import math
+from typing import NamedTuple
+
+from xnn_backends.compiler.builder import OFFSET, Builder, Index
+from xnn_backends.compiler.entries import Memory, Place
+from xnn_backends.compiler.fusion import Kernel
+from xnn_backends.compiler.graph import INDEX, Node
+from xnn_backends.compiler.plan import Plan
+from xnn_backends.compiler.products import Listed, multiply_tile
+from xnn_backends.compiler.target import ceil_div
+from xnn_backends.compiler.tiling import list_stride, tile_of
+
+IDENTITY = {"add": 0.0, "maximum": -math.inf, "minimum": math.inf}
+LARGE_BATCH = 128
+
+
+class Share(NamedTuple):
+    """One worker among those that divide a kernel."""
+
+    worker: Index
+    workers: Index
+
+    def of(self, count: Index) -> tuple[Index, Index]:
+        """This worker's part of range(count)."""
+        return count * self.worker // self.workers, count * (self.worker + 1) // self.workers
+
+    def across(self, b: Builder, most: int) -> tuple["Share", "Share"]:
+        """Arrange the workers in up to `most` groups: this one's group, and its place within."""
+        if most == 1 or isinstance(self.workers, int):
+            return Share(0, 1), self
+        groups = b.least(self.workers, most)
+        group = self.worker % groups
+        members = (self.workers - group + groups - 1) // groups
+        return Share(group, groups), Share(self.worker // groups, members)
+
+
+def lower(plan: Plan, b: Builder) -> None:
+    with b.loop(0, b.steps) as step:
+        memory = Memory(b, plan, step)
+        for phase in plan.phases:
+            if phase.solo:
+                with b.when(b.worker < b.team):
+                    share = Share(0, 1) if b.team == 1 else Share(b.worker, b.team)
+                    for kernel in phase.solo:
+                        lower_kernel(memory, kernel, share)
+                        b.barrier(everyone=False)
+            for kernel in phase.shared:
+                lower_kernel(memory, kernel, Share(b.worker, b.workers))
+            b.barrier(everyone=True)
+
+
+def lower_kernel(memory: Memory, kernel: Kernel, share: Share) -> None:
+    place = Place(memory, kernel)
+    if kernel.by_rows:
+        _by_rows(place, share)
+    elif kernel.anchor is None:
+        _by_strips(place, share)
+    else:
+        nests = {
+            "product": _product,
+            "column_sum": _column_sum,
+            "transpose": _transpose,
+            "nonzeros": _nonzeros,
+        }
+        nests[kernel.anchor.op](place, kernel.anchor, share)
+
+
+def _divide(place: Place, share: Share) -> tuple[tuple[Index, Index], Share]:
+    """This worker's strips, and its share of their rows.
+
+    With small batches the state outweighs the batch, so workers keep to their own strips of it from
+    kernel to kernel. With large ones they keep to their own rows, which divide more evenly.
+    """
+    b, (rows, columns) = place.memory.b, place.kernel.shape
+    strips = ceil_div(columns, b.lanes)
+    plan = place.memory.plan
+    own_rows = plan.trace.batch >= LARGE_BATCH and rows >= 16 and plan.target.strip_major
+    group, within = share.across(b, 1 if own_rows else strips)
+    return group.of(strips), within
+
+
+def _by_strips(place: Place, share: Share) -> None:
+    b, kernel = place.memory.b, place.kernel
+    strips, within = _divide(place, share)
+    listed = Listed.of(place.memory, kernel, 0, kernel.shape[0])
+    with b.loop(*strips) as strip:
+        top = place.in_strip(strip)
+        top.load_repeated(axis=0)
+        with b.loop(*within.of(listed.count)) as position:
+            top.in_row(listed[position]).finish()
+
+
+def _by_rows(place: Place, share: Share) -> None:
+    b, (rows, columns), reduction = place.memory.b, place.kernel.shape, place.kernel.anchor
+    whole, rest = divmod(columns, b.lanes)
+
+    def visit(here: Place) -> None:
+        if reduction:
+            term = here.value(reduction.args[0])
+            if not here.whole:
+                term = b.apply("where", b.lane_numbers() < rest, term, IDENTITY[reduction.detail])
+            total[0] = b.apply(reduction.detail, total[0], term)
+        here.finish()
+
+    with b.loop(*share.of(rows)) as row:
+        left = place.in_row(row)
+        left.load_repeated(axis=1)
+        if reduction:
+            total = b.private(reduction.dtype, wide=True)
+            total[0] = b.literal(IDENTITY[reduction.detail], reduction.dtype, wide=True)
+        if whole:
+            with b.loop(0, whole) as strip:
+                visit(left.in_strip(strip, whole=True))
+        if rest:
+            visit(left.in_strip(whole))
+        if reduction:
+            b.store(place.memory.buffer(reduction)[0], row, b.reduce(reduction.detail, total[0]))
+
+
+def _column_sum(place: Place, node: Node, share: Share) -> None:
+    b, (terms,) = place.memory.b, node.args
+    rows, columns = terms.shape
+    total = b.private(node.dtype, wide=True)
+    with b.loop(*share.of(ceil_div(columns, b.lanes))) as strip:
+        top = place.in_strip(strip)
+        top.load_repeated(axis=0)
+        total[0] = b.literal(0, node.dtype, wide=True)
+        with b.loop(0, rows) as row:
+            total[0] = total[0] + top.in_row(row).value(terms)
+        top.known[node] = total[0]
+        top.finish()
+
+
+def _product(place: Place, node: Node, share: Share) -> None:
+    """Sum a tile in registers, then do the rest of the kernel on it while it is at hand."""
+    memory, kernel = place.memory, place.kernel
+    b, rows, tile = memory.b, kernel.shape[0], tile_of(kernel, memory.plan.target)
+    sums = b.private(node.dtype, wide=True, count=tile.rows * tile.strips)
+    (begin, end), within = _divide(place, share)
+    panels = (end - begin + tile.strips - 1) // tile.strips
+    if isinstance(panels, int):
+        widths = {(end - begin) // panels, ceil_div(end - begin, panels)}
+    else:
+        widths = set(range(1, tile.strips + 1))
+
+    with b.loop(0, panels) as panel:
+        first, last = (begin + edge for edge in Share(panel, panels).of(end - begin))
+        with b.loop(*within.of(ceil_div(rows, tile.rows))) as number:
+            top = number * tile.rows
+            for width in sorted(widths):
+                with b.when(b.apply("equal", b.index(last - first), width)):
+                    multiply_tile(memory, kernel, tile._replace(strips=width), number, first, sums)
+            height = b.least(tile.rows, rows - top) if rows % tile.rows else tile.rows
+            with b.loop(first, last) as strip:
+                above = place.in_strip(strip)
+                above.load_repeated(axis=0)
+                with b.loop(0, height) as row:
+                    here = above.in_row(top + row)
+                    here.known[node] = sums[(strip - first) * tile.rows + row]
+                    here.finish()
+
+
+def _transpose(place: Place, node: Node, share: Share) -> None:
+    b, memory = place.memory.b, place.memory
+    (source, old), (target, new) = memory.buffer(node.args[0]), memory.buffer(node)
+    down, across = (ceil_div(size, b.lanes) for size in node.shape)
+    with b.loop(*share.of(down * across)) as block:
+        i, j = block % down, block // down
+        rows, columns = old.vector_at(j * b.lanes, i), new.vector_at(i * b.lanes, j)
+        b.transpose(
+            source,
+            [rows + lane * old.row_stride for lane in range(b.lanes)],
+            target,
+            [columns + lane * new.row_stride for lane in range(b.lanes)],
+        )
+
+
+def _nonzeros(place: Place, node: Node, share: Share) -> None:
+    """Write each tile's list: its length, then the places where the tile is not all zero."""
+    b, memory, (x,), (transposed, height) = place.memory.b, place.memory, node.args, node.detail
+    (source, buffer), (lists, _) = memory.buffer(x), memory.buffer(node)
+    rows, depth = x.shape[::-1] if transposed else x.shape
+    count = b.private(OFFSET, wide=False)
+
+    def nonzero(row: Index, strip: Index) -> Index:
+        return b.apply("not_equal", b.load(source, buffer.vector_at(row, strip)), 0)
+
+    with b.loop(*share.of(ceil_div(rows, height))) as number:
+        start, top = number * list_stride(depth, memory.plan.target), number * height
+        count[0] = b.index(0)
+        if transposed:
+            lane = b.lane_numbers() - b.splat(b.cast(b.index(top % b.lanes), INDEX))
+            in_tile = (lane >= 0) & (lane < height)
+            with b.loop(0, depth) as row:
+                found = nonzero(row, top // b.lanes)
+                for more in range(1, height // b.lanes):
+                    found |= nonzero(row, top // b.lanes + more)
+                b.store(lists, start + 1 + count[0], b.cast(b.index(row), INDEX))
+                count[0] += b.cast(b.any(found & in_tile), OFFSET)
+        else:
+            with b.loop(0, ceil_div(depth, b.lanes)) as strip:
+                found = nonzero(top, strip)
+                for more in range(1, height):
+                    found |= nonzero(top + more, strip)
+                column = b.lane_numbers() + b.splat(b.cast(b.index(strip * b.lanes), INDEX))
+                found &= column < depth
+                count[0] += b.store_chosen(lists, start + 1 + count[0], column, found)
+        b.store(lists, start, b.cast(count[0], INDEX))

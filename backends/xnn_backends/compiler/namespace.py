@@ -1,0 +1,263 @@
+"""An Array API namespace whose arrays record what is done to them."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from xnn_backends.compiler.graph import INDEX, Graph, Node, Shape, Untraceable
+
+COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
+ARITHMETIC = ("add", "subtract", "multiply", "negative", "abs", "maximum", "minimum")
+BITWISE = ("bitwise_and", "bitwise_or", "bitwise_xor", "left_shift", "right_shift")
+REAL = ("divide", "power", "sqrt", "floor", "ceil", "exp", "expm1", "log", "log1p", "tanh")
+REAL += ("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh")  # type: ignore[assignment]
+ALIASES = {
+    "logical_and": "bitwise_and",
+    "logical_or": "bitwise_or",
+    "logical_xor": "bitwise_xor",
+    "logical_not": "bitwise_invert",
+    "bitwise_left_shift": "left_shift",
+    "bitwise_right_shift": "right_shift",
+}
+
+
+def as_matrix(shape: tuple[int, ...]) -> Shape:
+    if len(shape) > 2 or 0 in shape:
+        raise Untraceable(f"an array of shape {shape}")
+    rows, columns = (1, 1, *shape)[-2:]
+    return rows, columns
+
+
+def _operator(name: str, reflected: bool = False) -> Callable[..., "Traced"]:
+    def method(self: "Traced", *others: Any) -> "Traced":
+        operands = (*others, self) if reflected else (self, *others)
+        return getattr(self.xp, name)(*operands)
+
+    return method
+
+
+def _operators(name: str) -> tuple[Callable[..., "Traced"], Callable[..., "Traced"]]:
+    return _operator(name), _operator(name, reflected=True)
+
+
+class Traced:
+    """An array of up to two dimensions that has a shape and a type, but no values yet."""
+
+    __array_ufunc__ = None
+    device = None
+
+    def __init__(self, xp: "Recorder", node: Node, ndim: int) -> None:
+        self.xp, self.node, self.ndim = xp, node, ndim
+        self.shape, self.dtype = node.shape[2 - ndim :], node.dtype
+        self.size = math.prod(self.shape)
+
+    __add__, __radd__ = _operators("add")
+    __sub__, __rsub__ = _operators("subtract")
+    __mul__, __rmul__ = _operators("multiply")
+    __truediv__, __rtruediv__ = _operators("divide")
+    __pow__, __rpow__ = _operators("pow")
+    __and__, __rand__ = _operators("bitwise_and")
+    __or__, __ror__ = _operators("bitwise_or")
+    __xor__, __rxor__ = _operators("bitwise_xor")
+    __lshift__, __rshift__ = _operator("left_shift"), _operator("right_shift")
+    __lt__, __le__ = _operator("less"), _operator("less_equal")
+    __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
+    __eq__, __ne__ = _operator("equal"), _operator("not_equal")  # type: ignore[assignment]
+    __neg__, __abs__ = _operator("negative"), _operator("abs")
+    __invert__, __matmul__ = _operator("bitwise_invert"), _operator("matmul")
+
+    @property
+    def mT(self) -> "Traced":
+        return Traced(self.xp, self.xp.graph.transpose(self.node), 2)
+
+    def __getitem__(self, key: Any) -> "Traced":
+        graph, everything = self.xp.graph, slice(None)
+        match self.ndim, key:
+            case 1, (None, slice() as whole) if whole == everything:
+                return Traced(self.xp, self.node, 2)
+            case 1, (slice() as whole, None) if whole == everything:
+                return self.mT
+            case 2, (slice() as whole, int() as column) if whole == everything:
+                picked = graph.window(self.node, range(self.shape[1])[column], 1)
+                return Traced(self.xp, graph.transpose(picked), 1)
+            case 2, (slice() as whole, slice() as part) if whole == everything:
+                return self._columns(part)
+            case 1, slice() as part:
+                return self._columns(part)
+        raise Untraceable(f"indexing with {key!r}")
+
+    def _columns(self, part: slice) -> "Traced":
+        columns = range(self.shape[-1])[part]
+        if columns.step != 1 or not columns:
+            raise Untraceable(f"indexing with {part!r}")
+        node = self.xp.graph.window(self.node, columns.start, len(columns))
+        return Traced(self.xp, node, self.ndim)
+
+    def __bool__(self) -> bool:
+        raise Untraceable("a branch on an array's value")
+
+    def __array__(self, *args: Any, **options: Any) -> Any:
+        raise Untraceable("a call to NumPy in place of the namespace")
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(name) if name.startswith("_") else Untraceable(f"the attribute {name}")
+
+
+class Recorder:
+    """The namespace. What the graph lacks is spelled here in terms of what it has."""
+
+    float32, float64, int32, uint32 = np.float32, np.float64, np.int32, np.uint32
+    finfo = staticmethod(np.finfo)
+    pi, e, inf, nan = math.pi, math.e, math.inf, math.nan
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ALIASES:
+            return getattr(self, ALIASES[name])
+        if name in (*COMPARISONS, *ARITHMETIC, *BITWISE, *REAL):
+            return partial(self._apply, name)
+        if name == "bool":
+            return np.bool_
+        raise Untraceable(f"the function {name}")
+
+    def _common(self, *operands: Any) -> list[Traced]:
+        """Arrays and Python numbers as arrays of one type."""
+        kinds = [x.dtype if isinstance(x, Traced) else x for x in operands]
+        dtype = np.result_type(*kinds)
+        return [self.asarray(x, dtype=dtype) for x in operands]
+
+    def _apply(self, op: str, *operands: Any) -> Traced:
+        arrays = self._common(*operands)
+        dtype = arrays[0].dtype
+        if dtype.kind not in ("f" if op in REAL else "biu" if op in BITWISE else "fiub"):
+            raise Untraceable(f"{op} of {dtype}")
+        return self._record(op, arrays, np.bool_ if op in COMPARISONS else dtype)
+
+    def _record(self, op: str, arrays: Sequence[Traced], dtype: Any) -> Traced:
+        node = self.graph.elementwise(op, [x.node for x in arrays], dtype)
+        return Traced(self, node, max(x.ndim for x in arrays))
+
+    def asarray(self, x: Any, dtype: Any = None, device: None = None) -> Traced:
+        if isinstance(x, Traced):
+            return x if dtype is None else self.astype(x, dtype)
+        if np.ndim(x):
+            raise Untraceable("an array that is not among the step's arguments")
+        return Traced(self, self.graph.scalar(x, dtype or np.result_type(x)), 0)
+
+    def astype(self, x: Traced, dtype: Any, copy: Any = True) -> Traced:
+        if np.dtype(dtype) == np.bool_ != x.dtype:
+            return x != 0
+        return self._record("cast", [x], np.dtype(dtype))
+
+    def arange(self, stop: int, *, dtype: Any = INDEX, device: None = None) -> Traced:
+        return self.astype(Traced(self, self.graph.iota(stop), 1), dtype)
+
+    def broadcast_to(self, x: Traced, shape: tuple[int, ...]) -> Traced:
+        node = self.graph.elementwise("copy", [x.node], x.dtype, as_matrix(shape))
+        return Traced(self, node, len(shape))
+
+    def full_like(self, x: Traced, fill_value: Any, dtype: Any = None) -> Traced:
+        return self.broadcast_to(self.asarray(fill_value, dtype or x.dtype), x.shape)
+
+    def zeros_like(self, x: Traced, dtype: Any = None) -> Traced:
+        return self.full_like(x, 0, dtype)
+
+    def ones_like(self, x: Traced, dtype: Any = None) -> Traced:
+        return self.full_like(x, 1, dtype)
+
+    def where(self, condition: Traced, x: Any, y: Any) -> Traced:
+        x, y = self._common(x, y)
+        return self._record("where", [condition, x, y], x.dtype)
+
+    def pow(self, x: Any, y: Any) -> Traced:
+        if isinstance(y, int | float) and y in (1, 2, 3, 4):
+            return reduce(self.multiply, [x] * int(y))
+        if isinstance(x, int | float) and x > 0:
+            return self.exp(y * math.log(x))
+        return self.power(x, y)
+
+    def square(self, x: Traced) -> Traced:
+        return x * x
+
+    def reciprocal(self, x: Traced) -> Traced:
+        return 1 / x
+
+    def sign(self, x: Traced) -> Traced:
+        return self.where(x > 0, 1, self.where(x < 0, -1, x))
+
+    def clip(self, x: Traced, min: Any = None, max: Any = None) -> Traced:
+        x = x if min is None else self.maximum(x, min)
+        return x if max is None else self.minimum(x, max)
+
+    def logaddexp(self, x: Any, y: Any) -> Traced:
+        return self.maximum(x, y) + self.log1p(self.exp(-abs(x - y)))
+
+    def isnan(self, x: Traced) -> Traced:
+        return x != x
+
+    def isfinite(self, x: Traced) -> Traced:
+        return abs(x) < math.inf
+
+    def bitwise_invert(self, x: Traced) -> Traced:
+        return x ^ np.invert(x.dtype.type(0)).item()
+
+    def matmul(self, a: Traced, b: Traced) -> Traced:
+        a, b = self._common(a, b)
+        if (a.ndim, b.ndim, a.dtype.kind) != (2, 2, "f"):
+            raise Untraceable("a product of anything but two real matrices")
+        return Traced(self, self.graph.matmul(a.node, b.node), 2)
+
+    def _reduce(self, op: str, x: Traced, axis: int | None = None, keepdims: Any = False) -> Traced:
+        if x.dtype.kind != "f":
+            raise Untraceable(f"a reduction of {x.dtype}")
+        graph, node = self.graph, x.node
+        if axis is None or x.ndim == 1:
+            node = graph.reduce_rows(op, graph.reduce_columns(op, node))
+            return Traced(self, node, x.ndim if keepdims else 0)
+        if axis % 2 == 0:
+            return Traced(self, graph.reduce_columns(op, node), 2 if keepdims else 1)
+        node = graph.reduce_rows(op, node)
+        return Traced(self, node, 2) if keepdims else Traced(self, graph.transpose(node), 1)
+
+    def sum(self, x: Traced, **options: Any) -> Traced:
+        return self._reduce("add", x, **options)
+
+    def max(self, x: Traced, **options: Any) -> Traced:
+        return self._reduce("maximum", x, **options)
+
+    def min(self, x: Traced, **options: Any) -> Traced:
+        return self._reduce("minimum", x, **options)
+
+    def mean(self, x: Traced, **options: Any) -> Traced:
+        total = self.sum(x, **options)
+        return total / (x.size // total.size)
+
+    def take_along_axis(self, x: Traced, indices: Traced, axis: int = -1) -> Traced:
+        if axis not in (-1, x.ndim - 1):
+            raise Untraceable("taking along any axis but the last")
+        rows, columns = x.node.shape
+        indices = self.astype(indices, INDEX)
+        indices = self.where(indices < 0, indices + columns, indices)
+        row = self.graph.transpose(self.graph.iota(rows))
+        return Traced(self, self.graph.take(x.node, row, indices.node), x.ndim)
+
+    def take(self, x: Traced, indices: Traced, axis: int = 0) -> Traced:
+        return self.take_along_axis(x, indices, axis)
+
+    def concat(self, arrays: Sequence[Traced], axis: int = 0) -> Traced:
+        """Slide each array to its place in the result, and choose among them by column."""
+        first, *others = arrays = self._common(*arrays)
+        if axis not in (-1, first.ndim - 1):
+            raise Untraceable("joining along any axis but the last")
+        width, start = sum(x.shape[-1] for x in arrays), first.shape[-1]
+        joined = Traced(self, self.graph.window(first.node, 0, width), first.ndim)
+        for x in others:
+            moved = Traced(self, self.graph.window(x.node, -start, width), x.ndim)
+            joined = self.where(self.arange(width) < start, joined, moved)
+            start += x.shape[-1]
+        return joined

@@ -1,0 +1,78 @@
+"""The plan of a step: its kernels in phases, and the memory that they share."""
+
+from dataclasses import dataclass, field
+
+from xnn_backends.compiler.fusion import Kernel, fuse
+from xnn_backends.compiler.graph import Node
+from xnn_backends.compiler.layout import Arena
+from xnn_backends.compiler.sparsity import skip_zeros
+from xnn_backends.compiler.target import Target
+from xnn_backends.compiler.tiling import cycles
+from xnn_backends.compiler.trace import Trace
+
+
+@dataclass
+class Phase:
+    """The work between two barriers.
+
+    The first team of workers (a CPU thread, a GPU block) runs the `solo` kernels in order. Then all
+    workers divide each of the `shared` kernels, which depend on nothing else in the phase.
+    """
+
+    solo: list[Kernel] = field(default_factory=list)
+    shared: list[Kernel] = field(default_factory=list)
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    trace: Trace
+    target: Target
+    phases: list[Phase]
+    state: Arena  # lasts from step to step, and holds the constants too
+    scratch: Arena
+    solo_cycles: float
+    shared_cycles: float
+
+
+def make_plan(trace: Trace, target: Target, sparse: frozenset[int] = frozenset()) -> Plan:
+    """Plan `trace` for `target`. The data matrices numbered in `sparse` are mostly zeros."""
+    kernels = skip_zeros(fuse(trace.nodes), sparse, target)
+    cost = {kernel: cycles(kernel, target) for kernel in kernels}
+    solo = {kernel for kernel in kernels if cost[kernel] < target.solo_cycles}
+    constants = [node for node in trace.nodes if node.op == "constant"]
+    return Plan(
+        trace,
+        target,
+        _phases(kernels, solo),
+        state=Arena(trace.state + constants, target),
+        scratch=Arena([node for kernel in kernels for node in kernel.stored], target),
+        solo_cycles=sum(cost[kernel] for kernel in kernels if kernel in solo),
+        shared_cycles=sum(cost[kernel] for kernel in kernels if kernel not in solo),
+    )
+
+
+def _phases(kernels: list[Kernel], solo: set[Kernel]) -> list[Phase]:
+    """Put each kernel in the earliest phase that follows all that it must wait for."""
+    phases: list[Phase] = []
+    number: dict[Kernel, int] = {}
+    reads = {kernel: _reads(kernel) for kernel in kernels}
+    for kernel in kernels:
+        assigned = kernel.assigned()
+        number[kernel] = max(
+            (
+                number[earlier] + (not {earlier, kernel} <= solo)
+                for earlier in number
+                if reads[kernel].intersection(earlier.stored) or reads[earlier] & assigned
+            ),
+            default=0,
+        )
+        if number[kernel] == len(phases):
+            phases.append(Phase())
+        phase = phases[number[kernel]]
+        (phase.solo if kernel in solo else phase.shared).append(kernel)
+    return phases
+
+
+def _reads(kernel: Kernel) -> set[Node]:
+    lists = {kernel.nonzeros} if kernel.nonzeros else set()
+    return {operand.base for operand in kernel.operands()} | lists

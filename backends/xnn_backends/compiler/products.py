@@ -1,0 +1,72 @@
+"""The inner loop of a matrix product."""
+
+from dataclasses import dataclass
+
+from xnn_backends.compiler.builder import OFFSET, Builder, Index, Pointer, Variables
+from xnn_backends.compiler.entries import Memory
+from xnn_backends.compiler.fusion import Kernel
+from xnn_backends.compiler.tiling import Tile, list_stride
+
+
+@dataclass(frozen=True)
+class Listed:
+    """The places that a tile visits along one axis: all of them, or those of a `nonzeros` list."""
+
+    b: Builder
+    count: Index
+    lists: Pointer | None = None
+    start: Index = 0
+
+    @classmethod
+    def of(cls, memory: Memory, kernel: Kernel, tile_number: Index, depth: int) -> "Listed":
+        b = memory.b
+        if kernel.nonzeros is None:
+            return cls(b, depth)
+        lists, _ = memory.buffer(kernel.nonzeros)
+        start = tile_number * list_stride(depth, memory.plan.target)
+        return cls(b, b.cast(b.load_entry(lists, start), OFFSET), lists, start + 1)
+
+    def __getitem__(self, position: Index) -> Index:
+        if self.lists is None:
+            return position
+        return self.b.cast(self.b.load_entry(self.lists, self.start + position), OFFSET)
+
+
+def multiply_tile(
+    memory: Memory, kernel: Kernel, tile: Tile, number: Index, strip: Index, result: Variables
+) -> None:
+    """Compute the product's `number`th tile of rows from `strip` on, strip by strip, in `result`."""
+    b, product = memory.b, kernel.anchor
+    assert product is not None
+    (left, a), (right, w) = map(memory.buffer, product.args)
+    transposed, top, size = product.detail, number * tile.rows, tile.rows * tile.strips
+    listed = Listed.of(memory, kernel, number, w.shape[0])
+    sums = b.private(product.dtype, wide=True, count=tile.sets * size)
+    for slot in range(tile.sets * size):
+        sums[slot] = b.literal(0, product.dtype, wide=True)
+    corner = a.entry_at(0, top) if transposed else a.entry_at(top, 0)
+
+    def add_term(position: Index, turn: int) -> None:
+        k = listed[position]
+        a_k = corner + (a.entry_at(k, 0) if transposed else a.entry_at(0, k))
+        w_k = w.vector_at(k, strip)
+        vectors = [b.load(right, w_k + j * w.strip_stride) for j in range(tile.strips)]
+        for i in range(tile.rows):
+            below = a.entry_at(0, i) if transposed else a.entry_at(i, 0)
+            factor = b.splat(b.load_entry(left, a_k + below))
+            for j, vector in enumerate(vectors):
+                slot = turn * size + j * tile.rows + i
+                sums[slot] = b.apply("multiply_add", factor, vector, sums[slot])
+
+    in_turns = listed.count // tile.sets * tile.sets
+    with b.loop(0, in_turns, tile.sets) as position:
+        for turn in range(tile.sets):
+            add_term(position + turn, turn)
+    if tile.sets > 1:
+        with b.loop(in_turns, listed.count) as position:
+            add_term(position, 0)
+    for slot in range(size):
+        total = sums[slot]
+        for turn in range(1, tile.sets):
+            total += sums[turn * size + slot]
+        result[slot] = total

@@ -1,0 +1,22 @@
+"""What the planner needs to know about a device."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Target:
+    """A worker computes on vectors: it is a CPU thread, or a warp of GPU threads."""
+
+    lanes: int  # entries in a vector
+    tile_rows: int  # a product keeps tile_rows x tile_strips vectors of sums in registers
+    tile_strips: int
+    solo_cycles: float  # a kernel cheaper than this is not worth a barrier across all workers
+    strip_major: bool  # whether a matrix is stored strip by strip, or else row by row
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def round_up(a: int, multiple: int) -> int:
+    return ceil_div(a, multiple) * multiple

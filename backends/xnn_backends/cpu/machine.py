@@ -1,0 +1,76 @@
+"""A kind of processor, and turning IR into its machine code through llvmlite."""
+
+import ctypes
+import threading
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from xnn_backends.compiler.plan import Plan
+from xnn_backends.compiler.target import Target
+from xnn_backends.cpu.module import count_pointers, write_module
+
+SOLO_CYCLES = 4000
+_COMPILING = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Machine:
+    triple: str
+    cpu: str
+    features: str
+    vector_bytes: int
+    registers: int
+
+    @staticmethod
+    @cache
+    def host() -> "Machine":
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+        triple, features = llvm.get_process_triple(), llvm.get_host_cpu_features()
+        vector_bytes = 64 if features.get("avx512f") else 32 if features.get("avx") else 16
+        registers = 16 if triple.startswith("x86") and vector_bytes < 64 else 32
+        return Machine(
+            triple, llvm.get_host_cpu_name(), features.flatten(), vector_bytes, registers
+        )
+
+    def target(self, itemsize: int) -> Target:
+        """Three quarters of the registers hold a product's sums; the rest, its operands."""
+        lanes = self.vector_bytes // itemsize
+        return Target(lanes, self.registers // 4, 3, SOLO_CYCLES, strip_major=True)
+
+    def optimized(self, plan: Plan, context: Any) -> tuple[Any, Any]:
+        """The plan's module, ready for code generation, and the code generator."""
+        generator = llvm.Target.from_triple(self.triple).create_target_machine(
+            self.cpu, self.features, opt=2, jit=True
+        )
+        module = llvm.parse_assembly(write_module(plan, self.triple), context)
+        module.triple, module.data_layout = self.triple, str(generator.target_data)
+        # The lowering has already vectorised and tiled, so a few cheap passes are enough.
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_sroa_pass()
+        passes.add_instruction_combine_pass()
+        passes.add_simplify_cfg_pass()
+        passes.run(
+            module, llvm.create_pass_builder(generator, llvm.create_pipeline_tuning_options())
+        )
+        return module, generator
+
+
+class Program:
+    """A plan as machine code. `run` releases the GIL. The code is freed with this object."""
+
+    def __init__(self, plan: Plan, machine: Machine) -> None:
+        self.plan = plan
+        with _COMPILING:
+            self._context = llvm.create_context()  # its own, or LLVM would keep its types for ever
+            self._engine = llvm.create_mcjit_compiler(*machine.optimized(plan, self._context))
+            self._engine.finalize_object()
+        pointers = [ctypes.c_void_p] * (2 + count_pointers(plan))
+        signature = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 3, *pointers)
+        self.run = signature(self._engine.get_function_address("run"))
+
+    def __del__(self) -> None:
+        self._engine.close()  # before its context

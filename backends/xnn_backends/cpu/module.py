@@ -1,0 +1,93 @@
+"""The LLVM module around a lowered plan: its entry point, its barrier and the floating-point mode."""
+
+from xnn_backends.compiler.entries import DATA
+from xnn_backends.compiler.lower import lower
+from xnn_backends.compiler.plan import Plan
+from xnn_backends.cpu.builder import LLVMBuilder
+from xnn_backends.tree import leaves
+
+SPINS = 300  # a few microseconds, after which a waiting worker offers its core to others
+
+# Each arrival takes a ticket and waits until the count reaches the end of its round. A negative
+# count calls the run off.
+BARRIER = """
+define internal i1 @barrier(ptr %arrivals, i64 %workers, ptr %yield) noinline nounwind {{
+start:
+  %ticket = atomicrmw add ptr %arrivals, i64 1 acq_rel
+  %early = urem i64 %ticket, %workers
+  %round = sub i64 %ticket, %early
+  %goal = add i64 %round, %workers
+  br label %look
+look:
+  %spins = phi i64 [0, %start], [%more, %spin], [%spins, %rest]
+  %count = load atomic i64, ptr %arrivals acquire, align 8
+  %going = icmp sge i64 %count, 0
+  %short = icmp slt i64 %count, %goal
+  %waiting = and i1 %going, %short
+  br i1 %waiting, label %wait, label %done
+wait:
+  %patient = icmp ult i64 %spins, {spins}
+  br i1 %patient, label %spin, label %rest
+spin:
+  {pause}
+  %more = add i64 %spins, 1
+  br label %look
+rest:
+  call void %yield()
+  br label %look
+done:
+  ret i1 %going
+}}
+"""
+
+RUN = """
+define void @run(i64 %steps, i64 %worker, i64 %workers, ptr %arrivals, ptr %yield{pointers}) nounwind {{
+start:
+  {entry}
+  %gathered = call i1 @barrier(ptr %arrivals, i64 %workers, ptr %yield)
+  br i1 %gathered, label %work, label %done
+work:
+  {enter}
+  {body}
+  {leave}
+  br label %done
+done:
+  ret void
+}}
+"""
+
+# Numbers too small to be normal are very slow on many x86 cores, so they count as zero meanwhile.
+X86 = {
+    "declarations": """
+declare void @llvm.x86.sse2.pause()
+declare void @llvm.x86.sse.stmxcsr(ptr)
+declare void @llvm.x86.sse.ldmxcsr(ptr)""",
+    "entry": "%saved = alloca i32\n%mode = alloca i32",
+    "pause": "call void @llvm.x86.sse2.pause()",
+    "enter": """call void @llvm.x86.sse.stmxcsr(ptr %saved)
+  %flags = load i32, ptr %saved
+  %flushing = or i32 %flags, u0x8040
+  store i32 %flushing, ptr %mode
+  call void @llvm.x86.sse.ldmxcsr(ptr %mode)""",
+    "leave": "call void @llvm.x86.sse.ldmxcsr(ptr %saved)",
+}
+
+
+def count_pointers(plan: Plan) -> int:
+    return DATA + len(leaves((plan.trace.data, plan.trace.given, plan.trace.outputs)))
+
+
+def write_module(plan: Plan, triple: str) -> str:
+    """The IR of a module whose function `run` takes a plan's steps."""
+    b = LLVMBuilder(plan.target.lanes)
+    lower(plan, b)
+    machine = X86 if triple.startswith("x86") else dict.fromkeys(X86, "")
+    run = RUN.format(
+        pointers="".join(f", ptr %p{position}" for position in range(count_pointers(plan))),
+        entry="\n  ".join([machine["entry"], *b.entry]),
+        enter=machine["enter"],
+        body="\n  ".join(b.body),
+        leave=machine["leave"],
+    )
+    barrier = BARRIER.format(spins=SPINS, pause=machine["pause"])
+    return "\n".join([machine["declarations"], *b.declarations.values(), barrier, run])

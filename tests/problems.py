@@ -1,0 +1,114 @@
+"""Random training problems, and the back ends that must agree on them."""
+
+from dataclasses import dataclass, replace
+
+import array_api_strict
+import numpy as np
+
+from xnn.maths.optimizers import Tick
+from xnn.maths.step import Examples, State, Step
+from xnn.training import Progress, Recipe
+from xnn.training.recipe import HEADS
+from xnn_backends import Plain, in_batches
+from xnn_backends.cpu.backend import Cpu
+from xnn_backends.cpu.machine import Machine
+from xnn_backends.tree import leaves, map_leaves
+
+HIDDEN_ACTIVATIONS = ["identity", "logistic", "tanh", "relu", "leaky_relu", "silu"]
+TASKS_AND_LOSSES = [(task, loss) for task, heads in HEADS.items() for loss in heads]
+OPTIMIZERS = {
+    "descent": {"solver": "sgd", "momentum": 0},
+    "momentum": {"solver": "sgd", "nesterov": False},
+    "nesterov": {"solver": "sgd"},
+    "adam": {"solver": "adam", "epsilon": 1e-3},  # a tiny epsilon magnifies rounding near g = 0
+}
+STEP_TOLERANCE = {"float32": 1e-5, "float64": 1e-9}
+
+
+class Strict(Plain):
+    """array-api-strict, which allows only the standard, on one of its fake devices."""
+
+    def __init__(self, device="device1"):
+        super().__init__(array_api_strict, array_api_strict.Device(device), device)
+
+    def get(self, array):
+        return np.asarray(array.to_device(array_api_strict.Device("CPU_DEVICE")))
+
+
+def cpu_with_vectors(size, registers):
+    """This machine's own instructions, planned as for another's vectors."""
+    return Cpu(True, machine=replace(Machine.host(), vector_bytes=size, registers=registers))
+
+
+@dataclass
+class Problem:
+    step: Step
+    state: State
+    examples: Examples
+    order: np.ndarray
+    ticks: Tick
+
+    def solve(self, backend):
+        """The final state and each step's loss, on the host."""
+        data = map_leaves(backend.put_rows, self.examples)
+        steps, batch = self.order.shape
+        loop = backend.loop(self.step, self.state, data, self.ticks, batch, steps)
+        losses = loop.run(data, self.order, self.ticks)
+        return map_leaves(backend.get, (loop.read(), losses))
+
+
+def make_problem(
+    sizes=(7, 5, 3), batch=4, rows=10, task="classes", dtype="float64", *,
+    density=1.0, weighted=False, seed=0, **settings,
+):  # fmt: skip
+    random = np.random.RandomState(seed)
+    inputs, *hidden, outputs = sizes
+    recipe = Recipe(hidden=tuple(hidden), **settings)
+    x = random.normal(size=(rows, inputs)) * (random.rand(rows, inputs) < density)
+    y = {
+        "classes": random.randint(outputs, size=(rows, 1)).astype(np.int32),
+        "labels": random.randint(2, size=(rows, outputs)).astype(dtype),
+        "values": random.poisson(1.5, size=(rows, outputs)).astype(dtype),
+    }[task]
+    weight = random.uniform(0.1, 2, (rows, 1)).astype(dtype) if weighted else None
+    layers = recipe.initial_layers(inputs, outputs, dtype, random)
+    order = in_batches(random.permutation(rows), batch)
+    numbers = np.arange(1, len(order) + 1)
+    keys = random.randint(2**32, size=len(order), dtype=np.uint32)
+    ticks = Tick((0.02 / numbers).astype(dtype), numbers.astype(dtype), keys)
+    state = Progress.start(recipe, layers, random).state
+    return Problem(recipe.step(task), state, Examples(x.astype(dtype), y, weight), order, ticks)
+
+
+def random_problem(seed, dtype, widest=70):
+    """Any depth, odd widths, a short last batch, and any mix of options."""
+    random = np.random.RandomState(seed)
+
+    def pick(*choices):
+        return choices[random.randint(len(choices))]
+
+    def width():
+        return pick(1, 2, 16, *random.randint(3, widest, size=5).tolist())
+
+    task, loss = pick(*TASKS_AND_LOSSES)
+    hidden = [width() for _ in range(random.randint(4))]
+    batch = pick(1, 1, 2, 5, 16, 33, widest)
+    density = pick(1.0, 1.0, 0.1)
+    inputs = width() + (64 if density < 1 else 0)
+    return make_problem(
+        (inputs, *hidden, width() + 2 * (task == "classes")),
+        batch, 2 * batch + random.randint(batch + 1), task, dtype,
+        density=density, weighted=pick(True, False), seed=seed, loss=loss,
+        activation=[pick(*HIDDEN_ACTIVATIONS) for _ in hidden],
+        alpha=pick(0, 0, 0.1), weight_decay=pick(0, 0, 0.1), dropout=pick(0, 0, 0.3),
+        label_smoothing=0 if task == "values" else pick(0, 0.1),
+        **pick(OPTIMIZERS["descent"], *OPTIMIZERS.values()),
+    )  # fmt: skip
+
+
+def assert_close(found, expected, tolerance):
+    """Each array must match in shape and type, and in value to `tolerance` of its scale."""
+    for one, other in zip(leaves(found), leaves(expected), strict=True):
+        assert (one.shape, one.dtype) == (other.shape, other.dtype)
+        scale = max(float(np.abs(other).max()), 0.1)
+        np.testing.assert_allclose(one, other, rtol=0, atol=tolerance * scale, equal_nan=False)

@@ -1,6 +1,7 @@
 """A trained network with all that prediction needs."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,10 @@ from xnn.maths import Array, Namespace
 from xnn.maths.network import Layer, Network
 from xnn.preprocessing import Arrays, Chain, Stage, chain
 from xnn_backends import Backend, get_backend
+
+
+class NotFiniteError(XnnError):
+    """An example's inputs or outputs are NaN or infinite."""
 
 
 def on_gpu(array: Any) -> bool:
@@ -70,7 +75,7 @@ class Model:
 
     A `multilabel` model says yes or no to each class. `preprocessing` runs before the network and
     `postprocessing` after it. `metadata` is saved with the model, and may be anything JSON holds.
-    Inputs that are on a GPU give results on that GPU.
+    A data frame must have the `feature_names`, if any. Inputs on a GPU give results on that GPU.
     """
 
     network: Network
@@ -81,6 +86,7 @@ class Model:
     preprocessing: tuple[Stage, ...] = ()
     postprocessing: tuple[Stage, ...] = ()
     image_shape: tuple[int, ...] | None = None
+    feature_names: tuple[str, ...] | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -92,6 +98,7 @@ class Model:
     def dtype(self) -> np.dtype:
         return self.layers[0].weights.dtype
 
+    @cached_property
     def prediction(self) -> tuple[Prediction, Parameters]:
         """The model as a pure function and its arrays."""
         before, of_before = chain(self.preprocessing)
@@ -100,66 +107,88 @@ class Model:
 
     def outputs(self, x: Any) -> Array:
         """The output layer's values, postprocessed, one row an example."""
+        names = self.feature_names
+        if names and tuple(getattr(x, "columns", names)) != names:
+            raise XnnError(f"the model takes the columns {list(names)}, in that order")
         backend, x = get_backend(self.device), as_inputs(x, self.dtype)
         if x.shape[1] != self.inputs:
             raise XnnError(f"the model takes {self.inputs} inputs an example, not {x.shape[1]}")
-        outputs, faults = backend.map(*self.prediction(), x)
+        results = backend.map(*self.prediction, x)
+        outputs, faults = results if on_gpu(x) else map(backend.get, results)
         if faults.any():
-            raise XnnError(
-                f"example {np.argmax(backend.get(faults) != 0)} contains NaN, infinity or a value "
-                "too large for the model"
+            raise NotFiniteError(
+                f"example {on_host(faults).nonzero()[0][0]} contains NaN, infinity or a value too "
+                "large for the model"
             )
-        return outputs if on_gpu(x) else backend.get(outputs)
+        return outputs
 
     def predict(self, x: Any) -> Array:
         """Each example's class, its row of 0s and 1s if multilabel, or its values."""
-        outputs = self.outputs(x)
-        if self.classes is None:
-            return outputs[:, 0] if outputs.shape[1] == 1 else outputs
-        if self.multilabel:
-            return (outputs > 0.5).astype(int)
-        if outputs.shape[1] == 1:
-            numbers = (outputs[:, 0] > 0.5) * (len(self.classes) - 1)
-        else:
-            numbers = outputs.argmax(axis=1)
-        if on_gpu(numbers) and self.classes.dtype.kind in "biuf":  # a GPU holds no text
-            return get_backend(self.device).put(self.classes)[numbers]
-        return self.classes[on_host(numbers)]
+        return self.answers(self.outputs(x))
 
     def predict_proba(self, x: Any) -> Array:
         """Each example's probabilities, one column a class. Rows sum to 1 unless multilabel."""
         if self.classes is None:
             raise XnnError("a regression model predicts values, not probabilities")
         outputs = self.outputs(x)
-        return self.probabilities(get_backend(self.device).xp if on_gpu(outputs) else np, outputs)
-
-    def probabilities(self, xp: Namespace, outputs: Array) -> Array:
-        """A classifier's `outputs` as `predict_proba` gives them."""
-        if self.multilabel or self.network.activations[-1].name == "softmax":
-            return outputs
-        if self.classes is not None and len(self.classes) == 2:
-            return xp.concat([1 - outputs, outputs], axis=1)
-        outputs = outputs + float(np.finfo(self.dtype).tiny)  # every unit may have rounded to 0
-        return outputs / xp.sum(outputs, axis=1, keepdims=True)
+        return self.probabilities(self._namespace(outputs), outputs)
 
     def score(self, x: Any, y: Any, weight: Any = None) -> float:
         """The fraction of examples classed wholly correctly, or R² for regression."""
-        predicted, y = on_host(self.predict(x)), on_host(y)
-        if y.size != predicted.size or len(y) != len(predicted):
-            raise XnnError(f"the labels have shape {y.shape}, the predictions {predicted.shape}")
-        predicted, y = predicted.reshape(len(y), -1), y.reshape(len(y), -1)
-        if self.classes is not None:
-            return float(np.average((predicted == y).all(axis=1), weights=weight))
-        y = y.astype(np.float64)
-        error, spread = (
-            np.average((guess - y) ** 2, axis=0, weights=weight)
-            for guess in (predicted, np.average(y, axis=0, weights=weight))
-        )
-        unexplained = np.divide(error, spread, out=np.sign(error), where=spread > 0)
-        return float(1 - unexplained.mean())
+        return self.merit(self.predict(x), y, weight)
 
     def save(self, path: StrPath) -> None:
         """Write a safetensors file that `xnn.load` reads."""
         from xnn.model_file import save
 
         save(self, path)
+
+    def answers(self, outputs: Array) -> Array:
+        """`predict`, from the `outputs`."""
+        if self.classes is None:
+            return outputs[:, 0] if outputs.shape[1] == 1 else outputs
+        choices = self.choices(self._namespace(outputs), outputs)
+        if self.multilabel:
+            return choices
+        if on_gpu(choices) and self.classes.dtype.kind in "biuf":  # a GPU holds no text
+            return get_backend(self.device).put(self.classes)[choices]
+        return self.classes[on_host(choices)]
+
+    def choices(self, xp: Namespace, outputs: Array) -> Array:
+        """Each example's place in `classes`, or its row of 0s and 1s if multilabel."""
+        if self.multilabel:
+            return xp.astype(outputs > 0.5, xp.int64)
+        if self._has_one_unit_for_two_classes():
+            return xp.astype(outputs[:, 0] > 0.5, xp.int64)
+        return xp.argmax(outputs, axis=1)
+
+    def probabilities(self, xp: Namespace, outputs: Array) -> Array:
+        """`predict_proba`, from the `outputs`."""
+        if self.multilabel or self.network.activations[-1].name == "softmax":
+            return outputs
+        if self._has_one_unit_for_two_classes():
+            return xp.concat([1 - outputs, outputs], axis=1)
+        outputs = outputs + float(np.finfo(self.dtype).tiny)  # every unit may have rounded to 0
+        return outputs / xp.sum(outputs, axis=1, keepdims=True)
+
+    def merit(self, predicted: Array, y: Any, weight: Any = None) -> float:
+        """`score`, from what was `predicted`."""
+        predicted, y = on_host(predicted), on_host(y)
+        if y.size != predicted.size or len(y) != len(predicted) or not y.size:
+            raise XnnError(f"the labels have shape {y.shape}, the predictions {predicted.shape}")
+        predicted, y = predicted.reshape(len(y), -1), y.reshape(len(y), -1)
+        if self.classes is not None:
+            return float(np.average((predicted == y).all(axis=1), weights=weight))
+        y = y.astype(np.float64)
+        with np.errstate(over="ignore"):
+            error, spread = (
+                np.average((guess - y) ** 2, axis=0, weights=weight)
+                for guess in (predicted, np.average(y, axis=0, weights=weight))
+            )
+            return float(1 - np.divide(error, spread, out=np.sign(error), where=spread > 0).mean())
+
+    def _has_one_unit_for_two_classes(self) -> bool:
+        return self.classes is not None and len(self.classes) > len(self.layers[-1].biases)
+
+    def _namespace(self, outputs: Array) -> Namespace:
+        return get_backend(self.device).xp if on_gpu(outputs) else np

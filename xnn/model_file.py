@@ -15,6 +15,7 @@ from xnn.preprocessing import TRANSFORMS, Stage
 from xnn.tensor_file import Description, Tensors, reading_tensors, write_tensors
 from xnn_backends import Backend
 
+FLOATS = (np.float32, np.float64)
 # A file holds no code, so it knows a user's own activation by its name and its values here.
 PROBES = (-7.0, -2.5, -1.0, -0.3, 0.0, 0.4, 1.0, 3.0, 8.0)
 
@@ -41,6 +42,7 @@ def take_apart(model: Model) -> tuple[Description, Tensors]:
         "classes": None if model.classes is None else _describe_classes(model.classes),
         "multilabel": model.multilabel,
         "image_shape": model.image_shape,
+        "feature_names": model.feature_names,
         "metadata": model.metadata,
     }
     for side in ("preprocessing", "postprocessing"):
@@ -75,6 +77,7 @@ def put_together(
         preprocessing=before,
         postprocessing=after,
         image_shape=_tuples(description["image_shape"]),
+        feature_names=_tuples(description["feature_names"]),
         metadata=dict(description["metadata"]),
     )
     _check_parts_fit(model)
@@ -159,13 +162,15 @@ def _check_parts_fit(model: Model) -> None:
     for weights, biases in model.layers:
         if weights.ndim != 2 or biases.shape != weights.shape[1:] or not weights.size:
             raise ValueError("a layer's weights and biases do not match")
+        if {weights.dtype, biases.dtype} != {model.dtype} or model.dtype not in FLOATS:
+            raise ValueError("the layers are not all float32 or all float64")
         if not (np.isfinite(weights).all() and np.isfinite(biases).all()):
             raise ValueError("a layer is not finite")
-    prediction, parameters = model.prediction()
+    prediction, parameters = model.prediction
     outputs = prediction.outputs(np, parameters, np.zeros((0, model.inputs), model.dtype))
-    if outputs.dtype != model.dtype or model.dtype not in (np.float32, np.float64):
-        raise ValueError("the arrays are not all float32 or all float64")
+    if outputs.dtype != model.dtype:
+        raise ValueError("a transform's arrays are not of the layers' type")
     if model.classes is not None:
         count = len(model.classes)
-        if outputs.shape[1] != (1 if count == 2 and not model.multilabel else count):
+        if outputs.shape[1] != count and (model.multilabel or (count, outputs.shape[1]) != (2, 1)):
             raise ValueError("the classes do not match the outputs")

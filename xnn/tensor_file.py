@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -43,7 +44,7 @@ def reading_tensors(path: StrPath, kind: str) -> Iterator[tuple[Description, Ten
     except FileNotFoundError:
         raise XnnError(f"{path}: no such file") from None
     except OSError as error:
-        raise XnnError(f"{path}: cannot be read as a file ({error.strerror or error})") from error
+        raise XnnError(f"{path}: cannot be read ({error.strerror or error})") from error
     except safetensors.SafetensorError as error:
         raise XnnError(f"{path}: is cut short, or is not an xnn {kind} ({error})") from error
     except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
@@ -51,6 +52,8 @@ def reading_tensors(path: StrPath, kind: str) -> Iterator[tuple[Description, Ten
 
 
 def _read(path: StrPath, kind: str) -> tuple[Description, Tensors]:
+    if Path(path).is_dir():
+        raise XnnError(f"is a folder, not an xnn {kind} file")
     with safetensors.safe_open(path, framework="numpy") as file:
         metadata = file.metadata() or {}
         if "xnn" not in metadata:

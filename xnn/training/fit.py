@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from xnn.errors import XnnError
+from xnn.maths.network import Layer
 from xnn.maths.step import Examples
-from xnn.model import Model, as_inputs
+from xnn.model import Model, as_inputs, on_host
 from xnn.preprocessing import Stage, chain, scaled_targets
+from xnn.training.lbfgs import Lbfgs
 from xnn.training.progress import Progress
 from xnn.training.recipe import Recipe, Task
 from xnn.training.run import Training
@@ -24,6 +26,8 @@ def encode(y: np.ndarray, classes: np.ndarray | None, dtype: Any) -> tuple[Task,
     """
     if classes is None or y.ndim == 2:
         targets = np.ascontiguousarray(y, dtype).reshape(len(y), -1)
+        if classes is not None and (y.shape[1] != len(classes) or (abs(targets - 0.5) > 0.5).any()):
+            raise XnnError("a matrix of labels must hold a column of 0s and 1s for each class")
         return "values" if classes is None else "labels", targets, targets.shape[1]
     numbers = np.searchsorted(classes, y).clip(max=len(classes) - 1)
     unknown = classes[numbers] != y
@@ -51,7 +55,7 @@ def begin(
     image_shape: tuple[int, ...] | None = None,
     metadata: dict[str, Any] | None = None,
     **options: Any,
-) -> tuple[Model, Training]:
+) -> tuple[Model, Training | Lbfgs]:
     """An untrained model and the run that trains it, or goes on from `progress`.
 
     `x` is float32 or float64, and the network takes that type. `classes` defaults to the labels in
@@ -60,9 +64,11 @@ def begin(
     Further `options` go to `Training`.
     """
     backend = get_backend(device)
-    x, y = as_inputs(x), np.asarray(y)
+    x, y = as_inputs(x), on_host(y)
     if len(y) != x.shape[0] or not len(y):
         raise XnnError(f"training needs a label an example, but got {len(y)} for {x.shape[0]}")
+    if recipe.loss == "poisson" and regression and (scale_targets or y.min() < 0):
+        raise XnnError("the poisson loss needs targets that are unscaled and not negative")
     if not regression and classes is None:
         classes = np.arange(y.shape[1]) if y.ndim == 2 else y
     classes = None if regression else np.unique(classes)
@@ -75,7 +81,7 @@ def begin(
         y, back = scaled_targets(y.reshape(len(y), -1))
         after.append(back.astype(x.dtype))
     task, targets, outputs = encode(y, classes, x.dtype)
-    weight = None if weight is None else np.asarray(weight, x.dtype).reshape(-1, 1)
+    examples = Examples(x, targets, None if weight is None else _weights(weight, len(y), x.dtype))
 
     if progress is None:
         random = seed if isinstance(seed, np.random.RandomState) else np.random.RandomState(seed)
@@ -94,9 +100,22 @@ def begin(
         metadata=metadata or {},
     )
     if validation is not None:
-        held_x, held_y = validation
-        options["score"] = lambda layers: replace(model, layers=layers).score(held_x, held_y)
-    return model, Training(recipe, step, Examples(x, targets, weight), progress, backend, **options)
+        options["score"] = _scorer(model, *validation)
+    run = Lbfgs if recipe.solver == "lbfgs" else Training
+    return model, run(recipe, step, examples, progress, backend, **options)
+
+
+def _weights(weight: Any, count: int, dtype: Any) -> np.ndarray:
+    column = on_host(weight).astype(dtype).reshape(-1, 1)
+    if len(column) != count or not column.sum() > 0:
+        raise XnnError("there must be one weight an example, and their sum must be above zero")
+    return column
+
+
+def _scorer(model: Model, x: Any, y: Any) -> Callable[[tuple[Layer, ...]], float]:
+    x = as_inputs(x, model.dtype)
+    model.score(x, y)  # so that a fault in the data shows now, and is not taken for divergence
+    return lambda layers: replace(model, layers=layers).score(x, y)
 
 
 def fit(

@@ -1,7 +1,7 @@
 """Every setting of a training run, and the maths that the settings select."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from xnn.errors import XnnError
+from xnn.maths import Array, Namespace
 from xnn.maths.activations import ACTIVATIONS, Activation
 from xnn.maths.losses import LOSSES, Loss
 from xnn.maths.network import Layer, Network
@@ -40,12 +41,23 @@ HEADS: dict[Task, dict[str, tuple[Loss, str]]] = {
 
 
 @dataclass(frozen=True)
+class PerOutput:
+    """A loss's `value`, divided by the number of outputs."""
+
+    value: Callable[[Namespace, Array, Array], Array]
+
+    def __call__(self, xp: Namespace, a: Array, y: Array) -> Array:
+        return self.value(xp, a, y) * (1 / a.shape[1])
+
+
+@dataclass(frozen=True)
 class Recipe:
     """How to shape and train a network."""
 
     hidden: tuple[int, ...] = (100,)
     activation: str | Activation | list[str | Activation] = "relu"  # for all layers, or one each
     loss: str | None = None  # None takes the task's default
+    average_outputs: bool = False  # report a loss per output; gradients stay those of the sum
     solver: str = "adam"
     rate: float = 1e-3
     schedule: str = "constant"
@@ -65,13 +77,14 @@ class Recipe:
     patience: int | None = None  # stop after more epochs than this without gaining `tolerance`
     tolerance: float = 1e-4
     initial_range: float | None = None  # start within ±this; None scales to each layer (Glorot)
+    evaluations: int = 15000  # the most times that L-BFGS may compute the loss
 
     def __post_init__(self) -> None:
-        _choose("solver", self.solver, ("sgd", "adam"))
+        _choose("solver", self.solver, ("sgd", "adam", "lbfgs"))
         _choose("schedule", self.schedule, ("constant", "invscaling", "adaptive", *SCHEDULES))
         for size in self.hidden:
             _within("a hidden layer's size", size, 1)
-        for name in ("epochs", "batch_size"):
+        for name in ("epochs", "batch_size", "evaluations"):
             _within(name, getattr(self, name), 1)
         for name in ("rate", "alpha", "weight_decay", "tolerance", "power_t", "epsilon"):
             _within(name, getattr(self, name), 0)
@@ -79,6 +92,8 @@ class Recipe:
             _within(name, getattr(self, name), 0, below=1)
         _within("momentum", self.momentum, 0, below=math.nextafter(1, 2))
         _within("initial_range", self.initial_range or 0, 0)
+        if self.solver == "lbfgs" and (self.dropout or self.weight_decay):
+            raise XnnError("dropout and weight_decay need the solver sgd or adam; lbfgs has alpha")
         self.hidden_activations()
 
     def hidden_activations(self) -> tuple[Activation, ...]:
@@ -96,11 +111,15 @@ class Recipe:
     def optimizer(self) -> Optimizer:
         if self.solver == "adam":
             return Adam(float(self.beta_1), float(self.beta_2), float(self.epsilon))
-        return Momentum(float(self.momentum), bool(self.nesterov)) if self.momentum else Descent()
+        if self.solver == "sgd" and self.momentum:
+            return Momentum(float(self.momentum), bool(self.nesterov))
+        return Descent()
 
     def step(self, task: Task) -> Step:
         heads = HEADS[task]
         loss, output = heads[_choose("loss", self.loss or next(iter(heads)), heads)]
+        if self.average_outputs:
+            loss = loss._replace(value=PerOutput(loss.value))
         if self.label_smoothing and task == "values":
             raise XnnError("label smoothing applies to classes, not to regression")
         network = Network((*self.hidden_activations(), ACTIVATIONS[output]), float(self.dropout))

@@ -12,6 +12,7 @@ from xnn.maths.noise import scramble
 from xnn.maths.optimizers import Tick
 from xnn.maths.schedules import SCHEDULES
 from xnn.maths.step import Examples, Step
+from xnn.model import NotFiniteError
 from xnn.training import span
 from xnn.training.progress import Progress
 from xnn.training.recipe import Recipe
@@ -31,6 +32,8 @@ class Training:
     - `inputs(epoch)` gives fresh inputs for each epoch, such as distorted images.
     - `each_epoch` yields after every epoch, however short. `resumable` promises that a run resumed
       from any snapshot ends with the same bits. `open_ended` says that more runs will follow.
+    - A step divides by its batch's total weight, which cancels the weight of a lone example. So
+      with batches of one, the weight scales the rate, unless `weighted_rates` is turned off.
     """
 
     def __init__(
@@ -46,6 +49,7 @@ class Training:
         each_epoch: bool = False,
         resumable: bool = False,
         open_ended: bool = False,
+        weighted_rates: bool = True,
     ) -> None:
         self.recipe, self.step, self.progress, self.backend = recipe, step, progress, backend
         self._score, self._inputs, self._inputs_epoch = score, inputs, -1
@@ -55,6 +59,9 @@ class Training:
         self._epoch_steps = -(-self._count // self._batch)
         self._dtype = progress.state.layers[0].weights.dtype
         self._pending: list[Array] = []  # step losses that are still on the device
+        self._rate_factors = None
+        if weighted_rates and self._batch == 1 and examples.weight is not None:
+            self._rate_factors = examples.weight[:, 0] / examples.weight.mean()
 
         state, self._span = progress.state, None
         unwatched = not (self._each_epoch or resumable or progress.steps)
@@ -131,7 +138,10 @@ class Training:
             self._inputs_epoch = self.progress.epoch
             x = self.backend.put_rows(self._inputs(self._inputs_epoch))
             self._examples = self._examples._replace(x=x)
-        losses = self._loop.run(self._examples, order, self._ticks(len(order)))
+        ticks = self._ticks(len(order))
+        if self._rate_factors is not None:
+            ticks = ticks._replace(rate=ticks.rate * self._rate_factors[order[:, 0]])
+        losses = self._loop.run(self._examples, order, ticks)
         self.progress.steps += len(order)
         return losses
 
@@ -166,19 +176,27 @@ class Training:
 
     def _validate(self, score: Callable[[tuple[Layer, ...]], float]) -> float:
         progress = self.snapshot()
-        progress.scores.append(score(progress.state.layers))
+        try:
+            progress.scores.append(score(progress.state.layers))
+        except NotFiniteError:
+            raise self._diverged() from None
         if progress.scores[-1] > progress.best:
             progress.best_layers = progress.state.layers
         return progress.scores[-1]
 
     def _diverged(self) -> XnnError:
-        """A value in the data that is not finite always ends up here too, so look for one now."""
-        if not np.all(self.backend.get(self.backend.map(_finite_rows, None, self._examples))):
-            return XnnError("the training data contains NaN or infinity")
-        return DivergenceError(
-            "training diverged: the loss or the weights are no longer finite. Lower the learning "
-            f"rate (now {self.progress.rate:g}), or scale the inputs and targets to about ±1"
-        )
+        advice = f"Lower the learning rate (now {self.progress.rate:g}), or scale"
+        return divergence(self.backend, self._examples, advice)
+
+
+def divergence(backend: Backend, examples: Examples, advice: str = "Scale") -> XnnError:
+    """The error for a run that is no longer finite. Bad data ends up so too, so look for it now."""
+    if not np.all(backend.get(backend.map(_finite_rows, None, examples))):
+        return XnnError("the training data contains NaN or infinity")
+    return DivergenceError(
+        f"training diverged: the loss or the weights are no longer finite. {advice} the inputs "
+        "and targets to about ±1"
+    )
 
 
 def _finite_rows(xp: Array, _: None, examples: Examples) -> Array:

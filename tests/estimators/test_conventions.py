@@ -1,0 +1,157 @@
+"""The estimators fit into scikit-learn's tools, and fail without harm."""
+
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.base import clone
+from sklearn.datasets import load_iris
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
+
+import xnn
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+
+X, Y = load_iris(return_X_y=True)
+DIVERGING = {"solver": "sgd", "activation": "identity", "learning_rate_init": 1, "random_state": 0}
+
+
+@pytest.mark.parametrize("kind", [xnn.MLPClassifier, xnn.MLPRegressor])
+def test_check_estimator(kind):
+    estimator = kind(hidden_layer_sizes=16, learning_rate_init=0.02, max_iter=40)
+    results = check_estimator(estimator, on_skip=None)
+    assert sum(result["status"] == "passed" for result in results) > 50
+
+
+def test_check_estimator_on_the_perceptron():
+    reason = "one example at a time, repeating a row is not the same as weighting it"
+    names = [f"check_sample_weight_equivalence_on_{form}_data" for form in ("dense", "sparse")]
+    expected = dict.fromkeys(names, reason)
+    estimator = xnn.Perceptron(max_iter=4, tol=0.01)
+    results = check_estimator(estimator, on_skip=None, expected_failed_checks=expected)
+    assert sum(result["status"] == "passed" for result in results) > 50
+
+
+def test_grid_search_in_two_processes_matches_one():
+    pipeline = make_pipeline(StandardScaler(), xnn.MLPClassifier(max_iter=30, random_state=0))
+    grid = {"mlpclassifier__learning_rate_init": [1e-6, 1e-2]}
+    one, two = (GridSearchCV(pipeline, grid, cv=2, n_jobs=jobs).fit(X, Y) for jobs in (1, 2))
+    assert_array_equal(one.cv_results_["mean_test_score"], two.cv_results_["mean_test_score"])
+    assert two.best_params_ == {"mlpclassifier__learning_rate_init": 1e-2}
+    assert two.best_score_ > 0.9
+
+
+def test_a_pickled_estimator_trains_on_as_the_original_does():
+    original = xnn.MLPClassifier(random_state=0, dropout=0.2, batch_size=50)
+    copy = pickle.loads(pickle.dumps(original.partial_fit(X, Y, classes=[0, 1, 2])))
+    assert_array_equal(copy.partial_fit(X, Y).coefs_[0], original.partial_fit(X, Y).coefs_[0])
+    assert not hasattr(clone(original), "coefs_")
+
+
+def test_importing_xnn_loads_no_heavy_library():
+    code = "import sys, xnn; print({'numpy', 'sklearn'} & set(sys.modules)); xnn.load; "
+    code += "print('sklearn' in sys.modules)"
+    output = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert output.split() == ["set()", "False"]
+
+
+def test_every_exported_name_resolves():
+    assert all(getattr(xnn, name).__name__ == name for name in xnn.__all__)
+    assert set(xnn.__all__) <= set(dir(xnn))
+    assert not hasattr(xnn, "MLP")
+
+
+def test_edited_weights_are_used():
+    regressor = xnn.MLPRegressor(hidden_layer_sizes=(), max_iter=1).fit(X, Y)
+    regressor.coefs_[0][:] = 0
+    regressor.intercepts_[0][:] = 3
+    assert regressor.predict(X[:2]).tolist() == [3, 3]
+    regressor.intercepts_ = [[7]]
+    assert regressor.predict(X[:2]).tolist() == [7, 7]
+    assert regressor.partial_fit(X, Y).intercepts_[0] == pytest.approx([7], abs=0.01)
+
+
+def test_a_data_frame_must_keep_its_columns_even_after_saving(tmp_path):
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    classifier = xnn.MLPClassifier(max_iter=5).fit(frame, pd.Series(Y).map(str))
+    classifier.save(tmp_path / "m")
+    loaded = xnn.load(tmp_path / "m")
+    assert_array_equal(loaded.predict(frame), classifier.predict(frame))
+    for model in (classifier, loaded):
+        with pytest.raises(ValueError, match="order"):
+            model.predict(frame[list("dcba")])
+    with pytest.warns(UserWarning, match="feature names"):
+        classifier.predict(X)
+
+
+def test_divergence_raises_and_leaves_no_model():
+    regressor = xnn.MLPRegressor(**DIVERGING)
+    with pytest.raises(xnn.DivergenceError, match="Lower the learning rate"):
+        regressor.fit(X, Y)
+    with pytest.raises(NotFittedError):
+        regressor.predict(X)
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_divergence_keeps_the_earlier_model(method):
+    regressor = xnn.MLPRegressor(max_iter=3, batch_size=5).fit(X, Y)
+    before = regressor.predict(X)
+    with pytest.raises(xnn.DivergenceError):
+        getattr(regressor.set_params(**DIVERGING), method)(X, Y)
+    assert_array_equal(regressor.predict(X), before)
+    assert len(regressor.loss_curve_) == 3
+
+
+def test_divergence_under_early_stopping_falls_back_on_the_best_epoch():
+    regressor = xnn.MLPRegressor(early_stopping=True, **DIVERGING)
+    with pytest.warns(ConvergenceWarning, match="diverged"):
+        regressor.fit(X, Y)
+    assert np.isnan(regressor.validation_scores_[-1])
+    assert np.isfinite(regressor.predict(X)).all()
+
+
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [
+        ({"hidden_layer_sizes": (4, 0)}, "hidden_layer_sizes must be > 0"),
+        ({"hidden_layer_sizes": (2.5,)}, "whole numbers"),
+        ({"activation": ["relu", "tanh"]}, "2 activations were given for 1 layers"),
+        ({"activation": "softmax"}, "'activation' parameter"),
+        ({"dropout": 1}, "'dropout' parameter"),
+        ({"solver": "lbfgs", "dropout": 0.5}, "need the solver sgd or adam"),
+        ({"solver": "lbfgs", "callback": print}, "solver sgd or adam"),
+        ({"loss": "poisson"}, "not negative"),
+    ],
+)
+def test_unusable_parameters_are_named(parameters, message):
+    with pytest.raises(ValueError, match=message):
+        xnn.MLPRegressor(**parameters).fit(X, Y - 1)
+
+
+def test_partial_fit_notices_changed_parameters():
+    regressor = xnn.MLPRegressor(random_state=0).partial_fit(X, Y).partial_fit(X, Y)
+    before = regressor.coefs_[0]
+    regressor.set_params(learning_rate_init=1e-12).partial_fit(X, Y)
+    assert abs(regressor.coefs_[0] - before).max() < 1e-10
+    for change, message in [
+        ({"hidden_layer_sizes": 3}, "layers of sizes"),
+        ({"learning_rate": "cosine"}, "use fit"),
+        ({"alpha": -1}, "'alpha' parameter"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            regressor.set_params(**change).partial_fit(X, Y)
+
+
+def test_a_refused_first_partial_fit_fixes_no_classes():
+    classifier = xnn.MLPClassifier()
+    with pytest.raises(ValueError, match="classes not in"):
+        classifier.partial_fit(X, Y, classes=[0, 1])
+    assert classifier.partial_fit(X, Y, classes=[0, 1, 2]).classes_.tolist() == [0, 1, 2]

@@ -1,0 +1,43 @@
+"""A write that fails leaves the earlier file, and nothing else."""
+
+import errno
+import os
+
+import pytest
+
+from xnn.errors import XnnError
+from xnn.files import replacing, write_atomically
+
+
+def test_text_is_utf8_with_its_own_line_ends(tmp_path):
+    write_atomically(tmp_path / "new" / "file", "é\r\n\n")
+    assert (tmp_path / "new" / "file").read_bytes() == b"\xc3\xa9\r\n\n"
+
+
+@pytest.mark.parametrize(
+    ("failure", "raised"),
+    [(OSError(errno.ENOSPC, "No space left"), XnnError), (KeyboardInterrupt(), KeyboardInterrupt)],
+)
+def test_a_failure_midway_changes_nothing(tmp_path, failure, raised):
+    path = tmp_path / "file"
+    path.write_bytes(b"earlier")
+    with pytest.raises(raised), replacing(path) as file:
+        file.write(b"half")
+        raise failure
+    assert path.read_bytes() == b"earlier"
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_a_folder_is_not_replaced(tmp_path):
+    with pytest.raises(XnnError, match="folder"):
+        write_atomically(tmp_path, b"")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX links and permissions")
+def test_links_and_permissions_are_kept(tmp_path):
+    path, link = tmp_path / "file", tmp_path / "link"
+    path.touch(mode=0o600)
+    link.symlink_to(path)
+    write_atomically(link, b"new")
+    assert link.is_symlink()
+    assert (path.read_bytes(), path.stat().st_mode & 0o777) == (b"new", 0o600)

@@ -1,0 +1,7 @@
+"""Estimators with scikit-learn's interface, over xnn's training loop."""
+
+from xnn.estimators.classifier import MLPClassifier
+from xnn.estimators.perceptron import Perceptron
+from xnn.estimators.regressor import MLPRegressor
+
+__all__ = ["MLPClassifier", "MLPRegressor", "Perceptron"]

@@ -1,0 +1,118 @@
+"""A dense network that predicts classes."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags, compute_class_weight, compute_sample_weight
+from sklearn.utils._param_validation import StrOptions
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import type_of_target, unique_labels
+
+from xnn.errors import XnnError
+from xnn.estimators.base import Estimator
+from xnn.estimators.inputs import Labelled, check_inputs, off_gpu
+from xnn.estimators.settings import FRACTION, Activations, Sizes
+from xnn.maths import Array
+from xnn.training.recipe import HEADS
+
+
+@dataclass(eq=False, repr=False)
+class MLPClassifier(ClassifierMixin, Estimator):
+    """A multi-layer perceptron for classes, in place of scikit-learn's of the same name.
+
+    Its parameters mean the same, and docs/python.md lists them. It adds `device`, `dropout`,
+    `weight_decay`, `callback`, `loss`, `class_weight` and `label_smoothing`.
+    """
+
+    hidden_layer_sizes: Sizes = (100,)
+    activation: Activations = "relu"
+    _: KW_ONLY
+    loss: str = "log_loss"
+    class_weight: dict[Any, float] | list[dict[Any, float]] | str | None = None
+    label_smoothing: float = 0.0
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **Estimator._parameter_constraints,
+        "loss": [StrOptions(set(HEADS["classes"]))],
+        "class_weight": [dict, list, StrOptions({"balanced"}), None],
+        "label_smoothing": [FRACTION],
+    }
+
+    @available_if(Estimator._is_stochastic)
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
+        """Train for one more epoch on these rows. The first call must name all the `classes`."""
+        if self.class_weight == "balanced":
+            raise XnnError("partial_fit sees too few labels to balance; give class_weight a dict")
+        with self._unchanged_on_failure():
+            known, classes = getattr(self, "classes_", None), off_gpu(classes)
+            if classes is None and known is None:
+                raise XnnError("classes must be passed on the first call to partial_fit.")
+            if known is None:
+                self.classes_ = unique_labels(classes)
+            elif classes is not None and not np.array_equal(known, np.unique(classes)):
+                raise XnnError(
+                    f"`classes={classes!r}` is not the same as on last call to partial_fit, "
+                    f"was: {known!r}"
+                )
+            self._fit((X, y, sample_weight), None, incremental=True)
+        return self
+
+    def predict_proba(self, X: Any) -> Array:
+        """A probability for each row of `X` and each of `classes_`."""
+        return self.model_.predict_proba(check_inputs(self, X))
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """The logarithm of `predict_proba`."""
+        return np.log(self.predict_proba(X))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The fraction of rows whose labels are all predicted correctly."""
+        from sklearn.metrics import accuracy_score
+
+        return self._score(accuracy_score, X, y, sample_weight)
+
+    def _check_classes(self, y: np.ndarray, fresh: bool, incremental: bool) -> np.ndarray:
+        if y.ndim == 2 and "multioutput" in type_of_target(y):
+            raise XnnError("Unknown label type: several columns of labels must hold only 0 and 1")
+        is_simple = y.ndim == 1 and y.dtype.kind in "iubU"
+        found = np.unique(y) if is_simple and incremental else unique_labels(y)
+        if incremental:
+            if not set(found.tolist()) <= set(self.classes_.tolist()):
+                raise XnnError(
+                    "`y` has classes not in `self.classes_`. "
+                    f"`self.classes_` has {self.classes_}. 'y' has {found}."
+                )
+        elif fresh:
+            self.classes_ = found
+        elif not np.array_equal(found, self.classes_):
+            raise XnnError(
+                "warm_start can only be used where `y` has the same classes as in the previous "
+                f"call to fit. Previously got {self.classes_}, `y` has {found}"
+            )
+        return self.classes_
+
+    def _weighs_lone_examples(self) -> bool:
+        return self.class_weight is not None
+
+    def _prepare(self, data: Labelled) -> Labelled:
+        """Make a matrix of labels boolean, and fold `class_weight` into the examples' weights."""
+        x, y, weight = data
+        y = y != 0 if y.ndim == 2 else y
+        if self.class_weight is None:
+            return Labelled(x, y, weight)
+        if y.ndim == 2:
+            factors = compute_sample_weight(self.class_weight, y.astype(int))
+        else:
+            classes = np.unique(y) if self.class_weight == "balanced" else self.classes_
+            each = compute_class_weight(
+                self.class_weight, classes=classes, y=y, sample_weight=weight
+            )
+            factors = each.take(np.searchsorted(classes, y), mode="clip")
+        return Labelled(x, y, factors if weight is None else factors * weight)

@@ -1,0 +1,71 @@
+"""Checking an estimator's data as scikit-learn does, but quickly where nothing can be amiss."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import is_regressor
+from sklearn.utils import check_array, check_consistent_length, column_or_1d
+from sklearn.utils.validation import validate_data
+
+from xnn.maths import Array
+from xnn.model import as_inputs, on_gpu, on_host
+
+FLOATS = (np.float64, np.float32)
+SPARSE = ("csr", "csc")
+
+
+class Labelled(NamedTuple):
+    """Checked inputs, with their labels or targets and any weights on the host."""
+
+    x: Array
+    y: np.ndarray
+    weight: np.ndarray | None
+
+    def rows(self, numbers: np.ndarray) -> "Labelled":
+        weight = None if self.weight is None else self.weight[numbers]
+        return Labelled(self.x[numbers], self.y[numbers], weight)
+
+
+def off_gpu(values: Any) -> Any:
+    return on_host(values) if on_gpu(values) else values
+
+
+def check_inputs(estimator: Any, x: Any, reset: bool = False) -> Array:
+    """`x` as a float matrix. `reset` records its columns; otherwise they must be those recorded."""
+    if on_gpu(x):  # its values are checked where they are used, without leaving the GPU
+        return validate_data(estimator, as_inputs(x), reset=reset, skip_check_array=True)
+    if not reset and _is_plain(x, 2, "f") and _has_known_columns(estimator, x):
+        return x
+    return validate_data(estimator, x, reset=reset, accept_sparse=SPARSE, dtype=FLOATS)
+
+
+def check_targets(estimator: Any, y: Any, x: Array) -> np.ndarray:
+    """`y` as a dense vector, or as a matrix if it has several columns, with a row for each of x."""
+    y, numeric = off_gpu(y), is_regressor(estimator)
+    if _is_plain(y, 1, "iubf" if numeric else "iubU") and len(y) == x.shape[0]:
+        return y
+    if y is None:
+        raise ValueError(
+            f"This {type(estimator).__name__} estimator requires y to be passed, "
+            "but the target y is None."
+        )
+    dtype = "numeric" if numeric else None
+    y = check_array(y, accept_sparse="csr", ensure_2d=False, dtype=dtype, input_name="y")
+    check_consistent_length(x, y)
+    y = y.toarray() if hasattr(y, "toarray") else y
+    return column_or_1d(y, warn=True) if y.shape[1:] == (1,) else y
+
+
+def _is_plain(array: Any, dimensions: int, kinds: str) -> bool:
+    return bool(
+        type(array) is np.ndarray
+        and array.ndim == dimensions
+        and array.size
+        and array.dtype.kind in kinds
+        and (array.dtype.kind != "f" or np.isfinite(array).all())
+    )
+
+
+def _has_known_columns(estimator: Any, x: np.ndarray) -> bool:
+    known = vars(estimator)
+    return x.shape[1] == known.get("n_features_in_") and "feature_names_in_" not in known

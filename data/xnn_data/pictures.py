@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 PILLOW_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
+# Where Pillow keeps an orientation. Asking it to look slows a folder of small JPEGs.
+ORIENTATION_KEYS = frozenset(("exif", "xmp", "Raw profile type exif", "XML:com.adobe.xmp"))
 PICTURE_SUFFIX = r"\.(?:pgm|png|jpe?g|jfif|bmp|gif|p[bnp]m|tiff?|webp|hei[cf]|avif)(?:\.gz)?"
 _PICTURE_NAME = re.compile(PICTURE_SUFFIX + "$", re.IGNORECASE)
 
@@ -48,7 +50,7 @@ def _open_upright(path: StrPath, data: bytes) -> "Image":
         raise DataError(path, f"is over the limit of {MAX_PICTURE_PIXELS:,} pixels") from None
     check_values(path, (image.height, image.width), MAX_PICTURE_PIXELS)
     image.load()
-    if image.info:
+    if not ORIENTATION_KEYS.isdisjoint(image.info):
         ImageOps.exif_transpose(image, in_place=True)
     return image
 

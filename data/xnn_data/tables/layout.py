@@ -18,6 +18,9 @@ TARGET_NAMES = ("label", "target", "class", "labels")
 # On a tie the earlier wins: a comma may be a decimal mark, and a tab hardly can.
 SEPARATORS = "\t;,|"
 SAMPLE_ROWS = 60
+# A wide table is judged on fewer rows, to keep one prediction quick.
+FEWEST_SAMPLE_ROWS = 12
+SAMPLE_CELLS = 10_000
 SAMPLE_BYTES = 4 * 2**20
 
 Row = list[str]
@@ -89,6 +92,8 @@ def find_layout(path: StrPath, data: bytes, known_names: Collection[str]) -> Lay
     for row in islice(split_rows(path, lines, separator), SAMPLE_ROWS):
         rows.append(row)
         ends.append(lines.tell())
+        if len(rows) >= FEWEST_SAMPLE_ROWS and sum(map(len, rows)) > SAMPLE_CELLS:
+            break
     width = _usual_width([row for row in rows if _filled(row)])
     if width > MAX_COLUMNS:
         raise DataError(path, f"has {width:,} columns, over the limit of {MAX_COLUMNS:,}")

@@ -165,10 +165,13 @@ class Sheet:
 
     def _refuse_open_quote(self) -> None:
         """An open quote in the last column turns the rows below it into one long cell."""
-        last = self._texts.get(self.layout.width - 1)
-        for code, value in enumerate(last.values if last else ()):
-            if last and len(value.splitlines()) > 1:
-                row = self.rows[(last.codes == code).argmax()]
+        index = self.layout.width - 1
+        if self.is_parsed(index):
+            return
+        column = self._texts[index]
+        for code, value in enumerate(column.values):
+            if len(value.splitlines()) > 1:
+                row = self.rows[(column.codes == code).argmax()]
                 raise DataError(self.path, f"row {row} opens a quote that is never closed")
 
     def _drop_rows_without_data(self) -> None:

@@ -43,7 +43,7 @@ def parse_number(cell: str, decimal: str) -> tuple[float, str] | None:
 
 
 def is_number(cell: str) -> bool:
-    return any(parse_number(cell, decimal) for decimal in _NUMBERS)
+    return is_plain(cell, ".") or any(parse_number(cell, decimal) for decimal in _NUMBERS)
 
 
 def is_plain(cell: str, decimal: str) -> bool:

@@ -142,7 +142,7 @@ def widest_float(traced: Trace) -> int:
 
 
 def sparse_matrices(backend: Backend, data: Tree, batch: int) -> frozenset[int]:
-    """The positions of the data matrices with enough zeros to skip, judging by some of their rows."""
+    """The positions of the data matrices with enough zeros to skip, judging by a few rows."""
     fullest = 0.6 if batch == 1 else 0.3
     found = set()
     for position, matrix in enumerate(leaves(data)):

@@ -1,7 +1,7 @@
 """Grouping operations into kernels: loop nests whose inner values stay in registers."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from xnn_backends.compiler.graph import INPUTS, Node, Shape
@@ -51,8 +51,8 @@ def uses(node: Node) -> Iterator[tuple[Node, bool]]:
         yield arg.base, local
 
 
-def fuse(nodes: list[Node]) -> list[Kernel]:
-    """Kernels in an order that can run.
+def fuse(nodes: list[Node], apart: Callable[[Node], bool]) -> list[Kernel]:
+    """Kernels in an order that can run. Each node that is `apart` gets a kernel to itself.
 
     Going backwards, a node joins the first kernel that needs it if it can, and else starts a kernel
     ahead of all others. Either way it precedes its readers, so no cycle can arise.
@@ -65,7 +65,7 @@ def fuse(nodes: list[Node]) -> list[Kernel]:
         kernel = max(readers[node], key=kernels.index, default=None)
         if node.op == "assign" and kernels:
             kernel = kernels[-1]
-        if kernel is None or not _can_join(node, kernel, readers[node], kernels):
+        if kernel is None or apart(node) or not _can_join(node, kernel, readers[node], kernels):
             kernel = Kernel(node.args[0].shape if node.op == "row_reduce" else node.shape)
             kernels.append(kernel)
         kernel.nodes.insert(0, node)

@@ -6,7 +6,7 @@ column is never computed as such: it is a `column` view of a row.
 | operation | meaning |
 |---|---|
 | `state`, `given`, `constant`, `literal` | inputs; a constant is data, a literal part of the code |
-| `order`, `rows`, `cells` | the batch's row numbers; its rows of a data matrix or of a data column |
+| `order`, `rows`, `cells` | the batch's row numbers; its part of a data matrix or column |
 | `iota` | each entry's column number |
 | `add`, `exp`, `where`, `cast`, `copy`, ... | elementwise, with broadcasting |
 | `take`, `window` | entries at computed places; columns shifted by a fixed number |

@@ -36,7 +36,7 @@ class Plan:
 
 def make_plan(trace: Trace, target: Target, sparse: frozenset[int] = frozenset()) -> Plan:
     """Plan `trace` for `target`. The data matrices numbered in `sparse` are mostly zeros."""
-    kernels = skip_zeros(fuse(trace.nodes), sparse, target)
+    kernels = skip_zeros(fuse(trace.nodes, target.leaves_to_library), sparse, target)
     cost = {kernel: cycles(kernel, target) for kernel in kernels}
     solo = {kernel for kernel in kernels if cost[kernel] < target.solo_cycles}
     constants = [node for node in trace.nodes if node.op == "constant"]

@@ -35,7 +35,7 @@ class Listed:
 def multiply_tile(
     memory: Memory, kernel: Kernel, tile: Tile, number: Index, strip: Index, result: Variables
 ) -> None:
-    """Compute the product's `number`th tile of rows from `strip` on, strip by strip, in `result`."""
+    """Put the product's `number`th tile of rows, from `strip` on, in `result` strip by strip."""
     b, product = memory.b, kernel.anchor
     assert product is not None
     (left, a), (right, w) = map(memory.buffer, product.args)

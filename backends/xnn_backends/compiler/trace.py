@@ -72,7 +72,7 @@ class Trace:
 
 @lru_cache(maxsize=256)
 def trace(step: StepFunction, state: Tree, data: Tree, given: Tree, batch: int) -> Trace:
-    """Record `step`. The trees hold forms: of the state, of one batch, and of one step's scalars."""
+    """Record `step`. The trees hold forms: of the state, a batch, and one step's scalars."""
     for form in leaves((state, data, given)):
         if form.dtype not in DTYPES:
             raise Untraceable(f"an array of {form.dtype}")

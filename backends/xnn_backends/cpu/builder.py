@@ -70,7 +70,7 @@ class LLVMBuilder(Builder):
         return Value(self, self.name(instruction), dtype, wide)
 
     def _call(self, result: str, intrinsic: str, *args: str) -> str:
-        """A call of an intrinsic, which is declared on the way. Each argument has its type first."""
+        """A call of an intrinsic, which is declared on the way. Arguments come with types."""
         types = ", ".join(a[: a.index(">") + 1] if a[0] == "<" else a.split()[0] for a in args)
         self.declarations[intrinsic] = f"declare {result} @llvm.{intrinsic}({types})"
         return f"call {result} @llvm.{intrinsic}({', '.join(args)})"

@@ -1,4 +1,4 @@
-"""The LLVM module around a lowered plan: its entry point, its barrier and the floating-point mode."""
+"""The LLVM module around a lowered plan: entry point, barrier and floating-point mode."""
 
 from xnn_backends.compiler.entries import DATA
 from xnn_backends.compiler.lower import lower
@@ -41,7 +41,8 @@ done:
 """
 
 RUN = """
-define void @run(i64 %steps, i64 %worker, i64 %workers, ptr %arrivals, ptr %yield{pointers}) nounwind {{
+define void @run(i64 %steps, i64 %worker, i64 %workers, ptr %arrivals, ptr %yield{pointers})
+  nounwind {{
 start:
   {entry}
   %gathered = call i1 @barrier(ptr %arrivals, i64 %workers, ptr %yield)

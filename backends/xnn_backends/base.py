@@ -50,6 +50,11 @@ class Backend(ABC):
         """The device in words, for people."""
         return self.name
 
+    @property
+    def loops_at_once(self) -> int:
+        """How many loops, each called from a thread of its own, keep this device busy."""
+        return 1
+
     @abstractmethod
     def put(self, array: Array) -> Array:
         """`array` on this device, copied only if it must be."""

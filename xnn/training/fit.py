@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ from xnn.training.progress import Progress
 from xnn.training.recipe import Recipe, Task
 from xnn.training.run import Training
 from xnn_backends import Backend, get_backend
+
+_STARTING = Lock()  # so that of several threads with one program, only the first compiles it
 
 
 def encode(y: np.ndarray, classes: np.ndarray | None, dtype: Any) -> tuple[Task, np.ndarray, int]:
@@ -102,7 +105,8 @@ def begin(
     if validation is not None:
         options["score"] = _scorer(model, *validation)
     run = Lbfgs if recipe.solver == "lbfgs" else Training
-    return model, run(recipe, step, examples, progress, backend, **options)
+    with _STARTING:
+        return model, run(recipe, step, examples, progress, backend, **options)
 
 
 def _weights(weight: Any, count: int, dtype: Any) -> np.ndarray:
@@ -123,6 +127,8 @@ def fit(
 ) -> tuple[Model, Progress]:
     """Train to the end, telling `report` the fraction done. `options` go to `begin`."""
     model, training = begin(recipe, x, y, **options)
+    if isinstance(training, Lbfgs) and report is not None:
+        training.report = report
     for done in training:
         if report is not None:
             report(done)

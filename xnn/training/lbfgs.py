@@ -46,7 +46,7 @@ class Lbfgs:
     """Used like a `Training`, but yields only at the end, where alone `score` is asked.
 
     An iteration counts as an epoch. The recipe's `tolerance` bounds the gradient's largest entry.
-    Afterwards, `message` says why the search ended.
+    Meanwhile `report` is told the fraction done. Afterwards, `message` says why the search ended.
     """
 
     def __init__(
@@ -57,6 +57,7 @@ class Lbfgs:
         progress: Progress,
         backend: Backend,
         *,
+        rows: np.ndarray | None = None,
         score: Callable[[tuple[Layer, ...]], float] | None = None,
         inputs: Callable[[int], Array] | None = None,
         **_about_steps: bool,
@@ -65,16 +66,18 @@ class Lbfgs:
             raise XnnError("lbfgs needs the same inputs throughout; use the solver sgd or adam")
         self.recipe, self.step, self.progress, self.backend = recipe, step, progress, backend
         self.message, self._score = "", score
+        self.report: Callable[[float], None] = lambda done: None
         layers = progress.state.layers
         self._dtype = layers[0].weights.dtype
         weight = examples.weight
         if weight is None:
             weight = np.ones((examples.x.shape[0], 1), self._dtype)
-        self._total = float(weight.sum(dtype=np.float64))
+        rows = np.arange(len(weight)) if rows is None else rows
+        self._total = float(weight[rows].sum(dtype=np.float64))
         self._examples = map_leaves(backend.put_rows, examples._replace(weight=weight))
 
         # Each batch bears an equal share of the penalty, which one of no weight would drop.
-        rows = np.flatnonzero(weight)
+        rows = rows[np.flatnonzero(weight[rows])]
         self._order = in_batches(rows, min(BATCH, len(rows)))
         batches, batch = self._order.shape
         function = Accumulate(replace(step.objective, alpha=step.objective.alpha / batches))
@@ -119,6 +122,7 @@ class Lbfgs:
         progress.epoch += 1
         progress.losses.append(float(intermediate_result.fun))
         progress.state = progress.state._replace(layers=self._unpack(intermediate_result.x))
+        self.report(progress.epoch / self.recipe.epochs)
 
     def _evaluate(self, vector: np.ndarray) -> tuple[float, np.ndarray]:
         get = self.backend.get

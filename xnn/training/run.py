@@ -28,12 +28,13 @@ class Training:
     Iterating yields the fraction done several times a second. At each yield the caller may take a
     `snapshot`, or stop. The options:
 
+    - `rows` numbers the examples to train on, in their first order. The data is not copied.
     - `score(layers)` judges each epoch on validation data, higher being better.
     - `inputs(epoch)` gives fresh inputs for each epoch, such as distorted images.
     - `each_epoch` yields after every epoch, however short. `resumable` promises that a run resumed
       from any snapshot ends with the same bits. `open_ended` says that more runs will follow.
     - A step divides by its batch's total weight, which cancels the weight of a lone example. So
-      with batches of one, the weight scales the rate, unless `weighted_rates` is turned off.
+      with batches of one, the weight scales the rate and the loss, if `weighted_rates` is on.
     """
 
     def __init__(
@@ -44,6 +45,7 @@ class Training:
         progress: Progress,
         backend: Backend,
         *,
+        rows: np.ndarray | None = None,
         score: Callable[[tuple[Layer, ...]], float] | None = None,
         inputs: Callable[[int], Array] | None = None,
         each_epoch: bool = False,
@@ -54,14 +56,15 @@ class Training:
         self.recipe, self.step, self.progress, self.backend = recipe, step, progress, backend
         self._score, self._inputs, self._inputs_epoch = score, inputs, -1
         self._each_epoch = each_epoch or score is not None or inputs is not None
-        self._count = int(examples.x.shape[0])
+        self._rows = np.arange(examples.x.shape[0]) if rows is None else rows
+        self._count = len(self._rows)
         self._batch = min(recipe.batch_size, self._count)
         self._epoch_steps = -(-self._count // self._batch)
         self._dtype = progress.state.layers[0].weights.dtype
         self._pending: list[Array] = []  # step losses that are still on the device
-        self._rate_factors = None
+        self._lone_weights = None
         if weighted_rates and self._batch == 1 and examples.weight is not None:
-            self._rate_factors = examples.weight[:, 0] / examples.weight.mean()
+            self._lone_weights = examples.weight[:, 0] / examples.weight[self._rows].mean()
 
         state, self._span = progress.state, None
         unwatched = not (self._each_epoch or resumable or progress.steps)
@@ -127,7 +130,7 @@ class Training:
     def _next_order(self) -> np.ndarray:
         progress = self.progress
         if progress.order is None:
-            progress.order = np.arange(self._count, dtype=np.int32)
+            progress.order = self._rows.astype(np.int32)
         if self.recipe.shuffle and self._epoch_steps > 1:
             progress.order = progress.order[progress.random.permutation(self._count)]
         return progress.order
@@ -139,9 +142,12 @@ class Training:
             x = self.backend.put_rows(self._inputs(self._inputs_epoch))
             self._examples = self._examples._replace(x=x)
         ticks = self._ticks(len(order))
-        if self._rate_factors is not None:
-            ticks = ticks._replace(rate=ticks.rate * self._rate_factors[order[:, 0]])
-        losses = self._loop.run(self._examples, order, ticks)
+        if self._lone_weights is None:
+            losses = self._loop.run(self._examples, order, ticks)
+        else:
+            weights = self._lone_weights[order[:, 0]]
+            ticks = ticks._replace(rate=ticks.rate * weights)
+            losses = self._loop.run(self._examples, order, ticks) * self.backend.put(weights)
         self.progress.steps += len(order)
         return losses
 

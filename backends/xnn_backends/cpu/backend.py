@@ -38,6 +38,10 @@ class Cpu(Compiled):
         cores = self.threads or core_limit()
         return f"cpu ({cores} core{'s' * (cores > 1)})"
 
+    @property
+    def loops_at_once(self) -> int:
+        return core_limit()
+
     def put(self, array: Array) -> np.ndarray:
         return np.asarray(array, order="C")
 

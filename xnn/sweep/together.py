@@ -1,0 +1,75 @@
+"""Independent trainings side by side, a thread each.
+
+Generated code releases the GIL and is cached by structure, so the threads share one program. They
+share the data too, if each job passes `fit` the result of `shared` and its own `rows`.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from threading import Event
+from typing import TypeAlias, TypeVar
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from xnn.maths import Array
+from xnn_backends import Backend, get_backend
+from xnn_backends.base import Streamed
+
+T = TypeVar("T")
+
+# Told the fraction of some work that is done.
+Report: TypeAlias = Callable[[float], None]
+
+REPORT_SECONDS = 0.1
+
+
+def run_together(
+    jobs: Sequence[Callable[[Report], T]],
+    device: str | Backend = "auto",
+    report: Report | None = None,
+    costs: Sequence[float] | None = None,
+) -> Iterator[tuple[int, T]]:
+    """Start the jobs in order, as many at once as suits the device; yield (place, result) pairs.
+
+    A job is called with a `Report`, to pass to `fit`. That is also how it is stopped: after Ctrl-C,
+    another job's error or the closing of this iterator, its next report raises. `report` is called
+    in the caller's thread, with the jobs weighed by their `costs`.
+    """
+    threads = max(1, min(get_backend(device).loops_at_once, len(jobs)))
+    done, called_off, arrivals = np.zeros(len(jobs)), Event(), SimpleQueue[int]()
+
+    def run(place: int) -> T:
+        def tell(fraction: float) -> None:
+            if called_off.is_set():
+                raise CancelledError
+            done[place] = fraction
+
+        try:
+            return jobs[place](tell)
+        finally:
+            done[place] = 1
+            arrivals.put(place)
+
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads) as pool:
+        try:
+            waiting = {place: pool.submit(run, place) for place in range(len(jobs))}
+            while waiting:
+                place = None
+                with suppress(Empty):
+                    place = arrivals.get(timeout=REPORT_SECONDS)
+                if place is not None:
+                    yield place, waiting.pop(place).result()
+                if report is not None:
+                    report(float(np.average(done, weights=costs)))
+        finally:
+            called_off.set()
+            pool.shutdown(cancel_futures=True)
+
+
+def shared(x: np.ndarray, device: str | Backend = "auto") -> Array:
+    """The matrix `x` where trainings can all read it: on the device, unless it is too large."""
+    placed = get_backend(device).put_rows(x)
+    return x if isinstance(placed, Streamed) else placed

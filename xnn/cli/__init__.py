@@ -29,7 +29,7 @@ def build_app() -> typer.Typer:
     )
     for panel, commands in COMMANDS.items():
         for command in commands:
-            app.command(rich_help_panel=panel)(command)  # type: ignore[type-var]
+            app.command(rich_help_panel=panel)(command)
     return app
 
 

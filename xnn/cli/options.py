@@ -46,7 +46,7 @@ READING_OPTIONS = {
     "transpose": optional(bool, READING, "Swap each image's rows and columns.", "--transpose"),
 }
 
-# Every field of `Recipe`.
+# The fields of `Recipe`.
 RECIPE_OPTIONS = {
     "hidden": optional(str, NETWORK, "Sizes of the hidden layers, or none.", metavar="A,B"),
     "activation": optional(

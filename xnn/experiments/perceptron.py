@@ -62,7 +62,7 @@ def run_perceptron(
     """Train `runs` times at each size, each time on a new subset of `train`, and test each."""
     wanted, truth = (labels_of(part).astype(str) == digit for part in (train, test))
     if not wanted.any():
-        raise XnnError(f"no training example has the label {digit}: choose another with --digit")
+        raise XnnError(f"no training example has the label {digit}, which the perceptron is to find")
     sizes = check_sizes(default_sizes(len(train)) if sizes is None else sizes, len(train))
     subsets = [random_subset(len(train), n, seed, run) for n, run in product(sizes, range(runs))]
     models = fit_each(recipe, train.x, wanted, subsets, seed, device, report)

@@ -92,7 +92,7 @@ def answer(model: Model, data: Dataset) -> Answers:
 def in_common(classes: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Both as numbers, or both as text.
 
-    One file may hold only the labels 1 and 2, and so give numbers, where another also holds "other".
+    A file with only the labels 1 and 2 gives numbers, where one with "other" too gives text.
     """
     if (classes.dtype.kind in "biuf") == (labels.dtype.kind in "biuf"):
         return classes, labels

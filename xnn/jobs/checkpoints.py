@@ -27,7 +27,7 @@ class Checkpoints:
         self,
         folder: Path,
         fingerprint: dict[str, str],
-        seconds: float,
+        seconds: float = 0,
         stop: Callable[[], bool] = lambda: False,
     ) -> None:
         self.folder, self.fingerprint, self.seconds, self.stop = folder, fingerprint, seconds, stop

@@ -18,18 +18,18 @@ FEW_CLASSES = 20
 def looks_like_regression(data: Dataset, loss: str | None = None) -> bool:
     """Whether the labels are amounts rather than the names of classes.
 
-    Whole numbers name classes if they are few, if they label images, if their column says so, or if
-    they run on from 0 or 1 with none rare.
+    Whole numbers name classes if they label images, or if they repeat and are few, are in a column
+    that says so, or run on from 0 or 1 with none rare.
     """
     labels = labels_of(data)
     if labels.dtype.kind == "f" or loss in HEADS["values"].keys() - HEADS["classes"].keys():
         return True
     values, counts = np.unique(labels, return_counts=True)
-    if labels.dtype.kind != "i" or len(values) <= FEW_CLASSES:
+    if labels.dtype.kind != "i" or data.image_shape:
         return False
     if counts.mean() < 2:
-        return True
-    if data.image_shape or (target_name(data) or "").casefold() in ("label", "class"):
+        return bool(values[-1] > FEW_CLASSES)
+    if len(values) <= FEW_CLASSES or (target_name(data) or "").casefold() in ("label", "class"):
         return False
     numbered = values[0] in (0, 1) and values[-1] - values[0] + 1 == len(values)
     return not (numbered and 4 * counts.min() >= counts.mean())
@@ -58,7 +58,7 @@ def default_recipe(data: Dataset, regression: bool, given: Mapping[str, Any]) ->
 
 
 def class_weights(labels: np.ndarray, wanted: str | Mapping[str, float]) -> np.ndarray:
-    """A weight for each of the sorted classes: "balanced", or by name, with 1 for those not named."""
+    """A weight for each of the sorted classes: "balanced", or by name with 1 for the rest."""
     classes, counts = np.unique(labels, return_counts=True)
     if isinstance(wanted, str):
         return counts.mean() / counts

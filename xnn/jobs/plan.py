@@ -109,5 +109,5 @@ def _classes(data: Dataset) -> np.ndarray:
 
 
 def _checksum(data: Dataset) -> str:
-    labels = np.ascontiguousarray(labels_of(data))
+    labels = labels_of(data).tobytes()
     return f"{len(data):,} examples with checksum {zlib.crc32(labels, zlib.crc32(data.x.data)):08x}"

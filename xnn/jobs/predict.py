@@ -51,7 +51,7 @@ def noting_unknown(classes: np.ndarray | None, data: Dataset) -> Dataset:
 
 
 def as_csv(records: Iterable[dict[str, Any]]) -> bytes:
-    """Predictions for a spreadsheet. A quote mark goes before text that it would run as a formula."""
+    """Predictions as CSV. A quote mark goes before text that a spreadsheet would run."""
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(columns := ("name", "predicted", "confidence"))

@@ -1,11 +1,10 @@
 """Charts, as vector drawings that go unchanged into both HTML and PDF."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from reportlab.graphics.charts.utils import find_good_grid
 from reportlab.graphics.shapes import Circle, Drawing, Group, Line, PolyLine, Rect, String
 from reportlab.lib.colors import HexColor, linearlyInterpolatedColor, white
 from reportlab.pdfbase.pdfmetrics import stringWidth
@@ -43,7 +42,9 @@ def linear_axis(title: str, values: ArrayLike, least_step: float = 0) -> Axis:
     """An axis with round ticks that covers `values`."""
     low, high = float(np.min(values)), float(np.max(values))
     margin = 0 if high - low > 1e-6 * abs(high) else abs(high) / 100 or 1
-    step = max(find_good_grid(low - margin, high + margin, (4, 5, 6))[2], least_step)
+    least = max((high - low + 2 * margin) / 7, least_step)
+    candidates = 10 ** np.floor(np.log10(least)) * np.array([1, 2, 5, 10])
+    step = candidates[candidates >= least][0]
     steps = np.arange(np.floor((low - margin) / step), np.ceil((high + margin) / step) + 1)
     return Axis(title, (steps * step + 0.0).tolist())
 
@@ -64,7 +65,7 @@ def upright(x: float, y: float, text: str, anchor: str = "middle", room: float =
     return Group(label(0, 0, text, anchor, room=room), transform=(0, 1, -1, 0, x, y))
 
 
-def chart(across: Axis, up: Axis, series: Sequence[Series], height: int = 215) -> Drawing:
+def chart(across: Axis, up: Axis, series: Sequence[Series], height: int = 185) -> Drawing:
     """Lines and dots over a light grid, with a legend above."""
     drawing = Drawing(WIDTH, height)
     tick_width = max(stringWidth(_number(tick), FONT, FONT_SIZE) for tick in up.ticks)
@@ -101,19 +102,19 @@ def _number(value: float) -> str:
     return f"{value:,.10g}"
 
 
-def curves(title: str, lines: dict[str, Sequence[float]], colours: Sequence[str]) -> Drawing:
+def curves(title: str, lines: Mapping[str, Sequence[float]], colours: Sequence[str]) -> Drawing:
     """Some values that were recorded after each epoch."""
     series = [
         Series(name, np.arange(1, len(values) + 1), values, colours[index % len(colours)])
         for index, (name, values) in enumerate(lines.items())
     ]
     epochs = linear_axis("Epoch", [0, max(map(len, lines.values()))], least_step=1)
-    return chart(epochs, linear_axis(title, np.concatenate(list(lines.values()))), series, 170)
+    return chart(epochs, linear_axis(title, np.concatenate(list(lines.values()))), series, 160)
 
 
 def confusion_matrix(counts: np.ndarray, names: Sequence[str]) -> Drawing:
     """Counts by true class (rows) and answer (columns): right in blue, wrong in red."""
-    cell = max(min(27, 400 / len(names)), 18) if len(names) > 4 else 44
+    cell = max(min(23, 400 / len(names)), 18) if len(names) > 4 else 44
     longest = min(max(stringWidth(name, FONT, FONT_SIZE) for name in names), 80)
     side, turned = cell * len(names), longest > cell - 3
     left, bottom = max((WIDTH - side) / 2, longest + 22), (longest if turned else 9) + 22

@@ -42,7 +42,7 @@ def digits_section(result: DigitsResult) -> Section:
         *confusion("digits-confusion", answers),
         *worst_mistakes("digits-mistakes", answers),
     ]
-    headline = f"right on all the digits, with a {structure(result.model)} network"
+    headline = f"Every digit: the test accuracy of a {structure(result.model)} network"
     return Section("A network that reads every digit", blocks, (percent(last.accuracy), headline))
 
 

@@ -37,10 +37,10 @@ def gestures_section(result: GesturesResult) -> Section:
     train, test = _in_words(result.train), _in_words(result.test)
     blocks = [
         Paragraph(
-            'An image counts as a thumbs-down when its file\'s own name contains "down". Of the '
+            "An image counts as a thumbs-down when its file's own name contains “down”. Of the "
             f"{len(train.data):,} images in the training list, {result.train.labels.sum():,} do; "
             f"of the {len(test.data):,} in the test list, {result.test.labels.sum():,}. The "
-            'network has one output, and answers "down" when that exceeds 0.5.'
+            "network has one output, and answers “down” when that exceeds 0.5."
         ),
         samples("gestures-samples", train.data, train.labels, most=10),
         Heading("Design"),
@@ -53,7 +53,7 @@ def gestures_section(result: GesturesResult) -> Section:
         Heading("Every prediction"),
         _predictions(test),
     ]
-    headline = f"right on thumbs-down or not, with a {structure(result.model)} network"
+    headline = f"Thumbs down: the test accuracy of a {structure(result.model)} network"
     return Section(TITLE, blocks, (percent(test.score()), headline))
 
 

@@ -103,8 +103,8 @@ def confusion(name: str, answers: Answers) -> list[Block]:
     wrong = answers.class_numbers()[:, answers.mistakes()]
     pairs, counts = np.unique(wrong, axis=1, return_counts=True)
     commonest = [
-        f"{names[pairs[0, pair]]} taken for {names[pairs[1, pair]]} ({counted(counts[pair], 'time')})"
-        for pair in np.argsort(-counts, kind="stable")[:3]
+        f"{names[label]} taken for {names[said]} ({counted(count, 'time')})"
+        for label, said, count in np.vstack([pairs, counts]).T[np.argsort(-counts)[:3]]
     ]
     if commonest:
         blocks.append(Paragraph(f"The commonest mistakes are {'; '.join(commonest)}."))
@@ -124,7 +124,9 @@ def worst_mistakes(name: str, answers: Answers, most: int = 20) -> list[Block]:
         (str(answers.labels[row]), str(answers.predicted[row]), percent(confidence[row], 0))
         for row in rows
     ]
-    caption = f"The most confident {len(rows)} of {counted(len(wrong), 'mistake')}."
+    caption = "Every mistake, the most confident first."
+    if len(wrong) > most:
+        caption = f"The worst {most} of {len(wrong):,} mistakes: those made most confidently."
     if data.image_shape is None:
         header = ("Example", "Label", "Answer", "Confidence")
         lines = [(data.names[row], *cell) for row, cell in zip(rows, cells, strict=True)]
@@ -141,12 +143,13 @@ def examples(data: Dataset, rows: np.ndarray, captions: Sequence[Sequence[str]])
 
 
 def samples(name: str, data: Dataset, labels: np.ndarray, most: int = 20) -> Figure:
-    """Images of each class in turn, as the network sees them."""
-    order = np.argsort(labels, kind="stable")
+    """Images of each class in turn."""
+    order = np.random.default_rng(0).permutation(len(labels))
+    order = order[np.argsort(labels[order], kind="stable")]
     place_in_class = np.arange(len(order)) - np.searchsorted(labels[order], labels[order])
     rows = order[np.argsort(place_in_class, kind="stable")[:most]]
     captions = [
         (f"{label:.4g}" if isinstance(label, float) else str(label),) for label in labels[rows]
     ]
-    caption = "Some training images, as the network sees them, with their labels."
+    caption = "Some training images and their labels. Dim images are brightened for display."
     return Figure(name, examples(data, rows, captions), caption)

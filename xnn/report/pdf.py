@@ -1,18 +1,14 @@
 """A document as PDF pages."""
 
 import io
-from collections.abc import Iterator, Sequence
-from functools import cache
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
-from pathlib import Path
 from typing import Any
 from xml.sax.saxutils import escape
 
-import reportlab
 from reportlab import platypus
 from reportlab.lib.pagesizes import A4
 from reportlab.lib.styles import ParagraphStyle
-from reportlab.pdfbase import pdfmetrics
 from reportlab.platypus import Flowable, KeepTogether, Spacer
 
 from xnn.report.blocks import (
@@ -49,16 +45,15 @@ FORMULA = _style("Times-Italic", 11, leftIndent=150, spaceAfter=2)
 SMALL = _style("Helvetica", 8.5, MUTED, spaceBefore=4, spaceAfter=5)
 NUMBER = _style("Helvetica-Bold", 21, BLUE)
 ALIGNMENTS = {"<": 0, ">": 2}
-GREEK = "αβεσΔ−←→"  # what the built-in Symbol font adds to Western European text
+SYMBOLS = "α←"  # what the built-in Symbol font adds to Western European text
 
 
 def render_pdf(document: Document) -> bytes:
-    _embed_symbols()
     story = [_text(document.title, TITLE), _text(document.subtitle, SMALL), Spacer(0, 8)]
     story.append(_headlines(document.headlines()))
     numbers = {"Figure": count(1), "Table": count(1)}
     for section in document.sections:
-        story += [platypus.CondPageBreak(170), _text(section.title, SECTION)]
+        story += [platypus.CondPageBreak(110), _text(section.title, SECTION)]
         story.append(platypus.HRFlowable("100%", 1.2, color=INK, spaceBefore=2, spaceAfter=8))
         for block in section.blocks:
             story += _flowables(block, numbers)
@@ -69,13 +64,13 @@ def render_pdf(document: Document) -> bytes:
         canvas.drawCentredString(A4[0] / 2, 30, str(page.page))
 
     file, side = io.BytesIO(), (A4[0] - WIDTH) / 2 - 6  # a frame pads itself by 6 points
-    margins = {"leftMargin": side, "rightMargin": side, "topMargin": 48, "bottomMargin": 48}
+    margins = {"leftMargin": side, "rightMargin": side, "topMargin": 42, "bottomMargin": 48}
     pages = platypus.SimpleDocTemplate(file, pagesize=A4, title=document.title, **margins)
     pages.build(story, onFirstPage=footer, onLaterPages=footer)
     return file.getvalue()
 
 
-def _flowables(block: Block, numbers: dict[str, Iterator[int]]) -> list[Flowable]:
+def _flowables(block: Block, numbers: Mapping[str, Iterator[int]]) -> list[Flowable]:
     def caption(kind: str, text: str) -> Flowable:
         return _text(
             text, SMALL, f'<b><font color="{INK}">{kind} {next(numbers[kind])}.</font></b> '
@@ -118,7 +113,7 @@ def _table(table: Table) -> Flowable:
 def _ruled(rows: list[list[Flowable]], shares: list[int], *style: Any, **more: Any) -> Flowable:
     every = (0, 0), (-1, -1)
     style += (("LINEBELOW", *every, 0.5, RULE), ("VALIGN", *every, "TOP"))
-    style += (("TOPPADDING", *every, 2), ("BOTTOMPADDING", *every, 2))
+    style += (("TOPPADDING", *every, 1.5), ("BOTTOMPADDING", *every, 1.5))
     widths = [WIDTH * share / sum(shares) for share in shares]
     return platypus.Table(rows, widths, style=style, **more)
 
@@ -144,15 +139,9 @@ def _cell(text: str, bold: bool = False, colour: str = INK, side: str = "<") -> 
 def _text(text: str, style: ParagraphStyle, markup_before: str = "") -> Flowable:
     """Letters that the fonts lack are spelled as escapes, not lost as black boxes."""
     letters = (
-        letter if letter in GREEK else letter.encode("cp1252", "backslashreplace").decode("cp1252")
-        for letter in printable(text)
+        letter
+        if letter in SYMBOLS
+        else letter.encode("cp1252", "backslashreplace").decode("cp1252")
+        for letter in printable(text).replace("−", "–")
     )
     return platypus.Paragraph(markup_before + escape("".join(letters)), style)
-
-
-@cache
-def _embed_symbols() -> None:
-    """Carry ReportLab's copy of the Symbol font in the file, since some viewers have none."""
-    font = Path(reportlab.__file__).parent / "fonts" / "sy______"
-    face = pdfmetrics.EmbeddedType1Face(f"{font}.afm", f"{font}.pfb")
-    pdfmetrics.getFont("Symbol").face = face

@@ -22,13 +22,22 @@ from xnn.report.charts import Axis, Series, chart, linear_axis
 from xnn.report.parts import compared, counted, percent
 from xnn.report.pictures import panels, picture, signed_colour, signed_grey
 
+REGIONS = (
+    *("upper left", "top", "upper right"),
+    *("left", "centre", "right"),
+    *("lower left", "bottom", "lower right"),
+)
+
 
 def perceptron_section(result: PerceptronResult) -> Section:
     best = float(result.accuracies[-1].mean())
     return Section(
         f"A perceptron that recognises the digit {result.digit}",
         [*_method(result), Heading("Results"), *_results(result), *_weights(result)],
-        (percent(best), f"right on {result.digit} or not {result.digit}, with one sigmoid unit"),
+        (
+            percent(best),
+            f"{result.digit} or not {result.digit}: the test accuracy of one sigmoid unit",
+        ),
     )
 
 
@@ -110,28 +119,25 @@ def _weights(result: PerceptronResult) -> list[Block]:
             "Each weight is drawn in the place of its pixel. Ink on a positive weight (blue, or "
             f"light grey) is evidence for the digit {digit}, and ink on a negative one (red, or "
             "dark grey) is evidence against it. A pixel that is never inked keeps its small random "
-            f"start. Here the strongest evidence for lies {_region(weights)}, and the strongest "
-            f"against {_region(-weights)}. The weight of the bias input is "
-            f"{result.weights[-1]:.2f}: the weighted ink must exceed that for a yes. This unit "
+            f"start. Here the evidence for is strongest at the {_region(weights)}, and that "
+            f"against at the {_region(-weights)}. The weight of the bias input is "
+            f"{result.weights[-1]:.2f}, which the weighted ink must exceed for a yes; the average "
+            f"{digit} comes to {(average * weights).sum():.2f}. This unit "
             f"recognises {percent(result.found)} of the test images that show the digit {digit}."
         ),
         Figure(
             "perceptron-weights",
             panels(pictures),
-            f"The {weights.size:,} pixel weights after the last run on {result.sizes[-1]:,} examples.",
+            f"The {weights.size:,} weights after the last run on {result.sizes[-1]:,} examples.",
         ),
     ]
 
 
 def _region(weights: np.ndarray) -> str:
-    """Which ninth of the picture holds the most positive weight."""
-    sums = [
-        part.clip(min=0).sum()
-        for band in np.array_split(weights, 3)
-        for part in np.array_split(band, 3, axis=1)
-    ]
-    regions = ["upper left", "top", "upper right", "left", "centre", "right"]
-    return "at the " + [*regions, "lower left", "bottom", "lower right"][np.argmax(sums)]
+    """The ninth of the picture where the weights have the largest sum."""
+    bands = np.array_split(weights, 3)
+    sums = [part.sum() for band in bands for part in np.array_split(band, 3, axis=1)]
+    return REGIONS[np.argmax(sums)]
 
 
 def write_weights(folder: Path, result: PerceptronResult) -> None:

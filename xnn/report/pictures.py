@@ -22,7 +22,7 @@ def picture(levels: np.ndarray, pixels: int) -> Pillow.Image:
 
 
 def gallery(images: np.ndarray, captions: Sequence[Sequence[str]], columns: int = 10) -> Drawing:
-    """Rows of (n, height, width) images, each above its lines of caption."""
+    """(n, height, width) images in rows, above their captions. Dim ones are brightened."""
     step, lines = WIDTH / columns, max(map(len, captions))
     scale = (step - 5) / max(images.shape[1:])
     height, width = images.shape[1] * scale, images.shape[2] * scale
@@ -32,7 +32,9 @@ def gallery(images: np.ndarray, captions: Sequence[Sequence[str]], columns: int 
     for index, (image, caption) in enumerate(zip(images, captions, strict=True)):
         row, column = divmod(index, columns)
         x, y = (indent + column + 0.5) * step, drawing.height - row * row_height - height
-        drawing.add(Image(x - width / 2, y, width, height, picture(image, 128)))
+        drawing.add(
+            Image(x - width / 2, y, width, height, picture(image / (image.max() or 1), 128))
+        )
         for line, text in enumerate(caption, start=1):
             drawing.add(label(x, y - line * LINE_HEIGHT, text, colour=INK, room=step - 1))
     return drawing

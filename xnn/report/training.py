@@ -67,7 +67,7 @@ def _results(trained: Trained) -> Section:
         *confusion("confusion", answers),
         *worst_mistakes("mistakes", answers),
     ]
-    return Section("Results", blocks, (percent(answers.score()), f"right on the {part} set"))
+    return Section("Results", blocks, (percent(answers.score()), f"accuracy on the {part} set"))
 
 
 def _class_scores(answers: Answers) -> Table:

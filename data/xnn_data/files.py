@@ -61,14 +61,14 @@ def _gunzip(path: StrPath, count: int) -> bytes:
         return data
 
 
+def is_gzipped(path: StrPath) -> bool:
+    with io.FileIO(path) as file:
+        return file.read(len(GZIP_MAGIC)) == GZIP_MAGIC
+
+
 def open_seekable(path: StrPath) -> BinaryIO:
     """The unpacked content of `path`, for a library that reads only the parts it needs."""
-    start = read_bytes(path, 256)
-    file = Path(path).open("rb")  # noqa: SIM115
-    if file.peek(len(start)).startswith(start):
-        return file
-    file.close()
-    return io.BytesIO(read_bytes(path))
+    return io.BytesIO(read_bytes(path)) if is_gzipped(path) else Path(path).open("rb")
 
 
 def refuse_impostor(path: StrPath, data: bytes) -> None:

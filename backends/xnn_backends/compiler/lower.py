@@ -1,6 +1,7 @@
 """Writing a plan as one function: the loop over steps, and each kernel's loop nest within it."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 from xnn_backends.compiler.builder import OFFSET, Builder, Index
@@ -36,7 +37,11 @@ class Share(NamedTuple):
         return Share(group, groups), Share(self.worker // groups, members)
 
 
-def lower(plan: Plan, b: Builder) -> None:
+def lower(
+    plan: Plan, b: Builder, write: Callable[[Memory, Kernel, Share], None] | None = None
+) -> None:
+    """A device may `write` the kernels itself, in place of `lower_kernel` or around it."""
+    write = write or lower_kernel
     with b.loop(0, b.steps) as step:
         memory = Memory(b, plan, step)
         for phase in plan.phases:
@@ -44,10 +49,10 @@ def lower(plan: Plan, b: Builder) -> None:
                 with b.when(b.worker < b.team):
                     share = Share(0, 1) if b.team == 1 else Share(b.worker, b.team)
                     for kernel in phase.solo:
-                        lower_kernel(memory, kernel, share)
+                        write(memory, kernel, share)
                         b.barrier(everyone=False)
             for kernel in phase.shared:
-                lower_kernel(memory, kernel, Share(b.worker, b.workers))
+                write(memory, kernel, Share(b.worker, b.workers))
             b.barrier(everyone=True)
 
 

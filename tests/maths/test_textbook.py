@@ -1,0 +1,131 @@
+"""The maths against things that share no code with it: literal loops and finite differences."""
+
+import math
+
+import numpy as np
+import pytest
+
+from problems import (
+    HIDDEN_ACTIVATIONS,
+    OPTIMIZERS,
+    TASKS_AND_LOSSES,
+    Strict,
+    assert_close,
+    make_problem,
+    random_problem,
+)
+from xnn.maths.network import Layer
+from xnn.maths.noise import uniform_like
+from xnn.maths.schedules import cosine, one_cycle
+from xnn_backends import Plain
+from xnn_backends.cpu.backend import Cpu
+
+CLASSIC = {"activation": "logistic", "loss": "squared_error", **OPTIMIZERS["descent"]}
+BACKENDS = pytest.mark.parametrize("backend", [Plain(), Cpu(always=True)], ids=["plain", "cpu"])
+
+
+def g(z):
+    return 1 / (1 + math.exp(-z))
+
+
+def dot(weights, inputs):
+    return sum(w * x for w, x in zip(weights, inputs, strict=True))
+
+
+def with_bias_weight(layer):
+    """One list of weights a unit, the last being for an input fixed at -1."""
+    return np.vstack([layer.weights, -layer.biases]).T.tolist()
+
+
+@BACKENDS
+def test_the_perceptron_follows_the_rule_weight_by_weight(backend):
+    problem = make_problem((21, 1), 1, 60, "labels", **CLASSIC)
+    (weights,) = with_bias_weight(problem.state.layers[0])
+    for (row,), alpha in zip(problem.order, problem.ticks.rate, strict=True):
+        x = [*problem.examples.x[row], -1]
+        output = g(dot(weights, x))
+        error = problem.examples.y[row, 0] - output
+        weights = [w + alpha * error * output * (1 - output) * x[j] for j, w in enumerate(weights)]
+
+    state, _ = problem.solve(backend)
+    np.testing.assert_allclose(with_bias_weight(state.layers[0]), [weights], atol=1e-13)
+
+
+@BACKENDS
+def test_back_propagation_follows_the_rule_weight_by_weight(backend):
+    problem = make_problem((6, 5, 3), 1, 40, "labels", **CLASSIC)
+    lower, upper = map(with_bias_weight, problem.state.layers)
+    for (row,), alpha in zip(problem.order, problem.ticks.rate, strict=True):
+        x = [*problem.examples.x[row], -1]
+        hidden = [*(g(dot(unit, x)) for unit in lower), -1]
+        outputs = [g(dot(unit, hidden)) for unit in upper]
+        above = [
+            (y - a) * a * (1 - a) for y, a in zip(problem.examples.y[row], outputs, strict=True)
+        ]
+        below = [
+            h * (1 - h) * dot([unit[j] for unit in upper], above) for j, h in enumerate(hidden[:-1])
+        ]
+        for units, deltas, inputs in ((upper, above, hidden), (lower, below, x)):
+            for unit, delta in zip(units, deltas, strict=True):
+                for j, value in enumerate(inputs):
+                    unit[j] += alpha * delta * value
+
+    state, _ = problem.solve(backend)
+    for layer, expected in zip(state.layers, (lower, upper), strict=True):
+        np.testing.assert_allclose(with_bias_weight(layer), expected, atol=1e-13)
+
+
+@pytest.mark.parametrize("activation", HIDDEN_ACTIVATIONS)
+@pytest.mark.parametrize(("task", "loss"), TASKS_AND_LOSSES)
+def test_gradients_match_finite_differences(activation, task, loss):
+    smoothing = 0 if task == "values" else 0.1
+    problem = make_problem(
+        (4, 6, 5, 3), task=task, loss=loss, activation=activation, weighted=True,
+        alpha=0.3, dropout=0.25, label_smoothing=smoothing,
+    )  # fmt: skip
+    layers, present = problem.state.layers, np.arange(10)[:, None] < 8
+
+    def objective(layers):
+        return problem.step.objective(np, layers, problem.examples, present, np.uint32(5))
+
+    def nudged(depth, part, place, amount):
+        copy = [Layer(w.copy(), b.copy()) for w, b in layers]
+        copy[depth][part][place] += amount
+        return objective(copy)[0]
+
+    for depth, gradients in enumerate(objective(layers)[1]):
+        for part, gradient in enumerate(gradients):
+            for place in np.ndindex(gradient.shape):
+                rise = nudged(depth, part, place, 1e-6) - nudged(depth, part, place, -1e-6)
+                assert gradient[place] == pytest.approx(rise / 2e-6, abs=1e-7)
+
+
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize(("device", "dtype"), [("device1", "float64"), ("no_float64", "float32")])
+def test_the_maths_keeps_to_the_standard_and_to_its_device(seed, device, dtype):
+    problem = random_problem(seed, dtype, widest=12)
+    assert_close(problem.solve(Strict(device)), problem.solve(Plain()), 1e-6)
+
+
+def test_weight_decay_shrinks_weights_and_spares_biases():
+    plain, decayed = (make_problem(batch=10, weight_decay=decay) for decay in (0, 0.5))
+    (without, _), (with_decay, _) = plain.solve(Plain()), decayed.solve(Plain())
+    for start, one, other in zip(
+        plain.state.layers, without.layers, with_decay.layers, strict=True
+    ):
+        np.testing.assert_allclose(one.weights - other.weights, 0.02 * 0.5 * start.weights)
+        np.testing.assert_array_equal(one.biases, other.biases)
+
+
+def test_noise_is_uniform_and_unrelated_between_keys_and_neighbours():
+    first, second = (uniform_like(np, np.zeros((300, 200)), np.uint32(key)) for key in (1, 2))
+    counts, _ = np.histogram(first, bins=10, range=(0, 1))
+    np.testing.assert_allclose(counts, 6000, rtol=0.05)
+    for other in (second, np.roll(first, 1, axis=0), np.roll(first, 1, axis=1)):
+        assert abs(np.corrcoef(first.ravel(), other.ravel())[0, 1]) < 0.02
+
+
+def test_schedules_pass_through_their_corners():
+    np.testing.assert_allclose(cosine(np, np.array([0, 0.5, 1])), [1, 0.5, 0], atol=1e-15)
+    corners = one_cycle(np, np.array([0, 0.25, 0.625, 1]))
+    np.testing.assert_allclose(corners, [0.04, 1, 0.5, 0], atol=1e-15)

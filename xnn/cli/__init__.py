@@ -9,12 +9,24 @@ from collections.abc import Sequence
 
 import typer
 
-from xnn.cli import digits, evaluate, export, gestures, perceptron, predict, report, train
+from xnn.cli import (
+    devices,
+    digits,
+    evaluate,
+    export,
+    gestures,
+    perceptron,
+    predict,
+    report,
+    sweep,
+    train,
+)
 from xnn.errors import XnnError
 
 COMMANDS = {
     "The exercises": [report.report, perceptron.perceptron, digits.digits, gestures.gestures],
-    "Your own data": [train.train, predict.predict, evaluate.evaluate, export.export],
+    "Your own data": [train.train, sweep.sweep, predict.predict, evaluate.evaluate, export.export],
+    "This machine": [devices.devices],
 }
 USER_MISTAKE = 2
 

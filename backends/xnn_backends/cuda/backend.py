@@ -1,0 +1,130 @@
+"""The CUDA back end: generated kernels where they pass their trial, and plain CuPy where not."""
+
+import threading
+import warnings
+from collections.abc import Callable
+from functools import lru_cache, partial
+
+import numpy as np
+
+from xnn_backends.base import Array, DeviceError, Loop, RowFunction, StepFunction
+from xnn_backends.compiled import Compiled, RowStep, sparse_matrices
+from xnn_backends.compiler.trace import Trace
+from xnn_backends.cuda.builder import WARP
+from xnn_backends.cuda.card import Card, QueuedLoop
+from xnn_backends.cuda.diagnosis import first_line
+from xnn_backends.cuda.launch import KernelLoop
+from xnn_backends.cuda.program import Limits, Program, Tuning
+from xnn_backends.cuda.trial import KernelFault, try_out
+from xnn_backends.plain import PlainLoop
+from xnn_backends.tree import Tree, leaves
+
+BLOCK_THREADS = 512  # with more, a thread would have too few registers
+MOST_LOOPS = 32  # CUDA has no more queues than this between the host and a card
+LARGEST_FIXED = 2**18  # entries; with more, `map` is mostly large products, which suit the library
+
+
+class Cuda(Compiled):
+    """Compiles for `card`, within the limits that it reports."""
+
+    map_rows = 32
+
+    def __init__(self, card: Card, always: bool = False, tuning: Tuning | None = None) -> None:
+        super().__init__(card, always)
+        self.card, has = card, card.attributes
+        limits = Limits(
+            multiprocessors=has["MultiProcessorCount"],
+            warps=min(BLOCK_THREADS, has["MaxThreadsPerBlock"]) // WARP,
+            shared_bytes=max(has["MaxSharedMemoryPerBlock"], has["MaxSharedMemoryPerBlockOptin"]),
+            cooperative=bool(has["CooperativeLaunch"]),
+        )
+        self._program = lru_cache(64)(partial(Program, limits=limits, tuning=tuning or Tuning()))
+        self._planning = threading.Lock()
+
+    @property
+    def description(self) -> str:
+        return self.card.description
+
+    @property
+    def loops_at_once(self) -> int:
+        return min(MOST_LOOPS, self.card.attributes["MultiProcessorCount"])
+
+    def put(self, array: Array) -> Array:
+        return self.card.put(array)
+
+    def put_rows(self, matrix: Array) -> Array:
+        return self.card.put_rows(matrix)
+
+    def compile(self, step: StepFunction, traced: Trace, state: Tree, data: Tree) -> Loop:
+        with self.card.working():
+            # Across a batch, listing the non-zeros costs a GPU more than skipping the zeros saves.
+            sparse = sparse_matrices(self, data, 1) if traced.batch == 1 else frozenset()
+            with self._planning:
+                program = self._program(traced, sparse, isinstance(step, RowStep))
+            kernels = partial(KernelLoop, self, self.card, program, traced)
+            return TriedLoop(self.card, program, step, kernels, state)
+
+    def map(self, function: RowFunction, fixed: Tree, data: Tree) -> Tree:
+        with self.card.working():
+            try:
+                if sum(array.size for array in leaves(fixed)) <= LARGEST_FIXED:
+                    return super().map(function, fixed, data)
+            except KernelFault as fault:
+                _announce(self.card, fault)
+            return self.card.map(function, fixed, data)
+
+
+class TriedLoop(QueuedLoop):
+    """Runs a program once it has passed its trial, on copies of the state; else the plain loop."""
+
+    def __init__(
+        self,
+        card: Card,
+        program: Program,
+        step: StepFunction,
+        kernels: Callable[[Tree], Loop],
+        state: Tree,
+    ) -> None:
+        super().__init__(card, kernels(state))
+        self.program, self._kernels = program, kernels
+        self._plain = partial(PlainLoop, card, step, batch=self.batch)
+
+    def advance(self, data: Tree, order: np.ndarray, given: Tree) -> Tree:
+        if not self.program.trusted and isinstance(self.inner, KernelLoop):
+            try:
+                self._try_out(data, order, given)
+            except KernelFault as fault:
+                if self.program.independent:
+                    raise  # `map` has a better plain form than a loop over small batches
+                _announce(self.card, fault)
+                self.inner = self._plain(self.inner.read())
+                self.pace = self.inner.pace
+        return super().advance(data, order, given)
+
+    def _try_out(self, data: Tree, order: np.ndarray, given: Tree) -> None:
+        program = self.program
+        if program.independent:  # the plain loop would give no outputs for the padding
+            order = np.maximum(order, 0)
+        with program.trial:
+            if not (program.trusted or program.fault):
+                state = self.inner.read()
+                spares = self._kernels(state), self._plain(state)
+                try:
+                    program.trusted = try_out(*spares, data, order, given)
+                except MemoryError:
+                    raise
+                except Exception as error:  # CuPy's many errors have no narrower base
+                    program.fault = first_line(error)
+        if program.fault:
+            raise KernelFault(program.fault)
+
+
+def _announce(card: Card, fault: KernelFault) -> None:
+    """Say that plain CuPy takes over, unless the fault has left the card unusable."""
+    failed = f"the generated kernels failed on {card.description}: {fault}"
+    try:
+        card.cupy.cuda.get_current_stream().synchronize()
+    except RuntimeError as error:
+        advice = "CUDA cannot go on in this process: start again with the device cpu"
+        raise DeviceError(f"{failed}. {advice}") from error
+    warnings.warn(f"{failed}. The slower plain CuPy runs instead", RuntimeWarning, stacklevel=2)

@@ -1,0 +1,139 @@
+"""One card through CuPy: the plain back end on it, and the rules by which threads share it.
+
+Each thread queues its work on a stream of its own, so that models train side by side. Such a stream
+keeps order with CuPy's default one, and so with the caller's own arrays. Whatever may reach another
+thread is finished before it is handed out.
+"""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from xnn_backends.base import Array, Loop, RowFunction, StepFunction, Streamed
+from xnn_backends.plain import Plain, PlainLoop
+from xnn_backends.tree import Tree
+
+DATA_SHARE = 0.5  # of the free memory; a larger matrix stays on the host
+BUSY_SECONDS = 0.5  # a thread that launched so recently is taken to be training still
+
+
+class Card(Plain):
+    """The card numbered `index`. `xp` is array-api-compat's namespace for the module `cupy`."""
+
+    def __init__(self, cupy: Any, xp: Any, index: int) -> None:
+        super().__init__(xp, name=f"cuda:{index}")
+        self.cupy, self.index = cupy, index
+        self.attributes: dict[str, int] = cupy.cuda.Device(index).attributes
+        properties = cupy.cuda.runtime.getDeviceProperties(index)
+        self.model = f"{properties['name'].decode()}, {properties['totalGlobalMem'] / 2**30:.0f} GB"
+        self._thread = threading.local()
+        self._launches: dict[int, float] = {}
+
+    @property
+    def description(self) -> str:
+        return f"{self.name} ({self.model})"
+
+    @contextmanager
+    def working(self, wait: bool = True) -> Iterator[Any]:
+        """Make this card and a stream current. The outermost use may `wait` for the stream."""
+        cuda, thread = self.cupy.cuda, self._thread
+        if getattr(thread, "working", False):
+            yield cuda.get_current_stream()
+            return
+        with cuda.Device(self.index):
+            if not hasattr(thread, "stream"):
+                thread.stream = cuda.Stream()
+            chosen = cuda.get_current_stream()  # by the caller, unless it is the default stream
+            with chosen if chosen.ptr else thread.stream as stream:
+                thread.working = True
+                try:
+                    yield stream
+                finally:
+                    thread.working = False
+                if wait:
+                    stream.synchronize()
+
+    def rivals(self) -> int:
+        """How many threads are launching on this card these days, the caller included."""
+        now = time.monotonic()
+        recent = {k: then for k, then in self._launches.copy().items() if now - then < BUSY_SECONDS}
+        self._launches = recent | {threading.get_ident(): now}
+        return len(self._launches)
+
+    def put(self, array: Array) -> Array:
+        with self.working():
+            return self.cupy.asarray(array, order="C")
+
+    def get(self, array: Array) -> np.ndarray:
+        with self.working():
+            return self.cupy.asnumpy(array)
+
+    def put_rows(self, matrix: Array) -> Array:
+        if isinstance(matrix, self.cupy.ndarray) or not isinstance(matrix, np.ndarray):
+            return super().put_rows(matrix)
+        with self.working():
+            free, _ = self.cupy.cuda.runtime.memGetInfo()
+            if matrix.nbytes > DATA_SHARE * (
+                free + self.cupy.get_default_memory_pool().free_bytes()
+            ):
+                return Streamed(matrix)
+            # `asarray` would go through a pinned copy on the host, and keep its memory for good.
+            rows = self.cupy.empty(matrix.shape, dtype=matrix.dtype)
+            rows.set(np.ascontiguousarray(matrix))
+            return rows
+
+    def loop(
+        self, step: StepFunction, state: Tree, data: Tree, given: Tree, batch: int, steps: float
+    ) -> Loop:
+        with self.working():
+            return QueuedLoop(self, PlainLoop(self, step, state, batch))
+
+    def map(self, function: RowFunction, fixed: Tree, data: Tree) -> Tree:
+        with self.working():
+            return super().map(function, fixed, data)
+
+
+class QueuedLoop(Loop):
+    """Runs `inner` on the card. Make it while the card is `working`.
+
+    The host stays at most one run ahead: it waits for a run only once the next is queued. So the
+    card never idles, while progress, Ctrl-C and the memory of streamed rows keep up with it.
+    """
+
+    def __init__(self, card: Card, inner: Loop) -> None:
+        self.backend = self.card = card
+        self.inner, self.batch, self.pace = inner, inner.batch, inner.pace
+        self._maker, self._queued = threading.get_ident(), self._mark()
+
+    def _mark(self) -> Any:
+        cuda = self.card.cupy.cuda
+        return cuda.get_current_stream().record(cuda.Event(block=True, disable_timing=True))
+
+    @contextmanager
+    def _in_turn(self, wait: bool = True) -> Iterator[None]:
+        with self.card.working(wait) as stream:
+            stream.wait_event(self._queued)
+            yield
+
+    def read(self) -> Tree:
+        with self._in_turn():
+            return self.inner.read()
+
+    def write(self, state: Tree) -> None:
+        with self._in_turn():
+            self.inner.write(state)
+
+    def run(self, data: Tree, order: np.ndarray, given: Tree = None) -> Tree:
+        # Freed memory is reused on the stream that allocated it, with no regard for any other.
+        with self._in_turn(wait=threading.get_ident() != self._maker):
+            return super().run(data, order, given)
+
+    def advance(self, data: Tree, order: np.ndarray, given: Tree) -> Tree:
+        outputs = self.inner.advance(data, order, given)
+        earlier, self._queued = self._queued, self._mark()
+        earlier.synchronize()
+        return outputs

@@ -1,0 +1,148 @@
+"""How a step is laid out on a card: on one block, on a grid, or around the library's products."""
+
+import math
+import threading
+from dataclasses import dataclass, replace
+
+from xnn_backends.compiled import widest_float
+from xnn_backends.compiler.entries import SCRATCH, STATE
+from xnn_backends.compiler.fusion import Kernel
+from xnn_backends.compiler.graph import Node
+from xnn_backends.compiler.plan import Phase, Plan, make_plan
+from xnn_backends.compiler.target import Target
+from xnn_backends.compiler.trace import Trace
+from xnn_backends.cuda.builder import WARP
+from xnn_backends.cuda.long_sums import TILE_ROWS, LongSum
+
+BLOCK_BARRIER_SECONDS = 3e-7
+HOST_CALL_SECONDS = 2e-5
+DOUBLE_SLOWDOWN = 8  # of float64 on the cards that are poor at it
+MAP_SCRATCH_BYTES = 2**27
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What a card says of itself."""
+
+    multiprocessors: int
+    warps: int  # in a block
+    shared_bytes: int  # for a block
+    cooperative: bool  # whether blocks can wait for each other
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """Estimates from which a form is chosen. They bear on speed and the order of sums alone."""
+
+    cycle_seconds: float = 2e-9  # a block's time for one of the planner's cycles
+    barrier_seconds: float = 2.5e-6  # across a grid, with the cache misses that follow it
+    library_terms: float = 2**19  # a multiprocessor; larger products go to the library
+    part_terms: int = 8  # the fewest that are worth a warp of their own in a long sum
+    launch_seconds: float = 0.05  # a display's watchdog allows two seconds
+    grid: bool | None = None  # forces or forbids spreading a step over blocks
+
+
+class Program:
+    """A trace planned for a card.
+
+    `stages` are what a step runs in turn: the plan of a kernel, or a product for the library. A
+    lone kernel holds the loop over steps. It may spread each step over a `grid` of up to `blocks`;
+    or, if the steps are `independent`, each block takes its own steps.
+    """
+
+    def __init__(
+        self,
+        traced: Trace,
+        sparse: frozenset[int],
+        independent: bool,
+        limits: Limits,
+        tuning: Tuning,
+    ) -> None:
+        self.independent, self.limits, self.tuning = independent, limits, tuning
+        self._slowdown = DOUBLE_SLOWDOWN if widest_float(traced) == 8 else 1
+        self.plan, self.grid, self.blocks = self._choose_form(traced, sparse)
+        self.stages = _stages(self.plan)
+        self.long_sums = self._long_sums()
+        self.on_chip, self.shared_bytes = self._place_arenas()
+        self.trial = threading.Lock()
+        self.trusted = False
+        self.fault: str | None = None
+
+    def step_seconds(self, blocks: int) -> float:
+        """A cautious guess at a step's time, in a launch of `blocks`."""
+        if self.independent:
+            return self._slowdown * self._seconds(self.plan, 1) / blocks
+        calls = HOST_CALL_SECONDS * (len(self.stages) - 1)
+        return self._slowdown * self._seconds(self.plan, blocks) + calls
+
+    def launch_steps(self, blocks: int) -> int:
+        return max(1, int(self.tuning.launch_seconds / self.step_seconds(blocks)))
+
+    def _seconds(self, plan: Plan, blocks: int) -> float:
+        work = (plan.solo_cycles + plan.shared_cycles / blocks) * self.tuning.cycle_seconds
+        barrier = self.tuning.barrier_seconds if blocks > 1 else BLOCK_BARRIER_SECONDS
+        return work + barrier * max(len(plan.phases), 1)
+
+    def _choose_form(self, traced: Trace, sparse: frozenset[int]) -> tuple[Plan, bool, int]:
+        limits, tuning = self.limits, self.tuning
+        target = Target(WARP, TILE_ROWS, 1, solo_cycles=0, strip_major=False)
+        alone = make_plan(traced, target, sparse)
+        if self.independent:
+            room = MAP_SCRATCH_BYTES // max(alone.scratch.size, 1)
+            return alone, False, max(1, min(limits.multiprocessors, room))
+
+        terms = tuning.library_terms * limits.multiprocessors
+        solo_cycles = min(tuning.barrier_seconds / tuning.cycle_seconds, terms / (8 * WARP))
+        target = replace(target, solo_cycles=solo_cycles, library_terms=terms)
+        library = any(map(target.leaves_to_library, traced.nodes))
+        spread = make_plan(traced, target, frozenset() if library else sparse)
+        # More blocks only help while each has a fair part of a barrier's time to work.
+        useful = math.ceil(8 * spread.shared_cycles / max(solo_cycles, 1))
+        blocks = max(1, min(limits.multiprocessors, useful)) if limits.cooperative else 1
+        quicker = blocks > 1 and self._seconds(spread, blocks) < self._seconds(alone, 1)
+        grid = library or quicker if tuning.grid is None else tuning.grid
+        return (spread, True, blocks) if grid else (alone, False, 1)
+
+    def _long_sums(self) -> dict[Kernel, LongSum]:
+        found = {}
+        for phase in (p for stage in self.stages if isinstance(stage, Plan) for p in stage.phases):
+            for kernel in phase.solo + phase.shared:
+                blocks = self.blocks if self.grid and kernel in phase.shared else 1
+                if long := LongSum.of(kernel, self.limits.warps, blocks, self.tuning.part_terms):
+                    found[kernel] = long
+        return found
+
+    def _place_arenas(self) -> tuple[dict[int, int], int]:
+        """Where each arena that fits starts in shared memory, and the bytes used in all.
+
+        Partial sums come first. Blocks that work together need their arenas in common, and a state
+        that is only read is as well off in the cache.
+        """
+        sizes = [long.shared_bytes(self.limits.warps) for long in self.long_sums.values()]
+        used, starts = max(sizes, default=0), {}
+        arenas = {} if self.grid else {SCRATCH: self.plan.scratch, STATE: self.plan.state}
+        for position, arena in arenas.items():
+            wanted = position == SCRATCH or not self.independent
+            if wanted and used + arena.size <= self.limits.shared_bytes:
+                starts[position], used = used, used + arena.size
+        return starts, used
+
+
+def _stages(plan: Plan) -> list[Plan | Node]:
+    """Cut the plan after each phase that has products for the library."""
+    stages: list[Plan | Node] = []
+    phases: list[Phase] = []
+    for phase in plan.phases:
+        products = {
+            kernel: kernel.anchor
+            for kernel in phase.shared
+            if kernel.anchor and plan.target.leaves_to_library(kernel.anchor)
+        }
+        rest = replace(phase, shared=[kernel for kernel in phase.shared if kernel not in products])
+        if rest.solo or rest.shared:
+            phases.append(rest)
+        if phases and (products or phase is plan.phases[-1]):
+            stages.append(replace(plan, phases=phases))
+            phases = []
+        stages += products.values()
+    return stages

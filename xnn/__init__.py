@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from xnn.maths.activations import Activation
     from xnn.model import Model
     from xnn.model_file import load
+    from xnn.sweep.search import run_sweep
+    from xnn.sweep.space import Range
     from xnn_data import load_dataset
 
 __all__ = [
@@ -21,9 +23,11 @@ __all__ = [
     "MLPRegressor",
     "Model",
     "Perceptron",
+    "Range",
     "XnnError",
     "load",
     "load_dataset",
+    "run_sweep",
 ]
 
 _HOMES = {
@@ -33,9 +37,11 @@ _HOMES = {
     "MLPRegressor": "xnn.estimators",
     "Model": "xnn.model",
     "Perceptron": "xnn.estimators",
+    "Range": "xnn.sweep.space",
     "XnnError": "xnn.errors",
     "load": "xnn.model_file",
     "load_dataset": "xnn_data",
+    "run_sweep": "xnn.sweep.search",
 }
 
 if not TYPE_CHECKING:  # hidden from type checkers, so that they still catch a misspelt name

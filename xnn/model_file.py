@@ -34,7 +34,7 @@ def load(
 
 def take_apart(model: Model) -> tuple[Description, Tensors]:
     """All of a model but its device, as JSON-able data and named arrays."""
-    tensors = {}
+    tensors: Tensors = {}
     for depth, layer in enumerate(model.layers):
         tensors |= {f"layers.{depth}.{name}": array for name, array in layer._asdict().items()}
     description: Description = {

@@ -75,7 +75,7 @@ def standardiser(x: Array, impute: bool | None = None) -> Stage:
     return Stage(Standardise(bool(impute)), (mean, deviation), x.shape[1])
 
 
-def scaled_targets(y: Array) -> tuple[Array, Stage]:
-    """The matrix `y` standardised, and the stage that takes outputs back to its units."""
-    stage = standardiser(y, impute=False)
+def scaled_targets(y: Array, rows: np.ndarray | None = None) -> tuple[Array, Stage]:
+    """The matrix `y` standardised by its `rows`, and the stage that takes outputs back."""
+    stage = standardiser(y if rows is None else y[rows], impute=False)
     return stage.transform(np, stage.arrays, y), stage._replace(transform=Rescale())

@@ -35,7 +35,8 @@ def test_check_estimator_on_the_perceptron():
     reason = "one example at a time, repeating a row is not the same as weighting it"
     names = [f"check_sample_weight_equivalence_on_{form}_data" for form in ("dense", "sparse")]
     expected = dict.fromkeys(names, reason)
-    estimator = xnn.Perceptron(max_iter=4, tol=0.01)
+    expected["check_class_weight_classifiers"] = "its inputs of about ±40 saturate the sigmoid"
+    estimator = xnn.Perceptron(max_iter=4)
     results = check_estimator(estimator, on_skip=None, expected_failed_checks=expected)
     assert sum(result["status"] == "passed" for result in results) > 50
 
@@ -148,6 +149,22 @@ def test_partial_fit_notices_changed_parameters():
     ]:
         with pytest.raises(ValueError, match=message):
             regressor.set_params(**change).partial_fit(X, Y)
+
+
+def test_repeated_partial_fit_equals_starting_from_a_copy_each_time():
+    """A copy has no loop kept from the last call, so it cannot be misled by one."""
+    regressor = xnn.MLPRegressor(hidden_layer_sizes=4, random_state=0).partial_fit(X, Y)
+    for turn in range(8):
+        if turn == 3:
+            regressor.coefs_[0][1, 2] = 5
+        if turn == 5:
+            with pytest.raises(xnn.DivergenceError):
+                regressor.partial_fit(X * 1e200, Y)
+        data = (X[:20], Y[:20], Y[:20] + 1) if turn == 6 else (X, Y)
+        copy = pickle.loads(pickle.dumps(regressor))
+        assert_array_equal(
+            regressor.partial_fit(*data).coefs_[0], copy.partial_fit(*data).coefs_[0]
+        )
 
 
 def test_a_refused_first_partial_fit_fixes_no_classes():

@@ -100,7 +100,7 @@ def test_faulty_validation_data_is_refused():
         ({"X_val": X, "y_val": Y + 1}, "label 3 is not one of the classes"),
     ]:
         with pytest.raises(ValueError, match=message):
-            classifier(class_weight={0: 2}).fit(X, Y, **held)
+            classifier().fit(X, Y, **held)
 
 
 @pytest.mark.filterwarnings("error")

@@ -24,6 +24,7 @@ from xnn.maths.network import Layer
 from xnn.model import Model, as_inputs
 from xnn.training import Progress, Recipe, begin
 from xnn.training.fit import encode
+from xnn.training.kept import KeptLoop
 
 # Word for word as in scikit-learn, so that its users' warning filters still match.
 CLIPPED = "Got `batch_size` less than 1 or larger than sample size. It is going to be clipped"
@@ -37,7 +38,7 @@ class Estimator(Settings):
     intercepts_: list[np.ndarray]
     _model: Model  # as training left it
     _last_run: LastRun
-    _latest: tuple[list[Any], Recipe]  # the parameters when last checked, and their recipe
+    _latest: tuple[list[Any], Recipe, KeptLoop]  # the parameters last seen by `_plan`, and its plan
     _generator: np.random.RandomState
 
     def fit(
@@ -55,11 +56,13 @@ class Estimator(Settings):
         Every epoch is measured on `X_val` and `y_val`, if given. With `early_stopping` they also
         decide when to stop, and no part of `X` is held out.
         """
-        if (X_val is None) != (y_val is None):
-            raise XnnError("X_val and y_val must be given together")
-        held = None if X_val is None else (X_val, y_val, sample_weight_val)
+        if (X_val is None) != (y_val is None) or (X_val is None and sample_weight_val is not None):
+            raise XnnError(
+                "X_val and y_val must be given together, and sample_weight_val needs both"
+            )
+        held = None if X_val is None else Labelled(X_val, y_val, sample_weight_val)
         with self._unchanged_on_failure():
-            self._fit((X, y, sample_weight), held, incremental=False)
+            self._fit(Labelled(X, y, sample_weight), held, incremental=False)
         return self
 
     def predict(self, X: Any) -> Array:
@@ -97,7 +100,8 @@ class Estimator(Settings):
         """The classes, once `y` is known to suit them. A regressor has none."""
         return None
 
-    def _check_data(self, x: Any, y: Any, weight: Any, reset: bool) -> Labelled:
+    def _check_data(self, given: Labelled, reset: bool) -> Labelled:
+        x, y, weight = given
         x = check_inputs(self, x, reset)
         y = check_targets(self, y, x)
         if weight is not None:
@@ -121,30 +125,25 @@ class Estimator(Settings):
             self.__dict__ = before
             raise
 
-    def _fit(self, given: tuple, given_held: tuple | None, incremental: bool) -> None:
-        recipe = self._cached_recipe(incremental)
+    def _fit(self, given: Labelled, held: Labelled | None, incremental: bool) -> None:
+        recipe, kept = self._plan(incremental)
         fresh = not (hasattr(self, "coefs_") and (incremental or self.warm_start))
-        data = self._check_data(*given, reset=fresh)
+        data = self._check_data(given, reset=fresh)
         classes = self._check_classes(data.y, fresh, incremental)
         data = self._prepare(data)
-        held = given_held and self._prepare(self._check_data(*given_held, reset=False))
+        held = held and self._prepare(self._check_data(held, reset=False))
         if not self._is_stochastic() and (held or self.callback):
             raise XnnError("X_val and callback need the epochs of the solver sgd or adam")
 
-        random = self._random()
-        x = as_inputs(data.x, None if fresh else self.coefs_[0].dtype)
-        data, outputs = data._replace(x=x), encode(data.y[:1], classes, x.dtype)[2]
-        if fresh:
-            layers = recipe.initial_layers(x.shape[1], outputs, x.dtype, random)
-            progress = Progress.start(recipe, layers, random)
-        else:
-            progress = self._carry_on(recipe, x.dtype, outputs, random, incremental)
+        data = data._replace(x=as_inputs(data.x, None if fresh else self.coefs_[0].dtype))
+        _, _, outputs = encode(data.y[:1], classes, data.x.dtype)
+        progress = self._starting_point(recipe, data.x.dtype, outputs, fresh, incremental)
         if self._stops_early() and not held:
-            data, held = split(data, classes, self.validation_fraction, random)
+            data, held = split(data, classes, self.validation_fraction, progress.random)
         if self._is_stochastic() and self.batch_size != "auto" and recipe.batch_size > len(data.y):
             warnings.warn(CLIPPED, stacklevel=3)
 
-        watch = Watch(self, held or None, fresh, incremental)
+        streaming, watch = incremental and not fresh, Watch(self, held, fresh, incremental)
         model, run = begin(
             recipe,
             data.x,
@@ -156,19 +155,21 @@ class Estimator(Settings):
             progress=progress,
             score=watch.measure if self._stops_early() else None,
             each_epoch=watch.needs_each_epoch,
-            open_ended=incremental and not fresh,
+            open_ended=streaming,
+            kept=kept if streaming else None,
             weighted_rates=self._weighs_lone_examples(),
         )
         watch.follow(model, run)
+        if streaming:
+            kept.holds(progress.state)
 
-    def _cached_recipe(self, incremental: bool) -> Recipe:
-        """Checking the parameters takes longer than a small `partial_fit`, so do it once."""
+    def _plan(self, incremental: bool) -> tuple[Recipe, KeptLoop]:
+        """The recipe and a loop to keep. Making them anew would double a small `partial_fit`."""
         arguments = [incremental, *(getattr(self, name) for name in self.__dataclass_fields__)]
         latest = getattr(self, "_latest", None)
-        if incremental and latest and all(map(operator.is_, arguments, latest[0])):
-            return latest[1]
-        self._latest = (arguments, self._recipe(incremental))
-        return self._latest[1]
+        if not (incremental and latest and all(map(operator.is_, arguments, latest[0]))):
+            self._latest = (arguments, self._recipe(incremental), KeptLoop())
+        return self._latest[1:]
 
     def _random(self) -> np.random.RandomState:
         """A seed starts its sequence anew at each call. Seeding is far quicker than making."""
@@ -183,15 +184,14 @@ class Estimator(Settings):
         pairs = zip(self.coefs_, self.intercepts_, strict=True)
         return tuple(Layer(np.asarray(w, dtype), np.asarray(b, dtype)) for w, b in pairs)
 
-    def _carry_on(
-        self,
-        recipe: Recipe,
-        dtype: Any,
-        outputs: int,
-        random: np.random.RandomState,
-        incremental: bool,
+    def _starting_point(
+        self, recipe: Recipe, dtype: Any, outputs: int, fresh: bool, incremental: bool
     ) -> Progress:
-        """A run from the present weights. Only `partial_fit` keeps the optimizer's memory."""
+        """The start of a run, from `fresh` weights or from the present ones."""
+        random = self._random()
+        if fresh:
+            layers = recipe.initial_layers(self.n_features_in_, outputs, dtype, random)
+            return Progress.start(recipe, layers, random)
         layers = self._layers(dtype)
         sizes = (self.n_features_in_, *recipe.hidden, outputs)
         if [(*w.shape, *b.shape) for w, b in layers] != [(m, n, n) for m, n in pairwise(sizes)]:

@@ -56,7 +56,7 @@ class MLPClassifier(ClassifierMixin, Estimator):
                     f"`classes={classes!r}` is not the same as on last call to partial_fit, "
                     f"was: {known!r}"
                 )
-            self._fit((X, y, sample_weight), None, incremental=True)
+            self._fit(Labelled(X, y, sample_weight), None, incremental=True)
         return self
 
     def predict_proba(self, X: Any) -> Array:
@@ -114,5 +114,5 @@ class MLPClassifier(ClassifierMixin, Estimator):
             each = compute_class_weight(
                 self.class_weight, classes=classes, y=y, sample_weight=weight
             )
-            factors = each.take(np.searchsorted(classes, y), mode="clip")
+            factors = each[np.searchsorted(classes, y)]
         return Labelled(x, y, factors if weight is None else factors * weight)

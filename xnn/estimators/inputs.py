@@ -15,7 +15,7 @@ SPARSE = ("csr", "csc")
 
 
 class Labelled(NamedTuple):
-    """Checked inputs, with their labels or targets and any weights on the host."""
+    """Inputs with their labels or targets, and any weights. Checking brings those to the host."""
 
     x: Array
     y: np.ndarray

@@ -8,6 +8,7 @@ from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.metaestimators import available_if
 
 from xnn.estimators.base import Estimator
+from xnn.estimators.inputs import Labelled
 from xnn.estimators.settings import Activations, Sizes
 from xnn.training.recipe import HEADS
 
@@ -33,7 +34,7 @@ class MLPRegressor(RegressorMixin, Estimator):
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train for one more epoch on these rows."""
         with self._unchanged_on_failure():
-            self._fit((X, y, sample_weight), None, incremental=True)
+            self._fit(Labelled(X, y, sample_weight), None, incremental=True)
         return self
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

@@ -12,6 +12,7 @@ from xnn.errors import DivergenceError
 from xnn.estimators.held_out import measure
 from xnn.estimators.inputs import Labelled
 from xnn.maths.network import Layer
+from xnn.maths.step import State
 from xnn.model import Model, NotFiniteError
 from xnn.training import Progress, Recipe, Training
 from xnn.training.lbfgs import Lbfgs
@@ -45,15 +46,18 @@ class LastRun(NamedTuple):
         incremental: bool,
     ) -> Progress:
         """The start of a further run. Only an `incremental` one keeps the optimizer's memory."""
-        last, progress = self.progress, Progress.start(recipe, layers, random)
+        last = self.progress
+        if incremental and type(recipe.optimizer()) is type(self.recipe.optimizer()):
+            rate = last.rate if recipe.rate == self.recipe.rate else recipe.rate
+            progress = Progress(
+                State(layers, last.state.memory), random, rate, last.key, last.steps
+            )
+        else:
+            progress = Progress.start(recipe, layers, random)
+            progress.key = (progress.key + last.seen) % 2**31  # or a seed would repeat its masks
         progress.seen = last.seen
-        progress.key = (progress.key + last.seen) % 2**31  # or a seed would repeat its masks
         if stops_early == self.stopped_early:
             progress.best, progress.stale = last.best, last.stale
-        if incremental and type(recipe.optimizer()) is type(self.recipe.optimizer()):
-            progress.state, progress.steps = last.state._replace(layers=layers), last.steps
-            if recipe.rate == self.recipe.rate:
-                progress.rate = last.rate
         return progress
 
 

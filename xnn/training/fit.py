@@ -81,7 +81,7 @@ def begin(
         if raw := options.get("inputs"):
             options["inputs"] = lambda epoch: backend.map(*chain(before), raw(epoch))
     if regression and scale_targets:
-        y, back = scaled_targets(y.reshape(len(y), -1))
+        y, back = scaled_targets(y.reshape(len(y), -1), options.get("rows"))
         after.append(back.astype(x.dtype))
     task, targets, outputs = encode(y, classes, x.dtype)
     examples = Examples(x, targets, None if weight is None else _weights(weight, len(y), x.dtype))

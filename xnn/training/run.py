@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from xnn.maths.schedules import SCHEDULES
 from xnn.maths.step import Examples, Step
 from xnn.model import NotFiniteError
 from xnn.training import span
+from xnn.training.kept import KeptLoop
 from xnn.training.progress import Progress
 from xnn.training.recipe import Recipe
 from xnn_backends import Backend, in_batches
@@ -32,7 +34,8 @@ class Training:
     - `score(layers)` judges each epoch on validation data, higher being better.
     - `inputs(epoch)` gives fresh inputs for each epoch, such as distorted images.
     - `each_epoch` yields after every epoch, however short. `resumable` promises that a run resumed
-      from any snapshot ends with the same bits. `open_ended` says that more runs will follow.
+      from any snapshot ends with the same bits. `open_ended` says that more runs will follow,
+      and they may share a `kept` loop.
     - A step divides by its batch's total weight, which cancels the weight of a lone example. So
       with batches of one, the weight scales the rate and the loss, if `weighted_rates` is on.
     """
@@ -51,6 +54,7 @@ class Training:
         each_epoch: bool = False,
         resumable: bool = False,
         open_ended: bool = False,
+        kept: KeptLoop | None = None,
         weighted_rates: bool = True,
     ) -> None:
         self.recipe, self.step, self.progress, self.backend = recipe, step, progress, backend
@@ -67,13 +71,14 @@ class Training:
             self._lone_weights = examples.weight[:, 0] / examples.weight[self._rows].mean()
 
         state, self._span = progress.state, None
-        unwatched = not (self._each_epoch or resumable or progress.steps)
+        unwatched = not (self._each_epoch or resumable or open_ended or progress.steps)
         if unwatched and span.repays(recipe, examples.x, state):
             self._span = span.Span(examples.x, state)
             state, examples = self._span.state, examples._replace(x=self._span.x)
         self._examples: Examples = map_leaves(backend.put_rows, examples)
         steps = math.inf if open_ended else recipe.epochs * self._epoch_steps
-        self._loop = backend.loop(step, state, self._examples, self._ticks(0), self._batch, steps)
+        make_loop = backend.loop if kept is None else partial(kept.loop, backend)
+        self._loop = make_loop(step, state, self._examples, self._ticks(0), self._batch, steps)
 
     def __iter__(self) -> Iterator[float]:
         progress, epochs = self.progress, self.recipe.epochs

@@ -109,6 +109,8 @@ def gathering(**groups: Mapping[str, Any]) -> Callable[[Callable[..., None]], Ca
 
 
 def _parsed(name: str, value: Any) -> Any:
+    if isinstance(value, list):
+        return [_parsed(name, each) for each in value]
     if name == "hidden":
         return () if value.strip().lower() in ("", "0", "none") else numbers("--hidden", value)
     if name == "activation" and "," in value:

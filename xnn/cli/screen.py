@@ -22,6 +22,7 @@ class Screen:
 
     def __init__(self, device: str, as_json: bool, seed: int = 0) -> None:
         self.backend, self.as_json, self.seed = get_backend(device), as_json, seed
+        self.device = self.backend.description
         self.notes: list[str] = []
         self._errors = Console(stderr=True, markup=False, highlight=False, emoji=False)
         self._results = Console(quiet=as_json, markup=False, highlight=False, emoji=False)
@@ -69,7 +70,7 @@ class Screen:
         """Write the pages into `folder`, and finish."""
         from xnn.report.pages import write_pages
 
-        made = f"Made with xnn on {date.today()} · {self.backend.description} · seed {self.seed}"
+        made = f"Made with xnn on {date.today()} · {self.device} · seed {self.seed}"
         results = {**results, "seed": self.seed, "out": str(folder)}
         pages = write_pages(folder, Document(title, made, sections), self._whole(results), pdf)
         self._results.out()
@@ -78,7 +79,7 @@ class Screen:
 
     def finish(self, results: dict[str, Any], files: Iterable[tuple[str, object]] = ()) -> None:
         """Say which device ran and which files were written, or print `results` as JSON."""
-        for name, value in [("Device", self.backend.description), *files]:
+        for name, value in [("Device", self.device), *files]:
             self._results.out(f"{name + ':':8}{printable(str(value))}")
         if self.as_json:
             print(json.dumps(self._whole(results)))

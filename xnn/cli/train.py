@@ -63,7 +63,7 @@ def train(
     if out is not None and is_unfinished(out) and not resume:
         raise XnnError(f"{out}: holds an unfinished run; add --resume, or give another --out")
     if "class_weight" in choices:
-        choices["class_weight"] = _class_weights(choices["class_weight"])
+        choices["class_weight"] = class_weights_from(choices["class_weight"])
     own = source.sibling(choices.pop("validation", None), choices.pop("validation_labels", None))
     examples, held = load_for_training(source, source.sibling(test, test_labels))
     validation = choices.pop("validation_fraction", 0.1)
@@ -116,7 +116,7 @@ def _publish(screen: "Screen", folder: Path, data: str, trained: "Trained") -> N
     screen.publish(folder, title, sections, {**trained.summary(), "model": str(path)})
 
 
-def _class_weights(text: str) -> str | dict[str, float]:
+def class_weights_from(text: str) -> str | dict[str, float]:
     if text == "balanced":
         return text
     try:

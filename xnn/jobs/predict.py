@@ -50,11 +50,13 @@ def noting_unknown(classes: np.ndarray | None, data: Dataset) -> Dataset:
     )
 
 
-def as_csv(records: Iterable[dict[str, Any]]) -> bytes:
-    """Predictions as CSV. A quote mark goes before text that a spreadsheet would run."""
+def as_csv(
+    records: Iterable[dict[str, Any]], columns: Sequence[str] = ("name", "predicted", "confidence")
+) -> bytes:
+    """Records as CSV. A quote mark goes before text that a spreadsheet would run."""
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(columns := ("name", "predicted", "confidence"))
+    writer.writerow(columns)
     writer.writerows([_inert(record[column]) for column in columns] for record in records)
     return text.getvalue().encode(errors="backslashreplace")
 

@@ -135,15 +135,24 @@ def hold_out(
     So each class, or each range of a regression's targets, gives its share. `by_class` leaves every
     class at least one example to train on.
     """
+    rows = held_rows(labels_of(data), fraction, seed, by_class)
+    if not len(rows):
+        return data, None
+    return data.take(np.delete(np.arange(len(data)), rows)), replace(data.take(rows), notes=())
+
+
+def held_rows(labels: np.ndarray, fraction: float, seed: int, by_class: bool) -> np.ndarray:
+    """The sorted numbers of the examples that `hold_out` keeps back."""
     if not 0 <= fraction < 1:
         raise XnnError(f"the fraction held out must be at least 0 and below 1, not {fraction}")
-    labels, random = labels_of(data), np.random.default_rng(seed)
-    order = random.permutation(len(data))
-    order = order[np.argsort(labels[order], kind="stable")]
-    chosen = np.diff(np.floor(np.arange(len(data) + 1) * fraction + 0.5)) > 0
+    order = label_order(labels, seed)
+    chosen = np.diff(np.floor(np.arange(len(labels) + 1) * fraction + 0.5)) > 0
     starts = np.unique(labels[order], return_index=True)[1] if by_class else np.array([0])
     chosen[starts[np.logical_and.reduceat(chosen, starts)]] = False
-    if not chosen.any():
-        return data, None
-    held = replace(data.take(np.sort(order[chosen])), notes=())
-    return data.take(np.sort(order[~chosen])), held
+    return np.sort(order[chosen])
+
+
+def label_order(labels: np.ndarray, seed: int) -> np.ndarray:
+    """Row numbers sorted by label, and at random among equal labels."""
+    order = np.random.default_rng(seed).permutation(len(labels))
+    return order[np.argsort(labels[order], kind="stable")]

@@ -80,15 +80,15 @@ def chart(across: Axis, up: Axis, series: Sequence[Series], height: int = 185) -
     drawing.add(label((left + right) / 2, 4, across.title))
     drawing.add(upright(9, (bottom + top) / 2, up.title))
     for one in series:
-        drawing.add(_marks(one, across.place(one.x, *inner), up.place(one.y, bottom, top)))
+        drawing.add(marks(one, across.place(one.x, *inner), up.place(one.y, bottom, top)))
         key = [left + 8] if one.style == "dots" else [left, left + 16]
-        drawing.add(_marks(one, key, [height - 9] * len(key)))
+        drawing.add(marks(one, key, [height - 9] * len(key)))
         drawing.add(label(left + 21, height - 12, one.label, "start", INK))
         left += 38 + stringWidth(one.label, FONT, FONT_SIZE)
     return drawing
 
 
-def _marks(series: Series, x: ArrayLike, y: ArrayLike) -> Group:
+def marks(series: Series, x: ArrayLike, y: ArrayLike) -> Group:
     colour, points = HexColor(series.colour), np.column_stack([x, y]).round(2)
     if series.style == "dots" or len(points) == 1:
         style = {"fillColor": colour, "fillOpacity": 0.45, "strokeColor": None}
@@ -109,12 +109,12 @@ def curves(title: str, lines: Mapping[str, Sequence[float]], colours: Sequence[s
         for index, (name, values) in enumerate(lines.items())
     ]
     epochs = linear_axis("Epoch", [0, max(map(len, lines.values()))], least_step=1)
-    return chart(epochs, linear_axis(title, np.concatenate(list(lines.values()))), series, 160)
+    return chart(epochs, linear_axis(title, np.concatenate(list(lines.values()))), series, 145)
 
 
 def confusion_matrix(counts: np.ndarray, names: Sequence[str]) -> Drawing:
     """Counts by true class (rows) and answer (columns): right in blue, wrong in red."""
-    cell = max(min(23, 400 / len(names)), 18) if len(names) > 4 else 44
+    cell = max(min(24, 400 / len(names)), 18) if len(names) > 4 else 44
     longest = min(max(stringWidth(name, FONT, FONT_SIZE) for name in names), 80)
     side, turned = cell * len(names), longest > cell - 3
     left, bottom = max((WIDTH - side) / 2, longest + 22), (longest if turned else 9) + 22

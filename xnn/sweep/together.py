@@ -4,7 +4,8 @@ Generated code releases the GIL and is cached by structure, so the threads share
 share the data too, if each job passes `fit` the result of `shared` and its own `rows`.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+import time
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import suppress
 from queue import Empty, SimpleQueue
@@ -22,6 +23,8 @@ T = TypeVar("T")
 
 # Told the fraction of some work that is done.
 Report: TypeAlias = Callable[[float], None]
+# The place and the result of each job, as it finishes. Closing it stops the rest.
+Arrivals: TypeAlias = Generator[tuple[int, T], None, None]
 
 REPORT_SECONDS = 0.1
 
@@ -31,7 +34,7 @@ def run_together(
     device: str | Backend = "auto",
     report: Report | None = None,
     costs: Sequence[float] | None = None,
-) -> Iterator[tuple[int, T]]:
+) -> Arrivals[T]:
     """Start the jobs in order, as many at once as suits the device; yield (place, result) pairs.
 
     A job is called with a `Report`, to pass to `fit`. That is also how it is stopped: after Ctrl-C,
@@ -56,13 +59,15 @@ def run_together(
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads) as pool:
         try:
             waiting = {place: pool.submit(run, place) for place in range(len(jobs))}
+            due = 0.0
             while waiting:
                 place = None
                 with suppress(Empty):
                     place = arrivals.get(timeout=REPORT_SECONDS)
                 if place is not None:
                     yield place, waiting.pop(place).result()
-                if report is not None:
+                if report is not None and (time.monotonic() >= due or not waiting):
+                    due = time.monotonic() + REPORT_SECONDS / 2
                     report(float(np.average(done, weights=costs)))
         finally:
             called_off.set()

@@ -160,7 +160,7 @@ class Training:
         """The rate, number and noise key of each of the next `count` steps."""
         recipe, progress = self.recipe, self.progress
         numbers = np.arange(progress.steps + 1, progress.steps + count + 1)
-        rates = np.full(count, progress.rate)
+        rates = np.full(count, float(progress.rate))
         if recipe.schedule in SCHEDULES:
             first = progress.epoch * self._epoch_steps + self._steps_into_epoch()
             done = np.arange(first, first + count) / (recipe.epochs * self._epoch_steps)

@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 from typing import Any
 
 import numpy as np
 
 from xnn.errors import XnnError
-from xnn.experiments.method import CLASSIC, Report, check_sizes, random_subset, shares
+from xnn.experiments.method import CLASSIC, Report, check_sizes, random_subset
 from xnn.jobs.answers import labels_of
 from xnn.model import Model
+from xnn.sweep.together import run_together, shared
 from xnn.training import Recipe, fit
 from xnn_backends import Backend
 from xnn_data import Dataset
@@ -62,7 +64,9 @@ def run_perceptron(
     """Train `runs` times at each size, each time on a new subset of `train`, and test each."""
     wanted, truth = (labels_of(part).astype(str) == digit for part in (train, test))
     if not wanted.any():
-        raise XnnError(f"no training example has the label {digit}, which the perceptron is to find")
+        raise XnnError(
+            f"no training example has the label {digit}, which the perceptron is to find"
+        )
     sizes = check_sizes(default_sizes(len(train)) if sizes is None else sizes, len(train))
     subsets = [random_subset(len(train), n, seed, run) for n, run in product(sizes, range(runs))]
     models = fit_each(recipe, train.x, wanted, subsets, seed, device, report)
@@ -99,8 +103,11 @@ def fit_each(
 ) -> list[Model]:
     """A perceptron for each subset of the rows, each from its own random weights."""
     y, seeds = wanted.astype(int), np.random.SeedSequence(seed).generate_state(len(subsets))
-    reports = shares(report, [len(rows) for rows in subsets])
-    return [
-        fit(recipe, x[rows], y[rows], classes=(0, 1), seed=own, device=device, report=tell)[0]
-        for rows, own, tell in zip(subsets, seeds.tolist(), reports, strict=True)
-    ]
+    x, costs = shared(x, device), [len(rows) for rows in subsets]
+
+    def train(rows: np.ndarray, own: int, tell: Report) -> Model:
+        return fit(recipe, x, y, rows=rows, classes=(0, 1), seed=own, device=device, report=tell)[0]
+
+    jobs = [partial(train, *run) for run in zip(subsets, seeds.tolist(), strict=True)]
+    models = dict(run_together(jobs, device, report, costs))
+    return [models[place] for place in range(len(jobs))]

@@ -53,6 +53,10 @@ class Compiled(Backend):
     def compile(self, step: StepFunction, traced: Trace, state: Tree, data: Tree) -> Loop:
         """A loop that runs `traced`, the trace of `step`, from `state`."""
 
+    def lanes(self, itemsize: int) -> int:
+        """The width of the vectors that a trace should try to fill: by default a GPU's warp."""
+        return 32
+
     def get(self, array: Array) -> np.ndarray:
         return self.plain.get(array)
 
@@ -81,8 +85,10 @@ class Compiled(Backend):
     ) -> Trace | None:
         rows = map_leaves(lambda matrix: Form((batch, matrix.shape[1]), matrix.dtype), data)
         scalars = map_leaves(lambda vector: Form((), vector.dtype), given)
+        sizes = [x.dtype.itemsize for x in leaves((state, data)) if x.dtype.kind == "f"]
+        lanes = self.lanes(max(sizes, default=4))
         try:
-            return trace(step, map_leaves(Form.of, state), rows, scalars, batch)
+            return trace(step, map_leaves(Form.of, state), rows, scalars, batch, lanes)
         except TypeError as error:
             message = f"this code cannot be compiled ({error}), so it runs in the slower plain loop"
             warnings.warn(message, RuntimeWarning, stacklevel=2)
@@ -116,7 +122,7 @@ class CompiledLoop(Loop):
 
     def read(self) -> Tree:
         pairs = zip(self._buffers, leaves(self._forms), strict=True)
-        return rebuild(self._forms, (part.read(self.state).reshape(f.shape) for part, f in pairs))
+        return rebuild(self._forms, (part.read(self.state, form.shape) for part, form in pairs))
 
     def write(self, state: Tree) -> None:
         if map_leaves(Form.of, state) != self._forms:

@@ -8,7 +8,7 @@ from xnn_backends.compiler.graph import INPUTS, Node, Shape
 
 # Each of these dictates its kernel's loop nest, so a kernel has at most one. Reading the batch's
 # rows suits a row reduction or no anchor at all.
-ANCHORS = ("product", "column_sum", "row_reduce", "transpose", "nonzeros")
+ANCHORS = ("product", "column_reduce", "row_reduce", "transpose", "nonzeros")
 
 
 @dataclass(eq=False)
@@ -42,7 +42,7 @@ class Kernel:
 def uses(node: Node) -> Iterator[tuple[Node, bool]]:
     """Each operand of `node`, and whether each of its entries is needed just where it is made."""
     for position, arg in enumerate(node.args):
-        if node.op in ("column_sum", "row_reduce"):
+        if node.op in ("column_reduce", "row_reduce"):
             local = True
         elif node.op in ANCHORS or (node.op in ("take", "window") and position == 0):
             local = False
@@ -87,8 +87,8 @@ def _can_join(
         return False
     if node.op == "rows" and kernel.op not in (None, "row_reduce"):
         return False
-    # Terms of a column sum are computed in its inner loop, which stores nothing.
-    term = kernel.op == "column_sum" and list(readers) == [kernel]
+    # Terms of a column reduction are computed in its inner loop, which stores nothing.
+    term = kernel.op == "column_reduce" and list(readers) == [kernel]
     if node.shape != kernel.shape and not term:
         return False
     # State is updated in place, so its old values must be read in time.

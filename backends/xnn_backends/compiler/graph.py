@@ -1,7 +1,8 @@
 """A step as a short list of operations on matrices of fixed shapes.
 
-Every value is a matrix, and vector lanes will run along its rows. So that no lanes are wasted, a
-column is never computed as such: it is a `column` view of a row.
+Every value is a matrix, and vector lanes will run along its rows. A narrow matrix would leave most
+lanes idle, so its transpose is computed instead. Transposing twice cancels, so a chain of narrow
+operations copies nothing. The extreme case, a column, is only ever a `column` view of a row.
 
 | operation | meaning |
 |---|---|
@@ -11,10 +12,11 @@ column is never computed as such: it is a `column` view of a row.
 | `add`, `exp`, `where`, `cast`, `copy`, ... | elementwise, with broadcasting |
 | `take`, `window` | entries at computed places; columns shifted by a fixed number |
 | `product`, `transpose`, `column` | A B or Aᵀ B; a transposed copy; a row seen as a column |
-| `column_sum`, `row_reduce` | reductions down each column and along each row; both give a row |
+| `column_reduce`, `row_reduce` | down each column, or along each row; both give a row |
 | `assign`, `emit` | results: the next state, and this step's outputs |
 """
 
+import math
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -55,7 +57,8 @@ class Node:
 class Graph:
     """Makes nodes: each distinct one once, and in the simplest form that it knows."""
 
-    def __init__(self) -> None:
+    def __init__(self, lanes: int) -> None:
+        self.lanes = lanes
         self.constants: list[Any] = []
         self._nodes: dict[Hashable, Node] = {}
         self._numbers: dict[Hashable, Node] = {}
@@ -79,15 +82,19 @@ class Graph:
             self.constants.append(value)
         return self._numbers[key]
 
+    def is_narrow(self, rows: int, columns: int) -> bool:
+        """Whether the transpose would fill far fewer vectors."""
+        return rows >= 1.5 * columns * math.ceil(rows / self.lanes)
+
     def iota(self, length: int) -> Node:
         return self.node("iota", (), (1, length), INDEX)
 
     def elementwise(self, op: str, args: list[Node], dtype: Any, shape: Shape = (1, 1)) -> Node:
         """`op` over `args`, broadcast against each other and against `shape`."""
         rows, columns = shape = _broadcast(shape, *(arg.shape for arg in args))
-        if columns == 1 and rows > 1:
+        if self.is_narrow(rows, columns):
             across = [self.transpose(arg) for arg in args]
-            return self.transpose(self.elementwise(op, across, dtype, (1, rows)))
+            return self.transpose(self.elementwise(op, across, dtype, (columns, rows)))
         return self._simplified(op, args, shape, dtype) or self.node(op, args, shape, dtype)
 
     def _simplified(self, op: str, args: list[Node], shape: Shape, dtype: Any) -> Node | None:
@@ -124,17 +131,16 @@ class Graph:
             return x.args[0]
         return self.node("column" if x.shape[0] == 1 else "transpose", [x], x.shape[::-1], x.dtype)
 
-    def reduce_rows(self, op: str, x: Node) -> Node:
-        """A column: `op` ("add", "maximum" or "minimum") along each row."""
-        if x.shape[1] == 1:
+    def reduce(self, op: str, x: Node, axis: int) -> Node:
+        """`op` ("add", "maximum" or "minimum") along `axis`, which shrinks to length 1."""
+        rows, columns = x.shape
+        if x.shape[axis] == 1:
             return x
-        return self.transpose(self.node("row_reduce", [x], (1, x.shape[0]), x.dtype, op))
-
-    def reduce_columns(self, op: str, x: Node) -> Node:
-        """A row: `op` down each column."""
-        if op == "add" and min(x.shape) > 1:
-            return self.node("column_sum", [x], (1, x.shape[1]), x.dtype)
-        return self.transpose(self.reduce_rows(op, self.transpose(x)))
+        if x.is_transposed:
+            return self.transpose(self.reduce(op, self.transpose(x), 1 - axis))
+        if axis == 0:
+            return self.node("column_reduce", [x], (1, columns), x.dtype, op)
+        return self.transpose(self.node("row_reduce", [x], (1, rows), x.dtype, op))
 
     def matmul(self, a: Node, b: Node) -> Node:
         (rows, depth), columns = a.shape, b.shape[1]
@@ -144,10 +150,10 @@ class Graph:
             return self.elementwise("multiply", [a, b], a.dtype)
         if rows == 1 and b.is_transposed:
             terms = self.elementwise("multiply", [self.transpose(b), a], a.dtype)
-            return self.transpose(self.reduce_rows("add", terms))
+            return self.transpose(self.reduce("add", terms, axis=1))
         # The right operand must be copied to be transposed. (bᵀ aᵀ)ᵀ may have less to copy.
-        less_to_copy = b.is_transposed and rows >= 12 and rows * (depth + columns) < depth * columns
-        if columns == 1 or less_to_copy:
+        less_to_copy = b.is_transposed and rows * (depth + columns) < depth * columns
+        if self.is_narrow(rows, columns) or (less_to_copy and rows >= 0.75 * self.lanes):
             return self.transpose(self.matmul(self.transpose(b), self.transpose(a)))
         left = self.transpose(a) if a.is_transposed else a
         return self.node("product", [left, b], (rows, columns), a.dtype, a.is_transposed)

@@ -59,20 +59,24 @@ class Buffer:
         return entries.reshape(rows, strips, lanes)
 
     def write(self, arena: Any, array: Any) -> None:
+        """Store `array`, which has this buffer's shape or else its transpose's."""
         (rows, columns), lanes = self.shape, self.padded[2]
-        view, matrix, (whole, rest) = (
-            self.view(arena),
-            array.reshape(self.shape),
-            divmod(columns, lanes),
-        )
+        whole, rest = divmod(columns, lanes)
+        view = self.view(arena)
+        matrix = array.T if self._transposes(array.shape) else array.reshape(self.shape)
         if whole:
             view[:rows, :whole] = matrix[:, : whole * lanes].reshape(rows, whole, lanes)
         if rest:
             view[:rows, whole, :rest] = matrix[:, whole * lanes :]
 
-    def read(self, arena: Any) -> Any:
+    def read(self, arena: Any, shape: tuple[int, ...]) -> Any:
+        """A copy of the array of `shape` that is stored here."""
         rows, columns = self.shape
-        return self.view(arena)[:rows].reshape(rows, -1)[:, :columns].copy()
+        matrix = self.view(arena)[:rows].reshape(rows, -1)[:, :columns]
+        return (matrix.T if self._transposes(shape) else matrix.reshape(shape)).copy()
+
+    def _transposes(self, shape: tuple[int, ...]) -> bool:
+        return len(shape) == 2 and shape != self.shape
 
 
 class Arena:

@@ -65,7 +65,7 @@ def lower_kernel(memory: Memory, kernel: Kernel, share: Share) -> None:
     else:
         nests = {
             "product": _product,
-            "column_sum": _column_sum,
+            "column_reduce": _column_reduce,
             "transpose": _transpose,
             "nonzeros": _nonzeros,
         }
@@ -124,16 +124,16 @@ def _by_rows(place: Place, share: Share) -> None:
             b.store(place.memory.buffer(reduction)[0], row, b.reduce(reduction.detail, total[0]))
 
 
-def _column_sum(place: Place, node: Node, share: Share) -> None:
+def _column_reduce(place: Place, node: Node, share: Share) -> None:
     b, (terms,) = place.memory.b, node.args
     rows, columns = terms.shape
     total = b.private(node.dtype, wide=True)
     with b.loop(*share.of(ceil_div(columns, b.lanes))) as strip:
         top = place.in_strip(strip)
         top.load_repeated(axis=0)
-        total[0] = b.literal(0, node.dtype, wide=True)
+        total[0] = b.literal(IDENTITY[node.detail], node.dtype, wide=True)
         with b.loop(0, rows) as row:
-            total[0] = total[0] + top.in_row(row).value(terms)
+            total[0] = b.apply(node.detail, total[0], top.in_row(row).value(terms))
         top.known[node] = total[0]
         top.finish()
 

@@ -217,11 +217,12 @@ class Recorder:
             raise Untraceable(f"a reduction of {x.dtype}")
         graph, node = self.graph, x.node
         if axis is None or x.ndim == 1:
-            node = graph.reduce_rows(op, graph.reduce_columns(op, node))
+            node = graph.transpose(node) if node.is_transposed else node
+            node = graph.reduce(op, graph.reduce(op, node, axis=0), axis=1)
             return Traced(self, node, x.ndim if keepdims else 0)
         if axis % 2 == 0:
-            return Traced(self, graph.reduce_columns(op, node), 2 if keepdims else 1)
-        node = graph.reduce_rows(op, node)
+            return Traced(self, graph.reduce(op, node, axis=0), 2 if keepdims else 1)
+        node = graph.reduce(op, node, axis=1)
         return Traced(self, node, 2) if keepdims else Traced(self, graph.transpose(node), 1)
 
     def sum(self, x: Traced, **options: Any) -> Traced:

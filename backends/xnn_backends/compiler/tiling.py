@@ -53,7 +53,7 @@ def cycles(kernel: Kernel, target: Target) -> float:
             per_term = 0.5 if node.shape[0] >= 4 else 1.5
             terms = vectors(node.shape) * node.args[1].shape[0]
             total += per_term * terms * (SPARSE_SHARE if kernel.nonzeros else 1)
-        elif node.op in ("column_sum", "row_reduce", "nonzeros"):
+        elif node.op in ("column_reduce", "row_reduce", "nonzeros"):
             total += vectors(node.args[0].shape) * CYCLES.get(node.op, 1)
             total += ROW_REDUCE_CYCLES * kernel.shape[0]
         else:

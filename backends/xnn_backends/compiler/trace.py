@@ -3,7 +3,6 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from itertools import count
 from typing import Any
 
 import numpy as np
@@ -71,30 +70,20 @@ class Trace:
 
 
 @lru_cache(maxsize=256)
-def trace(step: StepFunction, state: Tree, data: Tree, given: Tree, batch: int) -> Trace:
+def trace(
+    step: StepFunction, state: Tree, data: Tree, given: Tree, batch: int, lanes: int
+) -> Trace:
     """Record `step`. The trees hold forms: of the state, a batch, and one step's scalars."""
     for form in leaves((state, data, given)):
         if form.dtype not in DTYPES:
             raise Untraceable(f"an array of {form.dtype}")
-    graph = Graph()
+    graph = Graph(lanes)
     xp = Recorder(graph)
     order = graph.node("order", (), (1, batch), INDEX)
 
     def inputs(op: str, forms: Tree) -> Tree:
-        positions = count()
-
-        def traced(form: Form) -> Traced:
-            rows, columns = as_matrix(form.shape)
-            if columns > 1 or rows == 1:
-                node = graph.node(op, (), (rows, columns), form.dtype, next(positions))
-            else:
-                name, args = ("cells", [order]) if op == "rows" else (op, [])
-                node = graph.transpose(
-                    graph.node(name, args, (1, rows), form.dtype, next(positions))
-                )
-            return Traced(xp, node, len(form.shape))
-
-        return map_leaves(traced, forms)
+        nodes = (_input(graph, op, *each, order) for each in enumerate(leaves(forms)))
+        return map_leaves(lambda form: Traced(xp, next(nodes), len(form.shape)), forms)
 
     before = inputs("state", state)
     present = (Traced(xp, order, 1) >= 0 if batch > 1 else xp.asarray(True)).mT
@@ -102,26 +91,42 @@ def trace(step: StepFunction, state: Tree, data: Tree, given: Tree, batch: int) 
     if map_leaves(Form.of, after) != state:
         raise ValueError("a step must return a state with the shapes and types that it was given")
 
-    olds = [array.node.base for array in leaves(before)]
-    results = _results(graph, olds, [array.node.base for array in leaves(after)], outputs)
-    forms = tuple(leaves(data)), tuple(leaves(given))
+    olds, news = ([array.node for array in leaves(tree)] for tree in (before, after))
     return Trace(
-        needed(results), olds, graph.constants, map_leaves(Form.of, outputs), batch, *forms
+        nodes=needed(_emissions(graph, outputs) + _assignments(graph, olds, news)),
+        state=[old.args[0] if old.is_transposed else old for old in olds],
+        constants=graph.constants,
+        outputs=map_leaves(Form.of, outputs),
+        batch=batch,
+        data=tuple(leaves(data)),
+        given=tuple(leaves(given)),
     )
 
 
-def _results(graph: Graph, olds: list[Node], news: list[Node], outputs: Tree) -> list[Node]:
-    """The `emit` and `assign` nodes. Assignments come last, in the order of their values."""
-    results = []
-    for position, array in enumerate(leaves(outputs)):
-        value = array.node.base
-        results.append(graph.node("emit", [value], value.shape, value.dtype, position))
-    # Copying makes sure that one array of the state is read before another step overwrites it.
-    changes = [
-        (old, graph.node("copy", [new], new.shape, new.dtype) if new.op == "state" else new)
-        for old, new in zip(olds, news, strict=True)
-        if new is not old
-    ]
-    for old, new in sorted(changes, key=lambda change: change[1].number):
-        results.append(graph.node("assign", [new], new.shape, new.dtype, old))
-    return results
+def _input(graph: Graph, op: str, position: int, form: Form, order: Node) -> Node:
+    """An input's node. Narrow state is kept transposed, and a data column is read as a row."""
+    rows, columns = as_matrix(form.shape)
+    if op == "state" and graph.is_narrow(rows, columns):
+        return graph.transpose(graph.node(op, (), (columns, rows), form.dtype, position))
+    if columns == 1 and rows > 1:
+        return graph.transpose(graph.node("cells", [order], (1, rows), form.dtype, position))
+    return graph.node(op, (), (rows, columns), form.dtype, position)
+
+
+def _emissions(graph: Graph, outputs: Tree) -> list[Node]:
+    values = [array.node.base for array in leaves(outputs)]
+    return [graph.node("emit", [x], x.shape, x.dtype, place) for place, x in enumerate(values)]
+
+
+def _assignments(graph: Graph, olds: list[Node], news: list[Node]) -> list[Node]:
+    """The graph's last nodes, in the order of their values, so that related ones share a kernel."""
+    changes = []
+    for old, new in zip(olds, news, strict=True):
+        if old.is_transposed:
+            old, new = graph.transpose(old), graph.transpose(new)
+        if new is not old:
+            # A copy can be made before any array of the state has been overwritten.
+            copied = graph.node("copy", [new], new.shape, new.dtype) if new.op == "state" else new
+            changes.append((old, copied))
+    changes.sort(key=lambda change: change[1].number)
+    return [graph.node("assign", [new], new.shape, new.dtype, old) for old, new in changes]

@@ -1,6 +1,10 @@
 """The CPU back end: programs from a cache, run on threads."""
 
 import ctypes
+import os
+import threading
+import time
+from collections.abc import Callable
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -10,16 +14,22 @@ from xnn_backends.base import Array, Loop, StepFunction
 from xnn_backends.compiled import Compiled, CompiledLoop, RowStep, sparse_matrices, widest_float
 from xnn_backends.compiler.plan import make_plan
 from xnn_backends.compiler.trace import Trace
-from xnn_backends.cpu.threads import CORES, core_limit, side_by_side, yield_address
+from xnn_backends.cpu.governor import Governor
+from xnn_backends.cpu.threads import CREW, core_limit, yield_address
 from xnn_backends.plain import Plain
 from xnn_backends.tree import Tree
 
 if TYPE_CHECKING:
     from xnn_backends.cpu.machine import Machine, Program
 
-PACE_CYCLES = 3e8
-THREAD_CYCLES = 6e5  # the least work that repays starting a thread
-BARRIER_CYCLES = 2500  # with the cache misses that follow it
+CYCLES_A_SECOND = 3e9
+THREAD_SECONDS = 1e-4  # the least work that repays waking a thread
+BARRIER_CYCLES = 1000  # at best, with the cache misses that follow it
+
+COMPILING = threading.Lock()  # so that threads which start together compile a program once
+if hasattr(os, "register_at_fork"):
+    release = COMPILING.release
+    os.register_at_fork(before=COMPILING.acquire, after_in_parent=release, after_in_child=release)
 
 
 class Cpu(Compiled):
@@ -45,16 +55,25 @@ class Cpu(Compiled):
     def put(self, array: Array) -> np.ndarray:
         return np.asarray(array, order="C")
 
+    def lanes(self, itemsize: int) -> int:
+        return self._machine().target(itemsize).lanes
+
+    def _machine(self) -> "Machine":
+        from xnn_backends.cpu.machine import Machine
+
+        return self.machine or Machine.host()
+
     def compile(self, step: StepFunction, traced: Trace, state: Tree, data: Tree) -> Loop:
-        program = compile_program(traced, sparse_matrices(self, data, traced.batch), self.machine)
+        sparse = sparse_matrices(self, data, traced.batch)
+        with COMPILING:
+            program = compile_program(traced, sparse, self._machine())
         return CpuLoop(self, program, traced, state, independent=isinstance(step, RowStep))
 
 
 @lru_cache(maxsize=64)
-def compile_program(traced: Trace, sparse: frozenset[int], machine: "Machine | None") -> "Program":
-    from xnn_backends.cpu.machine import Machine, Program
+def compile_program(traced: Trace, sparse: frozenset[int], machine: "Machine") -> "Program":
+    from xnn_backends.cpu.machine import Program
 
-    machine = machine or Machine.host()
     return Program(make_plan(traced, machine.target(widest_float(traced)), sparse), machine)
 
 
@@ -65,37 +84,53 @@ class CpuLoop(CompiledLoop):
         self, backend: Cpu, program: "Program", traced: Trace, state: Tree, independent: bool
     ) -> None:
         super().__init__(backend, program.plan, traced, state)
-        self._program, self._independent, self._threads = program, independent, backend.threads
-        self._cycles = self.plan.solo_cycles + self.plan.shared_cycles + 100
-        self.pace = max(1, int(PACE_CYCLES / self._cycles))
+        self._program, self._independent, self._forced = program, independent, backend.threads
+        self._seconds = (self.plan.solo_cycles + self.plan.shared_cycles + 100) / CYCLES_A_SECOND
+        self.pace = max(1, int(0.1 / self._seconds))
+        self._governor = Governor(self._seconds)
         self._scratch: list[np.ndarray] = []
 
     def address(self, array: np.ndarray) -> int:
         return array.__array_interface__["data"][0]
 
     def launch(self, order: np.ndarray, data: list[Array], per_step: list[Array]) -> None:
-        steps = len(order)
-        with CORES.claim(self._threads_wanted(steps)) as threads:
-            threads = self._threads or threads
-            while len(self._scratch) < (threads if self._independent else 1):
-                self._scratch.append(self.allocate(self.plan.scratch.size))
-            arrivals = (ctypes.c_int64 * 32)()  # the count lies midway, alone in its cache line
+        per_step = [order, *per_step]
+        with CREW.claim(self._most_threads(len(order))) as most:
+            if self._forced or self._independent or most == 1:
+                self._run(self._forced or most, data, per_step)
+                return
+            while remaining := len(per_step[0]):
+                threads, steps = self._governor.choose(most)
+                steps = remaining if remaining < 1.5 * steps else steps
+                started = time.perf_counter()
+                self._run(threads, data, [array[:steps] for array in per_step])
+                self._governor.record(threads, steps, time.perf_counter() - started)
+                per_step = [array[steps:] for array in per_step]
 
-            def work(worker: int) -> None:
-                part, scratch, team = slice(None), self._scratch[0], (worker, threads)
-                if self._independent:
-                    part = slice(steps * worker // threads, steps * (worker + 1) // threads)
-                    scratch, team = self._scratch[worker], (0, 1)
-                arrays = [self.state, scratch, order[part], *data, *(x[part] for x in per_step)]
-                barrier = ctypes.addressof(arrivals) + 128, yield_address()
-                self._program.run(len(order[part]), *team, *barrier, *map(self.address, arrays))
-
-            side_by_side(work, threads, call_off=lambda: arrivals.__setitem__(16, -(2**62)))
-
-    def _threads_wanted(self, steps: int) -> int:
-        most = int(steps * self._cycles / THREAD_CYCLES)
+    def _most_threads(self, steps: int) -> int:
+        most = int(steps * self._seconds / THREAD_SECONDS)
         if self._independent:
             return min(most, steps)
-        # Time is about shared / n + barriers x n / 2, which is least here.
+        # A step takes about shared / n + barriers x n / 2, which is least at this n.
         barriers = BARRIER_CYCLES * len(self.plan.phases)
         return min(most, int((2 * self.plan.shared_cycles / barriers) ** 0.5))
+
+    def _run(self, threads: int, data: list[Array], per_step: list[Array]) -> None:
+        while len(self._scratch) < (threads if self._independent else 1):
+            self._scratch.append(self.allocate(self.plan.scratch.size))
+        steps, arrivals = len(per_step[0]), (ctypes.c_int64 * 32)()
+        barrier = ctypes.addressof(arrivals) + 128, yield_address()  # alone in its cache line
+        state, *matrices = map(self.address, (self.state, *data))
+        starts = [(self.address(array), array.nbytes // steps) for array in per_step]
+        alive = self, arrivals, data, per_step  # even if the caller is interrupted while it waits
+
+        def call(worker: int) -> Callable[[], None]:
+            first, last, scratch, team = 0, steps, self._scratch[0], (worker, threads)
+            if self._independent:
+                first, last = steps * worker // threads, steps * (worker + 1) // threads
+                scratch, team = self._scratch[worker], (0, 1)
+            order, *others = (start + first * stride for start, stride in starts)
+            pointers = state, self.address(scratch), order, *matrices, *others
+            return lambda _=alive: self._program.run(last - first, *team, *barrier, *pointers)
+
+        CREW.run([*map(call, range(threads))], lambda: arrivals.__setitem__(16, -(2**62)))

@@ -1,7 +1,6 @@
 """A kind of processor, and turning IR into its machine code through llvmlite."""
 
 import ctypes
-import threading
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -13,7 +12,6 @@ from xnn_backends.compiler.target import Target
 from xnn_backends.cpu.module import count_pointers, write_module
 
 SOLO_CYCLES = 4000
-_COMPILING = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -64,10 +62,9 @@ class Program:
 
     def __init__(self, plan: Plan, machine: Machine) -> None:
         self.plan = plan
-        with _COMPILING:
-            self._context = llvm.create_context()  # its own, or LLVM would keep its types for ever
-            self._engine = llvm.create_mcjit_compiler(*machine.optimized(plan, self._context))
-            self._engine.finalize_object()
+        self._context = llvm.create_context()  # its own, or LLVM would keep its types for ever
+        self._engine = llvm.create_mcjit_compiler(*machine.optimized(plan, self._context))
+        self._engine.finalize_object()
         pointers = [ctypes.c_void_p] * (2 + count_pointers(plan))
         signature = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 3, *pointers)
         self.run = signature(self._engine.get_function_address("run"))

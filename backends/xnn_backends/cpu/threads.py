@@ -5,14 +5,11 @@ import math
 import os
 import sys
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-
-CROWDED_BELOW = 0.7  # the share of a run that its first thread spent on a core
-CROWDED_SECONDS = 1.0
+from queue import SimpleQueue
 
 
 def core_limit() -> int:
@@ -40,54 +37,59 @@ def yield_address() -> int | None:
     return ctypes.cast(ctypes.CDLL(None).sched_yield, ctypes.c_void_p).value
 
 
-class Cores:
-    """Shares the cores among this process's runs, and backs off when other processes want them.
-
-    Results never depend on the number of threads, so it may change from one run to the next.
-    """
+class Crew:
+    """This process's helper threads, and the runs that are sharing the cores."""
 
     def __init__(self) -> None:
-        self.reset()
+        self.forget()
 
-    def reset(self) -> None:
+    def forget(self) -> None:
+        """Start afresh, as a forked child must: it has none of its parent's threads."""
+        self._idle: list[SimpleQueue] = []
         self._runs: set[object] = set()
-        self._crowded_until, self._crowded_limit = 0.0, 1
 
     @contextmanager
     def claim(self, wanted: int) -> Iterator[int]:
-        """The number of threads to use for one run, at most `wanted`."""
-        run, started, busy = object(), time.perf_counter(), time.thread_time()
+        """The number of threads that one more run may use, at most `wanted`."""
+        run = object()
         self._runs.add(run)
         try:
-            threads = 1 if wanted <= 1 else max(1, min(wanted, core_limit() // len(self._runs)))
-            if started < self._crowded_until:
-                threads = min(threads, self._crowded_limit)
-            yield threads
+            yield 1 if wanted <= 1 else max(1, min(wanted, core_limit() // len(self._runs)))
         finally:
             self._runs.discard(run)
-        now = time.perf_counter()
-        starved = time.thread_time() - busy < CROWDED_BELOW * (now - started)
-        if threads > 1 and starved and now - started > 0.02:
-            self._crowded_until, self._crowded_limit = now + CROWDED_SECONDS, threads // 2
+
+    def run(self, calls: list[Callable[[], None]], call_off: Callable[[], None]) -> None:
+        """Make all `calls` at once. If the first is interrupted, `call_off` releases the rest."""
+        finished: SimpleQueue = SimpleQueue()
+        started = 0
+        try:
+            for call in calls[1:]:
+                self._hire().put((call, finished))
+                started += 1
+            calls[0]()
+        except BaseException:
+            call_off()
+            raise
+        finally:
+            for _ in range(started):
+                finished.get()
+
+    def _hire(self) -> SimpleQueue:
+        with suppress(IndexError):
+            return self._idle.pop()
+        inbox: SimpleQueue = SimpleQueue()
+        threading.Thread(target=self._serve, args=(inbox,), name="xnn", daemon=True).start()
+        return inbox
+
+    def _serve(self, inbox: SimpleQueue) -> None:
+        while True:
+            call, finished = inbox.get()
+            call()
+            del call  # it holds the run's data
+            self._idle.append(inbox)
+            finished.put(None)
 
 
-CORES = Cores()
+CREW = Crew()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=CORES.reset)
-
-
-def side_by_side(work: Callable[[int], None], count: int, call_off: Callable[[], None]) -> None:
-    """Run work(0) here and the others in threads. If that fails, `call_off` must release them."""
-    threads = []
-    try:
-        for number in range(1, count):
-            thread = threading.Thread(target=work, args=(number,), daemon=True)
-            thread.start()
-            threads.append(thread)
-        work(0)
-    except BaseException:
-        call_off()
-        raise
-    finally:
-        for thread in threads:
-            thread.join()
+    os.register_at_fork(after_in_child=CREW.forget)

@@ -33,7 +33,7 @@ class LongSum:
     def of(cls, kernel: Kernel, warps: int, blocks: int, least_terms: int) -> "LongSum | None":
         """The division that keeps `blocks` of `warps` busy, if there is a sum worth dividing."""
         anchor = kernel.anchor
-        if anchor is None or anchor.op not in ("product", "column_sum"):
+        if anchor is None or not (anchor.op == "product" or _is_column_sum(anchor)):
             return None
         whole = cls(kernel, anchor, anchor.args[-1].shape[0], 1)
         most = min(whole.depth // least_terms, warps * blocks // whole.tiles)
@@ -80,7 +80,7 @@ class LongSum:
             sums[row] = b.literal(0, dtype, wide=True)
         with b.loop(part, listed.count, self.parts) as position:
             k = listed[position]
-            if self.anchor.op == "column_sum":
+            if _is_column_sum(self.anchor):
                 sums[0] += corner.in_row(k).value(self.anchor.args[0])
             else:
                 (left, a), (right, w) = map(corner.memory.buffer, self.anchor.args)
@@ -92,7 +92,7 @@ class LongSum:
         return [sums[row] for row in range(self.height)]
 
     def _finish(self, corner: Place, part: Index, partials: Pointer, first_warp: Index) -> None:
-        """The same warps share out the tile's rows: add the parts, and do the rest of the kernel."""
+        """The same warps share out the tile's rows, add the parts, and finish the kernel."""
         b = corner.memory.b
         height = b.least(self.height, self.kernel.shape[0] - corner.row)
         with b.loop(part, height, self.parts) as row:
@@ -100,3 +100,7 @@ class LongSum:
             here = corner.in_row(corner.row + row)
             here.known[self.anchor] = reduce(add, (b.load(partials, at) for at in offsets))
             here.finish()
+
+
+def _is_column_sum(node: Node) -> bool:
+    return (node.op, node.detail) == ("column_reduce", "add")

@@ -63,6 +63,8 @@ def on_cluster(address: str, problem: Problem, device: str) -> Iterator[Runner]:
 
 @contextmanager
 def _connect(address: str) -> Iterator[distributed.Client]:
+    if not address.strip():
+        raise XnnError("--scheduler needs an address, such as tcp://HOST:8786")
     try:
         client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

@@ -70,6 +70,8 @@ class Problem:
 
     def trials(self, settings: list[Settings], seeds: int) -> list[Trial]:
         """Fold by fold, so that few folds are in use at once. Any bad setting shows now."""
+        if seeds < 1:
+            raise XnnError(f"--seeds must be at least 1, not {seeds}")
         check_count(len(settings) * seeds * self.folds)
         if sizes := [one["size"] for one in settings if one.get("size") is not None]:
             check_sizes(sizes, len(self.training_rows(0)))  # no fold is larger than the first

@@ -48,6 +48,8 @@ def settings_in(space: Mapping[str, Any], samples: int | None, seed: int) -> lis
     if samples is None or samples >= combinations:
         check_count(combinations)
         return [dict(zip(choices, values, strict=True)) for values in product(*choices.values())]
+    if samples < 1:
+        raise XnnError(f"--samples must be at least 1, not {samples}")
     check_count(samples)
     random, drawn = np.random.default_rng(seed), dict[str, Settings]()
     for _ in range(20 * samples):  # a narrow range may hold fewer values than were asked for
@@ -59,8 +61,8 @@ def settings_in(space: Mapping[str, Any], samples: int | None, seed: int) -> lis
 
 
 def check_count(runs: float) -> None:
-    if not 1 <= runs <= MAX_RUNS:
-        raise XnnError(f"a sweep takes from 1 to {MAX_RUNS:,} runs, not {runs:,}")
+    if runs > MAX_RUNS:
+        raise XnnError(f"a sweep takes at most {MAX_RUNS:,} runs, not {runs:,}")
 
 
 def spelled(value: Any) -> str:
@@ -92,6 +94,8 @@ def _plain(name: str, value: Any) -> Any:
         return tuple(_whole(name, size) for size in np.atleast_1d(value).tolist())
     if name in WHOLE_NUMBERS and value is not None:
         return _whole(name, value)
+    if name not in WORDS and not isinstance(value, int | float | np.number | np.bool | None):
+        raise XnnError(f"{name} takes numbers, not {value!r}")
     if isinstance(value, tuple):
         return list(value)
     return value.item() if isinstance(value, np.generic) else value

@@ -42,7 +42,7 @@ def test_an_image_gets_one_answer_in_any_format(xnn, digits, digits_file, traine
     assert "narrow.png: holds images 20 wide" in xnn.error("predict", model, "narrow.png")
 
 
-def test_evaluate_ranks_models_on_the_test_part(xnn, digits_file):
+def test_evaluate_ranks_models_on_the_test_part(xnn, digits, digits_file):
     weak = xnn.json("train", digits_file, "--epochs", 1, "--lr", 1e-6)
     strong = xnn.json("train", digits_file, "--epochs", 10)
     ranking = xnn.json("evaluate", weak["model"], strong["model"], "--data", digits_file)
@@ -50,6 +50,9 @@ def test_evaluate_ranks_models_on_the_test_part(xnn, digits_file):
         {"model": run["model"], "accuracy": run["accuracy"]} for run in (strong, weak)
     ]
     assert strong["accuracy"] > 0.75
+    np.savez("ten_for_zero.npz", x=digits[0][300:], y=(digits[1][300:] - 1) % 10 + 1)
+    [result] = xnn.json("evaluate", strong["model"], "--data", "ten_for_zero.npz")["results"]
+    assert result["accuracy"] == strong["accuracy"]
 
 
 def test_tables_are_scaled_filled_in_and_matched_by_name(xnn, table):

@@ -50,6 +50,12 @@ class OnCard(np.ndarray):
         return result.view(OnCard) if type(result) is np.ndarray else result
 
 
+class CudaError(RuntimeError):
+    def __init__(self, status, name):
+        super().__init__(name)
+        self.status = status
+
+
 class Current(threading.local):
     device = None
     stream = None
@@ -79,7 +85,7 @@ class Stream:
     def synchronize(self):
         self.cupy.calls["synchronize"] += 1
         if self.cupy.ruined:
-            raise RuntimeError("cudaErrorIllegalAddress")
+            raise CudaError(700, "cudaErrorIllegalAddress")
 
 
 class Device:
@@ -130,6 +136,7 @@ class CuPy:
         self.sanitizer, self.edit, self.attributes = sanitizer, edit, SMALL_CARD | attributes
         self.current, self.calls, self.launches, self.ruined = Current(), Counter(), [], False
         runtime = SimpleNamespace(
+            CUDARuntimeError=CudaError,
             getDeviceCount=lambda: 1,
             getDeviceProperties=lambda _: {"name": b"Emulated card", "totalGlobalMem": 2**32},
             memGetInfo=lambda: (free_bytes, 2**32),
@@ -137,6 +144,7 @@ class CuPy:
         )
         self.cuda = SimpleNamespace(
             runtime=runtime,
+            driver=SimpleNamespace(CUDADriverError=CudaError),
             Device=partial(Device, self),
             Stream=partial(Stream, self),
             Event=lambda block, disable_timing: SimpleNamespace(synchronize=lambda: None),
@@ -188,3 +196,13 @@ def emulated(form="block", sanitizer=None, **card):
     require_tools(sanitizer)
     cupy = CuPy(sanitizer, **card)
     return Cuda(Card(cupy, cupy.xp, 0), always=True, tuning=FORMS.get(form, form))
+
+
+def planned(problem, form=None, **card):
+    """The program that a card would run for `problem`. Nothing is compiled."""
+    cupy = CuPy(**card)
+    backend = Cuda(Card(cupy, cupy.xp, 0), always=True, tuning=FORMS.get(form))
+    steps, batch = problem.order.shape
+    return backend.loop(
+        problem.step, problem.state, problem.examples, problem.ticks, batch, steps
+    ).program

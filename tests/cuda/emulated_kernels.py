@@ -12,7 +12,7 @@ from itertools import count
 from pathlib import Path
 
 import numpy as np
-import pytest
+from requirements import lacking
 
 HERE = Path(__file__).parent
 SIGNATURE = re.compile(r"__launch_bounds__\((\d+), 1\) (\w+)\((.*?)\) \{", re.DOTALL)
@@ -60,7 +60,7 @@ def _obstacle(sanitizer):
 
 def require_tools(sanitizer=None):
     if reason := _obstacle(sanitizer):
-        pytest.skip(reason)
+        lacking("tools", reason)
 
 
 def signatures(source):

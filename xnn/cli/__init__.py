@@ -5,7 +5,7 @@ A command imports what it computes with inside its function, so that `xnn --help
 
 import io
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import typer
 
@@ -23,7 +23,7 @@ from xnn.cli import (
 )
 from xnn.errors import XnnError
 
-COMMANDS = {
+COMMANDS: dict[str, list[Callable[..., None]]] = {
     "The exercises": [report.report, perceptron.perceptron, digits.digits, gestures.gestures],
     "Your own data": [train.train, sweep.sweep, predict.predict, evaluate.evaluate, export.export],
     "This machine": [devices.devices],

@@ -22,9 +22,9 @@ ModelFile = Annotated[str, Argument(help="A saved model.")]
 Sizes = Annotated[str | None, Option(metavar="A,B", help="Training-set sizes.")]
 
 
-def optional(kind: type, panel: str, text: str, *flags: str, metavar: str | None = None) -> Any:
+def optional(kind: type, panel: str, text: str, *flags: str, **more: Any) -> Any:
     """The annotation of an option that is None unless it is given."""
-    return Annotated[kind | None, Option(*flags, help=text, metavar=metavar, rich_help_panel=panel)]
+    return Annotated[kind | None, Option(*flags, help=text, rich_help_panel=panel, **more)]
 
 
 Labels = Annotated[
@@ -64,7 +64,7 @@ RECIPE_OPTIONS = {
     "epochs": optional(int, OPTIMIZER, "Passes over the training set."),
     "batch_size": optional(int, OPTIMIZER, "Examples a step."),
     "shuffle": optional(bool, OPTIMIZER, "Take each epoch in a new order."),
-    "patience": optional(int, OPTIMIZER, "Stop after more epochs than this without a gain."),
+    "patience": optional(int, OPTIMIZER, "Stop after more epochs than this without a gain.", min=0),
     "tolerance": optional(float, OPTIMIZER, "The least gain that counts."),
     "momentum": optional(float, OPTIMIZER, "For sgd."),
     "nesterov": optional(bool, OPTIMIZER, "Nesterov's form of momentum."),

@@ -51,7 +51,9 @@ class Screen:
                 task = bars.add_task(title.ljust(16), total=1000)
                 return lambda done: bars.update(task, completed=round(1000 * done))
 
+            bars.live.transient = True  # so that an error's message is left on its own
             yield watch
+            bars.live.transient = False
 
     def show(self, part: Section | Table) -> None:
         if isinstance(part, Section):

@@ -11,7 +11,7 @@ from xnn.errors import XnnError
 from xnn.jobs.answers import Answers, answer, in_common
 from xnn.jobs.sources import Form, Source, load_as
 from xnn.model import Model
-from xnn_data import Dataset
+from xnn_data import Dataset, as_digits
 
 FORMULA_STARTS = ("=", "+", "-", "@")
 
@@ -32,7 +32,10 @@ def rank(models: dict[str, Model], source: Source) -> list[tuple[str, Answers]]:
         form = Form.of_model(model)
         if repr(form) not in readings:
             readings[repr(form)] = load_as(form, source, labelled=True, part="test")
-        results.append((name, answer(model, noting_unknown(model.classes, readings[repr(form)]))))
+        data = readings[repr(form)]
+        if data.image_shape and np.array_equal(np.asarray(model.classes), range(10)):
+            data = as_digits(data, source.path)
+        results.append((name, answer(model, noting_unknown(model.classes, data))))
     return sorted(results, key=lambda result: -result[1].score())
 
 

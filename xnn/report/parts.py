@@ -14,7 +14,7 @@ from xnn.training import Recipe
 from xnn_data import Dataset
 
 MOST_CLASSES_DRAWN = 24
-UNITS = {"logistic": "sigmoid", "relu": "ReLU", "identity": "linear"}
+UNITS = {"logistic": "sigmoid", "relu": "ReLU", "silu": "SiLU", "identity": "linear"}
 LOSSES = {"log_loss": "cross-entropy", "squared_error": "half the squared error"}
 SOLVERS = {"sgd": "gradient descent", "adam": "Adam", "lbfgs": "L-BFGS"}
 
@@ -139,7 +139,7 @@ def examples(data: Dataset, rows: np.ndarray, captions: Sequence[Sequence[str]])
     """Some of the images in `data`, fewer to a line if their captions are long."""
     longest = max(len(line) for caption in captions for line in caption)
     images = data.x[rows].reshape(len(rows), *data.image_shape or ())
-    return gallery(images, captions, columns=10 if longest <= 9 else 7 if longest <= 14 else 5)
+    return gallery(images, captions, columns=10 if longest <= 9 else 5 if longest > 14 else 7)
 
 
 def samples(name: str, data: Dataset, labels: np.ndarray, most: int = 20) -> Figure:

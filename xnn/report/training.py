@@ -118,10 +118,11 @@ def _residuals(answers: Answers) -> list[Block]:
 def _data(trained: Trained, notes: list[str]) -> Section:
     plan = trained.plan
     data, sizes = plan.train, {name: len(one.data) for name, one in trained.answers.items()}
-    rows = [(f"{name.capitalize()} set", counted(size, "example")) for name, size in sizes.items()]
+    parts = {**sizes, "training": len(data)}.items()
+    rows = [(f"{name.capitalize()} set", counted(size, "example")) for name, size in parts]
     task = "regression" if plan.classes is None else f"{len(plan.classes):,} classes"
     blocks = [
-        Facts("What the model learned from.", [("Task", task), *reversed(rows)]),
+        Facts("How the examples were divided.", [("Task", task), *reversed(rows)]),
         *map(Paragraph, notes),
         samples("samples", data, labels_of(data)) if data.image_shape else _first_rows(data),
     ]

@@ -54,7 +54,7 @@ EXPRESSIONS = {
     "minimum": "({0} < {1}) | ({0} != {0}) ? {0} : {1}",
 }
 FUNCTIONS = {"abs": "fabs", "multiply_add": "fma", "power": "pow"}  # others keep their names
-UNROLLED_LINES = 320  # an inner loop is unrolled to about this size, so that its loads overlap
+UNROLLED_LINES = 320
 
 
 class CudaBuilder(Builder):
@@ -70,7 +70,7 @@ class CudaBuilder(Builder):
         self.warps, self._grid, self._on_chip = warps, grid, on_chip
         self.declarations: list[str] = []
         self.body: list[str] = []
-        self._numbers, self._depth, self._loops = count(), 0, 0
+        self._numbers, self._depth, self._loops, self._stores = count(), 0, 0, 0
         self._pointers: dict[tuple[int, int, np.dtype], Pointer] = {}
         self._shared: set[Pointer] = set()
         self._touched: dict[Pointer, tuple[bool, bool]] = {}  # since the last barrier
@@ -97,14 +97,17 @@ class CudaBuilder(Builder):
 
     @contextmanager
     def repeat(self, start: Value, stop: Value, step: int) -> Iterator[Value]:
-        name, top = f"i{next(self._numbers)}", len(self.body)
+        """An inner loop is unrolled, so that its loads overlap. Seldom can they pass a store."""
+        name, top, stores = f"i{next(self._numbers)}", len(self.body), self._stores
         self._loops = loops = self._loops + 1
         heading = f"for (long long {name} = {start.text}; {name} < {stop.text}; {name} += {step})"
         with self._braces(heading):
             yield Value(self, name, OFFSET)
-        copies = UNROLLED_LINES // (len(self.body) - top) if self._loops == loops else 1
+        along_a_row = stop.text.startswith("(")  # a literal, where workers' shares are variables
+        worthwhile = self._loops == loops and (self._stores == stores or along_a_row)
+        copies = UNROLLED_LINES // (len(self.body) - top) if worthwhile else 1
         copies = next((power for power in (8, 4, 2) if power <= copies), 1)
-        self.body.insert(top, f"#pragma unroll {copies}")
+        self.body.insert(top, "  " * self._depth + f"#pragma unroll {copies}")
 
     @contextmanager
     def when(self, condition: Value) -> Iterator[None]:
@@ -193,6 +196,7 @@ class CudaBuilder(Builder):
         stored, crossed = self._touched.get(pointer, (False, False))
         meets = (stored and (crossed or crosses)) or (stores and crossed)
         self._touched[pointer] = stored or stores, crossed or crosses
+        self._stores += stores
         if meets:
             self.line("__syncwarp();")
         yield

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from xnn_backends.base import Array, Loop, RowFunction, StepFunction, Streamed
+from xnn_backends.base import Array, DeviceError, Loop, RowFunction, StepFunction, Streamed
 from xnn_backends.plain import Plain, PlainLoop
 from xnn_backends.tree import Tree
 
@@ -52,15 +52,17 @@ class Card(Plain):
                 thread.working = True
                 try:
                     yield stream
+                    if wait:
+                        stream.synchronize()
+                except (cuda.runtime.CUDARuntimeError, cuda.driver.CUDADriverError) as error:
+                    raise DeviceError(f"{self.description} failed: {error}") from error
                 finally:
                     thread.working = False
-                if wait:
-                    stream.synchronize()
 
     def rivals(self) -> int:
-        """How many threads are launching on this card these days, the caller included."""
+        """How many threads are launching on this card at present, the caller included."""
         now = time.monotonic()
-        recent = {k: then for k, then in self._launches.copy().items() if now - then < BUSY_SECONDS}
+        recent = {k: then for k, then in self._launches.items() if now - then < BUSY_SECONDS}
         self._launches = recent | {threading.get_ident(): now}
         return len(self._launches)
 

@@ -81,7 +81,8 @@ class Program:
     def _seconds(self, plan: Plan, blocks: int) -> float:
         work = (plan.solo_cycles + plan.shared_cycles / blocks) * self.tuning.cycle_seconds
         barrier = self.tuning.barrier_seconds if blocks > 1 else BLOCK_BARRIER_SECONDS
-        return work + barrier * max(len(plan.phases), 1)
+        solos = sum(len(phase.solo) for phase in plan.phases)
+        return work + barrier * max(len(plan.phases), 1) + BLOCK_BARRIER_SECONDS * solos
 
     def _choose_form(self, traced: Trace, sparse: frozenset[int]) -> tuple[Plan, bool, int]:
         limits, tuning = self.limits, self.tuning

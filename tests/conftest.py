@@ -1,0 +1,36 @@
+"""The `backend` fixture, which makes each back end from its name."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+# The folder cannot be imported as a package: NVIDIA's own is called `cuda`.
+sys.path.append(str(Path(__file__).parent / "cuda"))
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "gpu: needs a CUDA GPU")
+
+
+@pytest.fixture
+def backend(request):
+    """ "strict", "cpu", "cupy", "cuda" or "emulated". The last two take a form, as "cuda-grid"."""
+    from emulated_cupy import FORMS, emulated
+    from requirements import lacking
+
+    from problems import Strict
+    from xnn_backends import DeviceError, get_backend
+    from xnn_backends.cpu.backend import Cpu
+    from xnn_backends.cuda.backend import Cuda
+
+    kind, _, form = request.param.partition("-")
+    if kind in ("cupy", "cuda"):
+        try:
+            card = get_backend("cuda").card
+        except DeviceError as error:
+            lacking("gpu", str(error).partition(". ")[0])
+        return card if kind == "cupy" else Cuda(card, always=True, tuning=FORMS.get(form))
+    if kind == "emulated":
+        return emulated(form or None)
+    return {"strict": Strict, "cpu": lambda: Cpu(always=True)}[kind]()

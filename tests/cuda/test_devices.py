@@ -1,0 +1,141 @@
+"""Choosing a device, on machines that are played by a stand-in for CuPy."""
+
+import json
+import subprocess
+import sys
+from importlib.machinery import ModuleSpec
+
+import array_api_compat
+import pytest
+from emulated_cupy import CudaError, CuPy, Device
+
+from xnn.cli import main
+from xnn_backends import DeviceError, devices, get_backend
+from xnn_backends.cuda import diagnosis
+
+
+@pytest.fixture
+def cupy(monkeypatch):
+    """A sound machine with one card, for a test to break."""
+    cupy = CuPy()
+    cupy.__spec__ = ModuleSpec("cupy", None)
+    monkeypatch.setitem(sys.modules, "cupy", cupy)
+    monkeypatch.setitem(sys.modules, "array_api_compat.cupy", cupy.xp)
+    monkeypatch.setattr(array_api_compat, "cupy", cupy.xp, raising=False)
+    monkeypatch.setattr(diagnosis, "driver_version", lambda: 13)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    devices.forget_cards()
+    yield cupy
+    devices.forget_cards()
+
+
+def raising(error):
+    def call(*_):
+        raise error
+
+    return call
+
+
+def xnn(capsys, *arguments):
+    with pytest.raises(SystemExit) as stop:
+        main(arguments)
+    return stop.value.code, *capsys.readouterr()
+
+
+def assert_unusable(capsys, *words):
+    """`auto` takes the CPU, `cuda` exits with the cause and remedy, and `devices` says the same."""
+    assert get_backend("auto").name == "cpu"
+    status, _, message = xnn(capsys, "digits", "--device", "cuda")
+    assert status == 2 and message.count("\n") == 1
+    status, listing, _ = xnn(capsys, "devices")
+    assert status == 0
+    assert [word for word in words if word not in message or word not in listing] == []
+
+
+def test_a_sound_card_is_taken_and_examined_only_once(cupy, capsys):
+    backend = get_backend()
+    assert backend.description == "cuda:0 (Emulated card, 4 GB)"
+    cupy.calls.clear()
+    assert get_backend("cuda") is get_backend("cuda:0") is get_backend("auto") is backend
+    assert not cupy.calls
+    assert get_backend("cpu").name == "cpu"
+    results = json.loads(xnn(capsys, "devices", "--json")[1])
+    assert results["device"] == "cuda:0"
+    assert [(d["name"], d["usable"]) for d in results["devices"]] == [("cpu", 1), ("cuda:0", 1)]
+
+
+@pytest.mark.parametrize(("version", "cause"), [(0, "no NVIDIA driver"), (11, "stops at CUDA 11")])
+def test_no_usable_driver(cupy, capsys, monkeypatch, version, cause):
+    monkeypatch.setattr(diagnosis, "driver_version", lambda: version)
+    assert_unusable(capsys, cause, "525 or later")
+
+
+@pytest.mark.parametrize(("driver", "wheel"), [(12, "cuda12x"), (13, "cuda13x"), (14, "cuda13x")])
+def test_no_cupy(cupy, capsys, monkeypatch, driver, wheel):
+    monkeypatch.setattr(diagnosis, "driver_version", lambda: driver)
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    assert_unusable(capsys, "CuPy is not installed", f'pip install "cupy-{wheel}[ctk]"')
+
+
+@pytest.mark.parametrize(
+    ("error", "remedy"), [("ImportError", "Uninstall every"), ("OSError", "CUPY_CACHE_DIR")]
+)
+def test_a_cupy_that_cannot_be_imported(cupy, capsys, monkeypatch, tmp_path, error, remedy):
+    (tmp_path / "cupy.py").write_text(f"raise {error}('\\n====\\nthe reason\\nand more')")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "cupy")
+    assert_unusable(capsys, "cannot be imported (the reason)", remedy)
+
+
+@pytest.mark.parametrize(
+    ("status", "words"),
+    [
+        (35, ["too old for this CuPy", "cupy-cuda12x"]),
+        (100, ["finds no card", "nvidia-smi"]),
+        (803, ["cannot start (the reason)", "restart"]),
+    ],
+)
+def test_a_runtime_that_counts_no_cards(cupy, capsys, status, words):
+    cupy.cuda.runtime.getDeviceCount = raising(CudaError(status, "the reason"))
+    assert_unusable(capsys, *words)
+
+
+def test_hidden_cards(cupy, capsys, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    cupy.cuda.runtime.getDeviceCount = lambda: 0
+    assert_unusable(capsys, "CUDA_VISIBLE_DEVICES is ''")
+
+
+@pytest.mark.parametrize(("probe", "library"), [("add", "NVRTC"), ("matmul", "cuBLAS")])
+def test_a_missing_library(cupy, capsys, probe, library):
+    setattr(cupy.xp, probe, raising(ImportError("cannot open shared object file")))
+    assert_unusable(capsys, library, "cupy-cuda13x[ctk]")
+
+
+def test_a_card_that_cuda_13_has_dropped(cupy, capsys, monkeypatch):
+    monkeypatch.setattr(Device, "compute_capability", "61")
+    assert_unusable(capsys, "too old for CUDA 13", "cupy-cuda12x")
+
+
+def test_auto_passes_over_a_busy_card(cupy):
+    runtime, describe = cupy.cuda.runtime, cupy.cuda.runtime.getDeviceProperties
+    busy = raising(CudaError(46, "cudaErrorDevicesUnavailable"))
+    runtime.getDeviceCount = lambda: 2
+    runtime.getDeviceProperties = lambda index: describe(index) if index else busy()
+    assert get_backend().name == "cuda:1"
+    with pytest.raises(DeviceError, match="cannot be opened.*other programs"):
+        get_backend("cuda:0")
+    with pytest.raises(DeviceError, match="no such card. Choose from: cuda:0, cuda:1"):
+        get_backend("cuda:2")
+
+
+@pytest.mark.parametrize("name", ["gpu", "cuda:", "cuda:-1", "cuda:x", "cuda0", "", None, 0])
+def test_unknown_names(name):
+    with pytest.raises(DeviceError, match="use auto, cpu, cuda or cuda:N"):
+        get_backend(name)
+
+
+@pytest.mark.skipif(diagnosis.driver_version() > 0, reason="this machine has an NVIDIA driver")
+def test_without_a_driver_cupy_is_never_imported():
+    code = "import sys, xnn_backends; xnn_backends.get_backend(); sys.exit('cupy' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)

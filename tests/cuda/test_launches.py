@@ -1,0 +1,171 @@
+"""The host's side of the CUDA back end, on an emulated card: forms, launches and falling back."""
+
+import threading
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from emulated_cupy import FORMS, CudaError, Kernel, emulated, planned
+
+from problems import assert_close, make_problem
+from xnn_backends import DeviceError, Plain, base
+from xnn_backends.compiler.entries import SCRATCH, STATE
+from xnn_backends.tree import map_leaves
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
+PROBLEM = make_problem((37, 34, 3), 5, 43, activation="tanh", solver="sgd")
+EXPECTED = PROBLEM.solve(Plain())
+LAPTOP = {"MultiProcessorCount": 16, "MaxThreadsPerBlock": 1024}
+
+
+def solved_on(backend):
+    """Check that the backend solves PROBLEM, and return its record of calls."""
+    assert_close(PROBLEM.solve(backend), EXPECTED, 1e-9)
+    return backend.card.cupy
+
+
+@pytest.mark.parametrize(
+    ("sizes", "batch", "grid", "library"),
+    [
+        ((784, 2), 1, False, False),
+        ((784, 128, 10), 32, True, False),
+        ((784, 1024, 1024, 10), 512, True, True),
+    ],
+)
+def test_the_form_suits_the_size(sizes, batch, grid, library):
+    program = planned(make_problem(sizes, batch, batch, dtype="float32"), **LAPTOP)
+    assert (program.grid, len(program.stages) > 1) == (grid, library)
+    assert program.blocks == (16 if grid else 1)
+
+
+@pytest.mark.parametrize(
+    ("kilobytes", "arenas"), [(4, set()), (100, {SCRATCH}), (227, {SCRATCH, STATE})]
+)
+def test_what_fits_goes_to_shared_memory(kilobytes, arenas):
+    room = dict.fromkeys(["MaxSharedMemoryPerBlock", "MaxSharedMemoryPerBlockOptin"], kilobytes << 10)
+    problem = make_problem((200, 64, 3), 1, 3, solver="sgd", momentum=0)
+    assert set(planned(problem, "block", **room).on_chip) == arenas
+    assert_close(problem.solve(emulated("block", **room)), problem.solve(Plain()), 1e-9)
+
+
+def test_a_card_without_cooperative_launches_uses_one_block():
+    cupy = solved_on(emulated("library", CooperativeLaunch=0))
+    assert {launch.blocks for launch in cupy.launches} == {1}
+    assert cupy.calls["matmul"]
+
+
+@pytest.mark.parametrize("form", ["block", "grid"])
+def test_a_run_is_cut_into_short_launches(form):
+    program = planned(PROBLEM, form)
+    tuning = replace(FORMS[form], launch_seconds=4.5 * program.step_seconds(program.blocks))
+    launches = solved_on(emulated(tuning)).launches
+    assert [launch.steps for launch in launches[-3:]] == [4, 4, 1]
+
+
+def test_models_at_once_get_a_stream_and_a_share_of_the_card_each(monkeypatch):
+    monkeypatch.setattr("xnn_backends.cuda.card.BUSY_SECONDS", 1000)
+    program = planned(PROBLEM, "grid")
+    backend = emulated(replace(FORMS["grid"], launch_seconds=9.5 * program.step_seconds(3)))
+    launches = solved_on(backend).launches
+    alone, before = launches[-1], len(launches)
+    other = threading.Thread(target=solved_on, args=[backend])
+    other.start()
+    other.join()
+    assert (alone.blocks, launches[-1].blocks) == (3, 1)
+    assert len(launches) > before + 1  # with fewer blocks, fewer steps fit in a launch
+    assert launches[-1].stream is not alone.stream
+
+
+def test_a_tried_program_runs_without_copying_back_or_draining_the_stream():
+    backend = emulated("grid")
+    cupy, data = solved_on(backend), map_leaves(backend.put_rows, PROBLEM.examples)
+    loop = backend.loop(PROBLEM.step, PROBLEM.state, data, PROBLEM.ticks, 5, 9)
+    cupy.calls.clear()
+    loop.run(data, PROBLEM.order, PROBLEM.ticks)
+    assert cupy.calls["launch"] == 1
+    assert not cupy.calls.keys() & {"asnumpy", "synchronize", "compile"}
+
+
+def double(xp, _, x):
+    return 2.0 * x
+
+
+def test_rows_too_large_for_the_card_are_streamed(monkeypatch):
+    monkeypatch.setattr(base, "STREAM_BYTES", 4000)
+    backend, x = emulated("grid", free_bytes=10_000), PROBLEM.examples.x
+    assert isinstance(backend.put_rows(x), base.Streamed)
+    assert max(launch.steps for launch in solved_on(backend).launches) == 2
+    assert_close(backend.get(backend.map(double, None, x)), 2 * x, 0)
+
+
+def test_strided_rows_on_the_card_are_read_rightly():
+    backend = emulated()
+    x = backend.put(PROBLEM.examples.x)[::2, ::3]
+    assert_close(backend.get(backend.map(double, None, x)), 2 * PROBLEM.examples.x[::2, ::3], 0)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("tanh(", "sin(", "outputs differ"),
+        ("copy_arena(home,", "// ", "state differs"),
+        ("p2 += first", "steps = 1; p2 += first", "different results each time"),
+        ("__global__", "nonsense", "failed"),
+    ],
+)
+def test_faulty_kernels_are_reported_and_plain_cupy_trains(old, new, cause):
+    backend = emulated("block", edit=lambda source: source.replace(old, new))
+    for _ in range(2):
+        backend.card.cupy.calls.clear()
+        with pytest.warns(RuntimeWarning, match=f"{cause}.*plain CuPy"):
+            cupy = solved_on(backend)
+    assert not cupy.calls["launch"]  # the verdict is remembered
+
+
+def refuse_launches(monkeypatch, ruin=False):
+    def refuse(kernel, *_, **__):
+        kernel.cupy.ruined = ruin
+        raise CudaError(701, "CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES")
+
+    monkeypatch.setattr(Kernel, "__call__", refuse)
+
+
+def test_a_launch_failure_is_reported_and_plain_cupy_trains_and_maps(monkeypatch):
+    refuse_launches(monkeypatch)
+    backend, x = emulated("block"), PROBLEM.examples.x
+    with pytest.warns(RuntimeWarning, match="OUT_OF_RESOURCES"):
+        solved_on(backend)
+    with pytest.warns(RuntimeWarning, match="OUT_OF_RESOURCES"):
+        assert_close(backend.get(backend.map(double, None, x)), 2 * x, 0)
+
+
+def test_a_fault_that_ruins_the_process_is_an_error_with_a_remedy(monkeypatch):
+    refuse_launches(monkeypatch, ruin=True)
+    with pytest.raises(DeviceError, match="device cpu"):
+        PROBLEM.solve(emulated("block"))
+
+
+def test_a_failure_after_the_trial_is_an_error_that_names_the_card(monkeypatch):
+    backend = emulated("block")
+    solved_on(backend)
+    refuse_launches(monkeypatch)
+    with pytest.raises(DeviceError, match="Emulated card.*OUT_OF_RESOURCES"):
+        PROBLEM.solve(backend)
+
+
+def test_bad_data_is_not_blamed_on_the_kernels():
+    broken = PROBLEM.examples._replace(x=PROBLEM.examples.x * np.nan)
+    backend = emulated("block")
+    _, losses = replace(PROBLEM, examples=broken).solve(backend)
+    assert np.isnan(losses).all()
+    solved_on(backend)
+
+
+def test_rounding_that_adam_magnifies_is_not_blamed_on_the_kernels():
+    """As many targets lie above the outputs as below, so the biases' gradients are only noise."""
+    problem = make_problem((5, 8, 2), 50, 50, "values", "float32", loss="absolute_error")
+    y = np.tile(np.float32([[9, -9], [-9, 9]]), (25, 1))
+    backend = emulated("block")
+    replace(problem, examples=problem.examples._replace(y=y)).solve(backend)
+    assert len(backend.card.cupy.launches) == 3  # the trial's two, then the real one

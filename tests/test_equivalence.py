@@ -1,0 +1,164 @@
+"""Every back end must agree with the plain NumPy loop."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scipy.sparse
+
+import xnn
+from problems import (
+    HIDDEN_ACTIVATIONS,
+    OPTIMIZERS,
+    STEP_TOLERANCE,
+    TASKS_AND_LOSSES,
+    assert_close,
+    make_problem,
+)
+from xnn.experiments import digits, gestures, perceptron
+from xnn.experiments.method import choose
+from xnn_backends import Plain
+from xnn_backends.tree import map_leaves
+from xnn_data import load_gestures, load_mnist
+
+# A compiled back end warns when it hands a job to the plain loop, which would prove nothing here.
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
+EPOCH_TOLERANCE = 1e-4
+FORMS = ["block", "grid", "library"]
+
+
+def on(*names):
+    gpu = pytest.mark.gpu
+    cases = [pytest.param(name, marks=gpu if name.startswith("cu") else ()) for name in names]
+    return pytest.mark.parametrize("backend", cases, indirect=True)
+
+
+every_backend = on("strict", "cpu", "emulated", "cupy", "cuda")
+every_form = on(
+    "strict", "cpu", "cupy", *(f"{kind}-{form}" for kind in ("emulated", "cuda") for form in FORMS)
+)
+
+
+@every_form
+@pytest.mark.parametrize("dtype", STEP_TOLERANCE)
+@pytest.mark.parametrize(
+    ("number", "task", "loss"), [(number, *pair) for number, pair in enumerate(TASKS_AND_LOSSES)]
+)
+def test_steps_with_every_loss_activation_and_optimizer(backend, dtype, number, task, loss):
+    """The activations and optimizers take turns beside the losses, of which there are most."""
+    assert len(TASKS_AND_LOSSES) >= max(len(HIDDEN_ACTIVATIONS), len(OPTIMIZERS))
+    batch = (5, 1, 33)[number % 3]
+    problem = make_problem(
+        (37, 34, 3), batch, 2 * batch + 1, task, dtype, seed=number, loss=loss,
+        activation=HIDDEN_ACTIVATIONS[number % len(HIDDEN_ACTIVATIONS)],
+        dropout=0.3 * (number % 4 == 2), weighted=number % 5 == 0,
+        **list(OPTIMIZERS.values())[number % len(OPTIMIZERS)],
+    )  # fmt: skip
+    assert_close(problem.solve(backend), problem.solve(Plain()), STEP_TOLERANCE[dtype])
+
+
+@on("cupy", "cuda")
+@pytest.mark.parametrize(
+    ("sizes", "batch"),
+    [((784, 100, 10), 1), ((784, 100, 10), 200), ((784, 1024, 1024, 10), 512), ((4, 32, 4), 9999)],
+)
+def test_steps_at_full_size(backend, sizes, batch):
+    problem = make_problem(sizes, batch, 3 * batch, dtype="float32", activation="tanh", solver="sgd")
+    assert_close(problem.solve(backend), problem.solve(Plain()), STEP_TOLERANCE["float32"])
+
+
+def rearrange(xp, places, x):
+    taken = xp.take(x, places, axis=1)
+    joined = xp.concat([x[:, 3:40], taken, x[:, 44:45] * 2.0], axis=1)
+    return joined, xp.max(joined, axis=1, keepdims=True), x[:, 1:36] > 0.0
+
+
+@every_backend
+@pytest.mark.parametrize("rows", [1, 203])
+def test_map_with_take_slices_and_concat(backend, rows):
+    random = np.random.default_rng(0)
+    x, places = random.normal(size=(rows, 45)), random.integers(45, size=70, dtype=np.int32)
+    found = map_leaves(backend.get, backend.map(rearrange, places, x))
+    assert_close(found, rearrange(np, places, x), 0)
+
+
+@every_backend
+def test_rows_that_stay_on_the_host(backend):
+    problem = make_problem((80, 9, 3), 1, 12, density=0.1)
+    sparse = problem.examples._replace(x=scipy.sparse.csr_array(problem.examples.x))
+    found = replace(problem, examples=sparse).solve(backend)
+    assert_close(found, problem.solve(Plain()), STEP_TOLERANCE["float64"])
+
+
+@on("cpu", "emulated-block", "emulated-grid", "cupy", *(f"cuda-{form}" for form in FORMS))
+def test_models_trained_at_once_on_shared_rows_get_the_same_bits_as_alone(backend):
+    problems = [make_problem((37, 34, 3), 5, 40, seed=seed) for seed in range(6)]
+    rows = map_leaves(backend.put_rows, problems[0].examples)
+
+    def solve(problem):
+        return replace(problem, examples=rows).solve(backend)
+
+    with ThreadPoolExecutor(len(problems)) as pool:
+        together = tuple(pool.map(solve, problems))
+    assert_close(together, tuple(map(solve, problems)), 0)
+
+
+@cache
+def mnist():
+    return load_mnist("train").take(slice(400)), load_mnist("test").take(slice(64))
+
+
+def assert_same_model(found, expected):
+    assert_close(found.model.layers, expected.model.layers, EPOCH_TOLERANCE)
+
+
+@every_backend
+def test_the_perceptron_exercise(backend):
+    options = {"sizes": [200], "runs": 2, "recipe": replace(perceptron.RECIPE, epochs=1)}
+    found, expected = (
+        perceptron.run_perceptron(*mnist(), device=each, **options) for each in (backend, Plain())
+    )
+    assert_same_model(found, expected)
+    assert found.accuracies.tolist() == expected.accuracies.tolist()
+
+
+@every_backend
+def test_the_classic_digits_exercise_and_its_saved_model(backend, tmp_path):
+    method, test = choose(digits.METHODS, "classic", {"epochs": 1}), mnist()[1]
+    found, expected = (
+        digits.run_digits(*mnist(), method, sizes=[100], device=each) for each in (backend, Plain())
+    )
+    assert_same_model(found, expected)
+    for made, device in ((found, Plain()), (expected, backend)):
+        made.model.save(tmp_path / "model.safetensors")
+        loaded = xnn.load(tmp_path / "model.safetensors", device)
+        assert_close(loaded.predict_proba(test.x), made.model.predict_proba(test.x), 1e-5)
+
+
+@every_backend
+def test_the_fast_digits_exercise_by_its_loss_and_accuracy(backend):
+    changes = {"epochs": 2, "hidden": (32,), "batch_size": 32}
+    method = choose(digits.METHODS, "fast", changes)
+    [found], [expected] = (
+        digits.run_digits(*mnist(), method, sizes=[200], device=each).runs
+        for each in (backend, Plain())
+    )
+    assert found.losses == pytest.approx(expected.losses, rel=1e-3)
+    assert found.accuracy == pytest.approx(expected.accuracy, abs=0.02)
+
+
+@every_backend
+@pytest.mark.skipif("XNN_TEST_DATA" not in os.environ, reason="XNN_TEST_DATA is not set")
+def test_the_gestures_exercise(backend):
+    data = load_gestures(Path(os.environ["XNN_TEST_DATA"], "gestures"))
+    method = choose(gestures.METHODS, "classic", {"epochs": 1})
+    found, expected = (
+        gestures.run_gestures(*data, method, device=each) for each in (backend, Plain())
+    )
+    assert_same_model(found, expected)
+    assert found.test.score() == expected.test.score()

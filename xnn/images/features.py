@@ -1,0 +1,79 @@
+"""The settings of image features, and the stages and tables that they select."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from xnn.errors import XnnError
+from xnn.maths.edges import Edges
+from xnn.maths.warping import Shape, Straighten
+from xnn.preprocessing import Stage
+
+LEAST_SIDE = 3
+MOST_PIXELS = 256 * 256
+
+
+@dataclass(frozen=True)
+class Pose:
+    """A standard pose for light ink on black. `Straighten` explains `aspect` and `slant`."""
+
+    aspect: float = 0.5
+    slant: float = 1.0
+    side: int = 28  # of the new image
+    reach: float = 2.4  # from its centre to its edge, in standard deviations of the ink
+
+    def stage(self, shape: Shape) -> Stage:
+        u, v = places(shape)
+        powers = np.stack([np.ones_like(u), u, v, u * u, u * v, v * v], axis=1)
+        new = places((self.side, self.side)) * (2 * self.reach / self.side)
+        return Stage(Straighten(shape, self.aspect, self.slant), (powers, *new), len(u))
+
+
+@dataclass(frozen=True)
+class Features:
+    """Edges in several `directions`, pooled on a square `grid`, after taking any `pose`."""
+
+    pose: Pose | None = None
+    directions: int = 8
+    grid: int = 8
+    signed: bool = True
+    blur: float = 0.45  # the pooling Gaussians' deviation, in steps of the grid
+
+    def stages(self, shape: Shape) -> tuple[Stage, ...]:
+        check_shape(shape)
+        if self.pose is None:
+            return (self._edges(shape),)
+        return self.pose.stage(shape), self._edges((self.pose.side, self.pose.side))
+
+    def _edges(self, shape: Shape) -> Stage:
+        height, width = shape
+        pooling = bumps(shape, self.grid, self.blur)
+        pooling[pooling < 1e-4] = 0  # far tails would be subnormal numbers, which are slow
+        pooling[::width] = pooling[width - 1 :: width] = 0  # where `sobel` wraps around
+        edges = Edges(width, self.directions, self.signed)
+        return Stage(edges, (pooling[width + 1 : -width - 1],), height * width)
+
+
+def check_shape(shape: Shape) -> None:
+    height, width = shape
+    if min(shape) < LEAST_SIDE or height * width > MOST_PIXELS:
+        raise XnnError(
+            f"features and distortions need images at least {LEAST_SIDE} pixels each way and of "
+            f"at most {MOST_PIXELS:,} pixels, not {width} wide and {height} high"
+        )
+
+
+def places(shape: Shape) -> np.ndarray:
+    """Two rows: each pixel's distance to the right of the centre, and below it."""
+    v, u = np.indices(shape).reshape(2, -1) - (np.array(shape)[:, None] - 1) / 2
+    return np.stack([u, v])
+
+
+def bumps(shape: Shape, grid: int, deviation: float) -> np.ndarray:
+    """(pixels, grid²): a Gaussian on each cell of a grid. `deviation` is in cells."""
+
+    def along(size: int) -> np.ndarray:
+        distance = (np.arange(size)[:, None] + 0.5) * grid / size - (np.arange(grid) + 0.5)
+        return np.exp(-0.5 * (distance / deviation) ** 2)
+
+    return np.kron(*map(along, shape))

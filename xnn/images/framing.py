@@ -1,0 +1,84 @@
+"""Redrawing anybody's picture of a digit as MNIST draws them.
+
+That is light on black, in strokes of a usual width, within 20 pixels of a frame of 28, and with its
+centre of mass in the middle. A picture with nothing written on it becomes a black frame.
+"""
+
+import numpy as np
+from scipy import ndimage
+
+from xnn.images.finding import LEAST_CONTRAST, NEIGHBOURS, find_digit, resized
+
+SIDE, BOX = 28, 20
+LARGEST_SCAN = 48
+DRAWING_SIDE = 80
+STROKES = (0.11, 0.16)  # the finest and the boldest to keep, as shares of the digit's size
+
+
+def frame_digit(picture: np.ndarray) -> np.ndarray:
+    """A (height, width) picture with levels from 0 to 1, as (28, 28) float32."""
+    ink = None
+    if np.ptp(picture) >= LEAST_CONTRAST:
+        ink = _ink_of_scan(picture) if max(picture.shape) <= LARGEST_SCAN else None
+        ink = find_digit(picture) if ink is None else ink
+    return np.zeros((SIDE, SIDE), np.float32) if ink is None else _centred(_redrawn(ink))
+
+
+def _ink_of_scan(picture: np.ndarray) -> np.ndarray | None:
+    """The ink of a small picture on a plain ground, as collections of digits have. Else None."""
+    levels = (picture - picture.min()) / np.ptp(picture)
+    ink = levels if _is_light_on_dark(levels) else 1 - levels
+    ground = float(np.median(ink[ink < 0.3]))
+    return ink if ground < 0.04 or max(picture.shape) <= BOX else None
+
+
+def _is_light_on_dark(levels: np.ndarray) -> bool:
+    """The ground has most of the border. If that is close, the ink is what hangs together."""
+    border = np.concatenate([levels[0], levels[-1], levels[:, 0], levels[:, -1]]).mean()
+    if abs(border - 0.5) > 0.25:
+        return bool(border < 0.5)
+    light, dark = (_wholeness(part) for part in (levels > 0.5, levels <= 0.5))
+    corners = levels[:: max(len(levels) - 1, 1), :: max(levels.shape[1] - 1, 1)].mean()
+    return bool(light - dark + (0.5 - border) + (0.5 - corners) / 2 > 0)
+
+
+def _wholeness(mask: np.ndarray) -> float:
+    areas = np.bincount(ndimage.label(mask, NEIGHBOURS)[0].ravel())[1:]
+    return float(areas.max() / areas.sum())
+
+
+def _redrawn(ink: np.ndarray) -> np.ndarray:
+    """`ink` cropped, at a size to work on, with its strokes made bolder or finer if need be."""
+    ink = _cropped(ink, 0.15)
+    ink = resized(np.pad(ink, 1), DRAWING_SIDE / max(ink.shape)).clip(0, 1)
+    ink = np.pad(ink / ink.max(), DRAWING_SIDE // 10)
+    marked = ink > 0.4
+    inside = ndimage.distance_transform_edt(marked)
+    stroke = 4 * inside[marked].mean() - 2  # a stripe's mean depth is a quarter of its width
+    change = (np.clip(stroke, *np.multiply(STROKES, DRAWING_SIDE)) - stroke) / 2
+    if change > 0:
+        ink = np.clip(change + 1 - ndimage.distance_transform_edt(~marked), 0, 1)
+    elif change < -1:
+        ink = ndimage.grey_erosion(ink, footprint=_disc(min(-change, 3)))
+    return _cropped(ink / ink.max(), 0.25)
+
+
+def _disc(radius: float) -> np.ndarray:
+    offsets = np.arange(-int(radius), int(radius) + 1)
+    return np.hypot(offsets[:, None], offsets) <= radius
+
+
+def _cropped(ink: np.ndarray, level: float) -> np.ndarray:
+    (box,) = ndimage.find_objects((ink > level).view(np.uint8))
+    return ink[box]
+
+
+def _centred(ink: np.ndarray) -> np.ndarray:
+    small = resized(ink, BOX / max(ink.shape)).clip(0, 1)
+    top, left = (
+        int(np.clip(round(SIDE / 2 - centre), 0, SIDE - size))
+        for centre, size in zip(ndimage.center_of_mass(small), small.shape, strict=True)
+    )
+    frame = np.zeros((SIDE, SIDE), np.float32)
+    frame[top : top + len(small), left : left + small.shape[1]] = small / small.max()
+    return frame

@@ -22,7 +22,8 @@ MAP_BYTES = 2**23
 
 def plain_seconds(state: Tree, batch: int) -> float:
     """A guess at one plain step's time: Python's overhead, then the passes over the state."""
-    return sum(1e-5 + 1e-10 * array.size * (batch + 20) for array in leaves(state))
+    sizes = [array.size for array in leaves(state)]
+    return 1e-5 * max(len(sizes), 1) + 1e-10 * sum(sizes) * (batch + 20)
 
 
 class Plain(Backend):

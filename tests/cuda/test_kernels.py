@@ -106,11 +106,13 @@ def without(call, which):
 
 
 @pytest.mark.parametrize(
-    ("form", "call"), [("block", "__syncthreads();"), ("grid", "wait_for_grid(arrivals);")]
+    ("form", "call", "which"),
+    [("block", "__syncthreads();", 3), ("grid", "wait_for_grid(arrivals);", 0)],
 )
-def test_removing_a_barrier_gives_wrong_results(form, call):
+def test_removing_a_barrier_gives_wrong_results(form, call, which):
+    """The one after the batch is gathered. The prelude has the first three `__syncthreads`."""
     with pytest.warns(RuntimeWarning, match="differ"):
-        BATCHES.solve(emulated(form, edit=without(call, -2)))
+        BATCHES.solve(emulated(form, edit=without(call, which)))
 
 
 @pytest.mark.parametrize("call", ["wait_for_grid(arrivals);", "__threadfence();"])

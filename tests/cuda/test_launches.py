@@ -115,7 +115,8 @@ def test_strided_rows_on_the_card_are_read_rightly():
     ],
 )
 def test_faulty_kernels_are_reported_and_plain_cupy_trains(old, new, cause):
-    backend = emulated("block", edit=lambda source: source.replace(old, new))
+    room = {"MaxSharedMemoryPerBlockOptin": 227 * 1024}
+    backend = emulated("block", edit=lambda source: source.replace(old, new), **room)
     for _ in range(2):
         backend.card.cupy.calls.clear()
         with pytest.warns(RuntimeWarning, match=f"{cause}.*plain CuPy"):

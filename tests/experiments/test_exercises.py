@@ -34,10 +34,10 @@ def test_the_perceptron_follows_the_rule_with_a_bias_input_of_minus_one():
 
 
 def test_the_perceptron_scores_as_expected(mnist):
-    result = perceptron.run_perceptron(*mnist, sizes=[100, 1000], runs=3)
+    result = perceptron.run_perceptron(*mnist, sizes=[100, 1000], runs=15)
     np.testing.assert_allclose(result.accuracies.mean(axis=1), [0.959, 0.977], atol=0.01)
     assert result.baseline == 1 - 1028 / 10_000
-    assert len(set(result.accuracies[0])) == 3
+    assert len(set(result.accuracies[0])) > 10
 
 
 @pytest.mark.parametrize("available", [10, 16, 240, 12_499, 60_000])

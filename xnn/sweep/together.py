@@ -16,8 +16,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from xnn.maths import Array
+from xnn.model import on_gpu
 from xnn_backends import Backend, get_backend
-from xnn_backends.base import Streamed
 
 T = TypeVar("T")
 
@@ -75,6 +75,6 @@ def run_together(
 
 
 def shared(x: np.ndarray, device: str | Backend = "auto") -> Array:
-    """The matrix `x` where trainings can all read it: on the device, unless it is too large."""
+    """The matrix `x` where trainings can all read it: on the GPU, if there is one with room."""
     placed = get_backend(device).put_rows(x)
-    return x if isinstance(placed, Streamed) else placed
+    return placed if on_gpu(placed) else x

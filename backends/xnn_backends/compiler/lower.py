@@ -90,10 +90,12 @@ def _by_strips(place: Place, share: Share) -> None:
     b, kernel = place.memory.b, place.kernel
     strips, within = _divide(place, share)
     listed = Listed.of(place.memory, kernel, 0, kernel.shape[0])
-    with b.loop(*strips) as strip:
+    first, last = within.of(listed.count)
+    # A worker without rows must not even load: another may be updating the same state.
+    with b.when(b.index(first) < last), b.loop(*strips) as strip:
         top = place.in_strip(strip)
         top.load_repeated(axis=0)
-        with b.loop(*within.of(listed.count)) as position:
+        with b.loop(first, last) as position:
             top.in_row(listed[position]).finish()
 
 

@@ -68,7 +68,9 @@ def test_steps_with_every_loss_activation_and_optimizer(backend, dtype, number, 
     [((784, 100, 10), 1), ((784, 100, 10), 200), ((784, 1024, 1024, 10), 512), ((4, 32, 4), 9999)],
 )
 def test_steps_at_full_size(backend, sizes, batch):
-    problem = make_problem(sizes, batch, 3 * batch, dtype="float32", activation="tanh", solver="sgd")
+    problem = make_problem(
+        sizes, batch, 3 * batch, dtype="float32", activation="tanh", solver="sgd"
+    )
     assert_close(problem.solve(backend), problem.solve(Plain()), STEP_TOLERANCE["float32"])
 
 

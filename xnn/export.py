@@ -6,7 +6,7 @@ import numpy as np
 
 from xnn.errors import XnnError
 from xnn.files import StrPath, write_atomically
-from xnn.model import Model
+from xnn.model import Model, mean
 from xnn_backends.tree import map_leaves
 
 
@@ -29,8 +29,7 @@ def export_onnx(model: Any, path: StrPath) -> None:
 
 
 def _results(xp: Any, model: Model, x: Any) -> dict[str, Any]:
-    prediction, parameters = model.prediction
-    outputs = prediction.outputs(xp, map_leaves(xp.asarray, parameters), x)
+    outputs = mean([f.outputs(xp, map_leaves(xp.asarray, own), x) for f, own in model.predictions])
     if model.classes is None:
         return {"values": outputs}
     label = model.choices(xp, outputs)

@@ -1,5 +1,6 @@
 """A trained network with all that prediction needs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -40,6 +41,11 @@ def as_inputs(x: Any, dtype: Any = None) -> Array:
     return x.astype(dtype, copy=False)
 
 
+def mean(arrays: Sequence[Array]) -> Array:
+    first, *rest = arrays
+    return sum(rest, first) / len(arrays) if rest else first
+
+
 class Parameters(NamedTuple):
     """The arrays of a `Prediction`."""
 
@@ -69,12 +75,20 @@ class Prediction:
         return outputs, of_x + of_outputs
 
 
+class Member(NamedTuple):
+    """One network of a committee, with its own view of the inputs."""
+
+    preprocessing: tuple[Stage, ...]
+    layers: tuple[Layer, ...]
+
+
 @dataclass(frozen=True, eq=False)
 class Model:
     """A network, its layers on the host, and its sorted classes (None for regression).
 
     A `multilabel` model says yes or no to each class. `preprocessing` runs before the network and
-    `postprocessing` after it. `metadata` is saved with the model, and may be anything JSON holds.
+    `postprocessing` after it. With `others` it is a committee, whose outputs are its members' mean.
+    `metadata` is saved with the model, and may be anything JSON holds.
     A data frame must have the `feature_names`, if any. Inputs on a GPU give results on that GPU.
     """
 
@@ -85,6 +99,7 @@ class Model:
     multilabel: bool = False
     preprocessing: tuple[Stage, ...] = ()
     postprocessing: tuple[Stage, ...] = ()
+    others: tuple[Member, ...] = ()
     image_shape: tuple[int, ...] | None = None
     feature_names: tuple[str, ...] | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
@@ -98,12 +113,19 @@ class Model:
     def dtype(self) -> np.dtype:
         return self.layers[0].weights.dtype
 
+    @property
+    def members(self) -> tuple[Member, ...]:
+        return Member(self.preprocessing, self.layers), *self.others
+
     @cached_property
-    def prediction(self) -> tuple[Prediction, Parameters]:
-        """The model as a pure function and its arrays."""
-        before, of_before = chain(self.preprocessing)
-        after, of_after = chain(self.postprocessing)
-        return Prediction(before, self.network, after), Parameters(of_before, self.layers, of_after)
+    def predictions(self) -> list[tuple[Prediction, Parameters]]:
+        """Each member as a pure function and its arrays."""
+        (after, of_after), predictions = chain(self.postprocessing), []
+        for stages, layers in self.members:
+            before, of_before = chain(stages)
+            parameters = Parameters(of_before, layers, of_after)
+            predictions.append((Prediction(before, self.network, after), parameters))
+        return predictions
 
     def outputs(self, x: Any) -> Array:
         """The output layer's values, postprocessed, one row an example."""
@@ -113,7 +135,8 @@ class Model:
         backend, x = get_backend(self.device), as_inputs(x, self.dtype)
         if x.shape[1] != self.inputs:
             raise XnnError(f"the model takes {self.inputs} inputs an example, not {x.shape[1]}")
-        results = backend.map(*self.prediction, x)
+        each = [backend.map(*prediction, x) for prediction in self.predictions]
+        results = map(mean, zip(*each, strict=True))
         outputs, faults = results if on_gpu(x) else map(backend.get, results)
         if faults.any():
             raise NotFiniteError(

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from xnn.digit_model import DigitModel
 from xnn.errors import XnnError
 from xnn.files import StrPath
 from xnn.maths.activations import ACTIVATIONS, Activation
 from xnn.maths.network import Layer, Network
-from xnn.model import Model
+from xnn.model import Member, Model, Parameters, Prediction
 from xnn.preprocessing import TRANSFORMS, Stage
 from xnn.tensor_file import Description, Tensors, reading_tensors, write_tensors
 from xnn_backends import Backend
@@ -35,20 +36,29 @@ def load(
 def take_apart(model: Model) -> tuple[Description, Tensors]:
     """All of a model but its device, as JSON-able data and named arrays."""
     tensors: Tensors = {}
-    for depth, layer in enumerate(model.layers):
-        tensors |= {f"layers.{depth}.{name}": array for name, array in layer._asdict().items()}
+
+    def stages(name: str, stages: tuple[Stage, ...]) -> list[Description]:
+        for place, stage in enumerate(stages):
+            tensors.update({f"{name}.{place}.{n}": array for n, array in enumerate(stage.arrays)})
+        return [_describe_stage(stage) for stage in stages]
+
+    def member(prefix: str, member: Member) -> Description:
+        for depth, layer in enumerate(member.layers):
+            tensors.update({f"{prefix}layers.{depth}.{k}": x for k, x in layer._asdict().items()})
+        return {"preprocessing": stages(f"{prefix}preprocessing", member.preprocessing)}
+
     description: Description = {
         "activations": [_describe_activation(g) for g in model.network.activations],
         "classes": None if model.classes is None else _describe_classes(model.classes),
         "multilabel": model.multilabel,
+        **member("", model.members[0]),
+        "postprocessing": stages("postprocessing", model.postprocessing),
+        "others": [member(f"others.{n}.", other) for n, other in enumerate(model.others)],
+        "digits": isinstance(model, DigitModel),
         "image_shape": model.image_shape,
         "feature_names": model.feature_names,
         "metadata": model.metadata,
     }
-    for side in ("preprocessing", "postprocessing"):
-        description[side] = [_describe_stage(stage) for stage in getattr(model, side)]
-        for place, stage in enumerate(getattr(model, side)):
-            tensors |= {f"{side}.{place}.{n}": array for n, array in enumerate(stage.arrays)}
     return description, tensors
 
 
@@ -57,30 +67,33 @@ def put_together(
 ) -> Model:
     """The inverse of `take_apart`."""
     activations = tuple(_find_activation(entry, own) for entry in description["activations"])
-    layers = tuple(
-        Layer(*(tensors[f"layers.{depth}.{name}"] for name in Layer._fields))
-        for depth in range(len(activations))
-    )
-    before, after = (
-        tuple(
-            _build_stage(entry, tensors, f"{side}.{place}")
-            for place, entry in enumerate(description[side])
+
+    def stages(name: str, entries: list[Description]) -> tuple[Stage, ...]:
+        return tuple(_build_stage(entry, tensors, f"{name}.{n}") for n, entry in enumerate(entries))
+
+    def member(prefix: str, entry: Description) -> Member:
+        layers = tuple(
+            Layer(*(tensors[f"{prefix}layers.{depth}.{name}"] for name in Layer._fields))
+            for depth in range(len(activations))
         )
-        for side in ("preprocessing", "postprocessing")
-    )
-    model = Model(
+        return Member(stages(f"{prefix}preprocessing", entry["preprocessing"]), layers)
+
+    first = member("", description)
+    model = (DigitModel if description["digits"] else Model)(
         Network(activations),
-        layers,
+        first.layers,
         description["classes"] and _build_classes(**description["classes"]),
         device,
         multilabel=bool(description["multilabel"]),
-        preprocessing=before,
-        postprocessing=after,
+        preprocessing=first.preprocessing,
+        postprocessing=stages("postprocessing", description["postprocessing"]),
+        others=tuple(member(f"others.{n}.", x) for n, x in enumerate(description["others"])),
         image_shape=_tuples(description["image_shape"]),
         feature_names=_tuples(description["feature_names"]),
         metadata=dict(description["metadata"]),
     )
-    _check_parts_fit(model)
+    for prediction in model.predictions:
+        _check_parts_fit(model, *prediction)
     return model
 
 
@@ -157,19 +170,20 @@ def _look_up(kind: str, name: str, table: dict[str, Any]) -> Any:
     return table[name]
 
 
-def _check_parts_fit(model: Model) -> None:
+def _check_parts_fit(model: Model, prediction: Prediction, parameters: Parameters) -> None:
     """A checksum shows only that a file is as written, so try the parts on an empty batch."""
-    for weights, biases in model.layers:
+    for weights, biases in parameters.layers:
         if weights.ndim != 2 or biases.shape != weights.shape[1:] or not weights.size:
             raise ValueError("a layer's weights and biases do not match")
         if {weights.dtype, biases.dtype} != {model.dtype} or model.dtype not in FLOATS:
             raise ValueError("the layers are not all float32 or all float64")
         if not (np.isfinite(weights).all() and np.isfinite(biases).all()):
             raise ValueError("a layer is not finite")
-    prediction, parameters = model.prediction
     outputs = prediction.outputs(np, parameters, np.zeros((0, model.inputs), model.dtype))
     if outputs.dtype != model.dtype:
         raise ValueError("a transform's arrays are not of the layers' type")
+    if outputs.shape[1] != len(model.layers[-1].biases):
+        raise ValueError("the members have different numbers of outputs")
     if model.classes is not None:
         count = len(model.classes)
         if outputs.shape[1] != count and (model.multilabel or (count, outputs.shape[1]) != (2, 1)):

@@ -13,12 +13,19 @@ from numpy.typing import DTypeLike
 
 from xnn.errors import XnnError
 from xnn.maths import Array, Namespace
+from xnn.maths.edges import Edges
 from xnn.maths.scaling import Rescale, Standardise
+from xnn.maths.warping import Straighten
 
 Arrays: TypeAlias = tuple[Array, ...]
 Transform: TypeAlias = Callable[[Namespace, Arrays, Array], Array]
 
-TRANSFORMS: dict[str, type] = {"standardise": Standardise, "rescale": Rescale}
+TRANSFORMS: dict[str, type] = {
+    "standardise": Standardise,
+    "rescale": Rescale,
+    "straighten": Straighten,
+    "edges": Edges,
+}
 
 
 class Stage(NamedTuple):

@@ -79,8 +79,11 @@ class Backend(ABC):
         """
 
     @abstractmethod
-    def map(self, function: RowFunction, fixed: Tree, data: Tree) -> Tree:
-        """Apply `function` to all rows of `data`. The results are on this device."""
+    def map(self, function: RowFunction, fixed: Tree, data: Tree, calls: int = 1) -> Tree:
+        """Apply `function` to all rows of `data`. The results are on this device.
+
+        `calls` is how many such calls the job will make, which may repay compiling a small one.
+        """
 
 
 class Loop(ABC):

@@ -69,9 +69,9 @@ class Compiled(Backend):
             return self.plain.loop(step, state, data, given, batch, steps)
         return self.compile(step, traced, state, data)
 
-    def map(self, function: RowFunction, fixed: Tree, data: Tree) -> Tree:
+    def map(self, function: RowFunction, fixed: Tree, data: Tree, calls: int = 1) -> Tree:
         count, step = count_rows(data), RowStep(function)
-        worthwhile = count >= (1 if self.always else WORTH_COMPILING_ROWS)
+        worthwhile = count * calls >= (1 if self.always else WORTH_COMPILING_ROWS)
         traced = self._trace(step, fixed, data, None, self.map_rows) if worthwhile else None
         if traced is None:
             return self.plain.map(function, fixed, data)

@@ -43,7 +43,7 @@ class Plain(Backend):
     ) -> Loop:
         return PlainLoop(self, step, state, batch)
 
-    def map(self, function: RowFunction, fixed: Tree, data: Tree) -> Tree:
+    def map(self, function: RowFunction, fixed: Tree, data: Tree, calls: int = 1) -> Tree:
         fixed, data = map_leaves(self.put, fixed), map_leaves(self.put_rows, data)
         count, length = count_rows(data), min(4096, rows_within(MAP_BYTES, data))
         parts = []

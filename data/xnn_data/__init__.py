@@ -4,9 +4,10 @@ from xnn_data.arrays import as_images
 from xnn_data.dataset import Dataset, Schema
 from xnn_data.errors import DataError
 from xnn_data.exercises import as_digits, load_gestures, load_mnist
+from xnn_data.in_memory import as_pictures
 from xnn_data.pgm import write_pgm
 from xnn_data.pictures import read_picture
-from xnn_data.sources import load_dataset, load_pictures, load_split
+from xnn_data.sources import load_dataset, load_split
 
 __all__ = [
     "DataError",
@@ -14,10 +15,10 @@ __all__ = [
     "Schema",
     "as_digits",
     "as_images",
+    "as_pictures",
     "load_dataset",
     "load_gestures",
     "load_mnist",
-    "load_pictures",
     "load_split",
     "read_picture",
     "write_pgm",

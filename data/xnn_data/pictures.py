@@ -11,7 +11,7 @@ import numpy as np
 
 from xnn_data.errors import DataError, StrPath, decoding
 from xnn_data.files import read_bytes, refuse_impostor
-from xnn_data.limits import MAX_PICTURE_PIXELS, MAX_VALUES, check_values
+from xnn_data.limits import MAX_PICTURE_PIXELS, check_values
 from xnn_data.pgm import PGM_MAGIC, parse_pgm
 
 if TYPE_CHECKING:
@@ -75,17 +75,6 @@ def _on_contrasting_ground(image: "Image") -> "Image":
     visible = ImageStat.Stat(ink, mask=opacity)
     is_dark = visible.sum[0] < 128 * visible.count[0]
     return Image.composite(ink, Image.new("L", image.size, 255 if is_dark else 0), opacity)
-
-
-def read_pictures(paths: Sequence[str]) -> list[np.ndarray]:
-    """Files of any sizes."""
-    pictures, pixels = [], 0
-    for path in paths:
-        pictures.append(read_picture(path))
-        pixels += pictures[-1].size
-        if pixels > MAX_VALUES:
-            raise DataError(path, f"takes the pictures over the limit of {MAX_VALUES:,} pixels")
-    return pictures
 
 
 def stack_pictures(

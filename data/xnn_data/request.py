@@ -1,13 +1,16 @@
 """What a caller asks of a source."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypedDict
+
+import numpy as np
 
 from xnn_data.dataset import Schema
 from xnn_data.errors import StrPath
 
 Part = Literal["train", "test"]
+Redraw = Callable[[np.ndarray], np.ndarray]
 
 
 class Options(TypedDict, total=False):
@@ -19,6 +22,7 @@ class Options(TypedDict, total=False):
     schema: Schema | None
     labelled: bool | None
     transpose: bool
+    redraw: Redraw | None
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,7 @@ class Request:
     schema: Schema | None = None
     labelled: bool | None = None
     transpose: bool = False
+    redraw: Redraw | None = None
 
     @property
     def wants_own_labels(self) -> bool:

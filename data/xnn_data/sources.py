@@ -2,19 +2,12 @@
 
 import re
 from dataclasses import replace
-from math import isqrt
 from pathlib import Path
 from typing import Unpack
 
 import numpy as np
 
-from xnn_data.arrays import (
-    as_images,
-    dataset_from_array,
-    dataset_from_images,
-    scale_levels,
-    transposed,
-)
+from xnn_data.arrays import dataset_from_array, dataset_from_images, transposed
 from xnn_data.dataset import Dataset
 from xnn_data.errors import DataError, StrPath, fitting_in_memory
 from xnn_data.exercises import GESTURE_WORD, gesture_lists, load_mnist
@@ -27,7 +20,7 @@ from xnn_data.labels import labels_from_field, labels_from_texts, labels_from_wo
 from xnn_data.lists import PictureFiles, looks_like_list, read_list
 from xnn_data.matlab import MATLAB_MAGIC, read_mat
 from xnn_data.npy import NPY_MAGIC, read_npy, read_npz
-from xnn_data.pictures import is_picture_name, read_pictures, stack_pictures
+from xnn_data.pictures import is_picture_name, read_picture, stack_pictures
 from xnn_data.request import Options, Part, Request
 
 _PICTURE_START = re.compile(rb"P[1-6]\s+[#\d]|\x89PNG|\xff\xd8\xff")
@@ -55,6 +48,7 @@ def load_dataset(
         schema: read a table as an earlier one was read, matching columns by name.
         labelled: True insists on labels, False reads none, None takes them if they are there.
         transpose: swap the rows and columns of each image.
+        redraw: brings each picture file to one size as it is read, so that their own may differ.
 
     Raises:
         DataError: naming the file and the cause.
@@ -83,28 +77,15 @@ def load_split(
     return train, test
 
 
-def load_pictures(source: StrPath) -> tuple[list[np.ndarray], list[str]]:
-    """The images in `source`, of any sizes, as (height, width) float32 from 0 to 1, and names."""
-    with fitting_in_memory(source):
-        found = _find(source, Request(labelled=False), "train")
-        if isinstance(found, PictureFiles):
-            return read_pictures(found.files), found.names
-        assert found is not None
-        count, width = found.x.shape
-        is_matrix = found.image_shape is None and found.columns is None
-        if is_matrix and (count == width or isqrt(width) ** 2 != width):
-            return [scale_levels(source, found.x)], [str(source)]
-        data = as_images(found, source)
-        return list(data.x.reshape(count, *data.image_shape or ())), list(data.names)
-
-
 def _load(source: StrPath, request: Request, part: Part) -> Dataset | None:
     with fitting_in_memory(source):
         found = _find(source, request, part)
         if found is None:
             return None
-        data = _dataset_from_files(found, request) if isinstance(found, PictureFiles) else found
-        data = transposed(data) if request.transpose else data
+        if isinstance(found, PictureFiles):
+            data = _dataset_from_files(found, request)
+        else:
+            data = transposed(found) if request.transpose else found
     if request.labelled is False:
         return replace(data, y=None)
     if request.labels is not None:
@@ -125,7 +106,12 @@ def _dataset_from_files(found: PictureFiles, request: Request) -> Dataset:
     if has_classes and not all(found.classes):
         stray = found.files[found.classes.index("")]
         raise DataError(stray, "has no class, unlike the others; move it, or give it one")
-    data = dataset_from_images(stack_pictures(found.files), found.names)
+
+    def read(path: str) -> np.ndarray:
+        picture = read_picture(path).T if request.transpose else read_picture(path)
+        return request.redraw(picture) if request.redraw else picture
+
+    data = dataset_from_images(stack_pictures(found.files, read), found.names)
     return replace(data, y=labels_from_texts(found.classes)) if has_classes else data
 
 

@@ -43,7 +43,9 @@ def test_the_form_suits_the_size(sizes, batch, grid, library):
     ("kilobytes", "arenas"), [(4, set()), (100, {SCRATCH}), (227, {SCRATCH, STATE})]
 )
 def test_what_fits_goes_to_shared_memory(kilobytes, arenas):
-    room = dict.fromkeys(["MaxSharedMemoryPerBlock", "MaxSharedMemoryPerBlockOptin"], kilobytes << 10)
+    room = dict.fromkeys(
+        ["MaxSharedMemoryPerBlock", "MaxSharedMemoryPerBlockOptin"], kilobytes << 10
+    )
     problem = make_problem((200, 64, 3), 1, 3, solver="sgd", momentum=0)
     assert set(planned(problem, "block", **room).on_chip) == arenas
     assert_close(problem.solve(emulated("block", **room)), problem.solve(Plain()), 1e-9)

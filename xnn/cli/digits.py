@@ -14,10 +14,11 @@ def digits(
     settings: dict[str, Any],
     data: options.Data = "mnist",
     sizes: options.Sizes = None,
-    recipe: Annotated[str, Option(help="classic or fast.")] = "fast",
+    recipe: Annotated[str, Option(help="classic, fast or best.")] = "fast",
     labels: options.Labels = None,
     test: options.Test = None,
     test_labels: options.TestLabels = None,
+    frame: options.Frame = True,
     out: options.Out = None,
     device: options.Device = "auto",
     seed: options.Seed = 0,
@@ -34,5 +35,5 @@ def digits(
     asked = {"method": choose(METHODS, recipe, settings), "sizes": options.sizes_from(sizes)}
     with output_folder(out, "digits") as folder:
         exercises = Exercises(screen, folder)
-        parts = exercises.load_digits(source, source.sibling(test, test_labels))
+        parts = exercises.load_digits(source, source.sibling(test, test_labels), frame)
         exercises.publish("The ten-digit exercise", exercises.digits(parts, **asked))

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 from xnn.cli.screen import Screen
 from xnn.experiments.digits import run_digits
-from xnn.experiments.gestures import run_gestures
+from xnn.experiments.gestures import METHODS, run_gestures
 from xnn.experiments.perceptron import run_perceptron
 from xnn.jobs.sources import Source, load_digits
 from xnn.model import Model
 from xnn.report.blocks import Section
 from xnn.report.digits import digits_section
-from xnn.report.gestures import gestures_section
+from xnn.report.gestures import better_gestures_section, gestures_section
 from xnn.report.perceptron import perceptron_section, write_weights
 from xnn_data import Dataset
 
@@ -30,8 +30,8 @@ class Exercises:
     def __init__(self, screen: Screen, folder: Path) -> None:
         self.screen, self.folder = screen, folder
 
-    def load_digits(self, source: Source, test: Source | None = None) -> Parts:
-        parts = load_digits(source, test, self.screen.seed)
+    def load_digits(self, source: Source, test: Source | None, frame: bool = False) -> Parts:
+        parts = load_digits(source, test, self.screen.seed, frame)
         self.screen.pass_on_notes(parts)
         return parts
 
@@ -49,6 +49,11 @@ class Exercises:
         result = self._run("Gestures", run_gestures, parts, options)
         saved = self._save("gestures", result.model)
         return self._shown(gestures_section(result), result.summary() | saved)
+
+    def better_gestures(self, parts: Parts) -> Outcome:
+        result = self._run("Gestures, best", run_gestures, parts, {"method": METHODS["best"]})
+        saved = self._save("gestures-best", result.model)
+        return self._shown(better_gestures_section(result), result.summary() | saved)
 
     def publish(self, title: str, outcome: Outcome) -> None:
         self.screen.publish(self.folder, title, [outcome.section], outcome.results)

@@ -13,7 +13,7 @@ from xnn.cli.folders import output_folder
 def gestures(
     settings: dict[str, Any],
     directory: Annotated[Path, Argument(metavar="DIR", help="Holds the two downgesture lists.")],
-    recipe: Annotated[str, Option(help="classic.")] = "classic",
+    recipe: Annotated[str, Option(help="classic or best.")] = "classic",
     out: options.Out = None,
     device: options.Device = "auto",
     seed: options.Seed = 0,

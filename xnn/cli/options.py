@@ -37,6 +37,10 @@ TestLabels = Annotated[
     str | None, Option(metavar="FILE", help="The labels for --test.", rich_help_panel=READING)
 ]
 
+Frame = Annotated[
+    bool, Option(help="Redraw pictures of digits as MNIST draws them.", rich_help_panel=READING)
+]
+
 # Keywords of `load_dataset`.
 READING_OPTIONS = {
     "label_field": optional(int, READING, "Label by this _-separated field of a name, from 0."),
@@ -58,6 +62,8 @@ RECIPE_OPTIONS = {
     "alpha": optional(float, NETWORK, "L2 penalty, as part of the loss."),
     "weight_decay": optional(float, NETWORK, "Shrinks the weights, apart from the loss."),
     "label_smoothing": optional(float, NETWORK, "Share of each target spread over all classes."),
+    "features": optional(str, NETWORK, "What it sees of an image: pixels, edges or digit."),
+    "distort": optional(float, NETWORK, "Distort the images anew each epoch; 1 is usual."),
     "solver": optional(str, OPTIMIZER, "adam, sgd or lbfgs."),
     "rate": optional(float, OPTIMIZER, "Learning rate.", "--lr", "--rate"),
     "schedule": optional(str, OPTIMIZER, "constant, cosine, one_cycle, invscaling or adaptive."),

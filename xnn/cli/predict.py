@@ -17,6 +17,9 @@ def predict(
     out: Annotated[
         Path | None, Option("--out", "--csv", metavar="FILE", help="Write the answers as CSV.")
     ] = None,
+    show: Annotated[
+        Path | None, Option(metavar="FILE.png", help="Draw the images as the network saw them.")
+    ] = None,
     device: options.Device = "auto",
     seed: options.Seed = 0,
     json: options.Json = False,
@@ -30,14 +33,19 @@ def predict(
     from xnn.report.answers import predictions_table
 
     screen = Screen(device, json, seed)
-    if out is not None:
-        refuse_to_overwrite(out, [model, *inputs])
+    files = [(kind, path) for kind, path in (("CSV", out), ("Seen", show)) if path is not None]
+    for _, path in files:
+        refuse_to_overwrite(path, [model, *inputs])
     sources = [Source(path, options=reading) for path in inputs]
     answers = job.predict(load(model, screen.backend), sources)
     screen.pass_on_notes(part.data for part in answers)
     records = [record for part in answers for record in part.records()]
+    if show is not None:
+        from xnn.report.seen import draw_seen
+
+        write_atomically(show, draw_seen(answers))
     if out is not None:
         write_atomically(out, job.as_csv(records))
     elif not json:
         screen.show(predictions_table(records))
-    screen.finish({"predictions": records}, [("CSV", out)] if out else [])
+    screen.finish({"predictions": records}, files)

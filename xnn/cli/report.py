@@ -29,6 +29,7 @@ def report(
     """Run every exercise, and write them up as HTML and PDF."""
     from xnn.cli.exercises import Exercises
     from xnn.cli.screen import Screen
+    from xnn.jobs.digits import in_frames
     from xnn.jobs.sources import Source
     from xnn.report.gestures import NOT_RUN
     from xnn.report.sources import sources_section
@@ -39,11 +40,15 @@ def report(
     with output_folder(out, "report") as folder:
         exercises = Exercises(screen, folder)
         parts = exercises.load_digits(source, source.sibling(test, test_labels))
-        outcomes = {"perceptron": exercises.perceptron(parts), "digits": exercises.digits(parts)}
+        outcomes = {"perceptron": exercises.perceptron(parts)}
+        outcomes["digits"] = exercises.digits(
+            (in_frames(parts[0], data), in_frames(parts[1], data))
+        )
         if hands is None:
             screen.show(NOT_RUN)
         else:
             outcomes["gestures"] = exercises.gestures(hands)
+            outcomes["gestures_best"] = exercises.better_gestures(hands)
         sections = [outcome.section for outcome in outcomes.values()] + [NOT_RUN] * (not hands)
         sections.append(sources_section(data, gestures is not None, screen.notes))
         results = {name: outcome.results for name, outcome in outcomes.items()}

@@ -51,6 +51,7 @@ def sweep(
     labels: options.Labels = None,
     test: options.Test = None,
     test_labels: options.TestLabels = None,
+    frame: options.Frame = False,
     out: options.Out = None,
     resume: Annotated[bool, Option("--resume", help="Go on with the last such sweep.")] = False,
     scheduler: Annotated[
@@ -79,7 +80,7 @@ def sweep(
         choices["class_weight"] = class_weights_from(choices["class_weight"])
     source = Source(data, labels, reading)
     own = source.sibling(choices.pop("validation", None), choices.pop("validation_labels", None))
-    examples, held = load_for_training(source, source.sibling(test, test_labels))
+    examples, held = load_for_training(source, source.sibling(test, test_labels), frame)
     validation = choices.pop("validation_fraction", None)
     if own is not None:
         validation = load_as(Form.of_data(examples), own, labelled=True)

@@ -45,6 +45,7 @@ def train(
     labels: options.Labels = None,
     test: options.Test = None,
     test_labels: options.TestLabels = None,
+    frame: options.Frame = False,
     out: options.Out = None,
     resume: Annotated[bool, Option("--resume", help="Go on with this command's last run.")] = False,
     checkpoint_seconds: Annotated[float, Option(min=0, help="Time between checkpoints.")] = 5,
@@ -65,7 +66,7 @@ def train(
     if "class_weight" in choices:
         choices["class_weight"] = class_weights_from(choices["class_weight"])
     own = source.sibling(choices.pop("validation", None), choices.pop("validation_labels", None))
-    examples, held = load_for_training(source, source.sibling(test, test_labels))
+    examples, held = load_for_training(source, source.sibling(test, test_labels), frame)
     validation = choices.pop("validation_fraction", 0.1)
     if own is not None:
         validation = load_as(Form.of_data(examples), own, labelled=True)

@@ -7,12 +7,35 @@ from typing import Any
 import numpy as np
 
 from xnn.experiments.method import CLASSIC, Method, Report, check_sizes, random_subset, shares
+from xnn.images.features import Pose
 from xnn.jobs.answers import Answers, answer, labels_of
+from xnn.jobs.digits import for_any_picture
 from xnn.model import Model
+from xnn.preprocessing import Stage, chain
 from xnn.training import Recipe
-from xnn_backends import Backend
+from xnn_backends import Backend, get_backend
 from xnn_data import Dataset
 
+FAST = Recipe(
+    hidden=(128,),
+    activation="silu",
+    rate=6e-3,
+    schedule="one_cycle",
+    epochs=5,
+    batch_size=128,
+    weight_decay=0.05,
+    label_smoothing=0.1,
+    features="digit",
+)
+POSES = (
+    Pose(),
+    Pose(aspect=0.1),
+    Pose(aspect=0.9, reach=2.0),
+    Pose(slant=0.0),
+    Pose(aspect=0.2, slant=0.1),
+    Pose(aspect=0.8, slant=0.3),
+    None,
+)
 METHODS = {
     "classic": Method(
         replace(CLASSIC, epochs=20),
@@ -22,20 +45,23 @@ METHODS = {
         "single unit cannot do, and is still quick to train.",
     ),
     "fast": Method(
-        Recipe(
-            hidden=(256,),
-            rate=4e-3,
-            schedule="one_cycle",
-            epochs=10,
-            batch_size=128,
-            dropout=0.1,
-            label_smoothing=0.05,
-        ),
-        "Rectified units do not flatten out as sigmoids do, and the cross-entropy keeps a steep "
-        "slope while an answer is badly wrong, so a few epochs are enough. Adam gives each weight "
-        "its own step size, which suits pixels that are seldom inked. The rate first rises and "
-        "then falls to zero, so that training ends settled. Dropout and softened targets "
-        "discourage learning the training images by heart.",
+        FAST,
+        "The same digit can be written anywhere, at any slant and size, so each image is first "
+        "brought to a standard pose. What then tells digits apart is which way their strokes run "
+        "in each region, so the network sees edges by direction, and not pixels. With such inputs "
+        "a small network and a few epochs are enough. The cross-entropy keeps a steep slope while "
+        "an answer is badly wrong, Adam gives each weight its own step size, and the rate rises "
+        "and then falls to zero, so that training ends settled.",
+        least_steps=600,
+    ),
+    "best": Method(
+        replace(FAST, hidden=(256,), rate=4e-3, epochs=20, label_smoothing=0.05, distort=1.4),
+        "Several networks vote. Each sees edges by direction, as in the fast recipe, but in a pose "
+        "of its own: with more or less of the slant removed, and the proportions kept or made "
+        "square. They therefore make different mistakes, which their mean outvotes. Each trains on "
+        "randomly bent, turned and thickened copies of the images, which fade into the real ones.",
+        poses=POSES,
+        least_steps=1000,
     ),
 }
 
@@ -81,11 +107,25 @@ def run_digits(
         sizes = [max(len(train) // part, 1) for part in (60, 6, 1) if len(train) >= 10 * part]
         sizes = sizes if len(sizes) > 1 else [-(-len(train) // 2), len(train)]
     sizes, classes, runs = check_sizes(sizes, len(train)), np.unique(labels_of(train)), []
+    stages, rest = _fixed_features(method, train)
+    inputs, test_inputs = (_through(stages, part, get_backend(device)) for part in (train, test))
     for size, tell in zip(sizes, shares(report, sizes), strict=True):
-        part = train if size == len(train) else train.take(random_subset(len(train), size, seed))
-        model, progress = method.train(
-            method.recipe, part, classes=classes, seed=seed, device=device, report=tell
-        )
-        answers = answer(model, test)
-        runs.append(DigitsRun(size, answers.score(), answer(model, part).score(), progress.losses))
-    return DigitsResult(method, runs, model, answers)
+        part = inputs if size == len(train) else inputs.take(random_subset(len(train), size, seed))
+        model, losses = rest.train(part, classes, seed, device, tell)
+        answers = answer(model, test_inputs)
+        runs.append(DigitsRun(size, answers.score(), answer(model, part).score(), losses))
+    model = for_any_picture(replace(model, preprocessing=stages + model.preprocessing), train)
+    return DigitsResult(method, runs, model, replace(answers, data=test))
+
+
+def _fixed_features(method: Method, data: Dataset) -> tuple[tuple[Stage, ...], Method]:
+    """Features that can be computed once for all sizes, and the method that goes on from them."""
+    recipe = method.recipe
+    if recipe.distort or method.poses:
+        return (), method
+    stages = tuple(stage.astype(data.x.dtype) for stage in recipe.image_stages(data.image_shape))
+    return stages, replace(method, recipe=replace(recipe, features="pixels"))
+
+
+def _through(stages: Sequence[Stage], data: Dataset, backend: Backend) -> Dataset:
+    return replace(data, x=backend.get(backend.map(*chain(stages), data.x))) if stages else data

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from xnn.experiments.method import CLASSIC, Method, Report
+from xnn.images.features import Features
 from xnn.jobs.answers import Answers, answer
 from xnn.model import Model
+from xnn.training import Recipe
 from xnn_backends import Backend
 from xnn_data import Dataset
 
@@ -16,6 +18,24 @@ METHODS = {
         replace(CLASSIC, hidden=(100,), epochs=1000, shuffle=False, initial_range=0.01),
         "The exercise fixes every setting. The weights start small, so that each sigmoid begins "
         "on the steep part of its curve, and random, so that the hidden units can come to differ.",
+    ),
+    "best": Method(
+        Recipe(
+            hidden=(64,),
+            rate=3e-3,
+            schedule="one_cycle",
+            epochs=100,
+            batch_size=32,
+            weight_decay=0.05,
+            label_smoothing=0.05,
+            features=Features(directions=8, grid=6, signed=False, blur=0.45),
+            distort=1.5,
+        ),
+        "Grey levels say more about the wall and the lighting than about the hand. So this network "
+        "sees edges instead: how much outline runs in each direction near each point, whether it "
+        "is light on dark or dark on light, and scaled to one contrast. Training on shifted, "
+        "turned and bent copies of the images teaches it that the hand's exact place does not "
+        "matter. The settings were chosen by cross-validation on the training list.",
     ),
 }
 
@@ -52,7 +72,5 @@ def run_gestures(
     report: Report | None = None,
 ) -> GesturesResult:
     """Train on one list and answer for both. The label 1 means "down"."""
-    model, progress = method.train(
-        method.recipe, train, classes=(0, 1), seed=seed, device=device, report=report
-    )
-    return GesturesResult(method, model, progress.losses, answer(model, train), answer(model, test))
+    model, losses = method.train(train, (0, 1), seed, device, report)
+    return GesturesResult(method, model, losses, answer(model, train), answer(model, test))

@@ -1,18 +1,21 @@
 """What the exercises share: ways to train, training-set sizes and random subsets."""
 
-from collections.abc import Callable, Mapping, Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from functools import partial
+from statistics import fmean
+from typing import Any
 
 import numpy as np
 
 from xnn.errors import XnnError
+from xnn.images.features import Pose
 from xnn.model import Model
+from xnn.sweep.together import Report, run_together, shared
 from xnn.training import Progress, Recipe, fit
+from xnn_backends import Backend
 from xnn_data import Dataset
-
-# Told the fraction of some work that is done.
-Report: TypeAlias = Callable[[float], None]
 
 # Back-propagation as the textbook has it: sigmoids, half the squared error, one example a step.
 CLASSIC = Recipe(
@@ -20,18 +23,51 @@ CLASSIC = Recipe(
 )
 
 
-def fit_rows(recipe: Recipe, data: Dataset, **options: Any) -> tuple[Model, Progress]:
-    """Train on the rows of `data` as they stand. `options` go to `fit`."""
-    return fit(recipe, data.x, data.y, image_shape=data.image_shape, **options)
-
-
 @dataclass(frozen=True)
 class Method:
-    """One choice of `--recipe`: its settings, the reasons for them, and how to carry it out."""
+    """One choice of `--recipe`: its settings, and the reasons for them.
+
+    With `poses` it trains a committee: a network on the recipe's features in each pose. A small set
+    gets more epochs, so that it takes at least `least_steps`.
+    """
 
     recipe: Recipe
     reasons: str
-    train: Callable[..., tuple[Model, Progress]] = fit_rows
+    poses: tuple[Pose | None, ...] = ()
+    least_steps: int = 0
+
+    def train(
+        self,
+        data: Dataset,
+        classes: Any,
+        seed: int,
+        device: str | Backend,
+        report: Report | None,
+    ) -> tuple[Model, list[float]]:
+        """The model, and its members' mean loss in each epoch."""
+        recipes, x = self._recipes(len(data)), shared(data.x, device)
+        options = {"classes": classes, "image_shape": data.image_shape, "device": device}
+
+        def train(number: int, tell: Report) -> tuple[Model, Progress]:
+            own = (seed * len(recipes) + number) % 2**32
+            return fit(recipes[number], x, data.y, seed=own, report=tell, **options)
+
+        jobs = [partial(train, number) for number in range(len(recipes))]
+        runs = dict(run_together(jobs, device, report))
+        (first, *others), progress = zip(*map(runs.get, range(len(jobs))), strict=True)
+        losses = [fmean(each) for each in zip(*(one.losses for one in progress), strict=False)]
+        return replace(first, others=tuple(other.members[0] for other in others)), losses
+
+    def recipe_for(self, examples: int) -> Recipe:
+        steps = math.ceil(examples / self.recipe.batch_size)
+        return replace(self.recipe, epochs=max(self.recipe.epochs, self.least_steps // steps))
+
+    def _recipes(self, examples: int) -> list[Recipe]:
+        recipe = self.recipe_for(examples)
+        features = recipe.image_features()
+        if features is None or not self.poses:
+            return [recipe]
+        return [replace(recipe, features=replace(features, pose=pose)) for pose in self.poses]
 
 
 def choose(methods: Mapping[str, Method], name: str, changes: Mapping[str, Any]) -> Method:
@@ -39,11 +75,14 @@ def choose(methods: Mapping[str, Method], name: str, changes: Mapping[str, Any])
     if name not in methods:
         raise XnnError(f"--recipe must be one of {', '.join(methods)}, not {name!r}")
     method = methods[name]
-    recipe = replace(method.recipe, **changes)
-    if recipe == method.recipe:
+    if not changes:
         return method
-    reasons = f"This is the {name} recipe with some settings changed, as the table shows."
-    return replace(method, recipe=recipe, reasons=reasons)
+    return Method(
+        replace(method.recipe, **changes),
+        f"This is the {name} recipe with some settings given, as the table shows.",
+        () if "features" in changes else method.poses,
+        0 if "epochs" in changes else method.least_steps,
+    )
 
 
 def check_sizes(sizes: Sequence[int], available: int) -> list[int]:

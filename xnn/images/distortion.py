@@ -1,4 +1,4 @@
-"""Training on images that are distorted afresh for every epoch."""
+"""Training on images that are distorted afresh for every epoch, less and less."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass
@@ -13,17 +13,18 @@ from xnn.preprocessing import Arrays, Chain, Stage, chain
 from xnn_backends import Backend
 
 RIPPLE_GRID = 5
+FADED_AT = 0.8  # of the epochs. The rest see the images as they are, which are sharper.
 
 
 @dataclass(frozen=True)
 class Distortion:
     """The standard deviation of each kind of change. Lengths are shares of the image's side."""
 
-    shift: float = 0.0
-    turn: float = 0.0  # in radians
-    stretch: float = 0.0  # of each axis, and the shear
-    ripple: float = 0.0  # smooth local moves, like a hand's tremor
-    boldness: float = 0.0  # as `Distort` has it
+    shift: float = 0.03
+    turn: float = 0.1  # in radians
+    stretch: float = 0.08  # of each axis, and the shear
+    ripple: float = 0.025  # smooth local moves, like a hand's tremor
+    boldness: float = 0.5  # as `Distort` has it
 
     def times(self, strength: float) -> "Distortion":
         return Distortion(*(strength * amount for amount in astuple(self)))
@@ -66,8 +67,9 @@ def distorted_inputs(
     stages: Sequence[Stage],
     backend: Backend,
     seed: int,
+    epochs: int,
 ) -> Callable[[int], Array]:
-    """A function from an epoch's number to its inputs: the images `x`, distorted, after `stages`."""
+    """A function from an epoch's number to the images `x`, distorted, after `stages`."""
     tables, (after, of_after) = distortion.tables(shape, x.dtype), chain(stages)
     function, images = Distorted(Distort(shape), after), backend.put_rows(x)
 
@@ -75,7 +77,7 @@ def distorted_inputs(
         size = (x.shape[0], len(tables[-1]))
         draws = np.random.default_rng([seed, epoch]).random(size, x.dtype)
         draws -= 0.5
-        draws *= 12**0.5  # for a deviation of 1
-        return backend.map(function, (tables, of_after), (images, draws))
+        draws *= 12**0.5 * max(1 - epoch / epochs / FADED_AT, 0)  # from a deviation of 1, to 0
+        return backend.map(function, (tables, of_after), (images, draws), calls=epochs)
 
     return inputs

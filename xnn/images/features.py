@@ -20,7 +20,7 @@ class Pose:
     aspect: float = 0.5
     slant: float = 1.0
     side: int = 28  # of the new image
-    reach: float = 2.4  # from its centre to its edge, in standard deviations of the ink
+    reach: float = 2.25  # from its centre to its edge, in standard deviations of the ink
 
     def stage(self, shape: Shape) -> Stage:
         u, v = places(shape)
@@ -34,10 +34,10 @@ class Features:
     """Edges in several `directions`, pooled on a square `grid`, after taking any `pose`."""
 
     pose: Pose | None = None
-    directions: int = 8
-    grid: int = 8
+    directions: int = 12
+    grid: int = 7
     signed: bool = True
-    blur: float = 0.45  # the pooling Gaussians' deviation, in steps of the grid
+    blur: float = 0.38  # the pooling Gaussians' deviation, in steps of the grid
 
     def stages(self, shape: Shape) -> tuple[Stage, ...]:
         check_shape(shape)
@@ -52,6 +52,9 @@ class Features:
         pooling[::width] = pooling[width - 1 :: width] = 0  # where `sobel` wraps around
         edges = Edges(width, self.directions, self.signed)
         return Stage(edges, (pooling[width + 1 : -width - 1],), height * width)
+
+
+FEATURES = {"pixels": None, "edges": Features(), "digit": Features(Pose())}
 
 
 def check_shape(shape: Shape) -> None:

@@ -57,7 +57,9 @@ def _looked_at_closely(picture: np.ndarray, find: Find, scale: float) -> np.ndar
     zoom = min(1.0, scale * 1.3 * ENOUGH_DETAIL / size)
     closer = _best_find(resized(picture[rows, columns], zoom))
     # A much smaller find is a fragment: fine strokes break up in the paper's grain.
-    return closer.ink if closer and len(closer.ink) > 0.8 * len(find.ink) * zoom / scale else find.ink
+    return (
+        closer.ink if closer and len(closer.ink) > 0.8 * len(find.ink) * zoom / scale else find.ink
+    )
 
 
 def _best_find(picture: np.ndarray) -> Find | None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from xnn.digit_model import or_blank
 from xnn.errors import XnnError
 from xnn.model import Model
 from xnn_data import Dataset
@@ -13,7 +14,10 @@ from xnn_data import Dataset
 
 @dataclass(frozen=True, eq=False)
 class Answers:
-    """`confidence` is the probability given to each predicted class, or None for regression."""
+    """`confidence` is the probability given to each predicted class, or None for regression.
+
+    It is 0 for a blank picture.
+    """
 
     data: Dataset
     predicted: np.ndarray
@@ -74,7 +78,8 @@ class Answers:
         columns["predicted"] = self.predicted.tolist()
         missing = [None] * len(self.data)
         columns["confidence"] = missing if self.confidence is None else self.confidence.tolist()
-        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        rows = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+        return [row | {"predicted": "blank"} if row["confidence"] == 0 else row for row in rows]
 
 
 def answer(model: Model, data: Dataset) -> Answers:
@@ -86,7 +91,8 @@ def answer(model: Model, data: Dataset) -> Answers:
     probabilities, classes, labels = model.predict_proba(data.x), model.classes, None
     if data.y is not None:
         classes, labels = in_common(classes, data.y)
-    return Answers(data, classes[probabilities.argmax(axis=1)], probabilities.max(axis=1), labels)
+    best, confidence = classes[probabilities.argmax(axis=1)], probabilities.max(axis=1)
+    return Answers(data, or_blank(best, confidence > 0), confidence, labels)
 
 
 def in_common(classes: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

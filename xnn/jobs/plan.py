@@ -86,6 +86,7 @@ def make_plan(
         recipe = replace(recipe, patience=None)
     weights = None if class_weight is None else class_weights(labels_of(data), class_weight)
     standardise = data.image_shape is None if standardise is None else standardise
+    check_inputs_suit(recipe, data, standardise)
     if (
         not standardise
         and data.image_shape is None
@@ -95,6 +96,12 @@ def make_plan(
             f"{data.names[gaps.argmax()]} has an empty cell, which only --standardise fills"
         )
     return Plan(recipe, train, held, everything, classes, weights, standardise, seed)
+
+
+def check_inputs_suit(recipe: Recipe, data: Dataset, standardise: bool) -> None:
+    recipe.image_stages(data.image_shape)
+    if standardise and recipe.needs_images:
+        raise XnnError("--features and --distort take images as they are, without --standardise")
 
 
 def _classes(data: Dataset) -> np.ndarray:

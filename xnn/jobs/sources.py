@@ -6,8 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from xnn.digit_model import DigitModel
 from xnn.errors import XnnError
+from xnn.images.frames import frame_of
 from xnn.jobs.answers import labels_of
+from xnn.jobs.digits import holds_frames, in_frames
 from xnn.model import Model
 from xnn_data import DataError, Dataset, Schema, as_digits, as_images, load_dataset, load_split
 
@@ -31,19 +34,21 @@ class Source:
 
 
 class Form(NamedTuple):
-    """What examples must be like to suit a model."""
+    """What examples must be like to suit a model. `digits` of any form are redrawn as frames."""
 
     inputs: int
     image_shape: tuple[int, ...] | None
     schema: Schema | None
+    digits: bool
 
     @classmethod
     def of_model(cls, model: Model) -> "Form":
-        return cls(model.inputs, model.image_shape, model.metadata.get("schema"))
+        schema = model.metadata.get("schema")
+        return cls(model.inputs, model.image_shape, schema, isinstance(model, DigitModel))
 
     @classmethod
     def of_data(cls, data: Dataset) -> "Form":
-        return cls(data.x.shape[1], data.image_shape, data.schema)
+        return cls(data.x.shape[1], data.image_shape, data.schema, holds_frames(data))
 
     def __str__(self) -> str:
         if self.image_shape is None:
@@ -51,20 +56,29 @@ class Form(NamedTuple):
         return f"images {self.image_shape[1]} wide and {self.image_shape[0]} high"
 
 
-def load_for_training(source: Source, test: Source | None) -> tuple[Dataset, Dataset | None]:
-    """The training examples, and the test examples if `test` or the source itself has any."""
-    options = {**source.options, "labelled": True}
+def load_for_training(
+    source: Source, test: Source | None, frame: bool = False
+) -> tuple[Dataset, Dataset | None]:
+    """The training examples, and the test examples if `test` or the source itself has any.
+
+    With `frame` they are pictures of digits, of any sizes.
+    """
+    options = {**source.options, "labelled": True, "redraw": frame_of if frame else None}
+    if test is None:
+        train, held = load_split(source.path, source.labels, **options)
+    else:
+        train, held = load_dataset(source.path, source.labels, **options), None
+    train = in_frames(train, source.path) if frame else _recognise_pixels(train, source)
     if test is not None:
-        train = _recognise_pixels(load_dataset(source.path, source.labels, **options), source)
         return train, load_as(Form.of_data(train), test, labelled=True)
-    train, held = load_split(source.path, source.labels, **options)
-    train = _recognise_pixels(train, source)
     return train, None if held is None else conform(Form.of_data(train), held, source.path)
 
 
-def load_digits(source: Source, test: Source | None, seed: int) -> tuple[Dataset, Dataset]:
+def load_digits(
+    source: Source, test: Source | None, seed: int, frame: bool = False
+) -> tuple[Dataset, Dataset]:
     """Images of digits to train on, and others to test on, held out if there is no test set."""
-    train, held = load_for_training(source, test)
+    train, held = load_for_training(source, test, frame)
     train = as_digits(train, source.path)
     if held is not None:
         return train, as_digits(held, (test or source).path)
@@ -77,6 +91,7 @@ def load_digits(source: Source, test: Source | None, seed: int) -> tuple[Dataset
 def load_as(form: Form, source: Source, labelled: bool, part: str = "train") -> Dataset:
     """The examples in `source`, in the given form. `part` is the one preferred if it has two."""
     options = {**source.options, "schema": form.schema, "labelled": labelled}
+    options["redraw"] = frame_of if form.digits else None
     if part == "test" and source.labels is None:
         first, second = load_split(source.path, **options)
         data = first if second is None else second.noting(f"Using the test part of {source.path}.")
@@ -87,6 +102,8 @@ def load_as(form: Form, source: Source, labelled: bool, part: str = "train") -> 
 
 def conform(form: Form, data: Dataset, path: str) -> Dataset:
     """`data` as `form` has it, or an error that says how the two differ."""
+    if form.digits:
+        return in_frames(data, path)
     found = Form.of_data(data)
     if form.image_shape is not None and found.image_shape is None and found.inputs == form.inputs:
         data = as_images(data, path)

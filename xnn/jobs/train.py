@@ -10,6 +10,7 @@ import numpy as np
 from xnn.errors import DivergenceError
 from xnn.jobs.answers import Answers, answer, in_common, labels_of
 from xnn.jobs.checkpoints import FIRST, REFIT, Checkpoints, Run
+from xnn.jobs.digits import for_any_picture
 from xnn.jobs.plan import Plan
 from xnn.maths.network import Layer
 from xnn.model import Model
@@ -74,6 +75,7 @@ def train(
     if test is not None:
         answers = {"test": answer(model, test), **answers}
     answers["training"] = answer(model, plan.everything or plan.train)
+    model = for_any_picture(model, plan.train)
     return Trained(plan, model, progress.losses, scores, best_epoch, refit_epochs, answers)
 
 

@@ -29,7 +29,7 @@ def digits_section(result: DigitsResult) -> Section:
         ),
         Heading("Design"),
         Paragraph(result.method.reasons),
-        design(result.model, result.method.recipe, answers.data),
+        design(result.model, result.method.recipe_for(last.size), answers.data),
         Heading("Results"),
         Finding(_finding(result)),
         _error_rates(result),

@@ -57,6 +57,19 @@ def gestures_section(result: GesturesResult) -> Section:
     return Section(TITLE, blocks, (percent(test.score()), headline))
 
 
+def better_gestures_section(result: GesturesResult) -> Section:
+    """A second recipe on the same lists, to follow `gestures_section`."""
+    test = _in_words(result.test)
+    blocks = [
+        Paragraph(result.method.reasons),
+        design(result.model, result.method.recipe, result.train.data),
+        Finding(_finding(result)),
+        *worst_mistakes("gestures-best-mistakes", test),
+    ]
+    headline = "Thumbs down, from the edges of distorted images"
+    return Section("The gestures, with better inputs", blocks, (percent(test.score()), headline))
+
+
 def _in_words(answers: Answers) -> Answers:
     return replace(answers, predicted=WORDS[answers.predicted], known_labels=WORDS[answers.labels])
 

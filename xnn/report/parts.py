@@ -55,7 +55,9 @@ def design(model: Model, recipe: Recipe, data: Dataset) -> Facts:
     }
     rows = {
         "Structure": f"{structure(model)}, fully connected: {size:,} weights and biases",
-        "Inputs": _inputs(model, data),
+        "Committee": f"the mean of {len(model.members)} such networks" if model.others else "",
+        "Inputs": _inputs(model, recipe, data),
+        "Distortions": "random ones of each image, new in each epoch" if recipe.distort else "",
         "Hidden layers": ", then ".join(layers[:-1]),
         "Output": layers[-1],
         "Loss": LOSSES.get(loss, loss.replace("_", " ")),
@@ -66,13 +68,21 @@ def design(model: Model, recipe: Recipe, data: Dataset) -> Facts:
     return Facts("The network and its training.", [row for row in rows.items() if row[1]])
 
 
-def _inputs(model: Model, data: Dataset) -> str:
+def _inputs(model: Model, recipe: Recipe, data: Dataset) -> str:
     if data.image_shape is None:
         text = counted(model.inputs, "column")
     else:
         text = f"the grey levels of {data.image_shape[1]} × {data.image_shape[0]} pixels"
-    steps = [type(stage.transform).__name__.lower() for stage in model.preprocessing]
-    return f"{text}; preprocessing: {', '.join(steps)}" if steps else f"{text}, from 0 to 1"
+    if features := recipe.image_features():
+        directions = features.directions // (1 if features.signed else 2)
+        return (
+            f"the strength of the edges in {directions} directions, at {features.grid} × "
+            f"{features.grid} places, from {text}"
+            + ("; the ink is first centred, set upright and scaled" if features.pose else "")
+        )
+    if model.preprocessing:
+        return f"{text}, standardised"
+    return text if data.image_shape is None else f"{text}, from 0 to 1"
 
 
 def _training(recipe: Recipe) -> str:

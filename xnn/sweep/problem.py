@@ -10,7 +10,7 @@ from xnn.errors import XnnError
 from xnn.experiments.method import check_sizes
 from xnn.jobs.answers import labels_of, numbers_of
 from xnn.jobs.defaults import default_recipe
-from xnn.jobs.plan import Plan
+from xnn.jobs.plan import Plan, check_inputs_suit
 from xnn.jobs.sources import held_rows, label_order
 from xnn.sweep.space import Settings, check_count
 from xnn.training import Recipe
@@ -97,4 +97,5 @@ class Problem:
         given = {name: value for name, value in settings.items() if name != "size"}
         recipe = default_recipe(self.plan.train, self.plan.classes is None, given)
         recipe.step("values" if self.plan.classes is None else "classes")
+        check_inputs_suit(recipe, self.plan.train, self.plan.standardise)
         return replace(recipe, patience=given.get("patience"))

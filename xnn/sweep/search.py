@@ -11,6 +11,7 @@ import numpy as np
 from xnn.errors import XnnError
 from xnn.files import StrPath
 from xnn.jobs.defaults import looks_like_regression
+from xnn.jobs.digits import for_any_picture
 from xnn.jobs.plan import make_plan
 from xnn.sweep.journal import add_to_journal, read_journal
 from xnn.sweep.problem import Problem, Trial
@@ -114,7 +115,7 @@ def carry_out(
         if candidates[0].scores:
             last = replace(candidates[0].best_trial(), fold=None)
             [(_, outcome)] = run([last], share(len(trials), 1))
-            model = outcome.model
+            model = outcome.model and for_any_picture(outcome.model, problem.plan.train)
     if model is not None and scheduler is None:
         model = replace(model, device=device)
     return SweepResult(problem, candidates, model, resumed)

@@ -16,7 +16,7 @@ Settings: TypeAlias = dict[str, Any]
 
 NAMES = (*(field.name for field in fields(Recipe)), "size")
 WHOLE_NUMBERS = ("epochs", "batch_size", "patience", "evaluations", "size")
-WORDS = ("hidden", "activation", "loss", "solver", "schedule")
+WORDS = ("hidden", "activation", "loss", "solver", "schedule", "features")
 MAX_RUNS = 100_000
 
 

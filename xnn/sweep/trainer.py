@@ -73,14 +73,17 @@ class Trainer:
         data, rows = self.plan.train, fold.rows
         if trial.size is not None:
             rows = rows[random_subset(len(rows), trial.size, trial.seed)]
+        x, y, weight = fold.x, labels_of(data), self._weights
+        if trial.recipe.needs_images:  # it makes inputs of its own, so only of the rows it needs
+            x, y, weight, rows = x[rows], y[rows], None if weight is None else weight[rows], None
         model, _ = fit(
             trial.recipe,
-            fold.x,
-            data.y,
+            x,
+            y,
             rows=rows,
             classes=self.plan.classes,
             regression=self.plan.classes is None,
-            weight=self._weights,
+            weight=weight,
             scale_targets=trial.recipe.loss != "poisson",
             seed=trial.seed,
             device=self.backend,
@@ -88,7 +91,7 @@ class Trainer:
             image_shape=data.image_shape,
             metadata={"schema": data.schema} if data.schema else {},
         )
-        return replace(model, preprocessing=fold.preprocessing)
+        return replace(model, preprocessing=fold.preprocessing + model.preprocessing)
 
 
 def _prepare(problem: Problem, x: Array, backend: Backend, number: int | None) -> Fold:

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from xnn.errors import XnnError
+from xnn.images.distortion import distorted_inputs
 from xnn.maths.network import Layer
 from xnn.maths.step import Examples
+from xnn.maths.warping import Shape
 from xnn.model import Model, as_inputs, on_host
 from xnn.preprocessing import Stage, chain, scaled_targets
 from xnn.training.lbfgs import Lbfgs
@@ -55,16 +57,16 @@ def begin(
     progress: Progress | None = None,
     preprocessing: Sequence[Stage] = (),
     scale_targets: bool = False,
-    image_shape: tuple[int, ...] | None = None,
+    image_shape: Shape | None = None,
     metadata: dict[str, Any] | None = None,
     **options: Any,
 ) -> tuple[Model, Training | Lbfgs]:
     """An untrained model and the run that trains it, or goes on from `progress`.
 
     `x` is float32 or float64, and the network takes that type. `classes` defaults to the labels in
-    `y`. All inputs come raw: `preprocessing` is applied here, and stays with the model. With
-    `scale_targets` a regression learns standardised targets, and still predicts in their own units.
-    Further `options` go to `Training`.
+    `y`. All inputs come raw: the recipe's image features and then `preprocessing` are applied here,
+    and stay with the model. With `scale_targets` a regression learns standardised targets, and
+    still predicts in their own units. Further `options` go to `Training`.
     """
     backend = get_backend(device)
     x, y = as_inputs(x), on_host(y)
@@ -75,11 +77,10 @@ def begin(
     if not regression and classes is None:
         classes = np.arange(y.shape[1]) if y.ndim == 2 else y
     classes = None if regression else np.unique(classes)
-    before, after = tuple(stage.astype(x.dtype) for stage in preprocessing), []
+    stages = (*recipe.image_stages(image_shape), *preprocessing)
+    before, after, raw = tuple(stage.astype(x.dtype) for stage in stages), [], x
     if before:
         x = backend.map(*chain(before), x)
-        if raw := options.get("inputs"):
-            options["inputs"] = lambda epoch: backend.map(*chain(before), raw(epoch))
     if regression and scale_targets:
         y, back = scaled_targets(y.reshape(len(y), -1), options.get("rows"))
         after.append(back.astype(x.dtype))
@@ -90,6 +91,10 @@ def begin(
         random = seed if isinstance(seed, np.random.RandomState) else np.random.RandomState(seed)
         layers = recipe.initial_layers(x.shape[1], outputs, x.dtype, random)
         progress = Progress.start(recipe, layers, random)
+    if image_shape and (distortion := recipe.distortion()):
+        options["inputs"] = distorted_inputs(
+            distortion, raw, image_shape, before, backend, progress.key, recipe.epochs
+        )
     step = recipe.step(task)
     model = Model(
         step.objective.network,

@@ -19,7 +19,7 @@ class Progress:
     state: State
     random: np.random.RandomState
     rate: float
-    key: int = 0  # seeds dropout
+    key: int = 0  # seeds dropout and distortions
     steps: int = 0
     seen: int = 0  # examples, over whole epochs
     epoch: int = 0  # whole epochs done
@@ -42,7 +42,7 @@ class Progress:
             (tuple(np.zeros_like(w) for _ in slots), tuple(np.zeros_like(b) for _ in slots))
             for w, b in layers
         )
-        key = int(random.randint(2**31)) if recipe.dropout else 0
+        key = int(random.randint(2**31)) if recipe.dropout or recipe.distort else 0
         return cls(State(layers, memory), random, recipe.rate, key)
 
     def judge(self, recipe: Recipe, merit: float) -> None:

@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from xnn.errors import XnnError
+from xnn.images.distortion import Distortion
+from xnn.images.features import FEATURES, Features
 from xnn.maths import Array, Namespace
 from xnn.maths.activations import ACTIVATIONS, Activation
 from xnn.maths.losses import LOSSES, Loss
@@ -17,6 +19,8 @@ from xnn.maths.network import Layer, Network
 from xnn.maths.optimizers import Adam, Descent, Momentum, Optimizer
 from xnn.maths.schedules import SCHEDULES
 from xnn.maths.step import Objective, Step
+from xnn.maths.warping import Shape
+from xnn.preprocessing import Stage
 
 # What the outputs stand for: one class of many, a yes or no each, or a number each.
 Task = Literal["classes", "labels", "values"]
@@ -78,6 +82,8 @@ class Recipe:
     tolerance: float = 1e-4
     initial_range: float | None = None  # start within ±this; None scales to each layer (Glorot)
     evaluations: int = 15000  # the most times that L-BFGS may compute the loss
+    features: str | Features = "pixels"  # what the network sees of an image
+    distort: float | Distortion = 0.0  # a number is the strength of the usual `Distortion`
 
     def __post_init__(self) -> None:
         _choose("solver", self.solver, ("sgd", "adam", "lbfgs"))
@@ -94,7 +100,33 @@ class Recipe:
         _within("initial_range", self.initial_range or 0, 0)
         if self.solver == "lbfgs" and (self.dropout or self.weight_decay):
             raise XnnError("dropout and weight_decay need the solver sgd or adam; lbfgs has alpha")
+        if self.solver == "lbfgs" and self.distort:
+            raise XnnError("distort needs the epochs of the solver sgd or adam")
         self.hidden_activations()
+        self.image_features()
+        self.distortion()
+
+    @property
+    def needs_images(self) -> bool:
+        return self.features != "pixels" or bool(self.distort)
+
+    def image_features(self) -> Features | None:
+        if isinstance(self.features, Features):
+            return self.features
+        return FEATURES[_choose("features", self.features, FEATURES)]
+
+    def image_stages(self, shape: Shape | None) -> tuple[Stage, ...]:
+        """The preprocessing that gives the `features` of images of this shape."""
+        if shape is None and self.needs_images:
+            raise XnnError("features and distort apply to images, and these examples are not")
+        features = self.image_features()
+        return features.stages(shape) if features and shape else ()
+
+    def distortion(self) -> Distortion | None:
+        if isinstance(self.distort, Distortion):
+            return self.distort
+        _within("distort", self.distort, 0, below=10)
+        return Distortion().times(self.distort) if self.distort else None
 
     def hidden_activations(self) -> tuple[Activation, ...]:
         each = self.activation

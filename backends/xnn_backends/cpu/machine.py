@@ -1,6 +1,7 @@
 """A kind of processor, and turning IR into its machine code through llvmlite."""
 
 import ctypes
+import weakref
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -62,12 +63,15 @@ class Program:
 
     def __init__(self, plan: Plan, machine: Machine) -> None:
         self.plan = plan
-        self._context = llvm.create_context()  # its own, or LLVM would keep its types for ever
-        self._engine = llvm.create_mcjit_compiler(*machine.optimized(plan, self._context))
-        self._engine.finalize_object()
+        context = llvm.create_context()  # its own, or LLVM would keep its types for ever
+        engine = llvm.create_mcjit_compiler(*machine.optimized(plan, context))
+        weakref.finalize(self, _close, engine, context).atexit = False
+        engine.finalize_object()
         pointers = [ctypes.c_void_p] * (2 + count_pointers(plan))
         signature = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 3, *pointers)
-        self.run = signature(self._engine.get_function_address("run"))
+        self.run = signature(engine.get_function_address("run"))
 
-    def __del__(self) -> None:
-        self._engine.close()  # before its context
+
+def _close(engine: Any, context: Any) -> None:
+    engine.close()
+    context.close()

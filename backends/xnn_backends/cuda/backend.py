@@ -64,11 +64,11 @@ class Cuda(Compiled):
             kernels = partial(KernelLoop, self, self.card, program, traced)
             return TriedLoop(self.card, program, step, kernels, state)
 
-    def map(self, function: RowFunction, fixed: Tree, data: Tree) -> Tree:
+    def map(self, function: RowFunction, fixed: Tree, data: Tree, calls: int = 1) -> Tree:
         with self.card.working():
             try:
                 if sum(array.size for array in leaves(fixed)) <= LARGEST_FIXED:
-                    return super().map(function, fixed, data)
+                    return super().map(function, fixed, data, calls)
             except KernelFault as fault:
                 _announce(self.card, fault)
             return self.card.map(function, fixed, data)

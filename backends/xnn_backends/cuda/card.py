@@ -94,7 +94,7 @@ class Card(Plain):
         with self.working():
             return QueuedLoop(self, PlainLoop(self, step, state, batch))
 
-    def map(self, function: RowFunction, fixed: Tree, data: Tree) -> Tree:
+    def map(self, function: RowFunction, fixed: Tree, data: Tree, calls: int = 1) -> Tree:
         with self.working():
             return super().map(function, fixed, data)
 

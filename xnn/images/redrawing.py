@@ -1,21 +1,17 @@
-"""Redrawing anybody's picture of a digit as MNIST draws them.
-
-That is light on black, in strokes of a usual width, within 20 pixels of a frame of 28, and with its
-centre of mass in the middle. A picture with nothing written on it becomes a black frame.
-"""
+"""Redrawing anybody's picture of a digit as a frame."""
 
 import numpy as np
 from scipy import ndimage
 
 from xnn.images.finding import LEAST_CONTRAST, NEIGHBOURS, find_digit, resized
+from xnn.images.frames import BOX, SIDE
 
-SIDE, BOX = 28, 20
 LARGEST_SCAN = 48
 DRAWING_SIDE = 80
 STROKES = (0.11, 0.16)  # the finest and the boldest to keep, as shares of the digit's size
 
 
-def frame_digit(picture: np.ndarray) -> np.ndarray:
+def redraw(picture: np.ndarray) -> np.ndarray:
     """A (height, width) picture with levels from 0 to 1, as (28, 28) float32."""
     ink = None
     if np.ptp(picture) >= LEAST_CONTRAST:

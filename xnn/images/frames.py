@@ -1,0 +1,53 @@
+"""Frames: digits as MNIST draws them.
+
+That is light on black, in strokes of a usual width, filling 20 pixels of a square of 28, and with
+the centre of mass in the middle. The frame of a picture with nothing written on it is black.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+SIDE, BOX = 28, 20
+SHAPE = SIDE, SIDE
+CHUNK = 512  # images to examine at once, within the cache
+
+
+def frames_of(pictures: np.ndarray | Sequence[np.ndarray]) -> np.ndarray:
+    """Grey pictures from 0 to 1 as frames, one a row. Those that already are stay as they are."""
+    if isinstance(pictures, np.ndarray) and pictures.shape[1:] == SHAPE:
+        others = np.flatnonzero(~are_frames(pictures))
+        frames = pictures.copy() if len(others) else pictures
+    else:
+        others, frames = np.arange(len(pictures)), np.empty((len(pictures), *SHAPE), np.float32)
+    for number in others:
+        frames[number] = frame_of(pictures[number])
+    return frames.reshape(len(frames), SIDE * SIDE)
+
+
+def frame_of(picture: np.ndarray) -> np.ndarray:
+    if picture.shape == SHAPE and are_frames(picture[None])[0]:
+        return picture
+    from xnn.images.redrawing import redraw  # SciPy is slow to import
+
+    return redraw(picture)
+
+
+def are_frames(images: np.ndarray) -> np.ndarray:
+    """Which of some (n, 28, 28) images are frames."""
+    rows, columns = np.indices(SHAPE).reshape(2, -1, 1) == np.arange(SIDE)
+    lines = np.hstack([rows, columns]).astype(np.float32)
+    flat, found = images.reshape(len(images), -1), np.empty(len(images), bool)
+    for start in range(0, len(images), CHUNK):
+        part = flat[start : start + CHUNK]
+        found[start : start + CHUNK] = _fit(part @ lines, part.max(axis=1))
+    return found
+
+
+def _fit(sums: np.ndarray, brightest: np.ndarray) -> np.ndarray:
+    """Judge by the ink in each row and then in each column."""
+    sums = sums.reshape(-1, 2, SIDE)
+    inked, mass = sums > 0, sums.sum(axis=2)
+    size = (SIDE - inked.argmax(axis=2) - inked[..., ::-1].argmax(axis=2)).max(axis=1)
+    centred = (abs(sums @ (np.arange(SIDE, dtype=sums.dtype) - SIDE / 2)) <= mass).all(axis=1)
+    return (brightest == 0) | ((brightest > 0.9) & (size <= BOX) & (size >= BOX - 1) & centred)

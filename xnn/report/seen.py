@@ -1,0 +1,40 @@
+"""A contact sheet of images as a network saw them, each above its answer."""
+
+import io
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import PurePath
+
+from PIL import Image, ImageDraw
+
+from xnn.errors import XnnError
+from xnn.jobs.answers import Answers
+from xnn.report.blocks import INK, MUTED, printable
+from xnn.report.pictures import picture
+
+MOST, COLUMNS = 200, 10
+SIDE, MARGIN, LINE = 112, 8, 15
+LONGEST_TEXT = 19
+
+
+def draw_seen(parts: Sequence[Answers]) -> bytes:
+    """A PNG of the first examples."""
+    shape = parts[0].data.image_shape
+    if shape is None:
+        raise XnnError("--show needs a model that takes images")
+    pairs = (pair for part in parts for pair in zip(part.data.x, part.records(), strict=True))
+    examples = list(islice(pairs, MOST))
+    width, height = SIDE + MARGIN, SIDE + 2 * LINE + MARGIN
+    size = min(len(examples), COLUMNS) * width, -(-len(examples) // COLUMNS) * height
+    sheet = Image.new("RGB", (size[0] + MARGIN, size[1] + MARGIN), "white")
+    pen = ImageDraw.Draw(sheet)
+    for number, (row, record) in enumerate(examples):
+        x, y = MARGIN + number % COLUMNS * width, MARGIN + number // COLUMNS * height
+        sheet.paste(picture(row.reshape(shape), SIDE), (x, y))
+        sure = f"  {record['confidence']:.0%}" if record["confidence"] else ""
+        lines = (f"{record['predicted']}{sure}", INK), (PurePath(record["name"]).name, MUTED)
+        for line, (text, colour) in enumerate(lines):
+            pen.text((x, y + SIDE + 2 + line * LINE), printable(text)[:LONGEST_TEXT], colour)
+    file = io.BytesIO()
+    sheet.save(file, "PNG")
+    return file.getvalue()

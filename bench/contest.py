@@ -14,7 +14,7 @@ import time
 
 from xnn_data import load_mnist
 
-CNN_EPOCHS, CNN_BATCH = 3, 128
+CNN_EPOCHS, CNN_BATCH = 2, 128
 
 
 def run_xnn(recipe, seed):

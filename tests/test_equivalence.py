@@ -21,6 +21,8 @@ from problems import (
 )
 from xnn.experiments import digits, gestures, perceptron
 from xnn.experiments.method import choose
+from xnn.images.distortion import Distortion, distorted_inputs
+from xnn.images.features import Features, Pose
 from xnn_backends import Plain
 from xnn_backends.tree import map_leaves
 from xnn_data import load_gestures, load_mnist
@@ -108,6 +110,17 @@ def test_models_trained_at_once_on_shared_rows_get_the_same_bits_as_alone(backen
     with ThreadPoolExecutor(len(problems)) as pool:
         together = tuple(pool.map(solve, problems))
     assert_close(together, tuple(map(solve, problems)), 0)
+
+
+@every_backend
+def test_distortions_and_features(backend):
+    x = mnist()[1].x[:40, : 12 * 28].astype(np.float64) + 0.01
+    stages = Features(Pose(side=10), directions=4, grid=3).stages((12, 28))
+    found, expected = (
+        each.get(distorted_inputs(Distortion(), x, (12, 28), stages, each, 0, 2)(0))
+        for each in (backend, Plain())
+    )
+    assert_close(found, expected, 1e-7)  # square roots magnify rounding near 0
 
 
 @cache

@@ -34,6 +34,6 @@ class DigitModel(Model):
         return super().predict_proba(frames) * frames.any(axis=1, keepdims=True)
 
 
-def or_blank(answers: np.ndarray, written: np.ndarray) -> np.ndarray:
+def or_blank(answers: np.ndarray, written: Any) -> np.ndarray:
     blank = np.array("blank" if answers.dtype.kind == "U" else -1)
     return answers if written.all() else np.where(written, answers, blank)

@@ -41,7 +41,7 @@ def _picture(image: Any, source: str) -> np.ndarray:
     if not _is_file_or_pillow(image):
         return _stack(np.asarray(image)[None], source)[0]
     if isinstance(image, str | PathLike):
-        return read_picture(image, source)
+        return read_picture(image)
     from PIL import ImageOps
 
     return grey_levels(ImageOps.exif_transpose(image))

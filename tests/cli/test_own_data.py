@@ -38,6 +38,12 @@ def test_an_image_gets_one_answer_in_any_format(xnn, digits, digits_file, traine
     files = ["one.csv", "one.npy", "row.npy", "one.png", "one.pgm"]
     first, *others = predicted(xnn.json("predict", model, *files))
     assert others == [first] * 4
+
+
+def test_an_image_of_another_size_is_named(xnn, digits):
+    images, labels = digits
+    np.savez("inverted.npz", x=255 - images, y=labels)
+    model = xnn.json("train", "inverted.npz", "--epochs", 1)["model"]
     Image.fromarray(images[300, :, :20]).save("narrow.png")
     assert "narrow.png: holds images 20 wide" in xnn.error("predict", model, "narrow.png")
 

@@ -123,9 +123,9 @@ def test_auto_passes_over_a_busy_card(cupy):
     runtime.getDeviceCount = lambda: 2
     runtime.getDeviceProperties = lambda index: describe(index) if index else busy()
     assert get_backend().name == "cuda:1"
-    with pytest.raises(DeviceError, match="cannot be opened.*other programs"):
+    with pytest.raises(DeviceError, match=r"cannot be opened.*other programs"):
         get_backend("cuda:0")
-    with pytest.raises(DeviceError, match="no such card. Choose from: cuda:0, cuda:1"):
+    with pytest.raises(DeviceError, match=r"no such card. Choose from: cuda:0, cuda:1"):
         get_backend("cuda:2")
 
 

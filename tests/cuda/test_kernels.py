@@ -1,4 +1,4 @@
-"""The generated CUDA C: NVIDIA's compiler takes it, and on the CPU it is right and free of races."""
+"""The generated CUDA C: NVIDIA's compiler takes it, and on the CPU it is right and has no race."""
 
 import re
 

@@ -153,7 +153,7 @@ def test_a_failure_after_the_trial_is_an_error_that_names_the_card(monkeypatch):
     backend = emulated("block")
     solved_on(backend)
     refuse_launches(monkeypatch)
-    with pytest.raises(DeviceError, match="Emulated card.*OUT_OF_RESOURCES"):
+    with pytest.raises(DeviceError, match=r"Emulated card.*OUT_OF_RESOURCES"):
         PROBLEM.solve(backend)
 
 

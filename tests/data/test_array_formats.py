@@ -9,8 +9,9 @@ import scipy.io
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
+from PIL import Image
 
-from xnn_data import DataError, load_dataset, load_pictures, load_split
+from xnn_data import DataError, as_pictures, load_dataset, load_split
 from xnn_data.idx import read_idx
 from xnn_data.java import read_java
 
@@ -196,12 +197,24 @@ def test_npy_rows_stand_as_they_are_with_targets_beside_them(tmp_path):
     assert (data.y.tolist(), data.image_shape) == ([0.5, 2], None)
 
 
-@pytest.mark.parametrize("store", [lambda x: x[0], lambda x: x, lambda x: x.reshape(12, 25)])
-def test_pictures_from_arrays(tmp_path, images, store):
-    np.save(tmp_path / "a.npy", store(images[:, :, :5]))
-    pictures, names = load_pictures(tmp_path / "a.npy")
-    np.testing.assert_allclose(pictures[0] * 255, images[0, :, :5], atol=1e-4)
-    assert len(pictures) == len(names)
+@pytest.mark.parametrize(
+    "store",
+    [
+        lambda x: x,
+        lambda x: x / 127.5 - 1,
+        lambda x: x[0],
+        lambda x: x[0].ravel(),
+        lambda x: x.reshape(12, 81),
+        lambda x: x.reshape(12, 81).tolist(),
+        lambda x: [x[0], x[1, :4]],
+        lambda x: x[:, None],
+        lambda x: np.stack([x[0]] * 3, axis=-1),
+        lambda x: Image.fromarray(x[0]).convert("RGB"),
+    ],
+)
+def test_pictures_in_memory(store):
+    images = np.random.default_rng(0).integers(256, size=(12, 9, 9), dtype=np.uint8)
+    np.testing.assert_allclose(as_pictures(store(images))[0] * 255, images[0], atol=1e-4)
 
 
 def test_objects_are_never_unpickled(tmp_path):

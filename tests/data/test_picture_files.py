@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from xnn_data import DataError, load_dataset, load_pictures, load_split, read_picture, write_pgm
+from xnn_data import DataError, load_dataset, load_split, read_picture, write_pgm
 from xnn_data.pgm import parse_pgm
 
 gaps = st.sampled_from([b" ", b"\n", b"\r\n", b"\t ", b"\n# 12 34\n#\n", b"# note\r"])
@@ -199,9 +199,9 @@ def test_a_train_among_vehicles_is_a_class(write, tmp_path, images):
 
 
 @pytest.mark.parametrize("odd", [0, 5])
-def test_the_picture_of_another_size_is_named_or_kept_apart(write, tmp_path, scans, images, odd):
+def test_the_picture_of_another_size_is_named_or_redrawn(write, tmp_path, scans, images, odd):
     path = write(scans[odd], encoded(images[odd, :2]))
     with pytest.raises(DataError, match=f"^[^,]*{path.name}: is 7 wide and 2 high"):
         load_dataset(path.parent)
-    pictures, names = load_pictures(path.parent)
-    assert (pictures[odd].shape, pictures[1].shape, names[odd]) == ((2, 7), (5, 7), str(path))
+    data = load_dataset(path.parent, redraw=lambda picture: picture[:2])
+    np.testing.assert_allclose(data.x[odd] * 255, images[odd, :2].ravel(), atol=1e-4)

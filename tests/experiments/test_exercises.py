@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import xnn
 from xnn.experiments import digits, gestures, perceptron
 from xnn.experiments.method import choose, random_subset
 from xnn_data import Dataset, load_gestures, load_mnist
@@ -47,9 +48,9 @@ def test_there_are_five_default_sizes_that_leave_room_to_differ(available):
     assert 0 < min(sizes) < max(sizes) < available
 
 
-def test_the_fast_recipe_reaches_98_percent(mnist):
+def test_the_fast_recipe_makes_under_60_mistakes(mnist):
     [run] = digits.run_digits(*mnist, sizes=[60_000]).runs
-    assert run.accuracy >= 0.98
+    assert run.accuracy > 0.994
 
 
 def test_the_classic_recipe_is_784_100_10_with_sigmoids(mnist):
@@ -64,3 +65,22 @@ def test_the_classic_recipe_is_784_100_10_with_sigmoids(mnist):
 def test_the_gesture_recipe_matches_an_independent_implementation():
     result = gestures.run_gestures(*load_gestures(Path(os.environ["XNN_TEST_DATA"], "gestures")))
     assert (result.test.score(), result.train.score(), result.baseline) == (73 / 83, 1, 64 / 83)
+
+
+@pytest.mark.skipif("XNN_TEST_DATA" not in os.environ, reason="XNN_TEST_DATA is not set")
+def test_the_best_gesture_recipe_gets_80_of_83():
+    parts = load_gestures(Path(os.environ["XNN_TEST_DATA"], "gestures"))
+    assert gestures.run_gestures(*parts, gestures.METHODS["best"]).test.score() >= 80 / 83
+
+
+def test_a_committee_answers_with_the_mean_of_its_members(mnist, tmp_path):
+    method = choose(digits.METHODS, "best", {"epochs": 3, "hidden": (16,), "batch_size": 16})
+    train, test = mnist[0].take(slice(300)), mnist[1].take(slice(50))
+    result = digits.run_digits(train, test, replace(method, poses=method.poses[-3:]), sizes=[300])
+    result.model.save(tmp_path / "model.safetensors")
+    model = xnn.load(tmp_path / "model.safetensors")
+    alone = [replace(model, others=(), **member._asdict()) for member in model.members]
+    mean = np.mean([one.predict_proba(test.x) for one in alone], axis=0)
+    assert [len(member.preprocessing) for member in model.members] == [2, 2, 1]
+    np.testing.assert_allclose(result.model.predict_proba(test.x), mean, atol=1e-6)
+    assert result.runs[0].accuracy > 0.8

@@ -32,7 +32,7 @@ def test_standardising_matches_scikit_learn(seed, rows, missing):
 
 def test_preprocessing_equals_scaling_by_hand_in_training_validation_and_prediction():
     def train(x, **options):
-        return fit(RECIPE, x, Y, validation=(x, Y), inputs=lambda epoch: x.copy(), **options)
+        return fit(RECIPE, x, Y, validation=(x, Y), **options)
 
     scaled = StandardScaler().fit_transform(X)
     (inside, progress), (outside, wanted) = train(X, preprocessing=[standardiser(X)]), train(scaled)

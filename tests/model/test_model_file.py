@@ -18,6 +18,7 @@ from xnn.model_file import take_apart
 from xnn.preprocessing import standardiser
 from xnn.tensor_file import write_tensors
 from xnn.training import Recipe, fit, save_checkpoint
+from xnn_data import load_mnist
 
 VERSION_1 = Path(__file__).with_name("version1.safetensors")
 X = np.random.RandomState(0).randn(30, 4).astype(np.float32)
@@ -64,6 +65,13 @@ def test_a_version_1_file_still_loads():
     wanted = softmax(hidden @ tensors["layers.1.weights"] + tensors["layers.1.biases"], axis=1)
     assert_allclose(model.predict_proba(x), wanted, atol=1e-6)
     assert model.predict(x).tolist() == ["setosa", "versicolor", "virginica"]
+
+
+def test_a_version_1_committee_for_digits_still_answers_as_it_did():
+    model = xnn.load(VERSION_1.with_name("version1-digits.safetensors"))
+    x = load_mnist("test").x[:3]
+    assert_allclose(model.predict_proba(x).max(axis=1), [0.95824, 0.90596, 0.92639], atol=1e-4)
+    assert model.predict(1 - x).tolist() == [7, 2, 1]
 
 
 def test_an_own_activation_must_be_supplied_and_be_the_same(path):

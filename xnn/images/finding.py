@@ -67,11 +67,22 @@ def _best_find(picture: np.ndarray) -> Find | None:
     picture = ndimage.gaussian_filter(picture, 0.6)
     side, finds = max(picture.shape), []
     for grey, prior in ((picture, 1.0), (1 - picture, 0.4)):
-        for broadest, share in ((side // 14, 1.0), (side // 3, 0.7)):
-            find = _search(grey, broadest | 1)
+        fine, broad = (_search(grey, broadest | 1) for broadest in (side // 14, side // 3))
+        if fine and broad and _is_part_of(fine, broad):
+            fine, broad = broad._replace(merit=max(fine.merit, broad.merit)), None
+        for find, share in ((fine, prior), (broad, 0.7 * prior)):
             if find is not None:
-                finds.append(find._replace(merit=find.merit * prior * share))
+                finds.append(find._replace(merit=find.merit * share))
     return max(finds, key=lambda find: find.merit, default=None)
+
+
+def _is_part_of(fine: Find, broad: Find) -> bool:
+    """Whether the search for fine strokes found only the thinner parts of a bold digit."""
+    within = all(
+        outer.start <= inner.start and inner.stop <= outer.stop
+        for inner, outer in zip(fine.box, _grown(broad.box, 2), strict=True)
+    )
+    return within and broad.merit > 0.7 * fine.merit and broad.ink.sum() > 1.03 * fine.ink.sum()
 
 
 def _search(grey: np.ndarray, broadest: int) -> Find | None:
@@ -155,7 +166,7 @@ def _gather(ink: np.ndarray, seed: np.ndarray, faintest: float) -> np.ndarray:
         size = max(digit[box].shape)
         around = _grown(box, size // 4 + 3)
         distance = ndimage.distance_transform_edt(~digit[around])
-        # The larger a piece is, the further off it may lie: a 5's bar belongs, and a speck does not.
+        # The larger a piece, the further off it may lie: a 5's bar belongs, and a speck does not.
         reach = 2 + size * np.minimum(0.05 + 1.5 * areas / areas[chosen].sum(), 0.25)
         near = np.unique(marks[around][distance <= reach[marks[around]]])
         new = [k for k in near if k and not chosen[k] and not _is_stray(boxes[k - 1], size, ink)]
@@ -165,7 +176,7 @@ def _gather(ink: np.ndarray, seed: np.ndarray, faintest: float) -> np.ndarray:
 
 
 def _is_stray(box: Box, digit_size: int, ink: np.ndarray) -> bool:
-    """Whether a piece is too long to be part of the digit, or is something at the picture's edge."""
+    """Whether a piece is too long to be part of the digit, or lies at the picture's edge."""
     height, width = (span.stop - span.start for span in box)
     at_edge = any(s.start == 0 or s.stop == size for s, size in zip(box, ink.shape, strict=True))
     is_underline = width > max(1.3 * digit_size, 5 * height)

@@ -20,7 +20,7 @@ def frames_of(pictures: np.ndarray | Sequence[np.ndarray]) -> np.ndarray:
         frames = pictures.copy() if len(others) else pictures
     else:
         others, frames = np.arange(len(pictures)), np.empty((len(pictures), *SHAPE), np.float32)
-    for number in others:
+    for number in others.tolist():
         frames[number] = frame_of(pictures[number])
     return frames.reshape(len(frames), SIDE * SIDE)
 

@@ -14,7 +14,7 @@ STROKES = (0.11, 0.16)  # the finest and the boldest to keep, as shares of the d
 def redraw(picture: np.ndarray) -> np.ndarray:
     """A (height, width) picture with levels from 0 to 1, as (28, 28) float32."""
     ink = None
-    if np.ptp(picture) >= LEAST_CONTRAST:
+    if min(picture.shape) > 1 and np.ptp(picture) >= LEAST_CONTRAST:
         ink = _ink_of_scan(picture) if max(picture.shape) <= LARGEST_SCAN else None
         ink = find_digit(picture) if ink is None else ink
     return np.zeros((SIDE, SIDE), np.float32) if ink is None else _centred(_redrawn(ink))
@@ -23,9 +23,14 @@ def redraw(picture: np.ndarray) -> np.ndarray:
 def _ink_of_scan(picture: np.ndarray) -> np.ndarray | None:
     """The ink of a small picture on a plain ground, as collections of digits have. Else None."""
     levels = (picture - picture.min()) / np.ptp(picture)
+    if min(np.mean(np.diff(levels, axis=axis) ** 2) for axis in (0, 1)) > 1.5 * levels.var():
+        return None  # only grain: a pixel says nothing about its neighbours
     ink = levels if _is_light_on_dark(levels) else 1 - levels
-    ground = float(np.median(ink[ink < 0.3]))
-    return ink if ground < 0.04 or max(picture.shape) <= BOX else None
+    ground, grainy = np.quantile(ink[ink < 0.3], [0.5, 0.9])
+    if ground < 0.04 or max(picture.shape) <= BOX:
+        return ink
+    is_even = np.mean(abs(ink - ground) < 0.15) > 0.6
+    return np.clip((ink - grainy - 0.05) / (0.95 - grainy), 0, 1) if is_even else None
 
 
 def _is_light_on_dark(levels: np.ndarray) -> bool:
@@ -45,7 +50,7 @@ def _wholeness(mask: np.ndarray) -> float:
 
 def _redrawn(ink: np.ndarray) -> np.ndarray:
     """`ink` cropped, at a size to work on, with its strokes made bolder or finer if need be."""
-    ink = _cropped(ink, 0.15)
+    ink = _cropped(ink / ink.max(), 0.15)
     ink = resized(np.pad(ink, 1), DRAWING_SIDE / max(ink.shape)).clip(0, 1)
     ink = np.pad(ink / ink.max(), DRAWING_SIDE // 10)
     marked = ink > 0.4
@@ -53,7 +58,9 @@ def _redrawn(ink: np.ndarray) -> np.ndarray:
     stroke = 4 * inside[marked].mean() - 2  # a stripe's mean depth is a quarter of its width
     change = (np.clip(stroke, *np.multiply(STROKES, DRAWING_SIDE)) - stroke) / 2
     if change > 0:
-        ink = np.clip(change + 1 - ndimage.distance_transform_edt(~marked), 0, 1)
+        nearby = ndimage.maximum_filter(ink, DRAWING_SIDE // 12)  # a fine pen's ink comes and goes
+        unmarked = ink < np.maximum(0.5 * nearby, 0.15)
+        ink = np.clip(change + 1 - ndimage.distance_transform_edt(unmarked), 0, 1)
     elif change < -1:
         ink = ndimage.grey_erosion(ink, footprint=_disc(min(-change, 3)))
     return _cropped(ink / ink.max(), 0.25)

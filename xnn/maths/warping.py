@@ -25,7 +25,8 @@ def sample(xp: Namespace, x: Array, shape: Shape, u: Array, v: Array) -> Array:
     line = clip(xp, v + (height - 1) / 2, 0.0, height - 1.0)
     left, top = xp.minimum(xp.floor(column), width - 2.0), xp.minimum(xp.floor(line), height - 2.0)
     corner = xp.astype(top * width + left, xp.int32)
-    a, b, c, d = (xp.take_along_axis(x, corner + step, axis=1) for step in (0, 1, width, width + 1))
+    corners = (xp.astype(corner + step, xp.int64) for step in (0, 1, width, width + 1))
+    a, b, c, d = (xp.take_along_axis(x, places, axis=1) for places in corners)
     upper, lower = a + (column - left) * (b - a), c + (column - left) * (d - c)
     return upper + (line - top) * (lower - upper)
 

@@ -109,7 +109,8 @@ class Traced:
 class Recorder:
     """The namespace. What the graph lacks is spelled here in terms of what it has."""
 
-    float32, float64, int32, uint32 = np.float32, np.float64, np.int32, np.uint32
+    float32, float64 = np.float32, np.float64
+    int32, int64, uint32 = np.int32, np.int64, np.uint32
     finfo = staticmethod(np.finfo)
     pi, e, inf, nan = math.pi, math.e, math.inf, math.nan
 

@@ -5,7 +5,7 @@ import os
 import threading
 import time
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -124,6 +124,9 @@ class CpuLoop(CompiledLoop):
         starts = [(self.address(array), array.nbytes // steps) for array in per_step]
         alive = self, arrivals, data, per_step  # even if the caller is interrupted while it waits
 
+        def run(_: object, *arguments: int) -> None:
+            self._program.run(*arguments)
+
         def call(worker: int) -> Callable[[], None]:
             first, last, scratch, team = 0, steps, self._scratch[0], (worker, threads)
             if self._independent:
@@ -131,6 +134,6 @@ class CpuLoop(CompiledLoop):
                 scratch, team = self._scratch[worker], (0, 1)
             order, *others = (start + first * stride for start, stride in starts)
             pointers = state, self.address(scratch), order, *matrices, *others
-            return lambda _=alive: self._program.run(last - first, *team, *barrier, *pointers)
+            return partial(run, alive, last - first, *team, *barrier, *pointers)
 
         CREW.run([*map(call, range(threads))], lambda: arrivals.__setitem__(16, -(2**62)))

@@ -22,11 +22,12 @@ import numpy as np
 from workloads import WORKLOADS, random_workloads
 
 PEERS = {
-    "cpu": ["jax", "torch", "torch_compile", "sklearn", "fann", "onnxruntime"],
+    "cpu": ["xnn_core", "jax", "torch", "torch_compile", "sklearn", "fann", "onnxruntime"],
     "cuda": ["jax", "torch_graphs"],
 }
 # These spend the same time on every step, so a long run of theirs can be scaled from a short one.
 STEADY = {"torch", "torch_compile", "torch_graphs", "sklearn", "fann", "plain"}
+OURS = {"xnn", "xnn_core", "plain"}
 PREDICTIONS = 25  # calls in one round
 
 
@@ -138,7 +139,7 @@ def race(workload, names, options):
 
 def ratio(results, key):
     """The fastest peer's time over xnn's."""
-    peers = [r[key] for name, r in results.items() if name not in ("xnn", "plain") and r[key]]
+    peers = [r[key] for name, r in results.items() if name not in OURS and r[key]]
     return min(peers) / results["xnn"][key] if peers and "xnn" in results else None
 
 
@@ -166,7 +167,7 @@ def draw(entries, path):
     figure = Figure(figsize=(8, 1.4 + 0.36 * len(entries)), layout="constrained")
     axes = figure.subplots()
     names = dict.fromkeys(name for entry in entries.values() for name in entry["results"])
-    for contestant, marker in zip([n for n in names if n != "xnn"], "osD^vP*X", strict=False):
+    for contestant, marker in zip([n for n in names if n not in OURS], "osD^vP*X", strict=False):
         points = [
             (entry["results"][contestant]["median"] / entry["results"]["xnn"]["median"], row)
             for row, entry in enumerate(entries.values())
@@ -199,7 +200,7 @@ def main():
     parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=", ".join(WORKLOADS))
     parser.add_argument("--random", type=int, metavar="SEED", help="twenty random shapes instead")
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--peers", help="names with commas between; `plain` is xnn's plain loop")
+    parser.add_argument("--peers", help="names in contestants/, with commas between")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--patience", type=float, default=3.0, help="seconds for a slow peer's run")
     parser.add_argument("--json", type=Path, default=Path("runs/compare.json"))

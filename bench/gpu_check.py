@@ -17,6 +17,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 NEEDED = ["array_api_compat", "array_api_strict", "llvmlite", "matplotlib", "pytest", "sklearn"]
+NEEDED += ["isal", "safetensors"]
 TOTAL_SECONDS, TEST_SECONDS, WORKLOAD_SECONDS = 465, 200, 90
 # Times the faster peer. One workload of each kind comes first, in case time runs out.
 GOALS = {

@@ -15,7 +15,7 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted
 
 from xnn.errors import XnnError
 from xnn.estimators.held_out import split
-from xnn.estimators.inputs import Labelled, check_inputs, check_targets, off_gpu
+from xnn.estimators.inputs import Labelled, ask, check_inputs, check_targets, off_gpu
 from xnn.estimators.settings import Settings
 from xnn.estimators.watch import LastRun, Watch
 from xnn.files import StrPath
@@ -67,7 +67,7 @@ class Estimator(Settings):
 
     def predict(self, X: Any) -> Array:
         """The class or the values for each row of `X`."""
-        return self.model_.predict(check_inputs(self, X))
+        return ask(self, self.model_.predict, X)
 
     def save(self, path: StrPath) -> None:
         """Write all that prediction needs to a safetensors file, which `xnn.load` reads."""

@@ -12,7 +12,7 @@ from sklearn.utils.multiclass import type_of_target, unique_labels
 
 from xnn.errors import XnnError
 from xnn.estimators.base import Estimator
-from xnn.estimators.inputs import Labelled, check_inputs, off_gpu
+from xnn.estimators.inputs import Labelled, ask, off_gpu
 from xnn.estimators.settings import FRACTION, Activations, Sizes
 from xnn.maths import Array
 from xnn.training.recipe import HEADS
@@ -61,7 +61,7 @@ class MLPClassifier(ClassifierMixin, Estimator):
 
     def predict_proba(self, X: Any) -> Array:
         """A probability for each row of `X` and each of `classes_`."""
-        return self.model_.predict_proba(check_inputs(self, X))
+        return ask(self, self.model_.predict_proba, X)
 
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of `predict_proba`."""

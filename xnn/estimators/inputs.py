@@ -1,5 +1,6 @@
 """Checking an estimator's data as scikit-learn does, but quickly where nothing can be amiss."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.validation import validate_data
 
 from xnn.maths import Array
-from xnn.model import as_inputs, on_gpu, on_host
+from xnn.model import NotFiniteError, as_inputs, on_gpu, on_host
 
 FLOATS = (np.float64, np.float32)
 SPARSE = ("csr", "csc")
@@ -34,15 +35,25 @@ def check_inputs(estimator: Any, x: Any, reset: bool = False) -> Array:
     """`x` as a float matrix. `reset` records its columns; otherwise they must be those recorded."""
     if on_gpu(x):  # its values are checked where they are used, without leaving the GPU
         return validate_data(estimator, as_inputs(x), reset=reset, skip_check_array=True)
-    if not reset and _is_plain(x, 2, "f") and _has_known_columns(estimator, x):
+    if not reset and _is_familiar(estimator, x) and np.isfinite(x).all():
         return x
     return validate_data(estimator, x, reset=reset, accept_sparse=SPARSE, dtype=FLOATS)
+
+
+def ask(estimator: Any, method: Callable[[Array], Array], x: Any) -> Array:
+    """Call a model's `method` on `x`. It sees values that are not finite without an extra pass."""
+    try:
+        return method(x if _is_familiar(estimator, x) else check_inputs(estimator, x))
+    except NotFiniteError:
+        check_inputs(estimator, x)  # for scikit-learn's own message
+        raise
 
 
 def check_targets(estimator: Any, y: Any, x: Array) -> np.ndarray:
     """`y` as a dense vector, or as a matrix if it has several columns, with a row for each of x."""
     y, numeric = off_gpu(y), is_regressor(estimator)
-    if _is_plain(y, 1, "iubf" if numeric else "iubU") and len(y) == x.shape[0]:
+    is_plain = _is_plain(y, 1, "iubf" if numeric else "iubU") and len(y) == x.shape[0]
+    if is_plain and (y.dtype.kind != "f" or np.isfinite(y).all()):
         return y
     if y is None:
         raise ValueError(
@@ -62,10 +73,14 @@ def _is_plain(array: Any, dimensions: int, kinds: str) -> bool:
         and array.ndim == dimensions
         and array.size
         and array.dtype.kind in kinds
-        and (array.dtype.kind != "f" or np.isfinite(array).all())
     )
 
 
-def _has_known_columns(estimator: Any, x: np.ndarray) -> bool:
+def _is_familiar(estimator: Any, x: Any) -> bool:
+    """Whether `x` is a plain matrix of floats with the columns that the estimator knows."""
     known = vars(estimator)
-    return x.shape[1] == known.get("n_features_in_") and "feature_names_in_" not in known
+    return (
+        _is_plain(x, 2, "f")
+        and x.shape[1] == known.get("n_features_in_")
+        and "feature_names_in_" not in known
+    )

@@ -54,6 +54,7 @@ class Settings(BaseEstimator):
     device: str | Backend = "auto"
     dropout: float = 0.0
     weight_decay: float = 0.0
+    initial_range: float | None = None
     callback: Callable[[Any], bool | None] | None = None
 
     if TYPE_CHECKING:  # each estimator declares these itself, in scikit-learn's order
@@ -72,6 +73,7 @@ class Settings(BaseEstimator):
         "momentum": [Interval(Real, 0, 1, closed="both")],
         "n_iter_no_change": [COUNT, Options(Real, {math.inf})],
         "device": [str, Backend],
+        "initial_range": [NOT_NEGATIVE, None],
         "callback": [callable, None],
         **{name: [COUNT] for name in ("max_iter", "max_fun")},
         **{name: [POSITIVE] for name in ("learning_rate_init", "epsilon")},
@@ -122,6 +124,7 @@ class Settings(BaseEstimator):
             power_t=self.power_t,
             alpha=self.alpha,
             weight_decay=self.weight_decay,
+            initial_range=self.initial_range,
             dropout=self.dropout,
             label_smoothing=getattr(self, "label_smoothing", 0.0),
             patience=None if self.n_iter_no_change == math.inf else int(self.n_iter_no_change),

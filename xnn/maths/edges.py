@@ -55,5 +55,5 @@ class Edges:
         if not self.signed:
             planes = [planes[k] + planes[k + half] for k in range(half)]
         pooled = xp.concat([plane @ pooling for plane in planes], axis=1)
-        mean = xp.sum(pooled, axis=1, keepdims=True) * (1 / pooled.shape[1])
+        mean = xp.mean(pooled, axis=1, keepdims=True)
         return xp.sqrt(pooled * (1 / (mean + 1e-9)))

@@ -4,23 +4,25 @@ import math
 
 from xnn.experiments.digits import DigitsResult
 from xnn.report.blocks import (
-    AMBER,
-    BLUE,
-    GREEN,
-    Figure,
     Finding,
     Heading,
     Paragraph,
     Section,
     Table,
 )
-from xnn.report.charts import curves
-from xnn.report.parts import confusion, counted, design, percent, structure, worst_mistakes
+from xnn.report.parts import (
+    confusion,
+    counted,
+    design,
+    loss_curve,
+    percent,
+    structure,
+    worst_mistakes,
+)
 
 
 def digits_section(result: DigitsResult) -> Section:
     answers, last = result.answers, result.runs[-1]
-    losses = {counted(run.size, "example"): run.losses for run in result.runs[-3:]}
     blocks = [
         Paragraph(
             "A network is trained by back-propagation to name the digit in an image; its answer is "
@@ -33,12 +35,8 @@ def digits_section(result: DigitsResult) -> Section:
         Heading("Results"),
         Finding(_finding(result)),
         _error_rates(result),
-        Figure(
-            "digits-loss",
-            curves("Mean loss", losses, [AMBER, GREEN, BLUE][-len(losses) :]),
-            "The loss on the training set, epoch by epoch.",
-        ),
-        Heading(f"Mistakes after training on {counted(last.size, 'example')}"),
+        Heading(f"Training on {counted(last.size, 'example')}"),
+        loss_curve("digits-loss", last.losses),
         *confusion("digits-confusion", answers),
         *worst_mistakes("digits-mistakes", answers),
     ]

@@ -24,7 +24,7 @@ def percent(fraction: float, decimals: int = 1) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    return f"{number:,} {noun}{'' if number == 1 else 's'}" if number else f"no {noun}s"
 
 
 def compared(score: float, baseline: float) -> str:

@@ -124,7 +124,7 @@ class CpuLoop(CompiledLoop):
         starts = [(self.address(array), array.nbytes // steps) for array in per_step]
         alive = self, arrivals, data, per_step  # even if the caller is interrupted while it waits
 
-        def run(_: object, *arguments: int) -> None:
+        def run(_: object, *arguments: int | None) -> None:
             self._program.run(*arguments)
 
         def call(worker: int) -> Callable[[], None]:

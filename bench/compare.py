@@ -48,7 +48,7 @@ class Contestant:
         if patience is not None and self._steps() > 2000:
             trial = 200 / self._steps()
             cold, warm = self._train(trial), self._train(trial)
-            self.first += max(cold - warm, 0)
+            self.first += max(cold - warm, 0) * trial
             self.share = min(1.0, max(trial, patience * trial / warm))
         self.first += self._train(self.share)
 

@@ -35,7 +35,7 @@ if hasattr(os, "register_at_fork"):
 class Cpu(Compiled):
     """`threads` forces a number of threads, and `machine` a vector width."""
 
-    map_rows = 32
+    map_rows = 64
 
     def __init__(
         self, always: bool = False, threads: int | None = None, machine: "Machine | None" = None

@@ -47,15 +47,20 @@ class Machine:
         )
         module = llvm.parse_assembly(write_module(plan, self.triple), context)
         module.triple, module.data_layout = self.triple, str(generator.target_data)
-        # The lowering has already vectorised and tiled, so a few cheap passes are enough.
-        passes = llvm.create_new_module_pass_manager()
-        passes.add_sroa_pass()
-        passes.add_instruction_combine_pass()
-        passes.add_simplify_cfg_pass()
-        passes.run(
+        _passes().run(
             module, llvm.create_pass_builder(generator, llvm.create_pipeline_tuning_options())
         )
         return module, generator
+
+
+@cache  # llvmlite never frees one
+def _passes() -> Any:
+    """The lowering has already vectorised and tiled, so a few cheap passes are enough."""
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_instruction_combine_pass()
+    passes.add_simplify_cfg_pass()
+    return passes
 
 
 class Program:

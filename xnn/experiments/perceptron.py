@@ -11,6 +11,7 @@ import numpy as np
 from xnn.errors import XnnError
 from xnn.experiments.method import CLASSIC, Report, check_sizes, random_subset
 from xnn.jobs.answers import labels_of
+from xnn.maths.network import Layer
 from xnn.model import Model
 from xnn.sweep.together import run_together, shared
 from xnn.training import Recipe, fit
@@ -70,7 +71,7 @@ def run_perceptron(
     sizes = check_sizes(default_sizes(len(train)) if sizes is None else sizes, len(train))
     subsets = [random_subset(len(train), n, seed, run) for n, run in product(sizes, range(runs))]
     models = fit_each(recipe, train.x, wanted, subsets, seed, device, report)
-    said = np.array([model.predict(test.x) == 1 for model in models])
+    said = side_by_side(models).outputs(test.x).T > 0.5
     return PerceptronResult(
         digit,
         recipe,
@@ -82,6 +83,12 @@ def run_perceptron(
         model=models[-1],
         found=float(np.sum(said[-1] & truth) / max(truth.sum(), 1)),
     )
+
+
+def side_by_side(perceptrons: Sequence[Model]) -> Model:
+    """One layer of all the units, which reads the images only once."""
+    weights, biases = zip(*(model.layers[0] for model in perceptrons), strict=True)
+    return replace(perceptrons[0], layers=(Layer(np.hstack(weights), np.hstack(biases)),))
 
 
 def default_sizes(available: int) -> list[int]:
@@ -106,7 +113,8 @@ def fit_each(
     x, costs = shared(x, device), [len(rows) for rows in subsets]
 
     def train(rows: np.ndarray, own: int, tell: Report) -> Model:
-        return fit(recipe, x, y, rows=rows, classes=(0, 1), seed=own, device=device, report=tell)[0]
+        options: dict[str, Any] = {"classes": (0, 1), "device": device, "one_of_many": True}
+        return fit(recipe, x, y, rows=rows, seed=own, report=tell, **options)[0]
 
     jobs = [partial(train, *run) for run in zip(subsets, seeds.tolist(), strict=True)]
     models = dict(run_together(jobs, device, report, costs))

@@ -35,7 +35,7 @@ def run_together(
     report: Report | None = None,
     costs: Sequence[float] | None = None,
 ) -> Arrivals[T]:
-    """Start the jobs in order, as many at once as suits the device; yield (place, result) pairs.
+    """Run as many jobs at once as suits the device, the costliest first; yield (place, result).
 
     A job is called with a `Report`, to pass to `fit`. That is also how it is stopped: after Ctrl-C,
     another job's error or the closing of this iterator, its next report raises. `report` is called
@@ -58,7 +58,8 @@ def run_together(
 
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads) as pool:
         try:
-            waiting = {place: pool.submit(run, place) for place in range(len(jobs))}
+            places = sorted(range(len(jobs)), key=lambda place: -costs[place] if costs else 0)
+            waiting = {place: pool.submit(run, place) for place in places}
             due = 0.0
             while waiting:
                 place = None

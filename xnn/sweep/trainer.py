@@ -88,6 +88,7 @@ class Trainer:
             seed=trial.seed,
             device=self.backend,
             report=report,
+            one_of_many=True,
             image_shape=data.image_shape,
             metadata={"schema": data.schema} if data.schema else {},
         )

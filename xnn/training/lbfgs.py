@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xnn.errors import XnnError
 from xnn.maths import Array, Namespace
 from xnn.maths.network import Layer
 from xnn.maths.step import Examples, Objective, Step
@@ -59,11 +58,8 @@ class Lbfgs:
         *,
         rows: np.ndarray | None = None,
         score: Callable[[tuple[Layer, ...]], float] | None = None,
-        inputs: Callable[[int], Array] | None = None,
         **_about_steps: bool,
     ) -> None:
-        if inputs is not None:
-            raise XnnError("lbfgs needs the same inputs throughout; use the solver sgd or adam")
         self.recipe, self.step, self.progress, self.backend = recipe, step, progress, backend
         self.message, self._score = "", score
         self.report: Callable[[float], None] = lambda done: None

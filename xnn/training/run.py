@@ -22,6 +22,7 @@ from xnn_backends import Backend, in_batches
 from xnn_backends.tree import leaves, map_leaves
 
 ORDER_ROWS = 2**20  # the most row numbers to prepare for several epochs at once
+MANY = 10  # not the true number of runs, on which the bits of one must not depend
 
 
 class Training:
@@ -35,7 +36,7 @@ class Training:
     - `inputs(epoch)` gives fresh inputs for each epoch, such as distorted images.
     - `each_epoch` yields after every epoch, however short. `resumable` promises that a run resumed
       from any snapshot ends with the same bits. `open_ended` says that more runs will follow,
-      and they may share a `kept` loop.
+      and they may share a `kept` loop. `one_of_many` says that others will share its program.
     - A step divides by its batch's total weight, which cancels the weight of a lone example. So
       with batches of one, the weight scales the rate and the loss, if `weighted_rates` is on.
     """
@@ -54,6 +55,7 @@ class Training:
         each_epoch: bool = False,
         resumable: bool = False,
         open_ended: bool = False,
+        one_of_many: bool = False,
         kept: KeptLoop | None = None,
         weighted_rates: bool = True,
     ) -> None:
@@ -76,7 +78,8 @@ class Training:
             self._span = span.Span(examples.x, state)
             state, examples = self._span.state, examples._replace(x=self._span.x)
         self._examples: Examples = map_leaves(backend.put_rows, examples)
-        steps = math.inf if open_ended else recipe.epochs * self._epoch_steps
+        runs = math.inf if open_ended else MANY if one_of_many else 1
+        steps = runs * recipe.epochs * self._epoch_steps
         make_loop = backend.loop if kept is None else partial(kept.loop, backend)
         self._loop = make_loop(step, state, self._examples, self._ticks(0), self._batch, steps)
 

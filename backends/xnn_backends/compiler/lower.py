@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial, reduce
 from typing import NamedTuple
 
 from xnn_backends.compiler.builder import OFFSET, Builder, Index
@@ -103,27 +104,35 @@ def _by_rows(place: Place, share: Share) -> None:
     b, (rows, columns), reduction = place.memory.b, place.kernel.shape, place.kernel.anchor
     whole, rest = divmod(columns, b.lanes)
 
-    def visit(here: Place) -> None:
+    # A lone row's sum would wait on itself, so several partial sums take turns.
+    sets = 4 if reduction and rows == 1 and whole >= 8 else 1
+
+    def visit(here: Place, turn: int = 0) -> None:
         if reduction:
             term = here.value(reduction.args[0])
             if not here.whole:
                 term = b.apply("where", b.lane_numbers() < rest, term, IDENTITY[reduction.detail])
-            total[0] = b.apply(reduction.detail, total[0], term)
+            totals[turn] = b.apply(reduction.detail, totals[turn], term)
         here.finish()
 
     with b.loop(*share.of(rows)) as row:
         left = place.in_row(row)
         left.load_repeated(axis=1)
         if reduction:
-            total = b.private(reduction.dtype, wide=True)
-            total[0] = b.literal(IDENTITY[reduction.detail], reduction.dtype, wide=True)
-        if whole:
-            with b.loop(0, whole) as strip:
-                visit(left.in_strip(strip, whole=True))
+            totals = b.private(reduction.dtype, wide=True, count=sets)
+            for turn in range(sets):
+                totals[turn] = b.literal(IDENTITY[reduction.detail], reduction.dtype, wide=True)
+        if in_turns := whole - whole % sets:
+            with b.loop(0, in_turns, sets) as strip:
+                for turn in range(sets):
+                    visit(left.in_strip(strip + turn, whole=True), turn)
+        for strip in range(in_turns, whole):
+            visit(left.in_strip(strip, whole=True), strip % sets)
         if rest:
             visit(left.in_strip(whole))
         if reduction:
-            b.store(place.memory.buffer(reduction)[0], row, b.reduce(reduction.detail, total[0]))
+            total = reduce(partial(b.apply, reduction.detail), (totals[n] for n in range(sets)))
+            b.store(place.memory.buffer(reduction)[0], row, b.reduce(reduction.detail, total))
 
 
 def _column_reduce(place: Place, node: Node, share: Share) -> None:

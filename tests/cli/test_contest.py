@@ -54,3 +54,14 @@ def test_a_committee_reaches_onnx(xnn, digits):
     labels, probabilities = onnxruntime.InferenceSession("model.onnx").run(None, {"x": x})
     assert labels.tolist() == library.load(path).predict(x).tolist()
     np.testing.assert_allclose(probabilities, library.load(path).predict_proba(x), atol=2e-3)
+
+
+def test_train_takes_features_where_they_help(xnn, digits, digits_file):
+    images, labels = digits
+    np.savez("inverted.npz", x=255 - images, y=labels)
+    np.savez(
+        "brightness.npz", x=images // 4 + np.uint8(labels % 2 * 99)[:, None, None], y=labels % 2
+    )
+    sources = digits_file, "inverted.npz", "brightness.npz"
+    chosen = [xnn.json("train", each, "--epochs", 1)["recipe"]["features"] for each in sources]
+    assert chosen == ["digit", "edges", "pixels"]

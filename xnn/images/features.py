@@ -54,7 +54,7 @@ class Features:
         return Stage(edges, (pooling[width + 1 : -width - 1],), height * width)
 
 
-FEATURES = {"pixels": None, "edges": Features(), "digit": Features(Pose())}
+FEATURES = {"edges": Features(), "digit": Features(Pose())}
 
 
 def check_shape(shape: Shape) -> None:

@@ -11,6 +11,7 @@ from xnn.errors import XnnError
 from xnn.jobs.answers import labels_of, numbers_of
 from xnn.jobs.defaults import class_weights, default_recipe, looks_like_regression
 from xnn.jobs.sources import hold_out
+from xnn.jobs.view import choose_features
 from xnn.training import Recipe
 from xnn_data import Dataset
 
@@ -81,6 +82,8 @@ def make_plan(
         train, held = hold_out(data, validation, seed, by_class=not regression)
         if held is not None and (len(data) < REFIT_BELOW if refit is None else refit):
             everything = data
+    if not (regression or standardise or "features" in settings):
+        settings = {**settings, "features": choose_features(train, seed)}
     recipe = default_recipe(data, regression, settings)
     if held is None and "patience" not in settings:
         recipe = replace(recipe, patience=None)

@@ -113,11 +113,11 @@ def confusion(name: str, answers: Answers) -> list[Block]:
     wrong = answers.class_numbers()[:, answers.mistakes()]
     pairs, counts = np.unique(wrong, axis=1, return_counts=True)
     commonest = [
-        f"{names[label]} taken for {names[said]} ({counted(count, 'time')})"
+        f"{names[label]} taken for {names[said]} ({'once' if count == 1 else f'{count:,} times'})"
         for label, said, count in np.vstack([pairs, counts]).T[np.argsort(-counts)[:3]]
     ]
     if commonest:
-        blocks.append(Paragraph(f"The commonest mistakes are {'; '.join(commonest)}."))
+        blocks.append(Paragraph(f"The commonest mistakes: {'; '.join(commonest)}."))
     if len(names) <= MOST_CLASSES_DRAWN:
         caption = "The confusion matrix. The diagonal counts right answers; the rest are mistakes."
         blocks.append(Figure(name, confusion_matrix(answers.confusion(), names), caption))

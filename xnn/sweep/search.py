@@ -75,7 +75,8 @@ def plan_sweep(
     if regression is None:
         regression = any(looks_like_regression(data, x) for x in {s.get("loss") for s in settings})
     choices: dict[str, Any] = {"class_weight": class_weight, "standardise": standardise}
-    plan = make_plan(data, {}, regression=regression, validation=own or 0, seed=seed, **choices)
+    choices |= {"regression": regression, "validation": own or 0, "seed": seed}
+    plan = make_plan(data, {"features": "pixels"}, **choices)
     for part in filter(None, (data, own)):
         _check_inputs(part, data.x.shape[1], gaps_allowed=plan.standardise)
     fraction = validation if isinstance(validation, int | float) else VALIDATION_FRACTION

@@ -113,7 +113,7 @@ class Recipe:
     def image_features(self) -> Features | None:
         if isinstance(self.features, Features):
             return self.features
-        return FEATURES[_choose("features", self.features, FEATURES)]
+        return FEATURES.get(_choose("features", self.features, ("pixels", *FEATURES)))
 
     def image_stages(self, shape: Shape | None) -> tuple[Stage, ...]:
         """The preprocessing that gives the `features` of images of this shape."""

@@ -14,6 +14,8 @@ from xnn.maths.network import Layer, Network
 from xnn.preprocessing import Arrays, Chain, Stage, chain
 from xnn_backends import Backend, get_backend
 
+SPARSE_DENSITY = 0.03  # above this, filling out the rows is quicker than SciPy's product
+
 
 class NotFiniteError(XnnError):
     """An example's inputs or outputs are NaN or infinite."""
@@ -73,6 +75,15 @@ class Prediction:
             x = xp.where(xp.isnan(x), 0.0, x)
         of_x, of_outputs = (xp.sum(part * 0.0, axis=1, keepdims=True) for part in (x, outputs))
         return outputs, of_x + of_outputs
+
+
+def _map_sparse(prediction: Prediction, fixed: Parameters, x: Array) -> tuple[Array, Array]:
+    """As `Backend.map`, but SciPy takes the first product, so that no row is filled out."""
+    with np.errstate(all="ignore"):
+        x = x.tocsr()
+        outputs = prediction.outputs(np, fixed, x)
+        of_x = 0.0 if np.isfinite(x.data).all() else (x * 0.0) @ np.ones((x.shape[1], 1))
+        return outputs, of_x + np.sum(outputs * 0.0, axis=1, keepdims=True)
 
 
 class Member(NamedTuple):
@@ -135,7 +146,11 @@ class Model:
         backend, x = get_backend(self.device), as_inputs(x, self.dtype)
         if x.shape[1] != self.inputs:
             raise XnnError(f"the model takes {self.inputs} inputs an example, not {x.shape[1]}")
-        each = [backend.map(*prediction, x) for prediction in self.predictions]
+        is_thin = hasattr(x, "tocsr") and x.nnz < SPARSE_DENSITY * x.shape[0] * x.shape[1]
+        run = (
+            _map_sparse if is_thin and backend.xp is np and not self.preprocessing else backend.map
+        )
+        each = [run(*prediction, x) for prediction in self.predictions]
         results = map(mean, zip(*each, strict=True))
         outputs, faults = results if on_gpu(x) else map(backend.get, results)
         if faults.any():

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.sparse
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -88,3 +89,14 @@ def test_unusable_inputs_are_refused():
     ]:
         with pytest.raises(XnnError, match=message):
             call()
+
+
+@pytest.mark.parametrize("density", [0.01, 0.5])
+@pytest.mark.parametrize("form", ["csr", "csc", "lil"])
+def test_sparse_inputs_get_the_answers_of_dense_ones(density, form):
+    x = scipy.sparse.random_array((30, 200), density=density, format="lil", rng=0)
+    model, _ = fit(Recipe(hidden=(5,), activation="tanh", epochs=1), x.toarray(), np.arange(30) % 3)
+    assert_allclose(model.outputs(x.asformat(form)), model.outputs(x.toarray()), atol=1e-12)
+    x[7, 3] = np.inf
+    with pytest.raises(ValueError, match="example 7"):
+        model.outputs(x.asformat(form))

@@ -128,10 +128,12 @@ class Lbfgs:
         return value / self._total, gradient / self._total
 
     def _unpack(self, vector: np.ndarray) -> tuple[Layer, ...]:
-        forms = leaves(self._zeros)
-        parts = np.split(vector.astype(self._dtype), np.cumsum([form.size for form in forms])[:-1])
-        shaped = (part.reshape(form.shape) for part, form in zip(parts, forms, strict=True))
-        return rebuild(self._zeros, shaped)
+        rest, layers = vector.astype(self._dtype), []
+        for weights, biases in self._zeros:
+            middle, end = weights.size, weights.size + biases.size
+            layers.append(Layer(rest[:middle].reshape(weights.shape), rest[middle:end]))
+            rest = rest[end:]
+        return tuple(layers)
 
 
 def _pack(layers: tuple[Layer, ...]) -> np.ndarray:

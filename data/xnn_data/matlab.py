@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from importlib.util import find_spec
 from typing import BinaryIO
 
 import numpy as np
@@ -63,6 +64,8 @@ def _open_variables(path: StrPath) -> Iterator[Variables]:
         start = file.read(HDF5_OFFSET + len(HDF5_MAGIC))
         refuse_impostor(path, start)
         if start.startswith(HDF5_MAGIC) or start.endswith(HDF5_MAGIC):
+            if find_spec("h5py") is None:
+                raise DataError(path, "needs h5py: run `pip install h5py`, or save it with -v7")
             with _open_hdf5(file) as variables:
                 yield variables
         else:

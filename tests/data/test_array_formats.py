@@ -2,7 +2,6 @@ import gzip
 import pickle
 import struct
 
-import h5py
 import numpy as np
 import pytest
 import scipy.io
@@ -145,6 +144,7 @@ def test_mat_from_python_with_text_labels(tmp_path, images, assert_holds):
 
 
 def test_mat_v73_has_reversed_axes_and_follows_no_link(tmp_path, images, labels, assert_holds):
+    h5py = pytest.importorskip("h5py")
     with h5py.File(tmp_path / "other.h5", "w") as file:
         file["secret"] = images
     with h5py.File(tmp_path / "a.mat", "w", userblock_size=512) as file:

@@ -9,7 +9,6 @@ import sys
 import zipfile
 import zlib
 
-import h5py
 import numpy as np
 import pytest
 
@@ -46,6 +45,7 @@ def npz_header(shape):
 def test_bombs_are_refused_under_a_memory_cap(write, tmp_path):
     zeros = gzip.compress(bytes(2**24)) * 300
     small_idx = gzip.compress(struct.pack(">4I", 0x803, 1, 28, 28))
+    h5py = pytest.importorskip("h5py")
     with h5py.File(tmp_path / "sparse.mat", "w", userblock_size=512) as file:
         file.create_dataset("images", (10**8, 28, 28), "u1", chunks=(1, 28, 28))
     bombs = {

@@ -28,8 +28,10 @@ def client():
         yield client
 
 
-def plugins(dask_worker):
-    return [name for name in dask_worker.plugins if name.startswith("xnn")]
+def plugins(client):
+    """Each worker's own. A lambda travels whole, where a named function would need this file."""
+    names = client.run(lambda dask_worker: list(dask_worker.plugins)).values()
+    return [[name for name in own if name.startswith("xnn")] for own in names]
 
 
 def test_the_command_gives_local_results_and_leaves_nothing_behind(client, table, capsys, tmp_path):
@@ -41,7 +43,7 @@ def test_the_command_gives_local_results_and_leaves_nothing_behind(client, table
         return json.loads(capsys.readouterr().out)["results"], model
 
     assert run("far", "--scheduler", client.scheduler.address) == run("near")
-    assert list(client.run(plugins).values()) == [[], []]
+    assert plugins(client) == [[], []]
 
 
 def test_a_device_that_the_workers_lack_is_explained(client, examples):
@@ -49,7 +51,7 @@ def test_a_device_that_the_workers_lack_is_explained(client, examples):
 
     with pytest.raises(DeviceError, match="abacus"):
         xnn.run_sweep(examples, SPACE, scheduler=client.scheduler.address, device="abacus")
-    assert list(client.run(plugins).values()) == [[], []]
+    assert plugins(client) == [[], []]
 
 
 def test_ctrl_c_frees_the_workers(client, examples, tmp_path):

@@ -45,12 +45,16 @@ class Contestant:
 
     def _warm_up(self, patience):
         """Make the first call. Its time counts imports and compiling, but not reading the data."""
-        if patience is not None and self._steps() > 2000:
-            trial = 200 / self._steps()
-            cold, warm = self._train(trial), self._train(trial)
-            self.first += max(cold - warm, 0) * trial
-            self.share = min(1.0, max(trial, patience * trial / warm))
-        self.first += self._train(self.share)
+        if patience is None or self._steps() < 2000:
+            self.first += self._train(1)
+            return
+        self.share = 200 / self._steps()
+        cold, whole = self._train(self.share), self._train(self.share)
+        self.first += max(cold - whole, 0) * self.share
+        while self.share < 1 and self.share * whole < patience / 2:
+            self.share = 1.0 if whole < 2 * patience else patience / whole
+            whole = self._train(self.share)
+        self.first += whole
 
     def _steps(self):
         return self.workload.epochs * len(self.data["x"]) / self.workload.batch
@@ -97,9 +101,10 @@ def serve(pipe, name, *details):
     except ImportError as error:
         print(f"  {name} is left out: {error}", file=sys.stderr)
         contestant = None
-    pipe.send(contestant is not None and contestant.fit is not None)
-    for request in iter(pipe.recv, None):
-        pipe.send(getattr(contestant, request)())
+    able = contestant is not None and contestant.fit is not None
+    pipe.send(able)
+    while able:
+        pipe.send(getattr(contestant, pipe.recv())())
 
 
 def race(workload, names, options):
@@ -201,8 +206,8 @@ def main():
     parser.add_argument("--random", type=int, metavar="SEED", help="twenty random shapes instead")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--peers", help="names in contestants/, with commas between")
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--patience", type=float, default=3.0, help="seconds for a slow peer's run")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--patience", type=float, default=2.0, help="seconds for a slow peer's run")
     parser.add_argument("--json", type=Path, default=Path("runs/compare.json"))
     options = parser.parse_args()
 

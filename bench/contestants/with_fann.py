@@ -11,12 +11,23 @@ from workloads import CLASSIC_RATE
 SIGMOID, INCREMENTAL, LINEAR_ERROR = 3, 0, 0
 
 
+class TrainData(ctypes.Structure):
+    """`rows` points to the inputs' rows and to the targets', each lying end to end."""
+
+    _fields_ = (
+        ("error", c_void_p * 3),
+        ("sizes", c_uint * 3),
+        ("rows", ctypes.POINTER(c_void_p) * 2),
+    )
+
+
 def prepare(workload, device):
     library = ctypes.util.find_library("floatfann")
     if not library or (workload.kind, workload.dtype, device) != ("classic", "float32", "cpu"):
         return None
     fann = ctypes.CDLL(library)
-    fann.fann_create_standard_array.restype = fann.fann_create_train_array.restype = c_void_p
+    fann.fann_create_standard_array.restype = c_void_p
+    fann.fann_create_train.restype = ctypes.POINTER(TrainData)
     fann.fann_run.restype = ctypes.POINTER(c_float)
     inputs, *_, outputs = sizes = workload.sizes
 
@@ -31,10 +42,9 @@ def prepare(workload, device):
         fann.fann_set_learning_rate(network, c_float(CLASSIC_RATE))
         bound = float(np.abs(workload.initial_layers()[0][0]).max())
         fann.fann_randomize_weights(network, c_float(-bound), c_float(bound))
-        targets = workload.targets(y)
-        data = c_void_p(
-            fann.fann_create_train_array(len(x), inputs, x.ctypes, outputs, targets.ctypes)
-        )
+        data = fann.fann_create_train(len(x), inputs, outputs)
+        for rows, array in zip(data.contents.rows, (x, workload.targets(y)), strict=True):
+            ctypes.memmove(rows[0], array.ctypes, array.nbytes)
         for _ in range(epochs):
             if workload.shuffle:
                 fann.fann_shuffle_train_data(data)

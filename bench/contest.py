@@ -1,7 +1,8 @@
 """The digit contest: python bench/contest.py [fast] [best] [--seeds N]
 
 `fast` times the whole of `xnn digits`, in a new process, beside the training loop alone of a small
-PyTorch CNN. They take turns, a seed at a time. `best` times that recipe by itself.
+PyTorch CNN. They take turns, a seed at a time. `best` times that recipe by itself. The models
+are left under runs/contest.
 """
 
 import argparse
@@ -9,7 +10,6 @@ import json
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 
 from xnn_data import load_mnist
@@ -19,12 +19,12 @@ CNN_EPOCHS, CNN_BATCH = 2, 128
 
 def run_xnn(recipe, seed):
     """The seconds that the command takes, and its test accuracy at full size."""
-    with tempfile.TemporaryDirectory() as folder:
-        options = ["--recipe", recipe, "--seed", str(seed), "--device", "cpu", "--out", folder]
-        command = [sys.executable, "-m", "xnn", "digits", "--json", *options]
-        started = time.perf_counter()
-        done = subprocess.run(command, check=True, capture_output=True)
-        return time.perf_counter() - started, json.loads(done.stdout)["runs"][-1]["accuracy"]
+    folder = f"runs/contest/{recipe}-{seed}"
+    options = ["--recipe", recipe, "--seed", str(seed), "--device", "cpu", "--out", folder]
+    command = [sys.executable, "-m", "xnn", "digits", "--json", *options]
+    started = time.perf_counter()
+    done = subprocess.run(command, check=True, capture_output=True)
+    return time.perf_counter() - started, json.loads(done.stdout)["runs"][-1]["accuracy"]
 
 
 def run_cnn(seed):

@@ -20,7 +20,7 @@ import numpy as np
 import xnn
 from workloads import CLASSIC_RATE, WORKLOADS, Workload
 from xnn.experiments import perceptron
-from xnn.experiments.method import random_subset
+from xnn.sweep.subsets import random_subset
 from xnn.training import Recipe
 from xnn_backends.cpu.threads import core_limit
 from xnn_data import load_mnist

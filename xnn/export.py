@@ -6,7 +6,8 @@ import numpy as np
 
 from xnn.errors import XnnError
 from xnn.files import StrPath, write_atomically
-from xnn.model import Model, mean
+from xnn.model import Model
+from xnn.prediction import mean
 from xnn_backends.tree import map_leaves
 
 

@@ -1,6 +1,5 @@
 """A trained network with all that prediction needs."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,10 +10,10 @@ from xnn.errors import XnnError
 from xnn.files import StrPath
 from xnn.maths import Array, Namespace
 from xnn.maths.network import Layer, Network
-from xnn.preprocessing import Arrays, Chain, Stage, chain
+from xnn.prediction import Parameters, Prediction, mean, run
+from xnn.preprocessing import Stage, chain
+from xnn.scores import accuracy, r_squared
 from xnn_backends import Backend, get_backend
-
-SPARSE_DENSITY = 0.03  # above this, filling out the rows is quicker than SciPy's product
 
 
 class NotFiniteError(XnnError):
@@ -41,49 +40,6 @@ def as_inputs(x: Any, dtype: Any = None) -> Array:
     if dtype is None:
         dtype = np.float32 if x.dtype == np.float32 else np.float64
     return x.astype(dtype, copy=False)
-
-
-def mean(arrays: Sequence[Array]) -> Array:
-    first, *rest = arrays
-    return sum(rest, first) / len(arrays) if rest else first
-
-
-class Parameters(NamedTuple):
-    """The arrays of a `Prediction`."""
-
-    before: tuple[Arrays, ...]
-    layers: tuple[Layer, ...]
-    after: tuple[Arrays, ...]
-
-
-@dataclass(frozen=True)
-class Prediction:
-    """The row function from a model's inputs to its outputs."""
-
-    before: Chain
-    network: Network
-    after: Chain
-
-    def outputs(self, xp: Namespace, fixed: Parameters, x: Array) -> Array:
-        features = self.before(xp, fixed.before, x)
-        return self.after(xp, fixed.after, self.network.outputs(xp, fixed.layers, features))
-
-    def __call__(self, xp: Namespace, fixed: Parameters, x: Array) -> tuple[Array, Array]:
-        """The outputs, and a column that is NaN where inputs or outputs are not finite, else 0."""
-        outputs = self.outputs(xp, fixed, x)
-        if self.before.imputes:
-            x = xp.where(xp.isnan(x), 0.0, x)
-        of_x, of_outputs = (xp.sum(part * 0.0, axis=1, keepdims=True) for part in (x, outputs))
-        return outputs, of_x + of_outputs
-
-
-def _map_sparse(prediction: Prediction, fixed: Parameters, x: Array) -> tuple[Array, Array]:
-    """As `Backend.map`, but SciPy takes the first product, so that no row is filled out."""
-    with np.errstate(all="ignore"):
-        x = x.tocsr()
-        outputs = prediction.outputs(np, fixed, x)
-        of_x = 0.0 if np.isfinite(x.data).all() else (x * 0.0) @ np.ones((x.shape[1], 1))
-        return outputs, of_x + np.sum(outputs * 0.0, axis=1, keepdims=True)
 
 
 class Member(NamedTuple):
@@ -146,11 +102,7 @@ class Model:
         backend, x = get_backend(self.device), as_inputs(x, self.dtype)
         if x.shape[1] != self.inputs:
             raise XnnError(f"the model takes {self.inputs} inputs an example, not {x.shape[1]}")
-        is_thin = hasattr(x, "tocsr") and x.nnz < SPARSE_DENSITY * x.shape[0] * x.shape[1]
-        run = (
-            _map_sparse if is_thin and backend.xp is np and not self.preprocessing else backend.map
-        )
-        each = [run(*prediction, x) for prediction in self.predictions]
+        each = [run(backend, *prediction, x) for prediction in self.predictions]
         results = map(mean, zip(*each, strict=True))
         outputs, faults = results if on_gpu(x) else map(backend.get, results)
         if faults.any():
@@ -214,16 +166,8 @@ class Model:
         predicted, y = on_host(predicted), on_host(y)
         if y.size != predicted.size or len(y) != len(predicted) or not y.size:
             raise XnnError(f"the labels have shape {y.shape}, the predictions {predicted.shape}")
-        predicted, y = predicted.reshape(len(y), -1), y.reshape(len(y), -1)
-        if self.classes is not None:
-            return float(np.average((predicted == y).all(axis=1), weights=weight))
-        y = y.astype(np.float64)
-        with np.errstate(over="ignore"):
-            error, spread = (
-                np.average((guess - y) ** 2, axis=0, weights=weight)
-                for guess in (predicted, np.average(y, axis=0, weights=weight))
-            )
-            return float(1 - np.divide(error, spread, out=np.sign(error), where=spread > 0).mean())
+        score = r_squared if self.classes is None else accuracy
+        return score(predicted, y.reshape(predicted.shape), weight)
 
     def _has_one_unit_for_two_classes(self) -> bool:
         return self.classes is not None and len(self.classes) > len(self.layers[-1].biases)

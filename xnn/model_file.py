@@ -11,7 +11,8 @@ from xnn.errors import XnnError
 from xnn.files import StrPath
 from xnn.maths.activations import ACTIVATIONS, Activation
 from xnn.maths.network import Layer, Network
-from xnn.model import Member, Model, Parameters, Prediction
+from xnn.model import Member, Model
+from xnn.prediction import Parameters, Prediction
 from xnn.preprocessing import TRANSFORMS, Stage
 from xnn.tensor_file import Description, Tensors, reading_tensors, write_tensors
 from xnn_backends import Backend

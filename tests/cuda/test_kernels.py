@@ -1,6 +1,7 @@
 """The generated CUDA C: NVIDIA's compiler takes it, and on the CPU it is right and has no race."""
 
 import re
+import warnings
 
 import numpy as np
 import pytest
@@ -117,9 +118,12 @@ def test_removing_a_barrier_gives_wrong_results(form, call, which):
 
 @pytest.mark.parametrize("call", ["wait_for_grid(arrivals);", "__threadfence();"])
 def test_the_thread_sanitizer_sees_a_missing_barrier_or_fence(call):
-    backend = emulated("grid", "thread", edit=without(call, -2), **TWO_WARPS)
-    with pytest.warns(RuntimeWarning, match="ThreadSanitizer: data race"):
-        BATCHES.solve(backend)
+    def is_seen():
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            BATCHES.solve(emulated("grid", "thread", edit=without(call, -2), **TWO_WARPS))
+        return any("ThreadSanitizer: data race" in str(warning.message) for warning in caught)
+
+    assert any(is_seen() for _ in range(20))  # some orders of the threads hide a race
 
 
 def test_the_address_sanitizer_sees_a_missing_guard():

@@ -7,7 +7,8 @@ import pytest
 
 import xnn
 from xnn.experiments import digits, gestures, perceptron
-from xnn.experiments.method import choose, random_subset
+from xnn.experiments.method import choose
+from xnn.sweep.subsets import random_subset
 from xnn_data import Dataset, load_gestures, load_mnist
 
 

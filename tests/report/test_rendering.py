@@ -10,7 +10,7 @@ from pypdf import PdfReader
 from rich.console import Console
 
 from xnn.report.blocks import Document, Facts, Figure, Finding, Paragraph, Section, Table, printable
-from xnn.report.charts import confusion_matrix, curves, linear_axis
+from xnn.report.charts import confusion_matrix, curve, linear_axis
 from xnn.report.html import render_html, render_svg
 from xnn.report.pdf import render_pdf
 from xnn.report.pictures import gallery, picture, signed_grey
@@ -80,7 +80,7 @@ def test_an_axis_covers_its_values_with_a_few_ticks(values):
 
 @pytest.mark.parametrize("losses", [[0.0], [1.0, 1.0], list(np.linspace(3, 0, 10))])
 def test_epochs_are_whole_numbers(losses):
-    texts = svg_texts(curves("Loss", {"Set": losses}, ["#000000"]))
+    texts = svg_texts(curve("Loss", "Set", losses, "#000000"))
     epochs = texts[len(linear_axis("", losses).ticks) : texts.index("Epoch")]
     assert all(text.isdecimal() for text in epochs)
     assert int(epochs[-1]) >= len(losses)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -195,3 +196,19 @@ def test_bad_data_is_told_from_divergence(solver):
 def test_unusable_data_is_refused_before_training(y, options, message):
     with pytest.raises(XnnError, match=message):
         begin(RECIPE, X, y, **options)
+
+
+def test_a_version_1_checkpoint_still_resumes():
+    """The file, saved after two epochs, is never remade."""
+    recipe = Recipe(hidden=(4,), epochs=4, batch_size=8, dropout=0.25)
+    data = np.linspace(-1, 1, 60).reshape(20, 3), np.arange(20) % 3
+    progress, metadata = load_checkpoint(
+        Path(__file__).with_name("version1-checkpoint.safetensors")
+    )
+    assert (progress.epoch, metadata) == (2, {"note": "kept"})
+    resumed, whole = (
+        fit(recipe, *data, validation=data, progress=start, device="cpu")[1]
+        for start in (progress, None)
+    )
+    np.testing.assert_allclose(resumed.losses, whole.losses, rtol=1e-12)
+    np.testing.assert_allclose(resumed.state.layers[0].weights, whole.state.layers[0].weights)

@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from xnn.experiments.method import CLASSIC, Method, Report, check_sizes, random_subset, shares
+from xnn.experiments.method import CLASSIC, Method, shares
 from xnn.images.features import Pose
 from xnn.jobs.answers import Answers, answer, labels_of
 from xnn.jobs.digits import for_any_picture
 from xnn.model import Model
 from xnn.preprocessing import Stage, chain
+from xnn.sweep.subsets import check_sizes, random_subset
+from xnn.sweep.together import Report
 from xnn.training import Recipe
 from xnn_backends import Backend, get_backend
 from xnn_data import Dataset

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from xnn.experiments.method import CLASSIC, Method, Report
+from xnn.experiments.method import CLASSIC, Method
 from xnn.images.features import Features
 from xnn.jobs.answers import Answers, answer
 from xnn.model import Model
+from xnn.sweep.together import Report
 from xnn.training import Recipe
 from xnn_backends import Backend
 from xnn_data import Dataset

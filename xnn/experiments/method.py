@@ -1,4 +1,4 @@
-"""What the exercises share: ways to train, training-set sizes and random subsets."""
+"""The ways to train that `--recipe` chooses among."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -83,18 +83,6 @@ def choose(methods: Mapping[str, Method], name: str, changes: Mapping[str, Any])
         () if "features" in changes else method.poses,
         0 if "epochs" in changes else method.least_steps,
     )
-
-
-def check_sizes(sizes: Sequence[int], available: int) -> list[int]:
-    """The distinct training-set sizes, smallest first."""
-    if not sizes or min(sizes) < 1 or max(sizes) > available:
-        raise XnnError(f"--sizes must lie between 1 and the {available:,} training examples")
-    return sorted(set(sizes))
-
-
-def random_subset(available: int, size: int, *seeds: int) -> np.ndarray:
-    """`size` different row numbers in a random order, which only the arguments decide."""
-    return np.random.default_rng([size, *seeds]).choice(available, size, replace=False)
 
 
 def shares(report: Report | None, costs: Sequence[float]) -> list[Report]:

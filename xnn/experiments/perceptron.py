@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from xnn.errors import XnnError
-from xnn.experiments.method import CLASSIC, Report, check_sizes, random_subset
+from xnn.experiments.method import CLASSIC
 from xnn.jobs.answers import labels_of
 from xnn.maths.network import Layer
 from xnn.model import Model
-from xnn.sweep.together import run_together, shared
+from xnn.sweep.subsets import check_sizes, random_subset
+from xnn.sweep.together import Report, run_together, shared
 from xnn.training import Recipe, fit
 from xnn_backends import Backend
 from xnn_data import Dataset

@@ -9,6 +9,7 @@ import numpy as np
 from xnn.digit_model import or_blank
 from xnn.errors import XnnError
 from xnn.model import Model
+from xnn.scores import accuracy, r_squared
 from xnn_data import Dataset
 
 
@@ -41,10 +42,7 @@ class Answers:
 
     def score(self) -> float:
         """The fraction right, or R² for regression."""
-        if not self.is_regression:
-            return float(np.mean(self.predicted == self.labels))
-        error, spread = self.rmse() ** 2, float(self.labels.var())
-        return 1 - error / spread if spread else float(error == 0)
+        return (r_squared if self.is_regression else accuracy)(self.predicted, self.labels)
 
     def rmse(self) -> float:
         return float(np.sqrt(np.mean((self.predicted - self.labels) ** 2)))

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from reportlab.graphics.shapes import Drawing
 
 INK, MUTED, RULE, WASH = "#1c2430", "#5b6675", "#d9dee5", "#f2f5f9"
-BLUE, RED, GREEN, AMBER = "#1f5fa8", "#c0392b", "#2e8567", "#c98a1b"
+BLUE, RED, GREEN = "#1f5fa8", "#c0392b", "#2e8567"
 
 
 @dataclass(frozen=True)

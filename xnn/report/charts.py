@@ -1,6 +1,6 @@
 """Charts, as vector drawings that go unchanged into both HTML and PDF."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -102,14 +102,11 @@ def _number(value: float) -> str:
     return f"{value:,.10g}"
 
 
-def curves(title: str, lines: Mapping[str, Sequence[float]], colours: Sequence[str]) -> Drawing:
-    """Some values that were recorded after each epoch."""
-    series = [
-        Series(name, np.arange(1, len(values) + 1), values, colours[index % len(colours)])
-        for index, (name, values) in enumerate(lines.items())
-    ]
-    epochs = linear_axis("Epoch", [0, max(map(len, lines.values()))], least_step=1)
-    return chart(epochs, linear_axis(title, np.concatenate(list(lines.values()))), series, 145)
+def curve(title: str, name: str, values: Sequence[float], colour: str) -> Drawing:
+    """A value that was recorded after each epoch."""
+    series = Series(name, np.arange(1, len(values) + 1), values, colour)
+    epochs = linear_axis("Epoch", [0, len(values)], least_step=1)
+    return chart(epochs, linear_axis(title, values), [series], 145)
 
 
 def confusion_matrix(counts: np.ndarray, names: Sequence[str]) -> Drawing:

@@ -8,7 +8,7 @@ from reportlab.graphics.shapes import Drawing
 from xnn.jobs.answers import Answers
 from xnn.model import Model
 from xnn.report.blocks import BLUE, Block, Facts, Figure, Paragraph, Table
-from xnn.report.charts import confusion_matrix, curves
+from xnn.report.charts import confusion_matrix, curve
 from xnn.report.pictures import gallery
 from xnn.training import Recipe
 from xnn_data import Dataset
@@ -102,7 +102,7 @@ def _training(recipe: Recipe) -> str:
 def loss_curve(name: str, losses: Sequence[float]) -> Figure:
     return Figure(
         name,
-        curves("Mean loss", {"Training set": losses}, [BLUE]),
+        curve("Mean loss", "Training set", losses, BLUE),
         f"The loss went from {losses[0]:.3g} in the first epoch to {losses[-1]:.3g} in the last.",
     )
 

@@ -17,7 +17,7 @@ from xnn.report.blocks import (
     Section,
     Table,
 )
-from xnn.report.charts import Series, chart, curves, linear_axis
+from xnn.report.charts import Series, chart, curve, linear_axis
 from xnn.report.parts import (
     compared,
     confusion,
@@ -152,7 +152,7 @@ def _training(trained: Trained) -> Section:
     if len(trained.scores) > 1:
         text += f" The weights after epoch {trained.best_epoch} did best on the validation set."
         title, scale = ("R²", 1) if plan.classes is None else ("% correct", 100)
-        drawing = curves(title, {"Validation set": [scale * x for x in trained.scores]}, [GREEN])
+        drawing = curve(title, "Validation set", [scale * x for x in trained.scores], GREEN)
         blocks.append(Figure("validation", drawing, "The validation score after each epoch."))
     if trained.refit_epochs:
         text += (

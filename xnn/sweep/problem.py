@@ -7,12 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from xnn.errors import XnnError
-from xnn.experiments.method import check_sizes
 from xnn.jobs.answers import labels_of, numbers_of
 from xnn.jobs.defaults import default_recipe
 from xnn.jobs.plan import Plan, check_inputs_suit
 from xnn.jobs.sources import held_rows, label_order
 from xnn.sweep.space import Settings, check_count
+from xnn.sweep.subsets import check_sizes
 from xnn.training import Recipe
 
 

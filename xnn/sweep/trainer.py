@@ -8,12 +8,12 @@ from threading import Lock
 from typing import NamedTuple, TypeAlias
 
 from xnn.errors import DivergenceError
-from xnn.experiments.method import random_subset
 from xnn.jobs.answers import answer, labels_of
 from xnn.maths import Array
 from xnn.model import Model, NotFiniteError
 from xnn.preprocessing import Stage, chain, standardiser
 from xnn.sweep.problem import Problem, Trial
+from xnn.sweep.subsets import random_subset
 from xnn.sweep.together import Arrivals, Report, run_together, shared
 from xnn.training import fit
 from xnn_backends import Backend, get_backend

@@ -1,10 +1,12 @@
 """The CPU back end: programs from a cache, run on threads."""
 
 import ctypes
+import math
 import os
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
@@ -64,17 +66,22 @@ class Cpu(Compiled):
         return self.machine or Machine.host()
 
     def compile(self, step: StepFunction, traced: Trace, state: Tree, data: Tree) -> Loop:
-        sparse = sparse_matrices(self, data, traced.batch)
+        sparse, independent = sparse_matrices(self, data, traced.batch), isinstance(step, RowStep)
         with COMPILING:
-            program = compile_program(traced, sparse, self._machine())
-        return CpuLoop(self, program, traced, state, independent=isinstance(step, RowStep))
+            program = compile_program(traced, sparse, independent, self._machine())
+        return CpuLoop(self, program, traced, state, independent)
 
 
 @lru_cache(maxsize=64)
-def compile_program(traced: Trace, sparse: frozenset[int], machine: "Machine") -> "Program":
+def compile_program(
+    traced: Trace, sparse: frozenset[int], independent: bool, machine: "Machine"
+) -> "Program":
     from xnn_backends.cpu.machine import Program
 
-    return Program(make_plan(traced, machine.target(widest_float(traced)), sparse), machine)
+    target = machine.target(widest_float(traced))
+    if independent:  # a thread takes whole steps, and needs no code for sharing a kernel
+        target = replace(target, solo_cycles=math.inf)
+    return Program(make_plan(traced, target, sparse), machine)
 
 
 class CpuLoop(CompiledLoop):

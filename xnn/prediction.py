@@ -11,7 +11,7 @@ from xnn.maths.network import Layer, Network
 from xnn.preprocessing import Arrays, Chain
 from xnn_backends import Backend
 
-SPARSE_DENSITY = 0.03  # above this, filling out the rows is quicker than SciPy's product
+SPARSE_DENSITY = 0.03  # an estimate of where filling out the rows overtakes SciPy's product
 
 
 class Parameters(NamedTuple):

@@ -1,7 +1,7 @@
 """What every back end offers: a namespace, moving arrays, `loop` and `map`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -112,8 +112,8 @@ class Loop(ABC):
         short batch ending in -1s. `given` holds host vectors with an entry for each step.
         """
         self._check(data, order, given)
-        parts = [self.advance(*part) for part in self._parts(data, order, given)]
-        return concatenate(self.backend.xp, parts)
+        parts = (self.advance(*part) for part in self._parts(data, order, given))
+        return concatenate(self.backend.xp, parts, len(order))
 
     def _check(self, data: Tree, order: np.ndarray, given: Tree) -> None:
         if order.dtype != np.int32 or order.shape[1:] != (self.batch,) or not len(order):
@@ -169,8 +169,23 @@ def rows_within(size: int, data: Tree) -> int:
     return max(1, size // (8 * sum(int(matrix.shape[1]) for matrix in leaves(data))))
 
 
-def concatenate(xp: Any, parts: list[Tree]) -> Tree:
-    """Join trees of one form along the first axis of each leaf."""
-    if len(parts) == 1:
-        return parts[0]
-    return rebuild(parts[0], map(xp.concat, zip(*map(leaves, parts), strict=True)))
+def concatenate(xp: Any, parts: Iterable[Tree], length: int) -> Tree:
+    """Join trees of one form along the first axis of each leaf, which comes to `length`.
+
+    Each part is copied as it arrives, so that the parts need not all be in memory beside the whole.
+    """
+
+    def empty(like: Array) -> Array:
+        return xp.empty((length, *like.shape[1:]), dtype=like.dtype, device=like.device)
+
+    whole, start = None, 0
+    for part in parts:
+        pieces = leaves(part)
+        end = start + (pieces[0].shape[0] if pieces else 0)
+        if end - start == length:
+            return part
+        whole = whole if start else map_leaves(empty, part)
+        for array, piece in zip(leaves(whole), pieces, strict=True):
+            array[start:end, ...] = piece
+        start = end
+    return whole

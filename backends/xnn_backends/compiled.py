@@ -4,7 +4,6 @@ import math
 import warnings
 from abc import abstractmethod
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -78,7 +77,7 @@ class Compiled(Backend):
             return self.plain.map(function, fixed, data)
         data = map_leaves(self.put_rows, data)
         order = in_batches(np.arange(count, dtype=np.int32), self.map_rows)
-        stacked = run_in_place(self.compile(step, traced, fixed, data), data, order, traced.outputs)
+        stacked = self.compile(step, traced, fixed, data).run(data, order)
         return map_leaves(lambda part: part.reshape(-1, *part.shape[2:])[:count], stacked)
 
     def _trace(
@@ -137,26 +136,10 @@ class CompiledLoop(Loop):
         found = [(x.shape[1:], x.dtype) for x in matrices + vectors]
         if found != [(form.shape[1:], form.dtype) for form in traced.data + traced.given]:
             raise ValueError("the data must keep the widths and types that the loop was made for")
-        outputs = [empty_steps(xp, len(order), form) for form in leaves(self._outputs)]
+        forms = leaves(self._outputs)
+        outputs = [xp.empty((len(order), *form.shape), dtype=form.dtype) for form in forms]
         self.launch(put(order), matrices, vectors + outputs)
         return rebuild(self._outputs, outputs)
-
-
-def run_in_place(loop: Loop, data: Tree, order: np.ndarray, forms: Tree) -> Tree:
-    """`loop.run`, for outputs so large that joining its parts would double their memory."""
-    if len(order) <= loop.pace:
-        return loop.run(data, order)
-    stacked = map_leaves(partial(empty_steps, loop.backend.xp, len(order)), forms)
-    length = -(-loop.pace // 4)
-    for start in range(0, len(order), length):
-        parts = loop.run(data, order[start : start + length])
-        for whole, part in zip(leaves(stacked), leaves(parts), strict=True):
-            whole[start : start + length] = part
-    return stacked
-
-
-def empty_steps(xp: Any, steps: int, form: Form) -> Array:
-    return xp.empty((steps, *form.shape), dtype=form.dtype)
 
 
 def widest_float(traced: Trace) -> int:

@@ -46,13 +46,14 @@ class Plain(Backend):
     def map(self, function: RowFunction, fixed: Tree, data: Tree, calls: int = 1) -> Tree:
         fixed, data = map_leaves(self.put, fixed), map_leaves(self.put_rows, data)
         count, length = count_rows(data), min(4096, rows_within(MAP_BYTES, data))
-        parts = []
+
+        def apply(start: int) -> Tree:
+            rows = slice(start, min(start + length, count))
+            part = rebuild(data, (self._slice(matrix, rows) for matrix in leaves(data)))
+            return function(self.xp, fixed, part)
+
         with np.errstate(all="ignore"):
-            for start in range(0, max(count, 1), length):
-                rows = slice(start, min(start + length, count))
-                part = rebuild(data, (self._slice(matrix, rows) for matrix in leaves(data)))
-                parts.append(function(self.xp, fixed, part))
-        return concatenate(self.xp, parts)
+            return concatenate(self.xp, map(apply, range(0, max(count, 1), length)), count)
 
     def _slice(self, matrix: Array, rows: slice) -> Array:
         return self.put(matrix[rows]) if isinstance(matrix, Streamed) else matrix[rows, :]

@@ -170,7 +170,7 @@ class CuPy:
     def zeros(self, shape, dtype):
         return self.asarray(np.zeros(shape, dtype))
 
-    def empty(self, shape, dtype):
+    def empty(self, shape, dtype, device=None):
         return self.asarray(np.full(shape, 77, dtype))
 
     def arange(self, stop, dtype=None, device=None):

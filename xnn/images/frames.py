@@ -11,6 +11,8 @@ import numpy as np
 SIDE, BOX = 28, 20
 SHAPE = SIDE, SIDE
 CHUNK = 512  # images to examine at once, within the cache
+# For each pixel, a 1 under its row and a 1 under its column.
+LINES = np.hstack(list(np.indices(SHAPE).reshape(2, -1, 1) == np.arange(SIDE))).astype(np.float32)
 
 
 def frames_of(pictures: np.ndarray | Sequence[np.ndarray]) -> np.ndarray:
@@ -35,12 +37,10 @@ def frame_of(picture: np.ndarray) -> np.ndarray:
 
 def are_frames(images: np.ndarray) -> np.ndarray:
     """Which of some (n, 28, 28) images are frames."""
-    rows, columns = np.indices(SHAPE).reshape(2, -1, 1) == np.arange(SIDE)
-    lines = np.hstack([rows, columns]).astype(np.float32)
     flat, found = images.reshape(len(images), -1), np.empty(len(images), bool)
     for start in range(0, len(images), CHUNK):
         part = flat[start : start + CHUNK]
-        found[start : start + CHUNK] = _fit(part @ lines, part.max(axis=1))
+        found[start : start + CHUNK] = _fit(part @ LINES, part.max(axis=1))
     return found
 
 

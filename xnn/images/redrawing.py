@@ -39,7 +39,7 @@ def _is_light_on_dark(levels: np.ndarray) -> bool:
     if abs(border - 0.5) > 0.25:
         return bool(border < 0.5)
     light, dark = (_wholeness(part) for part in (levels > 0.5, levels <= 0.5))
-    corners = levels[:: max(len(levels) - 1, 1), :: max(levels.shape[1] - 1, 1)].mean()
+    corners = levels[:: len(levels) - 1, :: levels.shape[1] - 1].mean()
     return bool(light - dark + (0.5 - border) + (0.5 - corners) / 2 > 0)
 
 

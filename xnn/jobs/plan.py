@@ -102,7 +102,7 @@ def make_plan(
 
 
 def check_inputs_suit(recipe: Recipe, data: Dataset, standardise: bool) -> None:
-    recipe.image_stages(data.image_shape)
+    recipe.check_images(data.image_shape)
     if standardise and recipe.needs_images:
         raise XnnError("--features and --distort take images as they are, without --standardise")
 

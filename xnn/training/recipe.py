@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from xnn.errors import XnnError
 from xnn.images.distortion import Distortion
-from xnn.images.features import FEATURES, Features
+from xnn.images.features import FEATURES, Features, check_shape
 from xnn.maths import Array, Namespace
 from xnn.maths.activations import ACTIVATIONS, Activation
 from xnn.maths.losses import LOSSES, Loss
@@ -115,10 +115,17 @@ class Recipe:
             return self.features
         return FEATURES.get(_choose("features", self.features, ("pixels", *FEATURES)))
 
+    def check_images(self, shape: Shape | None) -> None:
+        """Refuse examples of this shape, if they cannot be distorted or give features as asked."""
+        if not self.needs_images:
+            return
+        if shape is None:
+            raise XnnError("features and distort apply to images, and these examples are not")
+        check_shape(shape)
+
     def image_stages(self, shape: Shape | None) -> tuple[Stage, ...]:
         """The preprocessing that gives the `features` of images of this shape."""
-        if shape is None and self.needs_images:
-            raise XnnError("features and distort apply to images, and these examples are not")
+        self.check_images(shape)
         features = self.image_features()
         return features.stages(shape) if features and shape else ()
 

@@ -1,5 +1,6 @@
 """What every back end offers: a namespace, moving arrays, `loop` and `map`."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias
@@ -10,16 +11,19 @@ from xnn_backends.tree import Tree, leaves, map_leaves, rebuild
 
 Array: TypeAlias = Any
 
-# step(xp, state, batch, present, given) -> (state, outputs). It is pure, and hashable so that its
-# compiled form can be kept. `batch` holds some rows of each data matrix. The boolean column
-# `present` is False on rows that only pad a short batch. `given` holds this step's scalars.
+# step(xp, state, batch, mask, given) -> (state, outputs). It changes nothing. `batch` holds some
+# rows of each data matrix, and `given` this step's scalars. A short batch is padded with the data's
+# row 0, and the boolean column `mask` is False on the padding. Any variable that a step reads from
+# elsewhere must keep its value for the life of the loop. A pure step (see `purity`) whose results
+# cannot depend on the padding may set `ignores_padding = True`, which spares the plain loop work.
 StepFunction: TypeAlias = Callable[[Any, Any, Any, Array, Any], tuple[Tree, Tree]]
 
 # function(xp, fixed, rows) -> outputs. Each output matrix has one row for each row of `rows`,
-# which depends on that row alone. It too is pure and hashable.
+# which depends on that row alone. It too changes nothing.
 RowFunction: TypeAlias = Callable[[Any, Any, Any], Tree]
 
 STREAM_BYTES = 2**25
+INTERMEDIATE_ENTRIES = 2**23
 
 
 class DeviceError(RuntimeError):
@@ -27,14 +31,18 @@ class DeviceError(RuntimeError):
 
 
 class Streamed:
-    """A matrix that stays on the host, being sparse or too large, and is sent a part at a time."""
+    """A matrix that stays on the host, being sparse or too large, and is sent a part at a time.
+
+    A subclass may compute its rows on demand instead. It needs no `matrix`: only `shape`, `dtype`
+    and `__getitem__`, which gives a dense host or device array for a slice or for row numbers.
+    """
 
     def __init__(self, matrix: Array) -> None:
         self.matrix = matrix
         self.shape: tuple[int, int] = matrix.shape
         self.dtype = matrix.dtype
 
-    def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:
+    def __getitem__(self, rows: slice | np.ndarray) -> Array:
         part = self.matrix[rows]
         return part.toarray() if hasattr(part, "toarray") else part
 
@@ -68,6 +76,18 @@ class Backend(ABC):
         if isinstance(matrix, Streamed):
             return matrix
         return Streamed(matrix.tocsr()) if hasattr(matrix, "tocsr") else self.put(matrix)
+
+    def take_rows(self, matrix: Array, rows: slice | np.ndarray) -> Array:
+        """Some rows of a matrix from `put_rows`, on this device."""
+        if not isinstance(matrix, Streamed):
+            if isinstance(rows, slice):
+                return matrix[rows, :]
+            return self.xp.take(matrix, self.put(rows), axis=0)
+        count = len(range(matrix.shape[0])[rows] if isinstance(rows, slice) else rows)
+        part, shape = matrix[rows], (count, matrix.shape[1])
+        if part.shape != shape:
+            raise ValueError(f"a streamed matrix gave the shape {part.shape} in place of {shape}")
+        return self.put(part)
 
     @abstractmethod
     def loop(
@@ -138,16 +158,11 @@ class Loop(ABC):
 
     def _fetch(self, data: Tree, order: np.ndarray) -> tuple[Tree, np.ndarray]:
         """The rows that `order` names, on the device, and their order there."""
-        backend, rows = self.backend, order[order >= 0]
-
-        def fetch(matrix: Array) -> Array:
-            if isinstance(matrix, Streamed):
-                return backend.put(matrix[rows])
-            return backend.xp.take(matrix, backend.put(rows), axis=0)
-
-        renumbered = order.copy()
-        renumbered[order >= 0] = np.arange(len(rows))
-        return map_leaves(fetch, data), renumbered
+        named = order >= 0
+        padding = np.zeros(0 if named.all() else 1, np.int32)  # row 0 must stay row 0
+        rows, renumbered = np.concatenate([padding, order[named]]), order.copy()
+        renumbered[named] = np.arange(len(padding), len(rows))
+        return map_leaves(lambda matrix: self.backend.take_rows(matrix, rows), data), renumbered
 
 
 def in_batches(rows: np.ndarray, batch: int) -> np.ndarray:
@@ -167,6 +182,17 @@ def count_rows(data: Tree) -> int:
 def rows_within(size: int, data: Tree) -> int:
     """How many rows of `data` are sure to fit in `size` bytes; at least one."""
     return max(1, size // (8 * sum(int(matrix.shape[1]) for matrix in leaves(data))))
+
+
+def rows_at_once(fixed: Tree) -> int:
+    """How many rows a row function may take at a time, for the sake of its intermediate values.
+
+    Each array of `fixed` is taken to give rise to one as wide as its own longest side. Together
+    they may be twice as large as `fixed`, so that reading it is repaid.
+    """
+    arrays = leaves(fixed)
+    room = max(INTERMEDIATE_ENTRIES, 2 * sum(math.prod(array.shape) for array in arrays))
+    return room // max(1, sum(max(array.shape, default=0) for array in arrays))
 
 
 def concatenate(xp: Any, parts: Iterable[Tree], length: int) -> Tree:

@@ -14,9 +14,12 @@ from xnn_backends.base import (
     Loop,
     RowFunction,
     StepFunction,
+    Streamed,
     count_rows,
     in_batches,
+    rows_at_once,
 )
+from xnn_backends.compiler.graph import Untraceable
 from xnn_backends.compiler.layout import ALIGNMENT
 from xnn_backends.compiler.plan import Plan
 from xnn_backends.compiler.trace import Form, Trace, trace
@@ -33,7 +36,7 @@ class RowStep:
 
     function: RowFunction
 
-    def __call__(self, xp: Any, fixed: Tree, rows: Tree, present: Array, given: None) -> Tree:
+    def __call__(self, xp: Any, fixed: Tree, rows: Tree, mask: Array, given: None) -> Tree:
         return fixed, self.function(xp, fixed, rows)
 
 
@@ -43,7 +46,7 @@ class Compiled(Backend):
     The choice depends on the job alone, never on what is cached, so a seed gives the same bits.
     """
 
-    map_rows: int  # the batch in which `map` works
+    map_rows: int  # the batch in which `map` works, unless rows are very wide
 
     def __init__(self, plain: Plain, always: bool = False) -> None:
         self.plain, self.always = plain, always
@@ -72,24 +75,25 @@ class Compiled(Backend):
     def map(self, function: RowFunction, fixed: Tree, data: Tree, calls: int = 1) -> Tree:
         count, step = count_rows(data), RowStep(function)
         worthwhile = count * calls >= (1 if self.always else WORTH_COMPILING_ROWS)
-        traced = self._trace(step, fixed, data, None, self.map_rows) if worthwhile else None
+        batch = min(self.map_rows, 2 ** int(math.log2(rows_at_once(fixed))))
+        traced = self._trace(step, fixed, data, None, batch) if worthwhile else None
         if traced is None:
             return self.plain.map(function, fixed, data)
         data = map_leaves(self.put_rows, data)
-        order = in_batches(np.arange(count, dtype=np.int32), self.map_rows)
+        order = in_batches(np.arange(count, dtype=np.int32), batch)
         stacked = self.compile(step, traced, fixed, data).run(data, order)
         return map_leaves(lambda part: part.reshape(-1, *part.shape[2:])[:count], stacked)
 
     def _trace(
         self, step: StepFunction, state: Tree, data: Tree, given: Tree, batch: int
     ) -> Trace | None:
-        rows = map_leaves(lambda matrix: Form((batch, matrix.shape[1]), matrix.dtype), data)
+        rows = map_leaves(lambda x: Form((batch, x.shape[1]), np.dtype(x.dtype)), data)
         scalars = map_leaves(lambda vector: Form((), vector.dtype), given)
-        sizes = [x.dtype.itemsize for x in leaves((state, data)) if x.dtype.kind == "f"]
+        sizes = [x.dtype.itemsize for x in leaves((state, rows)) if x.dtype.kind == "f"]
         lanes = self.lanes(max(sizes, default=4))
         try:
             return trace(step, map_leaves(Form.of, state), rows, scalars, batch, lanes)
-        except TypeError as error:
+        except Untraceable as error:
             message = f"this code cannot be compiled ({error}), so it runs in the slower plain loop"
             warnings.warn(message, RuntimeWarning, stacklevel=2)
             return None
@@ -154,7 +158,10 @@ def sparse_matrices(backend: Backend, data: Tree, batch: int) -> frozenset[int]:
     for position, matrix in enumerate(leaves(data)):
         rows, columns = matrix.shape
         if columns >= 64:
-            sample = matrix[:: math.ceil(rows / 32)]
+            step = math.ceil(rows / 32)
+            sample = (
+                matrix[np.arange(0, rows, step)] if isinstance(matrix, Streamed) else matrix[::step]
+            )
             sample = sample if isinstance(sample, np.ndarray) else backend.get(sample)
             if np.count_nonzero(sample) < fullest * sample.size:
                 found.add(position)

@@ -2,15 +2,13 @@
 
 import os
 import re
-import threading
 from collections.abc import Iterator
 from functools import cache
 
 from xnn_backends.base import Backend, DeviceError
 from xnn_backends.cpu.backend import Cpu
 from xnn_backends.cuda import diagnosis
-
-_OPENING = threading.Lock()
+from xnn_backends.locks import COMPILING
 
 
 def get_backend(device: "str | Backend" = "auto") -> Backend:
@@ -27,7 +25,7 @@ def get_backend(device: "str | Backend" = "auto") -> Backend:
     named = re.fullmatch(r"cuda(?::([0-9]{1,4}))?", str(device))
     if not named:
         raise DeviceError(f"unknown device {device!r}: use auto, cpu, cuda or cuda:N")
-    with _OPENING:
+    with COMPILING:
         gpu = _open(int(named[1] or 0))
     if isinstance(gpu, str):
         raise DeviceError(f"cannot use {device}: {gpu}")
@@ -36,12 +34,13 @@ def get_backend(device: "str | Backend" = "auto") -> Backend:
 
 def survey() -> Iterator[tuple[str, Backend | str]]:
     """Each GPU's name, with its back end or else the reason why it cannot be used."""
-    cards = _count()
+    with COMPILING:
+        cards = _count()
     if isinstance(cards, str):
         yield "cuda", cards
         return
     for index in range(cards):
-        with _OPENING:
+        with COMPILING:
             gpu = _open(index)
         yield f"cuda:{index}", gpu
 

@@ -10,11 +10,12 @@ from xnn_backends.base import (
     Loop,
     RowFunction,
     StepFunction,
-    Streamed,
     concatenate,
     count_rows,
+    rows_at_once,
     rows_within,
 )
+from xnn_backends.purity import is_pure
 from xnn_backends.tree import Tree, leaves, map_leaves, rebuild
 
 MAP_BYTES = 2**23
@@ -45,24 +46,23 @@ class Plain(Backend):
 
     def map(self, function: RowFunction, fixed: Tree, data: Tree, calls: int = 1) -> Tree:
         fixed, data = map_leaves(self.put, fixed), map_leaves(self.put_rows, data)
-        count, length = count_rows(data), min(4096, rows_within(MAP_BYTES, data))
+        count = count_rows(data)
+        length = min(4096, rows_within(MAP_BYTES, data), rows_at_once(fixed))
 
         def apply(start: int) -> Tree:
             rows = slice(start, min(start + length, count))
-            part = rebuild(data, (self._slice(matrix, rows) for matrix in leaves(data)))
+            part = map_leaves(lambda matrix: self.take_rows(matrix, rows), data)
             return function(self.xp, fixed, part)
 
         with np.errstate(all="ignore"):
             return concatenate(self.xp, map(apply, range(0, max(count, 1), length)), count)
-
-    def _slice(self, matrix: Array, rows: slice) -> Array:
-        return self.put(matrix[rows]) if isinstance(matrix, Streamed) else matrix[rows, :]
 
 
 class PlainLoop(Loop):
     def __init__(self, backend: Backend, step: StepFunction, state: Tree, batch: int) -> None:
         self.backend, self.step, self.batch = backend, step, batch
         self.pace = max(1, int(0.1 / plain_seconds(state, batch)))
+        self._pads = not (getattr(step, "ignores_padding", False) and is_pure(step))
         self.write(state)
 
     def read(self) -> Tree:
@@ -77,14 +77,15 @@ class PlainLoop(Loop):
     def advance(self, data: Tree, order: np.ndarray, given: Tree) -> Tree:
         xp, put = self.backend.xp, self.backend.put
         matrices, vectors = leaves(data), [put(vector) for vector in leaves(given)]
-        indices, present = put(order), put(np.ones((self.batch, 1), bool))
+        indices, masks = put(np.maximum(order, 0)), put(order[:, :, None] >= 0)
+        sizes = [self.batch] * len(order) if self._pads else (order >= 0).sum(axis=1).tolist()
         outputs = []
         # Overflow is part of ordinary results, such as 1 / (1 + exp(1000)) = 0.
         with np.errstate(all="ignore"):
-            for number, size in enumerate((order >= 0).sum(axis=1).tolist()):
-                rows = indices[number, :size]
+            for number, size in enumerate(sizes):
+                rows, mask = indices[number, :size], masks[number, :size, :]
                 batch = rebuild(data, (xp.take(matrix, rows, axis=0) for matrix in matrices))
                 scalars = rebuild(given, (vector[number] for vector in vectors))
-                self.state, output = self.step(xp, self.state, batch, present[:size, :], scalars)
+                self.state, output = self.step(xp, self.state, batch, mask, scalars)
                 outputs.append(leaves(output))
         return rebuild(output, map(xp.stack, zip(*outputs, strict=True)))

@@ -1,7 +1,11 @@
 """Each operation that the compiler covers, against NumPy."""
 
+import math
+import operator
+
 import numpy as np
 import pytest
+import scipy.special
 
 from problems import assert_close, cpu_with_vectors
 from xnn_backends import Plain, in_batches
@@ -77,7 +81,7 @@ def test_an_index_out_of_range_never_reads_outside_its_row():
 
 @pytest.mark.parametrize("threads", [1, 3])
 def test_state_that_is_swapped_or_read_late_keeps_its_old_value(threads):
-    def step(xp, state, x, present, given):
+    def step(xp, state, x, mask, given):
         a, b, square, count = state
         following = count + 1
         return (b, a * count, square @ square.mT + square.mT, following), xp.sum(a * x) + count
@@ -97,9 +101,38 @@ def test_state_that_is_swapped_or_read_late_keeps_its_old_value(threads):
         lambda xp, _, x: np.tanh(x),
         lambda xp, _, x: x[:, ::2],
         lambda xp, _, x: x if xp.sum(x * x) > 0 else -x,
+        lambda xp, _, x: xp.exp(x, dtype=x.dtype),
+        lambda xp, _, x: xp.exp(x, x * 0),
+        lambda xp, _, x: xp.sum(x, axis=1, dtype=x.dtype),
+        lambda xp, _, x: xp.sum(x, axis=(1,)),
+        lambda xp, _, x: xp.asarray(x, copy=True),
+        lambda xp, _, x: xp.astype(x, np.float16),
+        lambda xp, _, x: x * xp.arange(1, 38),
+        lambda xp, _, x: x * xp.max(TABLE),
+        lambda xp, _, x: TABLE[:, 0] * x,
+        lambda xp, _, x: x * ([2.0] * 37),
+        lambda xp, _, x: x * float(xp.max(x)),
+        lambda xp, _, x: x * math.exp(xp.min(x)),
+        lambda xp, _, x: x * round(xp.max(x)),
+        lambda xp, _, x: x * len(x),
+        lambda xp, _, x: x + sum(row for row in x),
+        lambda xp, _, x: x % 2,
+        lambda xp, _, x: 7 // x,
+        lambda xp, _, x: (y := 2 * x, operator.setitem(y, y < 0, 0))[0],
+        lambda xp, _, x: scipy.special.erf(x),
+        lambda xp, _, x: x * memoryview(x).ndim,
     ],
 )
 def test_code_beyond_the_compiler_runs_plainly_and_says_so(function):
     with pytest.warns(RuntimeWarning, match="cannot be compiled"):
         found = Cpu(always=True).map(function, None, X)
     np.testing.assert_array_equal(found, function(np, None, X))
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize(
+    "function", [lambda xp, _, x: x * len(3), lambda xp, _, x: x * (None + 1), lambda xp, x: x]
+)
+def test_a_mistake_in_a_step_is_not_taken_for_a_limit_of_the_compiler(function):
+    with pytest.raises(TypeError):
+        Cpu(always=True).map(function, None, X)

@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import threading
+import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,6 +11,8 @@ import pytest
 from joblib import Parallel, delayed, parallel_config
 
 from problems import assert_close, make_problem
+from xnn_backends import locks
+from xnn_backends.compiler import trace
 from xnn_backends.cpu import governor, threads
 from xnn_backends.cpu.backend import Cpu, compile_program
 
@@ -89,16 +92,57 @@ def test_python_threads_train_at_once_with_the_same_bits():
     assert_close(results, (PROBLEM.solve(Cpu(True, threads=1)),) * 4, 0)
 
 
-@linux
-@pytest.mark.filterwarnings("ignore:.*fork")
-def test_a_forked_child_hires_its_own_threads():
-    expected, context = PROBLEM.solve(Cpu(True, threads=2)), multiprocessing.get_context("fork")
-    child = context.Process(
-        target=lambda: assert_close(PROBLEM.solve(Cpu(True, threads=2)), expected, 0), daemon=True
-    )
+def test_threads_that_start_together_trace_and_compile_once():
+    problem, caches = make_problem((61, 13, 3)), (trace._record_once, compile_program)
+    before = [cache.cache_info().misses + 1 for cache in caches]
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(problem.solve, [Cpu(True)] * 6))
+    assert [cache.cache_info().misses for cache in caches] == before
+
+
+def succeeds_in_a_fork(work):
+    child = multiprocessing.get_context("fork").Process(target=work, daemon=True)
     child.start()
     child.join(30)
-    assert child.exitcode == 0
+    child.kill()
+    return child.exitcode == 0
+
+
+@linux
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_starts_its_own_threads():
+    expected = PROBLEM.solve(Cpu(True, threads=2))
+    assert succeeds_in_a_fork(
+        lambda: assert_close(PROBLEM.solve(Cpu(True, threads=2)), expected, 0)
+    )
+
+
+@linux
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize("number", range(4))
+def test_a_child_forked_while_a_thread_compiles_can_compile(number):
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(make_problem((62, 14 + number, 3)).solve, Cpu(True))
+        time.sleep(0.002 * 3**number)
+        assert succeeds_in_a_fork(lambda: make_problem((63, 3)).solve(Cpu(True)))
+
+
+@linux
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_child_finds_free_a_lock_that_another_thread_held():
+    lock, held, forked = locks.Lock(), threading.Event(), threading.Event()
+
+    def hold():
+        with lock:
+            held.set()
+            forked.wait(60)
+
+    threading.Thread(target=hold).start()
+    held.wait()
+    try:
+        assert succeeds_in_a_fork(lock.__enter__)
+    finally:
+        forked.set()
 
 
 def test_an_interrupt_releases_the_helpers():

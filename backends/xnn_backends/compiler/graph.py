@@ -25,10 +25,11 @@ import numpy as np
 
 Shape = tuple[int, int]
 INDEX = np.dtype(np.int32)
+DTYPES = [np.dtype(name) for name in ("float32", "float64", "int32", "uint32", "int64", "bool")]
 INPUTS = ("state", "given", "constant", "literal")
 
 
-class Untraceable(TypeError):
+class Untraceable(Exception):
     """The code does something that the compiler does not cover."""
 
 
@@ -68,11 +69,15 @@ class Graph:
     ) -> Node:
         key = (op, tuple(args), shape, np.dtype(dtype), detail)
         if key not in self._nodes:
+            if key[3] not in DTYPES:
+                raise Untraceable(f"an array of {key[3]}")
             self._nodes[key] = Node(*key, number=len(self._nodes))
         return self._nodes[key]
 
     def scalar(self, value: Any, dtype: Any) -> Node:
         """Fractions become data, so that steps differing only in settings share their code."""
+        if np.dtype(dtype) not in DTYPES:
+            raise Untraceable(f"a value of {np.dtype(dtype)}")
         value = np.dtype(dtype).type(value)
         if np.isfinite(value) and value == int(value):
             return self.node("literal", (), (1, 1), dtype, value.item())

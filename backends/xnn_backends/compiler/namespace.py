@@ -1,13 +1,17 @@
 """An Array API namespace whose arrays record what is done to them."""
 
+import inspect
 import math
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
-from typing import Any
+from functools import partial, reduce, wraps
+from numbers import Real
+from typing import Any, TypeVar
 
 import numpy as np
 
 from xnn_backends.compiler.graph import INDEX, Graph, Node, Shape, Untraceable
+
+Class = TypeVar("Class")
 
 COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 ARITHMETIC = ("add", "subtract", "multiply", "negative", "abs", "maximum", "minimum")
@@ -22,6 +26,15 @@ ALIASES = {
     "bitwise_left_shift": "left_shift",
     "bitwise_right_shift": "right_shift",
 }
+ON_BOOLEANS = {"add": "bitwise_or", "multiply": "bitwise_and"}
+UNARY = ("negative", "abs", *REAL[2:])
+# Python's protocols that need an array's values, or that the graph has no operation for.
+LACKING = (
+    "bool", "int", "float", "complex", "index", "round", "trunc", "floor", "ceil", "len", "iter",
+    "reversed", "contains", "setitem", "mod", "rmod", "floordiv", "rfloordiv", "divmod", "rdivmod",
+    "array", "dlpack", "dlpack_device",
+)  # fmt: skip
+EXPLAINED = {"bool": "a branch on an array's value", "array": "a call to NumPy in place of `xp`"}
 
 
 def as_matrix(shape: tuple[int, ...]) -> Shape:
@@ -29,6 +42,11 @@ def as_matrix(shape: tuple[int, ...]) -> Shape:
         raise Untraceable(f"an array of shape {shape}")
     rows, columns = (1, 1, *shape)[-2:]
     return rows, columns
+
+
+def _is_weak(x: Any) -> bool:
+    """Whether `x` is a Python number, which takes the type of its fellow operands."""
+    return isinstance(x, int | float) and not isinstance(x, np.generic)
 
 
 def _operator(name: str, reflected: bool = False) -> Callable[..., "Traced"]:
@@ -43,10 +61,55 @@ def _operators(name: str) -> tuple[Callable[..., "Traced"], Callable[..., "Trace
     return _operator(name), _operator(name, reflected=True)
 
 
+def _refusing_the_rest(cls: type[Class]) -> type[Class]:
+    """Make each protocol in `LACKING` raise `Untraceable`."""
+
+    def refusal(name: str) -> Callable[..., Any]:
+        def method(*_: Any, **__: Any) -> Any:
+            raise Untraceable(EXPLAINED.get(name, f"an array's __{name}__"))
+
+        return method
+
+    for name in LACKING:
+        setattr(cls, f"__{name}__", refusal(name))
+    return cls
+
+
+def _refusing_other_arguments(cls: type[Class]) -> type[Class]:
+    """Make each function raise `Untraceable` for arguments that only a real namespace may take.
+
+    A scalar given for a parameter annotated as `Traced` becomes one.
+    """
+
+    def guard(function: Callable[..., Any]) -> Callable[..., Any]:
+        signature = inspect.signature(function)
+        arrays = [each.annotation is Traced for each in signature.parameters.values()][1:]
+
+        @wraps(function)
+        def guarded(xp: Any, *args: Any, **options: Any) -> Any:
+            traced = [xp.asarray(x) if array else x for x, array in zip(args, arrays, strict=False)]
+            try:
+                return function(xp, *traced, *args[len(traced) :], **options)
+            except TypeError:
+                try:
+                    signature.bind(xp, *args, **options)
+                except TypeError as error:
+                    raise Untraceable(f"{function.__name__}: {error}") from None
+                raise
+
+        return guarded
+
+    for name, function in list(vars(cls).items()):
+        if inspect.isfunction(function) and not name.startswith("_"):
+            setattr(cls, name, guard(function))
+    return cls
+
+
+@_refusing_the_rest
 class Traced:
     """An array of up to two dimensions that has a shape and a type, but no values yet."""
 
-    __array_ufunc__ = None
+    __array_priority__ = 1000  # so that NumPy's operators defer to these
     device = None
 
     def __init__(self, xp: "Recorder", node: Node, ndim: int) -> None:
@@ -62,12 +125,14 @@ class Traced:
     __and__, __rand__ = _operators("bitwise_and")
     __or__, __ror__ = _operators("bitwise_or")
     __xor__, __rxor__ = _operators("bitwise_xor")
-    __lshift__, __rshift__ = _operator("left_shift"), _operator("right_shift")
+    __lshift__, __rlshift__ = _operators("left_shift")
+    __rshift__, __rrshift__ = _operators("right_shift")
+    __matmul__, __rmatmul__ = _operators("matmul")
     __lt__, __le__ = _operator("less"), _operator("less_equal")
     __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
     __eq__, __ne__ = _operator("equal"), _operator("not_equal")  # type: ignore[assignment]
     __neg__, __abs__ = _operator("negative"), _operator("abs")
-    __invert__, __matmul__ = _operator("bitwise_invert"), _operator("matmul")
+    __invert__, __pos__ = _operator("bitwise_invert"), _operator("asarray")
 
     @property
     def mT(self) -> "Traced":
@@ -96,16 +161,14 @@ class Traced:
         node = self.xp.graph.window(self.node, columns.start, len(columns))
         return Traced(self.xp, node, self.ndim)
 
-    def __bool__(self) -> bool:
-        raise Untraceable("a branch on an array's value")
-
-    def __array__(self, *args: Any, **options: Any) -> Any:
-        raise Untraceable("a call to NumPy in place of the namespace")
+    def __array_namespace__(self, api_version: str | None = None) -> "Recorder":
+        return self.xp
 
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(name) if name.startswith("_") else Untraceable(f"the attribute {name}")
 
 
+@_refusing_other_arguments
 class Recorder:
     """The namespace. What the graph lacks is spelled here in terms of what it has."""
 
@@ -128,14 +191,20 @@ class Recorder:
 
     def _common(self, *operands: Any) -> list[Traced]:
         """Arrays and Python numbers as arrays of one type."""
-        kinds = [x.dtype if isinstance(x, Traced) else x for x in operands]
-        dtype = np.result_type(*kinds)
+        dtype = np.result_type(*(x if _is_weak(x) else self.asarray(x).dtype for x in operands))
         return [self.asarray(x, dtype=dtype) for x in operands]
 
-    def _apply(self, op: str, *operands: Any) -> Traced:
+    def _apply(self, op: str, *operands: Any, **options: Any) -> Traced:
+        if options or len(operands) != (1 if op in UNARY else 2):
+            raise Untraceable(f"these arguments of {op}")
         arrays = self._common(*operands)
         dtype = arrays[0].dtype
-        if dtype.kind not in ("f" if op in REAL else "biu" if op in BITWISE else "fiub"):
+        if dtype.kind == "b":
+            op = ON_BOOLEANS.get(op, op)
+        kinds = (
+            "f" if op in REAL else "biu" if op in BITWISE else "fiu" if op in ARITHMETIC else "fiub"
+        )
+        if dtype.kind not in kinds:
             raise Untraceable(f"{op} of {dtype}")
         return self._record(op, arrays, np.bool_ if op in COMPARISONS else dtype)
 
@@ -146,9 +215,9 @@ class Recorder:
     def asarray(self, x: Any, dtype: Any = None, device: None = None) -> Traced:
         if isinstance(x, Traced):
             return x if dtype is None else self.astype(x, dtype)
-        if np.ndim(x):
+        if not _is_weak(x) and np.ndim(x):
             raise Untraceable("an array that is not among the step's arguments")
-        return Traced(self, self.graph.scalar(x, dtype or np.result_type(x)), 0)
+        return Traced(self, self.graph.scalar(x, dtype or np.asarray(x).dtype), 0)
 
     def astype(self, x: Traced, dtype: Any, copy: Any = True) -> Traced:
         if np.dtype(dtype) == np.bool_ != x.dtype:
@@ -156,7 +225,9 @@ class Recorder:
         return self._record("cast", [x], np.dtype(dtype))
 
     def arange(self, stop: int, *, dtype: Any = INDEX, device: None = None) -> Traced:
-        return self.astype(Traced(self, self.graph.iota(stop), 1), dtype)
+        if not isinstance(stop, int | np.integer) or stop < 1:
+            raise Untraceable(f"a range up to {stop!r}")
+        return self.astype(Traced(self, self.graph.iota(int(stop)), 1), dtype or INDEX)
 
     def broadcast_to(self, x: Traced, shape: tuple[int, ...]) -> Traced:
         node = self.graph.elementwise("copy", [x.node], x.dtype, as_matrix(shape))
@@ -173,14 +244,15 @@ class Recorder:
 
     def where(self, condition: Traced, x: Any, y: Any) -> Traced:
         x, y = self._common(x, y)
-        return self._record("where", [condition, x, y], x.dtype)
+        return self._record("where", [self.astype(condition, np.bool_), x, y], x.dtype)
 
     def pow(self, x: Any, y: Any) -> Traced:
-        if isinstance(y, int | float) and y in (1, 2, 3, 4):
-            return reduce(self.multiply, [x] * int(y))
-        if isinstance(x, int | float) and x > 0:
-            return self.exp(y * math.log(x))
-        return self.power(x, y)
+        base, exponent = self._common(x, y)
+        if isinstance(y, Real) and y in (1, 2, 3, 4):
+            return reduce(self.multiply, [base] * int(float(y)))
+        if isinstance(x, Real) and float(x) > 0 and exponent.dtype.kind == "f":
+            return self.exp(exponent * math.log(x))
+        return self.power(base, exponent)
 
     def square(self, x: Traced) -> Traced:
         return x * x
@@ -213,9 +285,9 @@ class Recorder:
             raise Untraceable("a product of anything but two real matrices")
         return Traced(self, self.graph.matmul(a.node, b.node), 2)
 
-    def _reduce(self, op: str, x: Traced, axis: int | None = None, keepdims: Any = False) -> Traced:
-        if x.dtype.kind != "f":
-            raise Untraceable(f"a reduction of {x.dtype}")
+    def _reduce(self, op: str, x: Traced, axis: int | None, keepdims: Any) -> Traced:
+        if x.dtype.kind != "f" or isinstance(axis, tuple):
+            raise Untraceable(f"a reduction of {x.dtype} along {axis}")
         graph, node = self.graph, x.node
         if axis is None or x.ndim == 1:
             node = graph.transpose(node) if node.is_transposed else node
@@ -226,17 +298,17 @@ class Recorder:
         node = graph.reduce(op, node, axis=1)
         return Traced(self, node, 2) if keepdims else Traced(self, graph.transpose(node), 1)
 
-    def sum(self, x: Traced, **options: Any) -> Traced:
-        return self._reduce("add", x, **options)
+    def sum(self, x: Traced, axis: int | None = None, *, keepdims: Any = False) -> Traced:
+        return self._reduce("add", x, axis, keepdims)
 
-    def max(self, x: Traced, **options: Any) -> Traced:
-        return self._reduce("maximum", x, **options)
+    def max(self, x: Traced, axis: int | None = None, *, keepdims: Any = False) -> Traced:
+        return self._reduce("maximum", x, axis, keepdims)
 
-    def min(self, x: Traced, **options: Any) -> Traced:
-        return self._reduce("minimum", x, **options)
+    def min(self, x: Traced, axis: int | None = None, *, keepdims: Any = False) -> Traced:
+        return self._reduce("minimum", x, axis, keepdims)
 
-    def mean(self, x: Traced, **options: Any) -> Traced:
-        total = self.sum(x, **options)
+    def mean(self, x: Traced, axis: int | None = None, *, keepdims: Any = False) -> Traced:
+        total = self.sum(x, axis, keepdims=keepdims)
         return total / (x.size // total.size)
 
     def take_along_axis(self, x: Traced, indices: Traced, axis: int = -1) -> Traced:

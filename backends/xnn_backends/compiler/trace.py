@@ -1,8 +1,9 @@
 """Calling a step once, on arrays that record, to learn what it computes."""
 
+import re
 from collections.abc import Hashable
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,9 @@ import numpy as np
 from xnn_backends.base import StepFunction
 from xnn_backends.compiler.graph import INDEX, Graph, Node, Untraceable, needed
 from xnn_backends.compiler.namespace import Recorder, Traced, as_matrix
+from xnn_backends.locks import COMPILING
+from xnn_backends.purity import is_pure
 from xnn_backends.tree import Tree, leaves, map_leaves
-
-DTYPES = [np.dtype(name) for name in ("float32", "float64", "int32", "uint32", "int64", "bool")]
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Form:
         return cls(array.shape, array.dtype)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Trace:
     """What a step computes. Traces are equal if they differ only in their constants' values."""
 
@@ -38,9 +39,14 @@ class Trace:
     batch: int
     data: tuple[Form, ...]  # of a batch
     given: tuple[Form, ...]
+    _signature: Hashable = field(init=False)
+    _hash: int = field(init=False)
 
-    @cached_property
-    def signature(self) -> Hashable:
+    def __post_init__(self) -> None:
+        self._signature = self._structure()
+        self._hash = hash(self._signature)
+
+    def _structure(self) -> Hashable:
         place = {node: number for number, node in enumerate(self.state + self.nodes)}
         return (
             self.batch,
@@ -59,24 +65,32 @@ class Trace:
         )
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Trace) and self.signature == other.signature
+        return isinstance(other, Trace) and self._signature == other._signature
 
     def __hash__(self) -> int:
         return self._hash
 
-    @cached_property
-    def _hash(self) -> int:
-        return hash(self.signature)
 
-
-@lru_cache(maxsize=256)
 def trace(
     step: StepFunction, state: Tree, data: Tree, given: Tree, batch: int, lanes: int
 ) -> Trace:
-    """Record `step`. The trees hold forms: of the state, a batch, and one step's scalars."""
-    for form in leaves((state, data, given)):
-        if form.dtype not in DTYPES:
-            raise Untraceable(f"an array of {form.dtype}")
+    """Record `step`. The trees hold forms: of the state, a batch, and one step's scalars.
+
+    Only a pure step's trace is kept. Any other may read a variable, so it is recorded afresh.
+    """
+    arguments = step, state, data, given, batch, lanes
+    if is_pure(step):
+        with COMPILING:
+            return _record_once(*arguments)
+    first, second = _record(*arguments), _record(*arguments)
+    if first != second or not np.array_equal(first.constants, second.constants, equal_nan=True):
+        raise Untraceable("it computes something else at each call")
+    return first
+
+
+def _record(
+    step: StepFunction, state: Tree, data: Tree, given: Tree, batch: int, lanes: int
+) -> Trace:
     graph = Graph(lanes)
     xp = Recorder(graph)
     order = graph.node("order", (), (1, batch), INDEX)
@@ -86,8 +100,14 @@ def trace(
         return map_leaves(lambda form: Traced(xp, next(nodes), len(form.shape)), forms)
 
     before = inputs("state", state)
-    present = (Traced(xp, order, 1) >= 0 if batch > 1 else xp.asarray(True)).mT
-    after, outputs = step(xp, before, inputs("rows", data), present, inputs("given", given))
+    mask = (Traced(xp, order, 1) >= 0 if batch > 1 else xp.asarray(True)).mT
+    try:
+        results = step(xp, before, inputs("rows", data), mask, inputs("given", given))
+    except TypeError as error:
+        if re.search(rf"\b{Traced.__name__}\b", str(error)):  # a library that needs real arrays
+            raise Untraceable(str(error)) from error
+        raise
+    after, outputs = map_leaves(xp.asarray, results)
     if map_leaves(Form.of, after) != state:
         raise ValueError("a step must return a state with the shapes and types that it was given")
 
@@ -101,6 +121,9 @@ def trace(
         data=tuple(leaves(data)),
         given=tuple(leaves(given)),
     )
+
+
+_record_once = lru_cache(maxsize=256)(_record)
 
 
 def _input(graph: Graph, op: str, position: int, form: Form, order: Node) -> Node:

@@ -2,8 +2,6 @@
 
 import ctypes
 import math
-import os
-import threading
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -18,6 +16,7 @@ from xnn_backends.compiler.plan import make_plan
 from xnn_backends.compiler.trace import Trace
 from xnn_backends.cpu.governor import Governor
 from xnn_backends.cpu.threads import CREW, core_limit, yield_address
+from xnn_backends.locks import COMPILING
 from xnn_backends.plain import Plain
 from xnn_backends.tree import Tree
 
@@ -27,11 +26,7 @@ if TYPE_CHECKING:
 CYCLES_A_SECOND = 3e9
 THREAD_SECONDS = 1e-4  # the least work that repays waking a thread
 BARRIER_CYCLES = 1000  # at best, with the cache misses that follow it
-
-COMPILING = threading.Lock()  # so that threads which start together compile a program once
-if hasattr(os, "register_at_fork"):
-    release = COMPILING.release
-    os.register_at_fork(before=COMPILING.acquire, after_in_parent=release, after_in_child=release)
+SCRATCH_BYTES = 2**28  # for all the threads that take steps of their own
 
 
 class Cpu(Compiled):
@@ -61,9 +56,10 @@ class Cpu(Compiled):
         return self._machine().target(itemsize).lanes
 
     def _machine(self) -> "Machine":
-        from xnn_backends.cpu.machine import Machine
+        with COMPILING:
+            from xnn_backends.cpu.machine import Machine
 
-        return self.machine or Machine.host()
+            return self.machine or Machine.host()
 
     def compile(self, step: StepFunction, traced: Trace, state: Tree, data: Tree) -> Loop:
         sparse, independent = sparse_matrices(self, data, traced.batch), isinstance(step, RowStep)
@@ -117,7 +113,7 @@ class CpuLoop(CompiledLoop):
     def _most_threads(self, steps: int) -> int:
         most = int(steps * self._seconds / THREAD_SECONDS)
         if self._independent:
-            return min(most, steps)
+            return min(most, steps, SCRATCH_BYTES // max(self.plan.scratch.size, 1))
         # A step takes about shared / n + barriers x n / 2, which is least at this n.
         barriers = BARRIER_CYCLES * len(self.plan.phases)
         return min(most, int((2 * self.plan.shared_cycles / barriers) ** 0.5))

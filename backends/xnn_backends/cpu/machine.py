@@ -14,6 +14,10 @@ from xnn_backends.cpu.module import count_pointers, write_module
 
 SOLO_CYCLES = 4000
 
+# The code of programs that are gone. It is freed when the next is made, because a finalizer can
+# run in any thread at any time, and a fork must never find LLVM's own lock held.
+_UNUSED: list[tuple[Any, Any]] = []
+
 
 @dataclass(frozen=True)
 class Machine:
@@ -64,19 +68,17 @@ def _passes() -> Any:
 
 
 class Program:
-    """A plan as machine code. `run` releases the GIL. The code is freed with this object."""
+    """A plan as machine code. `run` releases the GIL. Make it while holding `COMPILING`."""
 
     def __init__(self, plan: Plan, machine: Machine) -> None:
         self.plan = plan
+        while _UNUSED:
+            for resource in _UNUSED.pop():
+                resource.close()
         context = llvm.create_context()  # its own, or LLVM would keep its types for ever
         engine = llvm.create_mcjit_compiler(*machine.optimized(plan, context))
-        weakref.finalize(self, _close, engine, context).atexit = False
+        weakref.finalize(self, _UNUSED.append, (engine, context)).atexit = False
         engine.finalize_object()
         pointers = [ctypes.c_void_p] * (2 + count_pointers(plan))
         signature = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 3, *pointers)
         self.run = signature(engine.get_function_address("run"))
-
-
-def _close(engine: Any, context: Any) -> None:
-    engine.close()
-    context.close()

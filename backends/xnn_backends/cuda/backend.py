@@ -1,6 +1,5 @@
 """The CUDA back end: generated kernels where they pass their trial, and plain CuPy where not."""
 
-import threading
 import warnings
 from collections.abc import Callable
 from functools import lru_cache, partial
@@ -16,6 +15,7 @@ from xnn_backends.cuda.diagnosis import first_line
 from xnn_backends.cuda.launch import KernelLoop
 from xnn_backends.cuda.program import Limits, Program, Tuning
 from xnn_backends.cuda.trial import KernelFault, try_out
+from xnn_backends.locks import COMPILING
 from xnn_backends.plain import PlainLoop
 from xnn_backends.tree import Tree, leaves
 
@@ -39,7 +39,6 @@ class Cuda(Compiled):
             cooperative=bool(has["CooperativeLaunch"]),
         )
         self._program = lru_cache(64)(partial(Program, limits=limits, tuning=tuning or Tuning()))
-        self._planning = threading.Lock()
 
     @property
     def description(self) -> str:
@@ -59,7 +58,7 @@ class Cuda(Compiled):
         with self.card.working():
             # Across a batch, listing the non-zeros costs a GPU more than skipping the zeros saves.
             sparse = sparse_matrices(self, data, 1) if traced.batch == 1 else frozenset()
-            with self._planning:
+            with COMPILING:
                 program = self._program(traced, sparse, isinstance(step, RowStep))
             kernels = partial(KernelLoop, self, self.card, program, traced)
             return TriedLoop(self.card, program, step, kernels, state)
@@ -103,8 +102,6 @@ class TriedLoop(QueuedLoop):
 
     def _try_out(self, data: Tree, order: np.ndarray, given: Tree) -> None:
         program = self.program
-        if program.independent:  # the plain loop would give no outputs for the padding
-            order = np.maximum(order, 0)
         with program.trial:
             if not (program.trusted or program.fault):
                 state = self.inner.read()

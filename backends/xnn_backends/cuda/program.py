@@ -1,7 +1,6 @@
 """How a step is laid out on a card: on one block, on a grid, or around the library's products."""
 
 import math
-import threading
 from dataclasses import dataclass, replace
 
 from xnn_backends.compiled import widest_float
@@ -13,6 +12,7 @@ from xnn_backends.compiler.target import Target
 from xnn_backends.compiler.trace import Trace
 from xnn_backends.cuda.builder import WARP
 from xnn_backends.cuda.long_sums import TILE_ROWS, LongSum
+from xnn_backends.locks import Lock
 
 BLOCK_BARRIER_SECONDS = 3e-7
 HOST_CALL_SECONDS = 2e-5
@@ -64,7 +64,7 @@ class Program:
         self.stages = _stages(self.plan)
         self.long_sums = self._long_sums()
         self.on_chip, self.shared_bytes = self._place_arenas()
-        self.trial = threading.Lock()
+        self.trial = Lock()
         self.trusted = False
         self.fault: str | None = None
 

@@ -1,6 +1,5 @@
 """What every back end offers: a namespace, moving arrays, `loop` and `map`."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias
@@ -190,9 +189,11 @@ def rows_at_once(fixed: Tree) -> int:
     Each array of `fixed` is taken to give rise to one as wide as its own longest side. Together
     they may be twice as large as `fixed`, so that reading it is repaid.
     """
-    arrays = leaves(fixed)
-    room = max(INTERMEDIATE_ENTRIES, 2 * sum(math.prod(array.shape) for array in arrays))
-    return room // max(1, sum(max(array.shape, default=0) for array in arrays))
+    entries, width = 0, 1
+    for array in leaves(fixed):
+        entries += array.size
+        width += max(array.shape or (0,))
+    return max(1, max(INTERMEDIATE_ENTRIES, 2 * entries) // width)
 
 
 def concatenate(xp: Any, parts: Iterable[Tree], length: int) -> Tree:

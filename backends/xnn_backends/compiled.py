@@ -74,9 +74,10 @@ class Compiled(Backend):
 
     def map(self, function: RowFunction, fixed: Tree, data: Tree, calls: int = 1) -> Tree:
         count, step = count_rows(data), RowStep(function)
-        worthwhile = count * calls >= (1 if self.always else WORTH_COMPILING_ROWS)
+        if count * calls < (1 if self.always else WORTH_COMPILING_ROWS):
+            return self.plain.map(function, fixed, data)
         batch = min(self.map_rows, 2 ** int(math.log2(rows_at_once(fixed))))
-        traced = self._trace(step, fixed, data, None, batch) if worthwhile else None
+        traced = self._trace(step, fixed, data, None, batch)
         if traced is None:
             return self.plain.map(function, fixed, data)
         data = map_leaves(self.put_rows, data)

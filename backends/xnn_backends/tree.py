@@ -8,9 +8,15 @@ Tree: TypeAlias = Any
 
 def leaves(tree: Tree) -> list[Any]:
     """The arrays of `tree`, depth first."""
-    if isinstance(tree, tuple):
-        return [leaf for branch in tree for leaf in leaves(branch)]
-    return [] if tree is None else [tree]
+    if not isinstance(tree, tuple):
+        return [] if tree is None else [tree]
+    found = []
+    for branch in tree:
+        if isinstance(branch, tuple):
+            found += leaves(branch)
+        elif branch is not None:
+            found.append(branch)
+    return found
 
 
 def map_leaves(function: Callable[[Any], Any], tree: Tree) -> Tree:

@@ -15,8 +15,10 @@ from problems import (
     random_problem,
 )
 from xnn_backends import Plain, base
+from xnn_backends.cpu import module
 from xnn_backends.cpu.backend import Cpu, CpuLoop
 from xnn_backends.cpu.machine import Machine, llvm
+from xnn_backends.cpu.module import write_modules
 from xnn_backends.plain import PlainLoop
 from xnn_backends.tree import leaves
 
@@ -76,9 +78,8 @@ def test_code_is_generated_for_other_processors(machine, instruction):
     problem = make_problem((70, 20, 3), dtype="float32", density=0.1)
     plan = make_loop(problem, cpu_with_vectors(machine.vector_bytes, machine.registers)).plan
     context = llvm.create_context()
-    module, generator = machine.optimized(plan, context)
-    with module:
-        assert instruction in generator.emit_assembly(module)
+    modules, generator = machine.optimized(plan, context)
+    assert any(instruction in generator.emit_assembly(part) for part in modules)
 
 
 @pytest.mark.parametrize(("batch", "lists"), [(1, 2), (16, 2)])
@@ -91,6 +92,31 @@ def test_both_passes_over_the_first_layer_skip_zeros(batch, lists):
 def test_an_update_that_moves_every_weight_skips_none():
     problem = make_problem((200, 40, 3), 1, density=0.1, alpha=0.5, **OPTIMIZERS["descent"])
     assert_close(problem.solve(Cpu(always=True)), problem.solve(Plain()), 1e-9)
+
+
+def test_a_very_deep_network_agrees_with_the_plain_loop():
+    problem = make_problem((5, *[9, 20] * 110, 3), 12, 30, activation="tanh", alpha=0.1)
+    expected = problem.solve(Plain())
+    for threads in (1, 2):
+        assert_close(problem.solve(Cpu(always=True, threads=threads)), expected, 1e-9)
+
+
+def modules_of(hidden):
+    problem = make_problem((5, *hidden, 3), 200, 200, alpha=0.1)
+    return list(write_modules(make_loop(problem).plan, Machine.host().triple))
+
+
+def test_like_layers_share_their_code():
+    few, many = ("".join(modules_of([32] * depth)).count("fmuladd") for depth in (5, 30))
+    assert many < 1.5 * few
+
+
+def test_llvm_gets_a_long_program_in_parts_so_that_ctrl_c_is_heard(monkeypatch):
+    monkeypatch.setattr(module, "MODULE_BYTES", 2**16)
+    sizes = list(map(len, modules_of(range(40, 50))))
+    assert len(sizes) > 5 and max(sizes) < 2**17
+    problem = make_problem((5, 41, 42, 43, 3), 200, 300, activation="tanh")
+    assert_close(problem.solve(Cpu(always=True, threads=2)), problem.solve(Plain()), 1e-9)
 
 
 def test_settings_are_data_so_a_program_serves_them_all():

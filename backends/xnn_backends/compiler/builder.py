@@ -96,6 +96,15 @@ class Builder(ABC):
             with self.repeat(self.index(start), self.index(stop), step) as index:
                 yield index
 
+    def call(self, write: Callable[..., None], *args: Any, reusable: bool = True) -> None:
+        """Run the code of `write(builder, *args)`, which a device may make a function of its own.
+
+        All that `write` uses of the code around it must be among `args`: indices, pointers,
+        variables or None. A `reusable` function is passed its buffers too, so that it serves every
+        call that differs in nothing else.
+        """
+        write(self, *args)
+
     @abstractmethod
     def repeat(self, start: Value, stop: Value, step: int) -> AbstractContextManager[Value]: ...
 

@@ -9,6 +9,7 @@ from xnn_backends.compiler.graph import INPUTS, Node, Shape
 # Each of these dictates its kernel's loop nest, so a kernel has at most one. Reading the batch's
 # rows suits a row reduction or no anchor at all.
 ANCHORS = ("product", "column_reduce", "row_reduce", "transpose", "nonzeros")
+LONGEST_CHAIN = 100  # of operations in a kernel, since the lowering recurses along it
 
 
 @dataclass(eq=False)
@@ -57,30 +58,39 @@ def fuse(nodes: list[Node], apart: Callable[[Node], bool]) -> list[Kernel]:
     Going backwards, a node joins the first kernel that needs it if it can, and else starts a kernel
     ahead of all others. Either way it precedes its readers, so no cycle can arise.
     """
-    kernels: list[Kernel] = []  # the last to run comes first
+    kernels: dict[Kernel, int] = {}  # numbered from the last to run
+    writers: dict[Node, Kernel] = {}  # of each array of the state
     readers: dict[Node, dict[Kernel, bool]] = defaultdict(dict)
+    chains: dict[tuple[Node, Kernel], int] = defaultdict(int)  # from a node to a kernel's results
     for node in reversed(nodes):
         if node.op in INPUTS or node.op == "column":
             continue
-        kernel = max(readers[node], key=kernels.index, default=None)
+        kernel = max(readers[node], key=kernels.__getitem__, default=None)
         if node.op == "assign" and kernels:
-            kernel = kernels[-1]
-        if kernel is None or apart(node) or not _can_join(node, kernel, readers[node], kernels):
+            kernel = next(reversed(kernels))
+        if (
+            kernel is None
+            or apart(node)
+            or chains[node, kernel] >= LONGEST_CHAIN
+            or not _can_join(node, kernel, readers[node])
+            or _reads_too_late(node, kernel, writers, kernels)
+        ):
             kernel = Kernel(node.args[0].shape if node.op == "row_reduce" else node.shape)
-            kernels.append(kernel)
+            kernels[kernel] = len(kernels)
         kernel.nodes.insert(0, node)
+        if node.op == "assign":
+            writers[node.detail] = kernel
         if node.op in ANCHORS:
             kernel.anchor = node
         if readers[node].keys() - {kernel}:
             kernel.stored.append(node)
         for arg, local in uses(node):
             readers[arg][kernel] = readers[arg].get(kernel, True) and local
-    return kernels[::-1]
+            chains[arg, kernel] = max(chains[arg, kernel], chains[node, kernel] + 1)
+    return list(reversed(kernels))
 
 
-def _can_join(
-    node: Node, kernel: Kernel, readers: dict[Kernel, bool], kernels: list[Kernel]
-) -> bool:
+def _can_join(node: Node, kernel: Kernel, readers: dict[Kernel, bool]) -> bool:
     if not readers.get(kernel, True) or node.op in ("row_reduce", "transpose"):
         return False
     if node.op in ANCHORS and (kernel.anchor or kernel.by_rows):
@@ -89,11 +99,15 @@ def _can_join(
         return False
     # Terms of a column reduction are computed in its inner loop, which stores nothing.
     term = kernel.op == "column_reduce" and list(readers) == [kernel]
-    if node.shape != kernel.shape and not term:
-        return False
-    # State is updated in place, so its old values must be read in time.
-    earlier = kernels[kernels.index(kernel) + 1 :]
-    overwritten = set().union(*(other.assigned() for other in earlier))
-    return not any(
-        arg in overwritten or (arg in kernel.assigned() and not local) for arg, local in uses(node)
+    return node.shape == kernel.shape or term
+
+
+def _reads_too_late(
+    node: Node, kernel: Kernel, writers: dict[Node, Kernel], numbers: dict[Kernel, int]
+) -> bool:
+    """Whether, in `kernel`, the node might read state that has already been updated in place."""
+    return any(
+        numbers[writers[arg]] > numbers[kernel] or (writers[arg] is kernel and not local)
+        for arg, local in uses(node)
+        if arg in writers
     )

@@ -44,11 +44,13 @@ class Buffer:
     def vector_at(self, row: Any, strip: Any) -> Any:
         return row * self.row_stride + strip * self.strip_stride
 
-    def entry_at(self, row: Any, column: Any) -> Any:
+    def entry_at(self, row: Any, column: Any, strip_stride: Any = None) -> Any:
+        """Code that serves several buffers gives the `strip_stride` as a variable."""
         lanes = self.padded[2]
         if self.strip_stride == lanes:
             return row * self.row_stride + column
-        return self.vector_at(row, column // lanes) + column % lanes
+        stride = self.strip_stride if strip_stride is None else strip_stride
+        return row * self.row_stride + column // lanes * stride + column % lanes
 
     def view(self, arena: Any) -> Any:
         """The padded entries, by row, strip and lane, within a NumPy or CuPy array of bytes."""

@@ -1,21 +1,25 @@
 """Writing a plan as one function: the loop over steps, and each kernel's loop nest within it."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial, reduce
+from itertools import groupby
 from typing import NamedTuple
 
 from xnn_backends.compiler.builder import OFFSET, Builder, Index
 from xnn_backends.compiler.entries import Memory, Place
 from xnn_backends.compiler.fusion import Kernel
 from xnn_backends.compiler.graph import INDEX, Node
-from xnn_backends.compiler.plan import Plan
+from xnn_backends.compiler.plan import Phase, Plan
 from xnn_backends.compiler.products import Listed, multiply_tile
 from xnn_backends.compiler.target import ceil_div
-from xnn_backends.compiler.tiling import list_stride, tile_of
+from xnn_backends.compiler.tiling import cycles, list_stride, tile_of
 
 IDENTITY = {"add": 0.0, "maximum": -math.inf, "minimum": math.inf}
 LARGE_BATCH = 128
+SECTION_TASKS = 100  # kernels and barriers; compiling is slow on a longer function
+CALL_CYCLES = 200  # the least work that repays a call
 
 
 class Share(NamedTuple):
@@ -42,19 +46,51 @@ def lower(
     plan: Plan, b: Builder, write: Callable[[Memory, Kernel, Share], None] | None = None
 ) -> None:
     """A device may `write` the kernels itself, in place of `lower_kernel` or around it."""
-    write = write or lower_kernel
-    with b.loop(0, b.steps) as step:
+    write = write or _call_kernel
+
+    def write_section(section: list[tuple[str, Kernel | None]], b: Builder, step: Index) -> None:
         memory = Memory(b, plan, step)
-        for phase in plan.phases:
-            if phase.solo:
+        for role, group in groupby(section, key=lambda task: task[0]):
+            kernels = [kernel for _, kernel in group if kernel]
+            if role == "solo":
                 with b.when(b.worker < b.team):
                     share = Share(0, 1) if b.team == 1 else Share(b.worker, b.team)
-                    for kernel in phase.solo:
+                    for kernel in kernels:
                         write(memory, kernel, share)
                         b.barrier(everyone=False)
-            for kernel in phase.shared:
-                write(memory, kernel, Share(b.worker, b.workers))
-            b.barrier(everyone=True)
+            elif role == "shared":
+                for kernel in kernels:
+                    write(memory, kernel, Share(b.worker, b.workers))
+            else:
+                b.barrier(everyone=True)
+
+    tasks = [task for phase in plan.phases for task in _tasks(phase)]
+    with b.loop(0, b.steps) as step:
+        if len(tasks) <= SECTION_TASKS:
+            write_section(tasks, b, step)
+        else:
+            for start in range(0, len(tasks), SECTION_TASKS):
+                section = tasks[start : start + SECTION_TASKS]
+                b.call(partial(write_section, section), step, reusable=False)
+
+
+def _tasks(phase: Phase) -> Iterator[tuple[str, Kernel | None]]:
+    yield from (("solo", kernel) for kernel in phase.solo)
+    yield from (("shared", kernel) for kernel in phase.shared)
+    yield "barrier", None
+
+
+def _call_kernel(memory: Memory, kernel: Kernel, share: Share) -> None:
+    """Small functions compile faster than one large one, and like layers share theirs."""
+
+    def write(b: Builder, step: Index) -> None:
+        own = share if isinstance(share.workers, int) else Share(b.worker, b.workers)
+        lower_kernel(replace(memory, b=b, step=step), kernel, own)
+
+    if cycles(kernel, memory.plan.target) >= CALL_CYCLES:
+        memory.b.call(write, memory.step)
+    else:
+        write(memory.b, memory.step)
 
 
 def lower_kernel(memory: Memory, kernel: Kernel, share: Share) -> None:

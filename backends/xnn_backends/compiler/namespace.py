@@ -78,18 +78,20 @@ def _refusing_the_rest(cls: type[Class]) -> type[Class]:
 def _refusing_other_arguments(cls: type[Class]) -> type[Class]:
     """Make each function raise `Untraceable` for arguments that only a real namespace may take.
 
-    A scalar given for a parameter annotated as `Traced` becomes one.
+    A scalar becomes an array where the first parameter is annotated as `Traced`.
     """
 
     def guard(function: Callable[..., Any]) -> Callable[..., Any]:
         signature = inspect.signature(function)
-        arrays = [each.annotation is Traced for each in signature.parameters.values()][1:]
+        parameters = list(signature.parameters.values())[1:]
+        takes_array = parameters[0].annotation is Traced
 
         @wraps(function)
         def guarded(xp: Any, *args: Any, **options: Any) -> Any:
-            traced = [xp.asarray(x) if array else x for x, array in zip(args, arrays, strict=False)]
+            if takes_array and args and not isinstance(args[0], Traced):
+                args = xp.asarray(args[0]), *args[1:]
             try:
-                return function(xp, *traced, *args[len(traced) :], **options)
+                return function(xp, *args, **options)
             except TypeError:
                 try:
                     signature.bind(xp, *args, **options)
@@ -191,8 +193,13 @@ class Recorder:
 
     def _common(self, *operands: Any) -> list[Traced]:
         """Arrays and Python numbers as arrays of one type."""
-        dtype = np.result_type(*(x if _is_weak(x) else self.asarray(x).dtype for x in operands))
+        dtype = np.result_type(*(self._type_of(x) for x in operands))
         return [self.asarray(x, dtype=dtype) for x in operands]
+
+    def _type_of(self, x: Any) -> Any:
+        if isinstance(x, Traced):
+            return x.dtype
+        return x if _is_weak(x) else self.asarray(x).dtype
 
     def _apply(self, op: str, *operands: Any, **options: Any) -> Traced:
         if options or len(operands) != (1 if op in UNARY else 2):
@@ -214,7 +221,7 @@ class Recorder:
 
     def asarray(self, x: Any, dtype: Any = None, device: None = None) -> Traced:
         if isinstance(x, Traced):
-            return x if dtype is None else self.astype(x, dtype)
+            return x if dtype is None or x.dtype == dtype else self.astype(x, dtype)
         if not _is_weak(x) and np.ndim(x):
             raise Untraceable("an array that is not among the step's arguments")
         return Traced(self, self.graph.scalar(x, dtype or np.asarray(x).dtype), 0)

@@ -1,5 +1,6 @@
 """The plan of a step: its kernels in phases, and the memory that they share."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 from xnn_backends.compiler.fusion import Kernel, fuse
@@ -55,17 +56,18 @@ def _phases(kernels: list[Kernel], solo: set[Kernel]) -> list[Phase]:
     """Put each kernel in the earliest phase that follows all that it must wait for."""
     phases: list[Phase] = []
     number: dict[Kernel, int] = {}
-    reads = {kernel: _reads(kernel) for kernel in kernels}
+    makers: dict[Node, Kernel] = {}
+    readers: dict[Node, list[Kernel]] = defaultdict(list)
     for kernel in kernels:
-        assigned = kernel.assigned()
+        reads = _reads(kernel)
+        awaited = [makers[node] for node in reads if node in makers]
+        awaited += [reader for node in kernel.assigned() for reader in readers[node]]
         number[kernel] = max(
-            (
-                number[earlier] + (not {earlier, kernel} <= solo)
-                for earlier in number
-                if reads[kernel].intersection(earlier.stored) or reads[earlier] & assigned
-            ),
-            default=0,
+            (number[earlier] + (not {earlier, kernel} <= solo) for earlier in awaited), default=0
         )
+        makers |= dict.fromkeys(kernel.stored, kernel)
+        for node in reads:
+            readers[node].append(kernel)
         if number[kernel] == len(phases):
             phases.append(Phase())
         phase = phases[number[kernel]]

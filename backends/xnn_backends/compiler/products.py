@@ -1,11 +1,14 @@
 """The inner loop of a matrix product."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from xnn_backends.compiler.builder import OFFSET, Builder, Index, Pointer, Variables
 from xnn_backends.compiler.entries import Memory
 from xnn_backends.compiler.fusion import Kernel
 from xnn_backends.compiler.tiling import Tile, list_stride
+
+CALL_TERMS = 32  # the fewest, in vectors, that repay a call
 
 
 @dataclass(frozen=True)
@@ -40,33 +43,48 @@ def multiply_tile(
     assert product is not None
     (left, a), (right, w) = map(memory.buffer, product.args)
     transposed, top, size = product.detail, number * tile.rows, tile.rows * tile.strips
+
+    def write(
+        b: Builder, result: Variables, left: Pointer, corner: Index, a_stride: Index,
+        right: Pointer, first: Index, w_stride: Index, *places: Any,
+    ) -> None:  # fmt: skip
+        listed = Listed(b, *places)
+        sums = b.private(product.dtype, wide=True, count=tile.sets * size)
+        for slot in range(tile.sets * size):
+            sums[slot] = b.literal(0, product.dtype, wide=True)
+
+        def in_a(i: Index, k: Index) -> Index:
+            return a.entry_at(k, i, a_stride) if transposed else a.entry_at(i, k, a_stride)
+
+        def add_term(position: Index, turn: int) -> None:
+            k = listed[position]
+            a_k, w_k = corner + in_a(0, k), first + w.vector_at(k, 0)
+            vectors = [b.load(right, w_k + j * w_stride) for j in range(tile.strips)]
+            for i in range(tile.rows):
+                factor = b.splat(b.load_entry(left, a_k + in_a(i, 0)))
+                for j, vector in enumerate(vectors):
+                    slot = turn * size + j * tile.rows + i
+                    sums[slot] = b.apply("multiply_add", factor, vector, sums[slot])
+
+        in_turns = listed.count // tile.sets * tile.sets
+        with b.loop(0, in_turns, tile.sets) as position:
+            for turn in range(tile.sets):
+                add_term(position + turn, turn)
+        if tile.sets > 1:
+            with b.loop(in_turns, listed.count) as position:
+                add_term(position, 0)
+        for slot in range(size):
+            total = sums[slot]
+            for turn in range(1, tile.sets):
+                total += sums[turn * size + slot]
+            result[slot] = total
+
     listed = Listed.of(memory, kernel, number, w.shape[0])
-    sums = b.private(product.dtype, wide=True, count=tile.sets * size)
-    for slot in range(tile.sets * size):
-        sums[slot] = b.literal(0, product.dtype, wide=True)
     corner = a.entry_at(0, top) if transposed else a.entry_at(top, 0)
-
-    def add_term(position: Index, turn: int) -> None:
-        k = listed[position]
-        a_k = corner + (a.entry_at(k, 0) if transposed else a.entry_at(0, k))
-        w_k = w.vector_at(k, strip)
-        vectors = [b.load(right, w_k + j * w.strip_stride) for j in range(tile.strips)]
-        for i in range(tile.rows):
-            below = a.entry_at(0, i) if transposed else a.entry_at(i, 0)
-            factor = b.splat(b.load_entry(left, a_k + below))
-            for j, vector in enumerate(vectors):
-                slot = turn * size + j * tile.rows + i
-                sums[slot] = b.apply("multiply_add", factor, vector, sums[slot])
-
-    in_turns = listed.count // tile.sets * tile.sets
-    with b.loop(0, in_turns, tile.sets) as position:
-        for turn in range(tile.sets):
-            add_term(position + turn, turn)
-    if tile.sets > 1:
-        with b.loop(in_turns, listed.count) as position:
-            add_term(position, 0)
-    for slot in range(size):
-        total = sums[slot]
-        for turn in range(1, tile.sets):
-            total += sums[turn * size + slot]
-        result[slot] = total
+    operands = left, corner, a.strip_stride, right, w.vector_at(0, strip), w.strip_stride
+    args = result, *operands, listed.count, listed.lists, listed.start
+    # In a function of its own the loop has every register, and products of any size share it.
+    if size * w.shape[0] >= CALL_TERMS:
+        b.call(write, *args)
+    else:
+        write(b, *args)

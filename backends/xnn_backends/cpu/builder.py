@@ -1,11 +1,12 @@
 """The builder that writes LLVM IR, as text."""
 
+import re
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,11 @@ from xnn_backends.compiler.graph import INDEX
 from xnn_backends.cpu.functions import FUNCTIONS
 
 BOOL, BYTE = np.dtype(bool), np.dtype(np.uint8)
+TYPES = {"f": "float", "d": "double", "?": "i1"}  # integers are named by their size
+
+# The parameters of the outermost function. Any other that mentions one is passed it.
+COUNTS = ("%steps", "%worker", "%workers")
+INHERITED = re.compile(r"%(?:steps|workers?|arrivals|yield|p\d+)\b")
 
 # The instruction for floats, for signed integers, and for unsigned ones and booleans.
 INSTRUCTIONS = {
@@ -38,24 +44,34 @@ INSTRUCTIONS = {
 INTRINSICS = {"abs": "fabs", "multiply_add": "fmuladd", "power": "pow"}  # others keep their names
 
 
+class Function(NamedTuple):
+    parameters: str
+    body: str
+
+
 class LLVMBuilder(Builder):
-    """Collects the body of a function of `%steps`, `%worker`, `%workers` and pointers `%p0`..."""
+    """Collects the body of a function of `%steps`, `%worker`, `%workers` and pointers `%p0`...
+
+    A function that this one calls is written by a builder of its own, which knows its `caller`.
+    """
 
     team = 1
 
-    def __init__(self, lanes: int) -> None:
-        self.lanes = lanes
-        self.steps, self.worker, self.workers = (
-            Value(self, name, OFFSET) for name in ("%steps", "%worker", "%workers")
-        )
-        self.declarations: dict[str, str] = {}
+    def __init__(
+        self, lanes: int, caller: "LLVMBuilder | None" = None, reusable: bool = False
+    ) -> None:
+        self.lanes, self._lender = lanes, caller if reusable else None  # of pointers to buffers
+        self.steps, self.worker, self.workers = (Value(self, name, OFFSET) for name in COUNTS)
+        self.declarations: dict[str, str] = caller.declarations if caller else {}
+        self.functions: dict[Function, str] = caller.functions if caller else {}  # callees first
+        self._parameters: list[tuple[str, str]] = []  # the type of each, and what the caller passes
         self.entry: list[str] = []
         self.body: list[str] = []
         self._numbers = count()
         self._pointers: dict[tuple[int, int], str] = {}
 
     def type(self, dtype: np.dtype, wide: bool = False) -> str:
-        name = {"f": "float", "d": "double", "?": "i1"}.get(dtype.char, f"i{8 * dtype.itemsize}")
+        name = TYPES.get(dtype.char) or f"i{8 * dtype.itemsize}"
         return f"<{self.lanes} x {name}>" if wide else name
 
     def typed(self, value: Value) -> str:
@@ -78,6 +94,32 @@ class LLVMBuilder(Builder):
     def _suffix(self, dtype: np.dtype, wide: bool = True) -> str:
         name = f"{'f' if dtype.kind == 'f' else 'i'}{8 * dtype.itemsize}"
         return f"v{self.lanes}{name}" if wide else name
+
+    def call(self, write: Callable[..., None], *args: Any, reusable: bool = True) -> None:
+        callee = LLVMBuilder(self.lanes, self, reusable)
+        write(callee, *map(callee._receive, args))
+        body = "\n  ".join(callee.entry + callee.body)
+        names = sorted(set(INHERITED.findall(body)))
+        inherited = [f"{'i64' if name in COUNTS else 'ptr'} {name}" for name in names]
+        taken = [f"{kind} %a{number}" for number, (kind, _) in enumerate(callee._parameters)]
+        passed = [f"{kind} {text}" for kind, text in callee._parameters]
+        function = Function(", ".join(taken + inherited), body)
+        name = self.functions.setdefault(function, f"@f{len(self.functions)}")
+        self.body.append(f"call void {name}({', '.join(passed + inherited)})")
+
+    def _receive(self, arg: Any) -> Any:
+        """The parameter of this function that stands for the caller's `arg`."""
+        if isinstance(arg, Pointer):
+            return Pointer(self._parameter("ptr", arg.text), arg.dtype)
+        if isinstance(arg, StackVariables):
+            return replace(arg, b=self, array=self._parameter("ptr", arg.array))
+        if arg is None:
+            return None
+        return Value(self, self._parameter("i64", self.index(arg).text), OFFSET)
+
+    def _parameter(self, kind: str, passed: str) -> str:
+        self._parameters.append((kind, passed))
+        return f"%a{len(self._parameters) - 1}"
 
     @contextmanager
     def repeat(self, start: Value, stop: Value, step: int) -> Iterator[Value]:
@@ -203,8 +245,11 @@ class LLVMBuilder(Builder):
 
     def argument(self, position: int, start: int, dtype: np.dtype) -> Pointer:
         if (position, start) not in self._pointers:
-            address = f"getelementptr i8, ptr %p{position}, i64 {start}"
-            self._pointers[position, start] = self.name(address, self.entry)
+            if self._lender:
+                name = self._parameter("ptr", self._lender.argument(position, start, dtype).text)
+            else:
+                name = self.name(f"getelementptr i8, ptr %p{position}, i64 {start}", self.entry)
+            self._pointers[position, start] = name
         return Pointer(self._pointers[position, start], dtype)
 
     def private(self, dtype: np.dtype, wide: bool, count: int = 1) -> Variables:

@@ -2,6 +2,7 @@
 
 import ctypes
 import weakref
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -10,7 +11,7 @@ import llvmlite.binding as llvm
 
 from xnn_backends.compiler.plan import Plan
 from xnn_backends.compiler.target import Target
-from xnn_backends.cpu.module import count_pointers, write_module
+from xnn_backends.cpu.module import count_pointers, write_modules
 
 SOLO_CYCLES = 4000
 
@@ -44,17 +45,20 @@ class Machine:
         lanes = self.vector_bytes // itemsize
         return Target(lanes, self.registers // 4, 3, SOLO_CYCLES, strip_major=True)
 
-    def optimized(self, plan: Plan, context: Any) -> tuple[Any, Any]:
-        """The plan's module, ready for code generation, and the code generator."""
+    def optimized(self, plan: Plan, context: Any) -> tuple[Iterator[Any], Any]:
+        """The plan's modules, each made ready for code generation in turn, and the generator."""
         generator = llvm.Target.from_triple(self.triple).create_target_machine(
             self.cpu, self.features, opt=2, jit=True
         )
-        module = llvm.parse_assembly(write_module(plan, self.triple), context)
-        module.triple, module.data_layout = self.triple, str(generator.target_data)
-        _passes().run(
-            module, llvm.create_pass_builder(generator, llvm.create_pipeline_tuning_options())
-        )
-        return module, generator
+
+        def optimize(text: str) -> Any:
+            module = llvm.parse_assembly(text, context)
+            module.triple, module.data_layout = self.triple, str(generator.target_data)
+            options = llvm.create_pipeline_tuning_options()
+            _passes().run(module, llvm.create_pass_builder(generator, options))
+            return module
+
+        return map(optimize, write_modules(plan, self.triple)), generator
 
 
 @cache  # llvmlite never frees one
@@ -76,9 +80,13 @@ class Program:
             for resource in _UNUSED.pop():
                 resource.close()
         context = llvm.create_context()  # its own, or LLVM would keep its types for ever
-        engine = llvm.create_mcjit_compiler(*machine.optimized(plan, context))
+        modules, generator = machine.optimized(plan, context)
+        engine = llvm.create_mcjit_compiler(next(modules), generator)
         weakref.finalize(self, _UNUSED.append, (engine, context)).atexit = False
         engine.finalize_object()
+        for module in modules:
+            engine.add_module(module)
+            engine.finalize_object()
         pointers = [ctypes.c_void_p] * (2 + count_pointers(plan))
         signature = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 3, *pointers)
         self.run = signature(engine.get_function_address("run"))

@@ -1,4 +1,7 @@
-"""The LLVM module around a lowered plan: entry point, barrier and floating-point mode."""
+"""The LLVM modules around a lowered plan: entry point, barrier and floating-point mode."""
+
+import re
+from collections.abc import Iterator
 
 from xnn_backends.compiler.entries import DATA
 from xnn_backends.compiler.lower import lower
@@ -6,12 +9,13 @@ from xnn_backends.compiler.plan import Plan
 from xnn_backends.cpu.builder import LLVMBuilder
 from xnn_backends.tree import leaves
 
+MODULE_BYTES = 2**18  # LLVM cannot be interrupted, so it gets a part of a second's work at a time
 SPINS = 300  # a few microseconds, after which a waiting worker offers its core to others
 
 # Each arrival takes a ticket and waits until the count reaches the end of its round. A negative
 # count calls the run off.
 BARRIER = """
-define internal i1 @barrier(ptr %arrivals, i64 %workers, ptr %yield) noinline nounwind {{
+define i1 @barrier(ptr %arrivals, i64 %workers, ptr %yield) noinline nounwind {{
 start:
   %ticket = atomicrmw add ptr %arrivals, i64 1 acq_rel
   %early = urem i64 %ticket, %workers
@@ -57,6 +61,13 @@ done:
 }}
 """
 
+CALLED = """
+define void {name}({parameters}) nounwind {{
+  {body}
+  ret void
+}}
+"""
+
 # Numbers too small to be normal are very slow on many x86 cores, so they count as zero meanwhile.
 X86 = {
     "declarations": """
@@ -78,8 +89,8 @@ def count_pointers(plan: Plan) -> int:
     return DATA + len(leaves((plan.trace.data, plan.trace.given, plan.trace.outputs)))
 
 
-def write_module(plan: Plan, triple: str) -> str:
-    """The IR of a module whose function `run` takes a plan's steps."""
+def write_modules(plan: Plan, triple: str) -> Iterator[str]:
+    """The IR of the function `run`, which takes a plan's steps, after that of all that it calls."""
     b = LLVMBuilder(plan.target.lanes)
     lower(plan, b)
     machine = X86 if triple.startswith("x86") else dict.fromkeys(X86, "")
@@ -91,4 +102,18 @@ def write_module(plan: Plan, triple: str) -> str:
         leave=machine["leave"],
     )
     barrier = BARRIER.format(spins=SPINS, pause=machine["pause"])
-    return "\n".join([machine["declarations"], *b.declarations.values(), barrier, run])
+    called = [CALLED.format(name=name, **f._asdict()) for f, name in b.functions.items()]
+    declarations = [machine["declarations"], *b.declarations.values()]
+    for part in _in_parts([barrier, *called, run]):
+        yield "\n".join([*declarations, part])
+        declarations += [f"declare {head}" for head in re.findall(r"define (.*\))", part)]
+
+
+def _in_parts(definitions: list[str]) -> Iterator[str]:
+    part = ""
+    for definition in definitions:
+        if part and len(part) + len(definition) > MODULE_BYTES:
+            yield part
+            part = ""
+        part += definition + "\n"
+    yield part

@@ -197,7 +197,7 @@ def rows_at_once(fixed: Tree) -> int:
 
 
 def concatenate(xp: Any, parts: Iterable[Tree], length: int) -> Tree:
-    """Join trees of one form along the first axis of each leaf, which comes to `length`.
+    """Join trees of one structure along the first axis of each leaf, which comes to `length`.
 
     Each part is copied as it arrives, so that the parts need not all be in memory beside the whole.
     """

@@ -21,8 +21,8 @@ from xnn_backends.base import (
 )
 from xnn_backends.compiler.graph import Untraceable
 from xnn_backends.compiler.layout import ALIGNMENT
-from xnn_backends.compiler.plan import Plan
-from xnn_backends.compiler.trace import Form, Trace, trace
+from xnn_backends.compiler.sequence import KernelSequence
+from xnn_backends.compiler.trace import ArraySpec, Trace, trace
 from xnn_backends.plain import Plain, plain_seconds
 from xnn_backends.tree import Tree, leaves, map_leaves, rebuild
 
@@ -88,12 +88,12 @@ class Compiled(Backend):
     def _trace(
         self, step: StepFunction, state: Tree, data: Tree, given: Tree, batch: int
     ) -> Trace | None:
-        rows = map_leaves(lambda x: Form((batch, x.shape[1]), np.dtype(x.dtype)), data)
-        scalars = map_leaves(lambda vector: Form((), vector.dtype), given)
+        rows = map_leaves(lambda x: ArraySpec((batch, x.shape[1]), np.dtype(x.dtype)), data)
+        scalars = map_leaves(lambda vector: ArraySpec((), vector.dtype), given)
         sizes = [x.dtype.itemsize for x in leaves((state, rows)) if x.dtype.kind == "f"]
         lanes = self.lanes(max(sizes, default=4))
         try:
-            return trace(step, map_leaves(Form.of, state), rows, scalars, batch, lanes)
+            return trace(step, map_leaves(ArraySpec.of, state), rows, scalars, batch, lanes)
         except Untraceable as error:
             message = f"this code cannot be compiled ({error}), so it runs in the slower plain loop"
             warnings.warn(message, RuntimeWarning, stacklevel=2)
@@ -101,17 +101,19 @@ class Compiled(Backend):
 
 
 class CompiledLoop(Loop):
-    """Keeps the state in the plan's layout, and checks all that generated code will read raw."""
+    """Keeps the state in its arena, and checks every array before generated code reads it."""
 
-    def __init__(self, backend: Compiled, plan: Plan, traced: Trace, state: Tree) -> None:
-        self.backend, self.plan, self.batch = backend, plan, traced.batch
-        self._forms, self._outputs = map_leaves(Form.of, state), traced.outputs
-        self._buffers = [plan.state.buffers[node] for node in plan.trace.state]
-        self.state = self.allocate(plan.state.size)
-        for node, buffer in plan.state.buffers.items():
+    def __init__(
+        self, backend: Compiled, sequence: KernelSequence, traced: Trace, state: Tree
+    ) -> None:
+        self.backend, self.sequence, self.batch = backend, sequence, traced.batch
+        self._specs, self._outputs = map_leaves(ArraySpec.of, state), traced.outputs
+        self._buffers = [sequence.state.buffers[node] for node in sequence.trace.state]
+        self.state = self.allocate(sequence.state.size)
+        for node, buffer in sequence.state.buffers.items():
             if node.op == "constant":
                 buffer.view(self.state)[0, 0, 0] = traced.constants[node.detail]
-        self.write(state)
+        self._store(state)
 
     @abstractmethod
     def address(self, array: Array) -> int: ...
@@ -126,29 +128,32 @@ class CompiledLoop(Loop):
         return block[-self.address(block) % ALIGNMENT :][:size]
 
     def read(self) -> Tree:
-        pairs = zip(self._buffers, leaves(self._forms), strict=True)
-        return rebuild(self._forms, (part.read(self.state, form.shape) for part, form in pairs))
+        pairs = zip(self._buffers, leaves(self._specs), strict=True)
+        return rebuild(self._specs, (part.read(self.state, spec.shape) for part, spec in pairs))
 
     def write(self, state: Tree) -> None:
-        if map_leaves(Form.of, state) != self._forms:
+        if map_leaves(ArraySpec.of, state) != self._specs:
             raise ValueError("the state must keep its shapes and types")
+        self._store(state)
+
+    def _store(self, state: Tree) -> None:
         for buffer, array in zip(self._buffers, leaves(state), strict=True):
             buffer.write(self.state, self.backend.put(array))
 
     def advance(self, data: Tree, order: np.ndarray, given: Tree) -> Tree:
-        xp, put, traced = self.backend.xp, self.backend.put, self.plan.trace
+        xp, put, traced = self.backend.xp, self.backend.put, self.sequence.trace
         matrices, vectors = [put(x) for x in leaves(data)], [put(x) for x in leaves(given)]
         found = [(x.shape[1:], x.dtype) for x in matrices + vectors]
-        if found != [(form.shape[1:], form.dtype) for form in traced.data + traced.given]:
+        if found != [(spec.shape[1:], spec.dtype) for spec in traced.data + traced.given]:
             raise ValueError("the data must keep the widths and types that the loop was made for")
-        forms = leaves(self._outputs)
-        outputs = [xp.empty((len(order), *form.shape), dtype=form.dtype) for form in forms]
+        specs = leaves(self._outputs)
+        outputs = [xp.empty((len(order), *spec.shape), dtype=spec.dtype) for spec in specs]
         self.launch(put(order), matrices, vectors + outputs)
         return rebuild(self._outputs, outputs)
 
 
 def widest_float(traced: Trace) -> int:
-    """The size in bytes of the entries by which vectors are measured."""
+    """The size in bytes of the trace's widest float type, which sets the lanes in a vector."""
     return max((node.dtype.itemsize for node in traced.nodes if node.dtype.kind == "f"), default=4)
 
 

@@ -12,7 +12,7 @@ from xnn_backends.locks import COMPILING
 
 
 def get_backend(device: "str | Backend" = "auto") -> Backend:
-    """The back end for "auto", "cpu", "cuda" or "cuda:N". A back end stands for itself.
+    """The back end for "auto", "cpu", "cuda" or "cuda:N". A back end is returned as it is.
 
     "auto" is the first usable GPU, else the CPU. A card is examined only once in a process.
     """

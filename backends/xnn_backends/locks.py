@@ -1,11 +1,13 @@
 """Locks that a forked child never finds held by a thread that it does not have."""
 
-import logging  # noqa: F401  Its fork hook must be older than ours, since `COMPILING` covers imports.
+# A fork must take `COMPILING` before logging's lock, which an import under `COMPILING` may need.
+# Fork hooks run newest first, so logging's is registered before ours.
+import logging  # noqa: F401
 import os
 import threading
 import weakref
 
-# Held while tracing, planning or compiling, so that threads which start together do each once, and
+# Held while tracing or compiling, so that threads which start together do each once, and
 # while importing or calling LLVM or opening a card. A fork waits for it, because those take locks
 # of their own that a child could not renew.
 COMPILING = threading.RLock()

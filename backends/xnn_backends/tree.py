@@ -20,14 +20,14 @@ def leaves(tree: Tree) -> list[Any]:
 
 
 def map_leaves(function: Callable[[Any], Any], tree: Tree) -> Tree:
-    """A tree of the same form, holding `function` of each array."""
+    """A tree of the same structure, holding `function` of each array."""
     if isinstance(tree, tuple):
         branches = [map_leaves(function, branch) for branch in tree]
         return getattr(tree, "_make", tuple)(branches)
     return None if tree is None else function(tree)
 
 
-def rebuild(form: Tree, arrays: Iterable[Any]) -> Tree:
-    """A tree like `form` whose leaves are `arrays`."""
+def rebuild(structure: Tree, arrays: Iterable[Any]) -> Tree:
+    """A tree like `structure` whose leaves are `arrays`."""
     remaining = iter(arrays)
-    return map_leaves(lambda _: next(remaining), form)
+    return map_leaves(lambda _: next(remaining), structure)

@@ -55,7 +55,7 @@ def test_threads_share_the_work_and_never_change_a_bit(sizes, batch, density, op
         sizes, batch, 3 * batch + batch // 2, "labels", "float32",
         density=density, activation="tanh", **OPTIMIZERS[optimizer],
     )  # fmt: skip
-    assert any(phase.shared for phase in make_loop(problem).plan.phases)
+    assert any(phase.shared for phase in make_loop(problem).sequence.phases)
     alone = problem.solve(Cpu(always=True, threads=1))
     assert_close(alone, problem.solve(Plain()), 1e-5)
     for threads in (2, 3, 16):
@@ -76,16 +76,18 @@ def test_code_is_generated_for_other_processors(machine, instruction):
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     problem = make_problem((70, 20, 3), dtype="float32", density=0.1)
-    plan = make_loop(problem, cpu_with_vectors(machine.vector_bytes, machine.registers)).plan
+    sequence = make_loop(
+        problem, cpu_with_vectors(machine.vector_bytes, machine.registers)
+    ).sequence
     context = llvm.create_context()
-    modules, generator = machine.optimized(plan, context)
+    modules, generator = machine.optimized(sequence, context)
     assert any(instruction in generator.emit_assembly(part) for part in modules)
 
 
 @pytest.mark.parametrize(("batch", "lists"), [(1, 2), (16, 2)])
 def test_both_passes_over_the_first_layer_skip_zeros(batch, lists):
     problem = make_problem((200, 40, 3), batch, 40, density=0.1, **OPTIMIZERS["descent"])
-    phases = make_loop(problem).plan.phases
+    phases = make_loop(problem).sequence.phases
     assert sum(k.nonzeros is not None for p in phases for k in p.solo + p.shared) == lists
 
 
@@ -103,7 +105,7 @@ def test_a_very_deep_network_agrees_with_the_plain_loop():
 
 def modules_of(hidden):
     problem = make_problem((5, *hidden, 3), 200, 200, alpha=0.1)
-    return list(write_modules(make_loop(problem).plan, Machine.host().triple))
+    return list(write_modules(make_loop(problem).sequence, Machine.host().triple))
 
 
 def test_like_layers_share_their_code():
@@ -121,7 +123,7 @@ def test_llvm_gets_a_long_program_in_parts_so_that_ctrl_c_is_heard(monkeypatch):
 
 def test_settings_are_data_so_a_program_serves_them_all():
     first, second = make_problem(alpha=0.1, beta_1=0.8), make_problem(alpha=0.3, beta_1=0.7)
-    assert make_loop(first).plan is make_loop(second).plan
+    assert make_loop(first).sequence is make_loop(second).sequence
     assert_close(second.solve(Cpu(always=True)), second.solve(Plain()), 1e-9)
 
 

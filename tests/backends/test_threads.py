@@ -13,7 +13,7 @@ from joblib import Parallel, delayed, parallel_config
 from problems import assert_close, make_problem
 from xnn_backends import locks
 from xnn_backends.compiler import trace
-from xnn_backends.cpu import governor, threads
+from xnn_backends.cpu import autotuner, threads
 from xnn_backends.cpu.backend import Cpu, compile_program
 
 PROBLEM = make_problem((60, 70, 3), 40, 400)
@@ -67,22 +67,22 @@ def test_joblibs_limit_holds_in_its_workers():
 
 
 def test_runs_at_once_share_the_cores(sixteen_cores):
-    crew = threads.Crew()
-    with crew.claim(99) as first, crew.claim(99) as second, crew.claim(2) as third:
+    pool = threads.ThreadPool()
+    with pool.claim(99) as first, pool.claim(99) as second, pool.claim(2) as third:
         assert (first, second, third) == (12, 6, 2)
 
 
 @pytest.mark.parametrize("best", [1, 4, 16])
-def test_the_governor_spends_its_time_on_the_fastest_count(monkeypatch, best):
+def test_the_autotuner_spends_its_time_on_the_fastest_count(monkeypatch, best):
     clock, spent = [0.0], dict.fromkeys([1, 2, 4, 8, 16], 0.0)
-    monkeypatch.setattr(governor.time, "perf_counter", lambda: clock[0])
-    chooser = governor.Governor(1e-5)
+    monkeypatch.setattr(autotuner.time, "perf_counter", lambda: clock[0])
+    tuner = autotuner.Autotuner(1e-5)
     while clock[0] < 5:
-        count, steps = chooser.choose(16)
+        count, steps = tuner.choose(16)
         seconds = steps * 1e-5 * (best / count + count / best)
         clock[0] += seconds
         spent[count] += seconds
-        chooser.record(count, steps, seconds)
+        tuner.record(count, steps, seconds)
     assert spent[best] > 4
 
 
@@ -152,7 +152,7 @@ def test_an_interrupt_releases_the_helpers():
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        threads.Crew().run([interrupted, lambda: released.wait(30)], released.set)
+        threads.ThreadPool().run([interrupted, lambda: released.wait(30)], released.set)
     assert released.is_set()
 
 

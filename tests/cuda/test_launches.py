@@ -79,7 +79,7 @@ def test_models_at_once_get_a_stream_and_a_share_of_the_card_each(monkeypatch):
     assert launches[-1].stream is not alone.stream
 
 
-def test_a_tried_program_runs_without_copying_back_or_draining_the_stream():
+def test_a_verified_program_runs_without_copying_back_or_draining_the_stream():
     backend = emulated("grid")
     cupy, data = solved_on(backend), map_leaves(backend.put_rows, PROBLEM.examples)
     loop = backend.loop(PROBLEM.step, PROBLEM.state, data, PROBLEM.ticks, 5, 9)
@@ -149,7 +149,7 @@ def test_a_fault_that_ruins_the_process_is_an_error_with_a_remedy(monkeypatch):
         PROBLEM.solve(emulated("block"))
 
 
-def test_a_failure_after_the_trial_is_an_error_that_names_the_card(monkeypatch):
+def test_a_failure_after_verification_is_an_error_that_names_the_card(monkeypatch):
     backend = emulated("block")
     solved_on(backend)
     refuse_launches(monkeypatch)
@@ -171,4 +171,4 @@ def test_rounding_that_adam_magnifies_is_not_blamed_on_the_kernels():
     y = np.tile(np.float32([[9, -9], [-9, 9]]), (25, 1))
     backend = emulated("block")
     replace(problem, examples=problem.examples._replace(y=y)).solve(backend)
-    assert len(backend.card.cupy.launches) == 3  # the trial's two, then the real one
+    assert len(backend.card.cupy.launches) == 3  # verification's two, then the real one

@@ -1,1 +1,1 @@
-"""From a step to a loop of machine code: trace, plan, lower. Nothing here names a device."""
+"""From a step to a loop of machine code: trace, fuse, lower. Nothing here names a device."""

@@ -6,7 +6,7 @@ from xnn_backends.compiler.builder import OFFSET, Builder, Index, Pointer, Value
 from xnn_backends.compiler.fusion import Kernel
 from xnn_backends.compiler.graph import INDEX, Node
 from xnn_backends.compiler.layout import Buffer
-from xnn_backends.compiler.plan import Plan
+from xnn_backends.compiler.sequence import KernelSequence
 
 # The generated function's pointer arguments: these three, then the data matrices, the given
 # vectors and the outputs.
@@ -15,28 +15,28 @@ PREFETCH_BYTES = 6000
 
 
 @dataclass(frozen=True)
-class Memory:
-    """The plan's memory as the generated code sees it, during the step numbered `step`."""
+class AddressSpace:
+    """Pointers to the arenas and the caller's arrays, during the step numbered `step`."""
 
     b: Builder
-    plan: Plan
+    sequence: KernelSequence
     step: Index
 
     def buffer(self, node: Node) -> tuple[Pointer, Buffer]:
-        lasting = node in self.plan.state.buffers
-        buffer = (self.plan.state if lasting else self.plan.scratch).buffers[node]
+        lasting = node in self.sequence.state.buffers
+        buffer = (self.sequence.state if lasting else self.sequence.scratch).buffers[node]
         return self.b.argument(STATE if lasting else SCRATCH, buffer.start, node.dtype), buffer
 
     def outside(self, node: Node) -> Pointer:
         """The caller's array behind a `rows`, `cells`, `given`, `emit` or `order` node."""
-        data, given = len(self.plan.trace.data), len(self.plan.trace.given)
+        data, given = len(self.sequence.trace.data), len(self.sequence.trace.given)
         before = {"given": data, "emit": data + given}.get(node.op, 0)
         position = ORDER if node.op == "order" else DATA + before + node.detail
         return self.b.argument(position, 0, node.dtype)
 
     def row_number(self, place: Index) -> Index:
         """The data's row at `place` in this step's batch, or later. Padding reads row 0."""
-        b, batch = self.b, self.plan.trace.batch
+        b, batch = self.b, self.sequence.trace.batch
         place = b.least(self.step * batch + place, b.steps * batch - 1)
         number = b.load_entry(b.argument(ORDER, 0, INDEX), place)
         return b.cast(b.apply("maximum", number, 0), OFFSET)
@@ -46,7 +46,7 @@ class Memory:
 class Place:
     """One vector of a kernel's matrix. Values already computed for it are kept in `known`."""
 
-    memory: Memory
+    memory: AddressSpace
     kernel: Kernel
     row: Index = 0
     strip: Index = 0

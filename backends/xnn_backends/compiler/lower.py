@@ -1,4 +1,4 @@
-"""Writing a plan as one function: the loop over steps, and each kernel's loop nest within it."""
+"""Writing a kernel sequence as code: the loop over steps, and each kernel's loop nest."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -8,11 +8,11 @@ from itertools import groupby
 from typing import NamedTuple
 
 from xnn_backends.compiler.builder import OFFSET, Builder, Index
-from xnn_backends.compiler.entries import Memory, Place
+from xnn_backends.compiler.entries import AddressSpace, Place
 from xnn_backends.compiler.fusion import Kernel
 from xnn_backends.compiler.graph import INDEX, Node
-from xnn_backends.compiler.plan import Phase, Plan
 from xnn_backends.compiler.products import Listed, multiply_tile
+from xnn_backends.compiler.sequence import KernelSequence, Phase
 from xnn_backends.compiler.target import ceil_div
 from xnn_backends.compiler.tiling import cycles, list_stride, tile_of
 
@@ -43,13 +43,15 @@ class Share(NamedTuple):
 
 
 def lower(
-    plan: Plan, b: Builder, write: Callable[[Memory, Kernel, Share], None] | None = None
+    sequence: KernelSequence,
+    b: Builder,
+    write: Callable[[AddressSpace, Kernel, Share], None] | None = None,
 ) -> None:
     """A device may `write` the kernels itself, in place of `lower_kernel` or around it."""
     write = write or _call_kernel
 
     def write_section(section: list[tuple[str, Kernel | None]], b: Builder, step: Index) -> None:
-        memory = Memory(b, plan, step)
+        memory = AddressSpace(b, sequence, step)
         for role, group in groupby(section, key=lambda task: task[0]):
             kernels = [kernel for _, kernel in group if kernel]
             if role == "solo":
@@ -64,7 +66,7 @@ def lower(
             else:
                 b.barrier(everyone=True)
 
-    tasks = [task for phase in plan.phases for task in _tasks(phase)]
+    tasks = [task for phase in sequence.phases for task in _tasks(phase)]
     with b.loop(0, b.steps) as step:
         if len(tasks) <= SECTION_TASKS:
             write_section(tasks, b, step)
@@ -80,20 +82,20 @@ def _tasks(phase: Phase) -> Iterator[tuple[str, Kernel | None]]:
     yield "barrier", None
 
 
-def _call_kernel(memory: Memory, kernel: Kernel, share: Share) -> None:
+def _call_kernel(memory: AddressSpace, kernel: Kernel, share: Share) -> None:
     """Small functions compile faster than one large one, and like layers share theirs."""
 
     def write(b: Builder, step: Index) -> None:
         own = share if isinstance(share.workers, int) else Share(b.worker, b.workers)
         lower_kernel(replace(memory, b=b, step=step), kernel, own)
 
-    if cycles(kernel, memory.plan.target) >= CALL_CYCLES:
+    if cycles(kernel, memory.sequence.target) >= CALL_CYCLES:
         memory.b.call(write, memory.step)
     else:
         write(memory.b, memory.step)
 
 
-def lower_kernel(memory: Memory, kernel: Kernel, share: Share) -> None:
+def lower_kernel(memory: AddressSpace, kernel: Kernel, share: Share) -> None:
     place = Place(memory, kernel)
     if kernel.by_rows:
         _by_rows(place, share)
@@ -117,8 +119,8 @@ def _divide(place: Place, share: Share) -> tuple[tuple[Index, Index], Share]:
     """
     b, (rows, columns) = place.memory.b, place.kernel.shape
     strips = ceil_div(columns, b.lanes)
-    plan = place.memory.plan
-    own_rows = plan.trace.batch >= LARGE_BATCH and rows >= 16 and plan.target.strip_major
+    sequence = place.memory.sequence
+    own_rows = sequence.trace.batch >= LARGE_BATCH and rows >= 16 and sequence.target.strip_major
     group, within = share.across(b, 1 if own_rows else strips)
     return group.of(strips), within
 
@@ -188,7 +190,7 @@ def _column_reduce(place: Place, node: Node, share: Share) -> None:
 def _product(place: Place, node: Node, share: Share) -> None:
     """Sum a tile in registers, then do the rest of the kernel on it while it is at hand."""
     memory, kernel = place.memory, place.kernel
-    b, rows, tile = memory.b, kernel.shape[0], tile_of(kernel, memory.plan.target)
+    b, rows, tile = memory.b, kernel.shape[0], tile_of(kernel, memory.sequence.target)
     sums = b.private(node.dtype, wide=True, count=tile.rows * tile.strips)
     (begin, end), within = _divide(place, share)
     panels = (end - begin + tile.strips - 1) // tile.strips
@@ -240,7 +242,7 @@ def _nonzeros(place: Place, node: Node, share: Share) -> None:
         return b.apply("not_equal", b.load(source, buffer.vector_at(row, strip)), 0)
 
     with b.loop(*share.of(ceil_div(rows, height))) as number:
-        start, top = number * list_stride(depth, memory.plan.target), number * height
+        start, top = number * list_stride(depth, memory.sequence.target), number * height
         count[0] = b.index(0)
         if transposed:
             lane = b.lane_numbers() - b.splat(b.cast(b.index(top % b.lanes), INDEX))

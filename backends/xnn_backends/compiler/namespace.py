@@ -172,7 +172,7 @@ class Traced:
 
 @_refusing_other_arguments
 class Recorder:
-    """The namespace. What the graph lacks is spelled here in terms of what it has."""
+    """The recording namespace. Functions that the graph lacks are composed from its operations."""
 
     float32, float64 = np.float32, np.float64
     int32, int64, uint32 = np.int32, np.int64, np.uint32

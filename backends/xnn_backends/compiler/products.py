@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from xnn_backends.compiler.builder import OFFSET, Builder, Index, Pointer, Variables
-from xnn_backends.compiler.entries import Memory
+from xnn_backends.compiler.entries import AddressSpace
 from xnn_backends.compiler.fusion import Kernel
 from xnn_backends.compiler.tiling import Tile, list_stride
 
@@ -21,12 +21,12 @@ class Listed:
     start: Index = 0
 
     @classmethod
-    def of(cls, memory: Memory, kernel: Kernel, tile_number: Index, depth: int) -> "Listed":
+    def of(cls, memory: AddressSpace, kernel: Kernel, tile_number: Index, depth: int) -> "Listed":
         b = memory.b
         if kernel.nonzeros is None:
             return cls(b, depth)
         lists, _ = memory.buffer(kernel.nonzeros)
-        start = tile_number * list_stride(depth, memory.plan.target)
+        start = tile_number * list_stride(depth, memory.sequence.target)
         return cls(b, b.cast(b.load_entry(lists, start), OFFSET), lists, start + 1)
 
     def __getitem__(self, position: Index) -> Index:
@@ -36,7 +36,7 @@ class Listed:
 
 
 def multiply_tile(
-    memory: Memory, kernel: Kernel, tile: Tile, number: Index, strip: Index, result: Variables
+    memory: AddressSpace, kernel: Kernel, tile: Tile, number: Index, strip: Index, result: Variables
 ) -> None:
     """Put the product's `number`th tile of rows, from `strip` on, in `result` strip by strip."""
     b, product = memory.b, kernel.anchor

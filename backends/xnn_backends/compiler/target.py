@@ -1,4 +1,4 @@
-"""What the planner needs to know about a device."""
+"""What the compiler needs to know about a device."""
 
 import math
 from dataclasses import dataclass

@@ -17,14 +17,14 @@ from xnn_backends.tree import Tree, leaves, map_leaves
 
 
 @dataclass(frozen=True)
-class Form:
-    """An array without its values."""
+class ArraySpec:
+    """An array's shape and type."""
 
     shape: tuple[int, ...]
     dtype: np.dtype
 
     @classmethod
-    def of(cls, array: Any) -> "Form":
+    def of(cls, array: Any) -> "ArraySpec":
         return cls(array.shape, array.dtype)
 
 
@@ -35,10 +35,10 @@ class Trace:
     nodes: list[Node]  # in order, ending with the results
     state: list[Node]  # every array of the state, used or not
     constants: list[Any]
-    outputs: Tree  # of forms
+    outputs: Tree  # of specs
     batch: int
-    data: tuple[Form, ...]  # of a batch
-    given: tuple[Form, ...]
+    data: tuple[ArraySpec, ...]  # of a batch
+    given: tuple[ArraySpec, ...]
     _signature: Hashable = field(init=False)
     _hash: int = field(init=False)
 
@@ -74,7 +74,7 @@ class Trace:
 def trace(
     step: StepFunction, state: Tree, data: Tree, given: Tree, batch: int, lanes: int
 ) -> Trace:
-    """Record `step`. The trees hold forms: of the state, a batch, and one step's scalars.
+    """Record `step`. The trees hold specs: of the state, a batch, and one step's scalars.
 
     Only a pure step's trace is kept. Any other may read a variable, so it is recorded afresh.
     """
@@ -95,9 +95,9 @@ def _record(
     xp = Recorder(graph)
     order = graph.node("order", (), (1, batch), INDEX)
 
-    def inputs(op: str, forms: Tree) -> Tree:
-        nodes = (_input(graph, op, *each, order) for each in enumerate(leaves(forms)))
-        return map_leaves(lambda form: Traced(xp, next(nodes), len(form.shape)), forms)
+    def inputs(op: str, specs: Tree) -> Tree:
+        nodes = (_input(graph, op, *each, order) for each in enumerate(leaves(specs)))
+        return map_leaves(lambda spec: Traced(xp, next(nodes), len(spec.shape)), specs)
 
     before = inputs("state", state)
     mask = (Traced(xp, order, 1) >= 0 if batch > 1 else xp.asarray(True)).mT
@@ -108,7 +108,7 @@ def _record(
             raise Untraceable(str(error)) from error
         raise
     after, outputs = map_leaves(xp.asarray, results)
-    if map_leaves(Form.of, after) != state:
+    if map_leaves(ArraySpec.of, after) != state:
         raise ValueError("a step must return a state with the shapes and types that it was given")
 
     olds, news = ([array.node for array in leaves(tree)] for tree in (before, after))
@@ -116,7 +116,7 @@ def _record(
         nodes=needed(_emissions(graph, outputs) + _assignments(graph, olds, news)),
         state=[old.args[0] if old.is_transposed else old for old in olds],
         constants=graph.constants,
-        outputs=map_leaves(Form.of, outputs),
+        outputs=map_leaves(ArraySpec.of, outputs),
         batch=batch,
         data=tuple(leaves(data)),
         given=tuple(leaves(given)),
@@ -126,14 +126,14 @@ def _record(
 _record_once = lru_cache(maxsize=256)(_record)
 
 
-def _input(graph: Graph, op: str, position: int, form: Form, order: Node) -> Node:
+def _input(graph: Graph, op: str, position: int, spec: ArraySpec, order: Node) -> Node:
     """An input's node. Narrow state is kept transposed, and a data column is read as a row."""
-    rows, columns = as_matrix(form.shape)
+    rows, columns = as_matrix(spec.shape)
     if op == "state" and graph.is_narrow(rows, columns):
-        return graph.transpose(graph.node(op, (), (columns, rows), form.dtype, position))
+        return graph.transpose(graph.node(op, (), (columns, rows), spec.dtype, position))
     if columns == 1 and rows > 1:
-        return graph.transpose(graph.node("cells", [order], (1, rows), form.dtype, position))
-    return graph.node(op, (), (rows, columns), form.dtype, position)
+        return graph.transpose(graph.node("cells", [order], (1, rows), spec.dtype, position))
+    return graph.node(op, (), (rows, columns), spec.dtype, position)
 
 
 def _emissions(graph: Graph, outputs: Tree) -> list[Node]:

@@ -12,10 +12,10 @@ import numpy as np
 
 from xnn_backends.base import Array, Loop, StepFunction
 from xnn_backends.compiled import Compiled, CompiledLoop, RowStep, sparse_matrices, widest_float
-from xnn_backends.compiler.plan import make_plan
+from xnn_backends.compiler.sequence import make_sequence
 from xnn_backends.compiler.trace import Trace
-from xnn_backends.cpu.governor import Governor
-from xnn_backends.cpu.threads import CREW, core_limit, yield_address
+from xnn_backends.cpu.autotuner import Autotuner
+from xnn_backends.cpu.threads import POOL, core_limit, yield_address
 from xnn_backends.locks import COMPILING
 from xnn_backends.plain import Plain
 from xnn_backends.tree import Tree
@@ -77,7 +77,7 @@ def compile_program(
     target = machine.target(widest_float(traced))
     if independent:  # a thread takes whole steps, and needs no code for sharing a kernel
         target = replace(target, solo_cycles=math.inf)
-    return Program(make_plan(traced, target, sparse), machine)
+    return Program(make_sequence(traced, target, sparse), machine)
 
 
 class CpuLoop(CompiledLoop):
@@ -86,11 +86,13 @@ class CpuLoop(CompiledLoop):
     def __init__(
         self, backend: Cpu, program: "Program", traced: Trace, state: Tree, independent: bool
     ) -> None:
-        super().__init__(backend, program.plan, traced, state)
+        super().__init__(backend, program.sequence, traced, state)
         self._program, self._independent, self._forced = program, independent, backend.threads
-        self._seconds = (self.plan.solo_cycles + self.plan.shared_cycles + 100) / CYCLES_A_SECOND
+        self._seconds = (
+            self.sequence.solo_cycles + self.sequence.shared_cycles + 100
+        ) / CYCLES_A_SECOND
         self.pace = max(1, int(0.1 / self._seconds))
-        self._governor = Governor(self._seconds)
+        self._autotuner = Autotuner(self._seconds)
         self._scratch: list[np.ndarray] = []
 
     def address(self, array: np.ndarray) -> int:
@@ -98,29 +100,29 @@ class CpuLoop(CompiledLoop):
 
     def launch(self, order: np.ndarray, data: list[Array], per_step: list[Array]) -> None:
         per_step = [order, *per_step]
-        with CREW.claim(self._most_threads(len(order))) as most:
+        with POOL.claim(self._most_threads(len(order))) as most:
             if self._forced or self._independent or most == 1:
                 self._run(self._forced or most, data, per_step)
                 return
             while remaining := len(per_step[0]):
-                threads, steps = self._governor.choose(most)
+                threads, steps = self._autotuner.choose(most)
                 steps = remaining if remaining < 1.5 * steps else steps
                 started = time.perf_counter()
                 self._run(threads, data, [array[:steps] for array in per_step])
-                self._governor.record(threads, steps, time.perf_counter() - started)
+                self._autotuner.record(threads, steps, time.perf_counter() - started)
                 per_step = [array[steps:] for array in per_step]
 
     def _most_threads(self, steps: int) -> int:
         most = int(steps * self._seconds / THREAD_SECONDS)
         if self._independent:
-            return min(most, steps, SCRATCH_BYTES // max(self.plan.scratch.size, 1))
+            return min(most, steps, SCRATCH_BYTES // max(self.sequence.scratch.size, 1))
         # A step takes about shared / n + barriers x n / 2, which is least at this n.
-        barriers = BARRIER_CYCLES * len(self.plan.phases)
-        return min(most, int((2 * self.plan.shared_cycles / barriers) ** 0.5))
+        barriers = BARRIER_CYCLES * len(self.sequence.phases)
+        return min(most, int((2 * self.sequence.shared_cycles / barriers) ** 0.5))
 
     def _run(self, threads: int, data: list[Array], per_step: list[Array]) -> None:
         while len(self._scratch) < (threads if self._independent else 1):
-            self._scratch.append(self.allocate(self.plan.scratch.size))
+            self._scratch.append(self.allocate(self.sequence.scratch.size))
         steps, arrivals = len(per_step[0]), (ctypes.c_int64 * 32)()
         barrier = ctypes.addressof(arrivals) + 128, yield_address()  # alone in its cache line
         state, *matrices = map(self.address, (self.state, *data))
@@ -139,4 +141,4 @@ class CpuLoop(CompiledLoop):
             pointers = state, self.address(scratch), order, *matrices, *others
             return partial(run, alive, last - first, *team, *barrier, *pointers)
 
-        CREW.run([*map(call, range(threads))], lambda: arrivals.__setitem__(16, -(2**62)))
+        POOL.run([*map(call, range(threads))], lambda: arrivals.__setitem__(16, -(2**62)))

@@ -9,7 +9,7 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
-from xnn_backends.compiler.plan import Plan
+from xnn_backends.compiler.sequence import KernelSequence
 from xnn_backends.compiler.target import Target
 from xnn_backends.cpu.module import count_pointers, write_modules
 
@@ -45,8 +45,8 @@ class Machine:
         lanes = self.vector_bytes // itemsize
         return Target(lanes, self.registers // 4, 3, SOLO_CYCLES, strip_major=True)
 
-    def optimized(self, plan: Plan, context: Any) -> tuple[Iterator[Any], Any]:
-        """The plan's modules, each made ready for code generation in turn, and the generator."""
+    def optimized(self, sequence: KernelSequence, context: Any) -> tuple[Iterator[Any], Any]:
+        """The optimized modules, each made on demand, and the code generator for them."""
         generator = llvm.Target.from_triple(self.triple).create_target_machine(
             self.cpu, self.features, opt=2, jit=True
         )
@@ -58,7 +58,7 @@ class Machine:
             _passes().run(module, llvm.create_pass_builder(generator, options))
             return module
 
-        return map(optimize, write_modules(plan, self.triple)), generator
+        return map(optimize, write_modules(sequence, self.triple)), generator
 
 
 @cache  # llvmlite never frees one
@@ -72,21 +72,21 @@ def _passes() -> Any:
 
 
 class Program:
-    """A plan as machine code. `run` releases the GIL. Make it while holding `COMPILING`."""
+    """Kernels as machine code. `run` releases the GIL. Make it while holding `COMPILING`."""
 
-    def __init__(self, plan: Plan, machine: Machine) -> None:
-        self.plan = plan
+    def __init__(self, sequence: KernelSequence, machine: Machine) -> None:
+        self.sequence = sequence
         while _UNUSED:
             for resource in _UNUSED.pop():
                 resource.close()
         context = llvm.create_context()  # its own, or LLVM would keep its types for ever
-        modules, generator = machine.optimized(plan, context)
+        modules, generator = machine.optimized(sequence, context)
         engine = llvm.create_mcjit_compiler(next(modules), generator)
         weakref.finalize(self, _UNUSED.append, (engine, context)).atexit = False
         engine.finalize_object()
         for module in modules:
             engine.add_module(module)
             engine.finalize_object()
-        pointers = [ctypes.c_void_p] * (2 + count_pointers(plan))
+        pointers = [ctypes.c_void_p] * (2 + count_pointers(sequence))
         signature = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 3, *pointers)
         self.run = signature(engine.get_function_address("run"))

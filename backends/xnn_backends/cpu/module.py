@@ -1,11 +1,11 @@
-"""The LLVM modules around a lowered plan: entry point, barrier and floating-point mode."""
+"""The LLVM modules around lowered code: entry point, barrier and floating-point mode."""
 
 import re
 from collections.abc import Iterator
 
 from xnn_backends.compiler.entries import DATA
 from xnn_backends.compiler.lower import lower
-from xnn_backends.compiler.plan import Plan
+from xnn_backends.compiler.sequence import KernelSequence
 from xnn_backends.cpu.builder import LLVMBuilder
 from xnn_backends.tree import leaves
 
@@ -13,7 +13,7 @@ MODULE_BYTES = 2**18  # LLVM cannot be interrupted, so it gets a part of a secon
 SPINS = 300  # a few microseconds, after which a waiting worker offers its core to others
 
 # Each arrival takes a ticket and waits until the count reaches the end of its round. A negative
-# count calls the run off.
+# count cancels the run.
 BARRIER = """
 define i1 @barrier(ptr %arrivals, i64 %workers, ptr %yield) noinline nounwind {{
 start:
@@ -85,17 +85,17 @@ declare void @llvm.x86.sse.ldmxcsr(ptr)""",
 }
 
 
-def count_pointers(plan: Plan) -> int:
-    return DATA + len(leaves((plan.trace.data, plan.trace.given, plan.trace.outputs)))
+def count_pointers(sequence: KernelSequence) -> int:
+    return DATA + len(leaves((sequence.trace.data, sequence.trace.given, sequence.trace.outputs)))
 
 
-def write_modules(plan: Plan, triple: str) -> Iterator[str]:
-    """The IR of the function `run`, which takes a plan's steps, after that of all that it calls."""
-    b = LLVMBuilder(plan.target.lanes)
-    lower(plan, b)
+def write_modules(sequence: KernelSequence, triple: str) -> Iterator[str]:
+    """The IR, in modules that call only earlier ones. The last has the entry point, `run`."""
+    b = LLVMBuilder(sequence.target.lanes)
+    lower(sequence, b)
     machine = X86 if triple.startswith("x86") else dict.fromkeys(X86, "")
     run = RUN.format(
-        pointers="".join(f", ptr %p{position}" for position in range(count_pointers(plan))),
+        pointers="".join(f", ptr %p{position}" for position in range(count_pointers(sequence))),
         entry="\n  ".join([machine["entry"], *b.entry]),
         enter=machine["enter"],
         body="\n  ".join(b.body),

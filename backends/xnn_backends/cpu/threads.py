@@ -37,7 +37,7 @@ def yield_address() -> int | None:
     return ctypes.cast(ctypes.CDLL(None).sched_yield, ctypes.c_void_p).value
 
 
-class Crew:
+class ThreadPool:
     """This process's helper threads, and the runs that are sharing the cores."""
 
     def __init__(self) -> None:
@@ -58,23 +58,23 @@ class Crew:
         finally:
             self._runs.discard(run)
 
-    def run(self, calls: list[Callable[[], None]], call_off: Callable[[], None]) -> None:
-        """Make all `calls` at once. If the first is interrupted, `call_off` releases the rest."""
+    def run(self, calls: list[Callable[[], None]], cancel: Callable[[], None]) -> None:
+        """Make all `calls` at once. If the first is interrupted, `cancel` releases the rest."""
         finished: SimpleQueue = SimpleQueue()
         started = 0
         try:
             for call in calls[1:]:
-                self._hire().put((call, finished))
+                self._free_thread().put((call, finished))
                 started += 1
             calls[0]()
         except BaseException:
-            call_off()
+            cancel()
             raise
         finally:
             for _ in range(started):
                 finished.get()
 
-    def _hire(self) -> SimpleQueue:
+    def _free_thread(self) -> SimpleQueue:
         with suppress(IndexError):
             return self._idle.pop()
         inbox: SimpleQueue = SimpleQueue()
@@ -90,6 +90,6 @@ class Crew:
             finished.put(None)
 
 
-CREW = Crew()
+POOL = ThreadPool()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=CREW.forget)
+    os.register_at_fork(after_in_child=POOL.forget)

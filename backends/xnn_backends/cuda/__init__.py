@@ -1,1 +1,1 @@
-"""NVIDIA GPUs: plain CuPy, and kernels written in CUDA C from the shared plan."""
+"""NVIDIA GPUs: plain CuPy, and kernels written in CUDA C by the shared compiler."""

@@ -1,4 +1,4 @@
-"""The CUDA back end: generated kernels where they pass their trial, and plain CuPy where not."""
+"""The CUDA back end: generated kernels where they pass verification, else plain CuPy."""
 
 import warnings
 from collections.abc import Callable
@@ -14,7 +14,7 @@ from xnn_backends.cuda.card import Card, QueuedLoop
 from xnn_backends.cuda.diagnosis import first_line
 from xnn_backends.cuda.launch import KernelLoop
 from xnn_backends.cuda.program import Limits, Program, Tuning
-from xnn_backends.cuda.trial import KernelFault, try_out
+from xnn_backends.cuda.verification import KernelFault, verify
 from xnn_backends.locks import COMPILING
 from xnn_backends.plain import PlainLoop
 from xnn_backends.tree import Tree, leaves
@@ -61,7 +61,7 @@ class Cuda(Compiled):
             with COMPILING:
                 program = self._program(traced, sparse, isinstance(step, RowStep))
             kernels = partial(KernelLoop, self, self.card, program, traced)
-            return TriedLoop(self.card, program, step, kernels, state)
+            return VerifiedLoop(self.card, program, step, kernels, state)
 
     def map(self, function: RowFunction, fixed: Tree, data: Tree, calls: int = 1) -> Tree:
         with self.card.working():
@@ -73,8 +73,8 @@ class Cuda(Compiled):
             return self.card.map(function, fixed, data)
 
 
-class TriedLoop(QueuedLoop):
-    """Runs a program once it has passed its trial, on copies of the state; else the plain loop."""
+class VerifiedLoop(QueuedLoop):
+    """Runs a program once it has been verified, on copies of the state; else the plain loop."""
 
     def __init__(
         self,
@@ -89,25 +89,25 @@ class TriedLoop(QueuedLoop):
         self._plain = partial(PlainLoop, card, step, batch=self.batch)
 
     def advance(self, data: Tree, order: np.ndarray, given: Tree) -> Tree:
-        if not self.program.trusted and isinstance(self.inner, KernelLoop):
+        if not self.program.verified and isinstance(self.inner, KernelLoop):
             try:
-                self._try_out(data, order, given)
+                self._verify(data, order, given)
             except KernelFault as fault:
                 if self.program.independent:
-                    raise  # `map` has a better plain form than a loop over small batches
+                    raise  # `map` has a better fallback than a loop over small batches
                 _announce(self.card, fault)
                 self.inner = self._plain(self.inner.read())
                 self.pace = self.inner.pace
         return super().advance(data, order, given)
 
-    def _try_out(self, data: Tree, order: np.ndarray, given: Tree) -> None:
+    def _verify(self, data: Tree, order: np.ndarray, given: Tree) -> None:
         program = self.program
-        with program.trial:
-            if not (program.trusted or program.fault):
+        with program.verifying:
+            if not (program.verified or program.fault):
                 state = self.inner.read()
                 spares = self._kernels(state), self._plain(state)
                 try:
-                    program.trusted = try_out(*spares, data, order, given)
+                    program.verified = verify(*spares, data, order, given)
                 except MemoryError:
                     raise
                 except Exception as error:  # CuPy's many errors have no narrower base

@@ -97,7 +97,7 @@ class CudaBuilder(Builder):
 
     @contextmanager
     def repeat(self, start: Value, stop: Value, step: int) -> Iterator[Value]:
-        """An inner loop is unrolled, so that its loads overlap. Seldom can they pass a store."""
+        """An inner loop is unrolled, so that its loads overlap. Loads seldom move past a store."""
         name, top, stores = f"i{next(self._numbers)}", len(self.body), self._stores
         self._loops = loops = self._loops + 1
         heading = f"for (long long {name} = {start.text}; {name} < {stop.text}; {name} += {step})"
@@ -189,7 +189,7 @@ class CudaBuilder(Builder):
 
     @contextmanager
     def _access(self, pointer: Pointer, stores: bool, crosses: bool) -> Iterator[None]:
-        """Lanes do not move in lockstep. Make them, where one may touch what another stores.
+        """Synchronise the warp's lanes around an access that may touch what another lane stores.
 
         A vector's entry belongs to one lane; any other access `crosses` from lane to lane.
         """

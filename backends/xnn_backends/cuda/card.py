@@ -59,7 +59,7 @@ class Card(Plain):
                 finally:
                     thread.working = False
 
-    def rivals(self) -> int:
+    def active_threads(self) -> int:
         """How many threads are launching on this card at present, the caller included."""
         now = time.monotonic()
         recent = {k: then for k, then in self._launches.items() if now - then < BUSY_SECONDS}

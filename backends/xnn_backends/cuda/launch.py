@@ -36,11 +36,11 @@ class KernelLoop(CompiledLoop):
     def __init__(
         self, backend: Compiled, card: Card, program: Program, traced: Trace, state: Tree
     ) -> None:
-        super().__init__(backend, program.plan, traced, state)
+        super().__init__(backend, program.sequence, traced, state)
         self._card, self._program = card, program
         self.pace = program.launch_steps(program.blocks)
         copies = 0 if SCRATCH in program.on_chip else program.blocks if program.independent else 1
-        self._scratch = self.allocate(copies * self.plan.scratch.size)
+        self._scratch = self.allocate(copies * self.sequence.scratch.size)
         self._arrivals = self.allocate(4)
         self._products = {n: self._matrices(n) for n in program.stages if isinstance(n, Node)}
 
@@ -68,7 +68,9 @@ class KernelLoop(CompiledLoop):
         program = self._program
         if program.independent:
             return min(program.blocks, steps)
-        return max(1, min(program.blocks, program.limits.multiprocessors // self._card.rivals()))
+        return max(
+            1, min(program.blocks, program.limits.multiprocessors // self._card.active_threads())
+        )
 
     def _matrices(self, product: Node) -> tuple[Array, Array, Array]:
         """A product's operands and result, within the arenas.
@@ -82,6 +84,6 @@ class KernelLoop(CompiledLoop):
         return left, right[:depth], result[: len(left)]
 
     def _padded(self, node: Node) -> Array:
-        lasting = node in self.plan.state.buffers
-        buffer = (self.plan.state if lasting else self.plan.scratch).buffers[node]
+        lasting = node in self.sequence.state.buffers
+        buffer = (self.sequence.state if lasting else self.sequence.scratch).buffers[node]
         return buffer.view(self.state if lasting else self._scratch).reshape(buffer.padded[0], -1)

@@ -9,7 +9,7 @@ from functools import reduce
 from operator import add
 
 from xnn_backends.compiler.builder import Index, Pointer, Value
-from xnn_backends.compiler.entries import Memory, Place
+from xnn_backends.compiler.entries import AddressSpace, Place
 from xnn_backends.compiler.fusion import Kernel
 from xnn_backends.compiler.graph import Node
 from xnn_backends.compiler.lower import Share
@@ -55,7 +55,7 @@ class LongSum:
     def shared_bytes(self, warps: int) -> int:
         return warps * self.height * WARP * self.anchor.dtype.itemsize
 
-    def lower(self, b: CudaBuilder, memory: Memory, share: Share) -> None:
+    def lower(self, b: CudaBuilder, memory: AddressSpace, share: Share) -> None:
         """All warps of a block go round the outer loop together, since it holds barriers."""
         blocks = Share(share.worker // b.warps, share.workers // b.warps)
         warp, at_once = share.worker % b.warps, b.warps // self.parts

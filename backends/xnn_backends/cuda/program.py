@@ -7,7 +7,7 @@ from xnn_backends.compiled import widest_float
 from xnn_backends.compiler.entries import SCRATCH, STATE
 from xnn_backends.compiler.fusion import Kernel
 from xnn_backends.compiler.graph import Node
-from xnn_backends.compiler.plan import Phase, Plan, make_plan
+from xnn_backends.compiler.sequence import KernelSequence, Phase, make_sequence
 from xnn_backends.compiler.target import Target
 from xnn_backends.compiler.trace import Trace
 from xnn_backends.cuda.builder import WARP
@@ -22,7 +22,7 @@ MAP_SCRATCH_BYTES = 2**27
 
 @dataclass(frozen=True)
 class Limits:
-    """What a card says of itself."""
+    """The hardware limits that a card reports."""
 
     multiprocessors: int
     warps: int  # in a block
@@ -34,7 +34,7 @@ class Limits:
 class Tuning:
     """Estimates from which a form is chosen. They bear on speed and the order of sums alone."""
 
-    cycle_seconds: float = 2e-9  # a block's time for one of the planner's cycles
+    cycle_seconds: float = 2e-9  # a block's time for one of the cycles that `tiling` estimates
     barrier_seconds: float = 2.5e-6  # across a grid, with the cache misses that follow it
     library_terms: float = 2**19  # a multiprocessor; larger products go to the library
     part_terms: int = 8  # the fewest that are worth a warp of their own in a long sum
@@ -43,9 +43,9 @@ class Tuning:
 
 
 class Program:
-    """A trace planned for a card.
+    """A trace laid out for a card.
 
-    `stages` are what a step runs in turn: the plan of a kernel, or a product for the library. A
+    `stages` are what a step runs in turn: a kernel's sequence, or a product for the library. A
     lone kernel holds the loop over steps. It may spread each step over a `grid` of up to `blocks`;
     or, if the steps are `independent`, each block takes its own steps.
     """
@@ -60,34 +60,36 @@ class Program:
     ) -> None:
         self.independent, self.limits, self.tuning = independent, limits, tuning
         self._slowdown = DOUBLE_SLOWDOWN if widest_float(traced) == 8 else 1
-        self.plan, self.grid, self.blocks = self._choose_form(traced, sparse)
-        self.stages = _stages(self.plan)
+        self.sequence, self.grid, self.blocks = self._choose_form(traced, sparse)
+        self.stages = _stages(self.sequence)
         self.long_sums = self._long_sums()
         self.on_chip, self.shared_bytes = self._place_arenas()
-        self.trial = Lock()
-        self.trusted = False
+        self.verifying = Lock()
+        self.verified = False
         self.fault: str | None = None
 
     def step_seconds(self, blocks: int) -> float:
         """A cautious guess at a step's time, in a launch of `blocks`."""
         if self.independent:
-            return self._slowdown * self._seconds(self.plan, 1) / blocks
+            return self._slowdown * self._seconds(self.sequence, 1) / blocks
         calls = HOST_CALL_SECONDS * (len(self.stages) - 1)
-        return self._slowdown * self._seconds(self.plan, blocks) + calls
+        return self._slowdown * self._seconds(self.sequence, blocks) + calls
 
     def launch_steps(self, blocks: int) -> int:
         return max(1, int(self.tuning.launch_seconds / self.step_seconds(blocks)))
 
-    def _seconds(self, plan: Plan, blocks: int) -> float:
-        work = (plan.solo_cycles + plan.shared_cycles / blocks) * self.tuning.cycle_seconds
+    def _seconds(self, sequence: KernelSequence, blocks: int) -> float:
+        work = (sequence.solo_cycles + sequence.shared_cycles / blocks) * self.tuning.cycle_seconds
         barrier = self.tuning.barrier_seconds if blocks > 1 else BLOCK_BARRIER_SECONDS
-        solos = sum(len(phase.solo) for phase in plan.phases)
-        return work + barrier * max(len(plan.phases), 1) + BLOCK_BARRIER_SECONDS * solos
+        solos = sum(len(phase.solo) for phase in sequence.phases)
+        return work + barrier * max(len(sequence.phases), 1) + BLOCK_BARRIER_SECONDS * solos
 
-    def _choose_form(self, traced: Trace, sparse: frozenset[int]) -> tuple[Plan, bool, int]:
+    def _choose_form(
+        self, traced: Trace, sparse: frozenset[int]
+    ) -> tuple[KernelSequence, bool, int]:
         limits, tuning = self.limits, self.tuning
         target = Target(WARP, TILE_ROWS, 1, solo_cycles=0, strip_major=False)
-        alone = make_plan(traced, target, sparse)
+        alone = make_sequence(traced, target, sparse)
         if self.independent:
             room = MAP_SCRATCH_BYTES // max(alone.scratch.size, 1)
             return alone, False, max(1, min(limits.multiprocessors, room))
@@ -96,7 +98,7 @@ class Program:
         solo_cycles = min(tuning.barrier_seconds / tuning.cycle_seconds, terms / (8 * WARP))
         target = replace(target, solo_cycles=solo_cycles, library_terms=terms)
         library = any(map(target.leaves_to_library, traced.nodes))
-        spread = make_plan(traced, target, frozenset() if library else sparse)
+        spread = make_sequence(traced, target, frozenset() if library else sparse)
         # More blocks only help while each has a fair part of a barrier's time to work.
         useful = math.ceil(8 * spread.shared_cycles / max(solo_cycles, 1))
         blocks = max(1, min(limits.multiprocessors, useful)) if limits.cooperative else 1
@@ -106,7 +108,9 @@ class Program:
 
     def _long_sums(self) -> dict[Kernel, LongSum]:
         found = {}
-        for phase in (p for stage in self.stages if isinstance(stage, Plan) for p in stage.phases):
+        for phase in (
+            p for stage in self.stages if isinstance(stage, KernelSequence) for p in stage.phases
+        ):
             for kernel in phase.solo + phase.shared:
                 blocks = self.blocks if self.grid and kernel in phase.shared else 1
                 if long := LongSum.of(kernel, self.limits.warps, blocks, self.tuning.part_terms):
@@ -121,7 +125,7 @@ class Program:
         """
         sizes = [long.shared_bytes(self.limits.warps) for long in self.long_sums.values()]
         used, starts = max(sizes, default=0), {}
-        arenas = {} if self.grid else {SCRATCH: self.plan.scratch, STATE: self.plan.state}
+        arenas = {} if self.grid else {SCRATCH: self.sequence.scratch, STATE: self.sequence.state}
         for position, arena in arenas.items():
             wanted = position == SCRATCH or not self.independent
             if wanted and used + arena.size <= self.limits.shared_bytes:
@@ -129,21 +133,21 @@ class Program:
         return starts, used
 
 
-def _stages(plan: Plan) -> list[Plan | Node]:
-    """Cut the plan after each phase that has products for the library."""
-    stages: list[Plan | Node] = []
+def _stages(sequence: KernelSequence) -> list[KernelSequence | Node]:
+    """Cut the sequence after each phase that has products for the library."""
+    stages: list[KernelSequence | Node] = []
     phases: list[Phase] = []
-    for phase in plan.phases:
+    for phase in sequence.phases:
         products = {
             kernel: kernel.anchor
             for kernel in phase.shared
-            if kernel.anchor and plan.target.leaves_to_library(kernel.anchor)
+            if kernel.anchor and sequence.target.leaves_to_library(kernel.anchor)
         }
         rest = replace(phase, shared=[kernel for kernel in phase.shared if kernel not in products])
         if rest.solo or rest.shared:
             phases.append(rest)
-        if phases and (products or phase is plan.phases[-1]):
-            stages.append(replace(plan, phases=phases))
+        if phases and (products or phase is sequence.phases[-1]):
+            stages.append(replace(sequence, phases=phases))
             phases = []
         stages += products.values()
     return stages

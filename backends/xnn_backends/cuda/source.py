@@ -1,20 +1,20 @@
-"""The CUDA C around a lowered plan: each kernel's parameters, its steps and its shared memory."""
+"""The CUDA C around lowered code: each kernel's parameters, steps and shared memory."""
 
 import math
 from importlib.resources import files
 from itertools import count
 
-from xnn_backends.compiler.entries import DATA, ORDER, SCRATCH, STATE, Memory
+from xnn_backends.compiler.entries import DATA, ORDER, SCRATCH, STATE, AddressSpace
 from xnn_backends.compiler.fusion import Kernel
 from xnn_backends.compiler.graph import INDEX
 from xnn_backends.compiler.lower import Share, lower, lower_kernel
-from xnn_backends.compiler.plan import Plan
-from xnn_backends.compiler.trace import Form
+from xnn_backends.compiler.sequence import KernelSequence
+from xnn_backends.compiler.trace import ArraySpec
 from xnn_backends.cuda.builder import WARP, CudaBuilder
 from xnn_backends.cuda.program import Program
 from xnn_backends.tree import leaves
 
-# The plan says where to fuse a multiplication with an addition.
+# The trace says where to fuse a multiplication with an addition.
 OPTIONS = ("--std=c++17", "--fmad=false")
 
 KERNEL = """
@@ -35,20 +35,20 @@ def kernel_name(stage: int) -> str:
 
 
 def write_source(program: Program) -> str:
-    """A kernel for each stage that is a plan. It takes `steps` steps, from number `first` on."""
+    """A kernel for each stage but the library's. It takes `steps` steps, from number `first` on."""
     kernels = [
         _kernel(program, stage, kernel_name(number))
         for number, stage in enumerate(program.stages)
-        if isinstance(stage, Plan)
+        if isinstance(stage, KernelSequence)
     ]
     return files(__package__).joinpath("prelude.cuh").read_text("utf-8") + "".join(kernels)
 
 
-def _kernel(program: Program, plan: Plan, name: str) -> str:
+def _kernel(program: Program, sequence: KernelSequence, name: str) -> str:
     b = CudaBuilder(program.limits.warps, program.grid, frozenset(program.on_chip))
     turns = count()
 
-    def write(memory: Memory, kernel: Kernel, share: Share) -> None:
+    def write(memory: AddressSpace, kernel: Kernel, share: Share) -> None:
         if kernel in program.long_sums:
             program.long_sums[kernel].lower(b, memory, share)
         else:
@@ -56,8 +56,8 @@ def _kernel(program: Program, plan: Plan, name: str) -> str:
             worker = (share.worker + next(turns)) % share.workers
             lower_kernel(memory, kernel, Share(worker, share.workers))
 
-    lower(plan, b, write)
-    strides = _step_bytes(plan)
+    lower(sequence, b, write)
+    strides = _step_bytes(sequence)
     before, after = _arenas(program)
     advance = [f"p{place} += first * {size}LL;" for place, size in strides.items() if size]
     lines = [*(OWN_STEPS if program.independent else []), *advance, *before]
@@ -72,12 +72,12 @@ def _kernel(program: Program, plan: Plan, name: str) -> str:
     )
 
 
-def _step_bytes(plan: Plan) -> dict[int, int]:
+def _step_bytes(sequence: KernelSequence) -> dict[int, int]:
     """For each pointer after the arenas, by position: how far it moves from a step to the next."""
-    traced = plan.trace
+    traced = sequence.trace
 
-    def size(form: Form) -> int:
-        return math.prod(form.shape) * form.dtype.itemsize
+    def size(spec: ArraySpec) -> int:
+        return math.prod(spec.shape) * spec.dtype.itemsize
 
     sizes = [0] * len(traced.data) + list(map(size, leaves((traced.given, traced.outputs))))
     return {ORDER: traced.batch * INDEX.itemsize, **dict(enumerate(sizes, DATA))}
@@ -85,16 +85,16 @@ def _step_bytes(plan: Plan) -> dict[int, int]:
 
 def _arenas(program: Program) -> tuple[list[str], list[str]]:
     """The lines that point a block at its own arenas, and those that store the state at the end."""
-    plan, on_chip, before, after = program.plan, program.on_chip, [], []
+    sequence, on_chip, before, after = program.sequence, program.on_chip, [], []
     if SCRATCH in on_chip:
         before.append(f"p{SCRATCH} = on_chip + {on_chip[SCRATCH]};")
     elif program.independent:
-        before.append(f"p{SCRATCH} += blockIdx.x * {plan.scratch.size}LL;")
+        before.append(f"p{SCRATCH} += blockIdx.x * {sequence.scratch.size}LL;")
     if STATE in on_chip:
         before += [
             f"char* const home = p{STATE};",
             f"p{STATE} = on_chip + {on_chip[STATE]};",
-            f"copy_arena(p{STATE}, home, {plan.state.size});",
+            f"copy_arena(p{STATE}, home, {sequence.state.size});",
         ]
-        after.append(f"copy_arena(home, p{STATE}, {plan.state.size});")
+        after.append(f"copy_arena(home, p{STATE}, {sequence.state.size});")
     return before, after

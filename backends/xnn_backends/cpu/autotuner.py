@@ -1,4 +1,4 @@
-"""Finding the fastest number of threads by trying.
+"""Finding the fastest number of threads by timing several.
 
 What a barrier costs depends on how far apart the cores are and on who else wants them, and both can
 change in the middle of a run. Results never depend on the number of threads, so it can too.
@@ -11,7 +11,7 @@ TRIAL_SECONDS = 0.002
 TRIAL_SHARE = 0.02  # of the time, at most, is lost to trials
 
 
-class Governor:
+class Autotuner:
     """Keeps the latest time a step for each count of threads: the most allowed, half that, ..."""
 
     def __init__(self, guess: float) -> None:

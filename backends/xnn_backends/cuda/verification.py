@@ -1,4 +1,4 @@
-"""Trying a program against the plain loop, since it may meet a card that it has never run on."""
+"""Verifying a program against the plain loop, since it may be new to the card."""
 
 import math
 
@@ -18,7 +18,7 @@ class KernelFault(Exception):
     """A program cannot be relied on here. The message says why."""
 
 
-def try_out(kernels: Loop, plain: Loop, data: Tree, order: np.ndarray, given: Tree) -> bool:
+def verify(kernels: Loop, plain: Loop, data: Tree, order: np.ndarray, given: Tree) -> bool:
     """Run the first steps on two spare loops, and raise `KernelFault` if they disagree.
 
     Rounding can grow quickly from step to step, so both take each one from the same state. Then the
@@ -67,9 +67,9 @@ def _close(found: np.ndarray, right: np.ndarray) -> bool:
 
 
 def _same_move(before: list[np.ndarray], found: list[np.ndarray], right: list[np.ndarray]) -> bool:
-    """Whether nearly all entries moved alike, and none went further astray than a step can go.
+    """Whether nearly all entries changed alike, and none is off by more than a few steps' size.
 
-    A few may stray, where a step hangs on the sign of a number that is zero but for rounding.
+    A few may differ, where a step depends on the sign of a number that is zero but for rounding.
     """
     changes = [_largest(new - old) for new, old in zip(right, before, strict=True)]
     for one, other, change in zip(found, right, changes, strict=True):

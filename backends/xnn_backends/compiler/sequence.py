@@ -1,4 +1,4 @@
-"""The plan of a step: its kernels in phases, and the memory that they share."""
+"""A step's kernels in phases, and the memory that they share."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -25,7 +25,7 @@ class Phase:
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class KernelSequence:
     trace: Trace
     target: Target
     phases: list[Phase]
@@ -35,13 +35,15 @@ class Plan:
     shared_cycles: float
 
 
-def make_plan(trace: Trace, target: Target, sparse: frozenset[int] = frozenset()) -> Plan:
-    """Plan `trace` for `target`. The data matrices numbered in `sparse` are mostly zeros."""
+def make_sequence(
+    trace: Trace, target: Target, sparse: frozenset[int] = frozenset()
+) -> KernelSequence:
+    """Fuse and order `trace`. The data matrices numbered in `sparse` are mostly zeros."""
     kernels = skip_zeros(fuse(trace.nodes, target.leaves_to_library), sparse, target)
     cost = {kernel: cycles(kernel, target) for kernel in kernels}
     solo = {kernel for kernel in kernels if cost[kernel] < target.solo_cycles}
     constants = [node for node in trace.nodes if node.op == "constant"]
-    return Plan(
+    return KernelSequence(
         trace,
         target,
         _phases(kernels, solo),

@@ -1,21 +1,31 @@
-"""Reading examples from files, and the bundled MNIST."""
+"""Reading examples from files, frames and arrays, and the bundled MNIST."""
 
 from xnn_data.arrays import as_images
-from xnn_data.dataset import Dataset, Schema
+from xnn_data.dataset import Dataset
 from xnn_data.errors import DataError
 from xnn_data.exercises import as_digits, load_gestures, load_mnist
-from xnn_data.in_memory import as_pictures
+from xnn_data.levels import Levels
+from xnn_data.locations import is_input
 from xnn_data.pgm import write_pgm
+from xnn_data.picture_arrays import as_pictures
 from xnn_data.pictures import read_picture
+from xnn_data.schema import InputColumn, Schema, describe_columns, input_columns
 from xnn_data.sources import load_dataset, load_split
+from xnn_data.tables.table import Table
 
 __all__ = [
     "DataError",
     "Dataset",
+    "InputColumn",
+    "Levels",
     "Schema",
+    "Table",
     "as_digits",
     "as_images",
     "as_pictures",
+    "describe_columns",
+    "input_columns",
+    "is_input",
     "load_dataset",
     "load_gestures",
     "load_mnist",

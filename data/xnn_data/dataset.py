@@ -1,25 +1,17 @@
 """Examples in memory."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Literal, NotRequired, TypedDict, overload
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-
-class Column(TypedDict):
-    """What one column of a table is for. Text has `categories`; numbers have none."""
-
-    name: str
-    role: Literal["input", "target", "ignored"]
-    categories: NotRequired[list[str]]
-
-
-class Schema(TypedDict):
-    """A table's columns in their order. Plain data, so that it can be saved as JSON."""
-
-    columns: list[Column]
+from xnn_data.levels import Levels, ScaledRows
+from xnn_data.schema import Schema, input_columns, targets_of
+from xnn_data.tables.matrix import TableRows
+from xnn_data.tables.table import Table
 
 
 class NumberedNames(Sequence[str]):
@@ -47,27 +39,66 @@ class Dataset:
     """Examples, one a row.
 
     Attributes:
-        x: (n, inputs) float32, C-contiguous. Images row by row, from 0 to 1; tables as they
-            stand, with NaN for an empty cell.
-        y: (n,) int64 if every label is a whole number, float64 for other numbers, else str.
-            None when the source has no labels.
+        values: the examples as they stand: a matrix in its own dtype, or a `Table`.
+        y: (n,) int64 if every label is a whole number, float64 for other numbers, else str;
+            (n, k) float64 for several targets. None when the source has no labels.
         names: where each example came from.
         image_shape: (height, width), or None when the rows are not images.
-        columns: a name for each column of `x`, for tables.
-        schema: how a table's columns became `x`, to read another table the same way.
+        levels: the (black, white) by which images are scaled, or "each" if every image has its
+            own. None if `values` already run from 0 to 1, or are not images.
+        schema: how a table's columns become `x`, to read another table the same way.
         notes: what the reader left out or changed, as sentences for the user.
     """
 
-    x: np.ndarray
+    values: np.ndarray | Table
     y: np.ndarray | None
     names: Sequence[str]
     image_shape: tuple[int, int] | None = None
-    columns: tuple[str, ...] | None = None
+    levels: Levels | None = None
     schema: Schema | None = None
     notes: tuple[str, ...] = ()
 
     def __len__(self) -> int:
-        return len(self.x)
+        return len(self.values)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The fields, without the cached matrices."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @cached_property
+    def rows(self) -> np.ndarray | ScaledRows | TableRows:
+        """The matrix `x`, made only for the rows that a slice or an array of positions picks.
+
+        Tables give float64, images float32 from 0 to 1, and other arrays their own dtype.
+        """
+        if isinstance(self.values, Table):
+            if self.schema is None:
+                raise ValueError("a Dataset that holds a Table needs a schema")
+            return TableRows(self.values, self.schema)
+        if self.image_shape is None:
+            return self.values
+        if self.levels is None:
+            return self.values.astype(np.float32, copy=False)
+        return ScaledRows(self.values, self.levels)
+
+    @cached_property
+    def x(self) -> np.ndarray:
+        """(n, inputs) float32, C-contiguous: images from 0 to 1, and NaN for an empty cell."""
+        if isinstance(self.rows, TableRows):
+            return self.rows.build(slice(None), np.float32)
+        return np.require(self.rows[:], np.float32, ["C", "W"])
+
+    @property
+    def columns(self) -> tuple[str, ...] | None:
+        """A name for each column of `x`, for tables."""
+        if self.schema is None or not isinstance(self.values, Table):
+            return None
+        return tuple(column.name for column in input_columns(self.schema))
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        """The names of the target columns, in the order of `y`."""
+        return tuple(column["name"] for column in targets_of(self.schema)) if self.schema else ()
 
     def noting(self, note: str) -> "Dataset":
         return replace(self, notes=(*self.notes, note))
@@ -78,7 +109,7 @@ class Dataset:
         names = self.names
         return replace(
             self,
-            x=self.x[rows],
+            values=self.values[rows],
             y=None if self.y is None else self.y[rows],
             names=names[rows] if isinstance(names, NumberedNames) else [names[i] for i in rows],
         )

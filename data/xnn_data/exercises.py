@@ -6,12 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from xnn_data.arrays import as_images, dataset_from_images, scale_levels
+from xnn_data.arrays import as_images, dataset_from_images
 from xnn_data.dataset import Dataset, NumberedNames
 from xnn_data.errors import DataError, StrPath
 from xnn_data.folders import entries_in
 from xnn_data.idx import read_idx
 from xnn_data.labels import labels_from_word
+from xnn_data.levels import Levels
 from xnn_data.lists import read_list
 from xnn_data.pictures import stack_pictures, wrong_size
 
@@ -27,13 +28,15 @@ def load_mnist(part: str = "train") -> Dataset:
     path = MNIST_FOLDER / f"{MNIST_PREFIXES[part]}-images-idx3-ubyte.gz"
     labels = read_idx(MNIST_FOLDER / f"{MNIST_PREFIXES[part]}-labels-idx1-ubyte.gz")
     names = NumberedNames(f"mnist-{part}#", np.arange(len(labels)))
-    data = dataset_from_images(scale_levels(path, read_idx(path)), names)
+    data = dataset_from_images(read_idx(path), names, (0, 255))
     return replace(data, y=labels.astype(np.int64))
 
 
-def as_digits(data: Dataset, source: StrPath) -> Dataset:
+def as_digits(data: Dataset, source: StrPath, levels: Levels | None = None) -> Dataset:
     """`data` as images of digits. Labels from 1 to 10 follow MATLAB's habit of 10 for zero."""
-    data = as_images(data, source)
+    data = as_images(data, source, levels)
+    if data.y is not None and data.y.dtype.kind == "U" and np.char.isdecimal(data.y).all():
+        data = replace(data, y=data.y.astype(np.int64))  # The folder 07 holds sevens.
     if data.y is not None and data.y.dtype.kind == "i" and data.y.min() > 0 and data.y.max() == 10:
         return replace(data, y=data.y % 10).noting("The label 10 was read as the digit 0.")
     return data

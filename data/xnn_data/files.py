@@ -22,8 +22,8 @@ IMPOSTORS = {
     (b"# created by octave",): "is in Octave's text format; save it again with `save -v7`",
     (b"octave-1-",): "is in Octave's binary format; save it again with `save -v7`",
     (b"%pdf",): "is a PDF document, not data",
-    (b"pk\x03\x04",): "is a zip archive or a workbook; unpack it, or save the sheet as CSV",
-    (b"\xd0\xcf\x11\xe0",): "is an Excel workbook; save the sheet as CSV",
+    (b"pk\x03\x04",): "is a zip archive; unpack it",
+    (b"\xd0\xcf\x11\xe0",): "is an Office document; save its table as .xlsx or CSV",
     (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"): "is a pickle, which could run code",
 }
 
@@ -79,13 +79,19 @@ def refuse_impostor(path: StrPath, data: bytes) -> None:
             raise DataError(path, cause)
 
 
-def decode_text(path: StrPath, data: bytes) -> str:
+def decode_text(path: StrPath, data: bytes, encoding: str | None = None) -> str:
     refuse_impostor(path, data)
     try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise DataError(path, f"line {line} is not UTF-8 text; save the file as UTF-8") from None
+        return data.decode(encoding or "utf-8").removeprefix("\ufeff")
+    except LookupError:
+        raise DataError(path, f"cannot be read with the unknown --encoding {encoding!r}") from None
+    except UnicodeError as error:
+        line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        raise DataError(
+            path,
+            f"line {line} is not {encoding or 'UTF-8'} text; "
+            "name the file's encoding with --encoding, such as cp1252 or utf-16",
+        ) from None
 
 
 def base_name(path: StrPath) -> str:

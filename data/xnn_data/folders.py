@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from pathlib import Path
 
 from xnn_data.errors import DataError, StrPath
@@ -12,6 +13,11 @@ from xnn_data.request import Part
 LITTER = ("__macosx", "thumbs.db", "desktop.ini", "@eadir")
 PART_NAMES = {"train": ("train", "training"), "test": ("test", "testing", "t10k")}
 VALIDATION_NAMES = ("val", "valid", "validation")
+_PART = re.compile(
+    rf"\b({'|'.join((*PART_NAMES['train'], *PART_NAMES['test'], *VALIDATION_NAMES))})"
+    r"(?=\b|\d|set|data)"
+)
+_GENERAL_WORDS = re.compile(r"sets?|data|images?|imgs?|pictures|split|folder|dir|files|[\d ]")
 _NUMBER = re.compile(r"\d+")
 
 
@@ -73,22 +79,44 @@ def find_parts(folder: StrPath, names: list[str]) -> dict[Part, Path]:
 
     They are folders called train and test, or the standard IDX image files.
     """
+    folders = _part_folders(folder, names)
     parts: dict[Part, Path] = {}
     for part in ("train", "test"):
-        words = "|".join(PART_NAMES[part])
-        pattern = re.compile(rf"({words})|(.*[-_])?({words})[-_]images[-._]idx.*", re.IGNORECASE)
-        found = {_plain_name(name): name for name in names if pattern.fullmatch(name)}
+        idx = rf"(.*[-_])?({'|'.join(PART_NAMES[part])})[-_]images[-._]idx.*"
+        found = {
+            _plain_name(name): name
+            for name in names
+            if folders.get(name) in PART_NAMES[part] or re.fullmatch(idx, name, re.IGNORECASE)
+        }
         if len(found) > 1:
             choices = ", ".join(found.values())
             raise DataError(folder, f"holds several sets ({choices}); name the file to read")
         if found:
             parts[part] = _unwrapped(Path(folder, *found.values()))
-    known = (*PART_NAMES["train"], *PART_NAMES["test"], *VALIDATION_NAMES)
-    others = [name for name in names if name.lower() not in known] if parts else []
     if all(path.is_dir() for path in parts.values()) and len(parts) == 1:
         # Beside car/ and plane/, train/ is a class.
+        others = [name for name in names if name not in folders]
         return {} if any(Path(folder, name).is_dir() for name in others) else parts
     return parts
+
+
+def _part_folders(folder: StrPath, names: list[str]) -> dict[str, str]:
+    """The word, such as "train", in each of the `names` that is a part of a split set.
+
+    The rest of the name is a general word, as in training_set, or is shared, as in seg_train and
+    seg_test. So train_station and test_tube are classes.
+    """
+    split = {}
+    for name in names:
+        words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name).lower()
+        if (match := _PART.search(words)) and (match[0] == words or Path(folder, name).is_dir()):
+            split[name] = match[1], _GENERAL_WORDS.sub("", words.replace(match[1], "", 1))
+    general = {name: word for name, (word, rest) in split.items() if not rest}
+    shared = Counter(rest for _, rest in split.values())
+    # Of train and train_images, the plain name is the part.
+    plain = {name: word for name, word in general.items() if name.lower() == word}
+    general = {n: word for n, word in general.items() if n in plain or word not in plain.values()}
+    return general or {name: word for name, (word, rest) in split.items() if shared[rest] > 1}
 
 
 def _unwrapped(path: Path) -> Path:

@@ -10,6 +10,7 @@ from xnn_data.arrays import dataset_from_array
 from xnn_data.dataset import Dataset
 from xnn_data.errors import DataError, StrPath
 from xnn_data.files import read_bytes, refuse_impostor
+from xnn_data.levels import Levels
 from xnn_data.pictures import stack_pictures
 
 HEADER_BYTES = 8
@@ -36,5 +37,7 @@ def read_java(path: StrPath) -> np.ndarray:
     )
 
 
-def read_java_images(source: StrPath, files: Sequence[str]) -> Dataset:
-    return replace(dataset_from_array(source, stack_pictures(files, read_java)), names=files)
+def read_java_images(source: StrPath, files: Sequence[str], levels: Levels | None) -> Dataset:
+    return replace(
+        dataset_from_array(source, stack_pictures(files, read_java), levels), names=files
+    )

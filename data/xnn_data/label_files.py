@@ -13,11 +13,12 @@ from xnn_data.lists import list_entries, looks_like_list
 from xnn_data.matlab import MATLAB_MAGIC, read_mat_labels
 from xnn_data.npy import NPY_MAGIC, read_npy
 from xnn_data.tables.layout import TARGET_NAMES, choose_separator, split_rows
+from xnn_data.tables.spelling import is_number
 
 Rows = list[tuple[int, list[str]]]
 
 
-def read_labels(path: StrPath, names: Sequence[str]) -> np.ndarray:
+def read_labels(path: StrPath, names: Sequence[str], encoding: str | None = None) -> np.ndarray:
     """One label for each of `names`, from an IDX, Java, .npy, .mat or text file."""
     start = read_bytes(path, 16)
     # A Java file's count can pass for IDX's magic number (2,049 does), but its width of 1 tells.
@@ -31,13 +32,16 @@ def read_labels(path: StrPath, names: Sequence[str]) -> np.ndarray:
     elif looks_like_java(start):
         array = read_java(path)
     else:
-        return labels_from_texts(_text_labels(path, names))
+        return labels_from_texts(_text_labels(path, names, encoding))
     return labels_from_array(path, array, len(names))
 
 
-def _text_labels(path: StrPath, names: Sequence[str]) -> list[str]:
-    text = decode_text(path, read_bytes(path))
-    numbered = list(enumerate(split_rows(path, text, choose_separator(path, text)), 1))
+def _text_labels(path: StrPath, names: Sequence[str], encoding: str | None) -> list[str]:
+    text = decode_text(path, read_bytes(path), encoding)
+    separator = choose_separator(path, text)
+    if separator == " " and not all(map(is_number, text.strip().splitlines()[-1].split())):
+        separator = ","  # A label may have spaces, as "type 2" has.
+    numbered = list(enumerate(split_rows(path, text, separator), 1))
     if all(len(row) < 2 for _, row in numbered) and looks_like_list(text.encode()):
         numbered = [(number, [name, label]) for number, name, label in list_entries(text)]
     rows = [(number, list(map(tidy, row))) for number, row in numbered if "".join(row).strip()]

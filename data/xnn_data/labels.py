@@ -2,22 +2,27 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from xnn_data.errors import DataError, StrPath
 from xnn_data.files import base_name
-from xnn_data.limits import show_shape
+from xnn_data.limits import MAX_CATEGORIES, show_shape
 from xnn_data.pictures import PICTURE_SUFFIX
+from xnn_data.tables.spelling import has_leading_zero
 
 _PLAIN_NUMBER = re.compile(r"[+-]?\d{1,15}(\.\d*)?([eE][+-]\d\d)?")
+_WHOLE = re.compile(r"(-?\d+)\.0+")
+_FRACTION = re.compile(r"\d+\.\d*[1-9]0*")
 _SUFFIX = re.compile(rf"({PICTURE_SUFFIX}|\.[a-z]\w*)$", re.IGNORECASE)
 _INVISIBLE = re.compile("\x1b\\[[0-9;]*m|[\0\u200b\ufeff]")
 
 
 def tidy(text: str) -> str:
     """`text` without the differences that nobody can see: padding, and how accents are stored."""
+    if text.isascii() and text.isprintable():
+        return " ".join(text.split())
     return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())
 
 
@@ -31,18 +36,42 @@ def labels_from_numbers(numbers: np.ndarray) -> np.ndarray:
     return numbers.astype(np.int64 if whole else np.float64)
 
 
+def are_codes(spellings: Collection[str], count: int) -> bool:
+    """Whether the distinct `spellings` of `count` labels are numbers whose spelling matters.
+
+    So it is with leading zeros, and with repeating labels such as 1.1 and 1.10.
+    """
+    if any(map(has_leading_zero, spellings)):
+        return True
+    if len(spellings) > min(MAX_CATEGORIES, max(12, count / 2)):
+        return False
+    fractions = [float(text) for text in spellings if _FRACTION.fullmatch(text)]
+    return len(set(fractions)) < len(fractions)
+
+
+def without_spare_decimals(spellings: Sequence[str]) -> list[str]:
+    """`spellings` with 3 for 3.0, where both occur."""
+    known = set(spellings)
+    return [
+        whole[1] if (whole := _WHOLE.fullmatch(text)) and whole[1] in known else text
+        for text in spellings
+    ]
+
+
 def labels_from_texts(texts: Sequence[str]) -> np.ndarray:
-    """Numbers if every text spells one, else tidy text."""
-    spellings = {text: tidy(text) for text in set(texts)}
-    if all(_PLAIN_NUMBER.fullmatch(text) for text in spellings.values()):
+    """Numbers if every text spells one and they are no codes, else tidy text."""
+    distinct = list(set(texts))
+    tidied = without_spare_decimals([tidy(text) for text in distinct])
+    spellings = dict(zip(distinct, tidied, strict=True))
+    if all(map(_PLAIN_NUMBER.fullmatch, tidied)) and not are_codes(set(tidied), len(texts)):
         return labels_from_numbers(np.array([float(spellings[text]) for text in texts]))
     return np.array([spellings[text] for text in texts])
 
 
 def labels_from_array(path: StrPath, array: np.ndarray, count: int) -> np.ndarray:
-    """`count` labels from a row, a column or a one-hot matrix."""
+    """`count` labels from a row, a column, a one-hot matrix or a matrix of several targets."""
     if (array.ndim == 2 and min(array.shape) > 1) or array.size > count == 1 == len(array):
-        array = _decode_one_hot(path, array if len(array) == count else array.T)
+        return _labels_from_matrix(path, array if len(array) == count else array.T, count)
     array = array.ravel()
     if len(array) != count:
         raise DataError(path, f"holds {len(array):,} labels for {count:,} examples")
@@ -50,18 +79,24 @@ def labels_from_array(path: StrPath, array: np.ndarray, count: int) -> np.ndarra
         return labels_from_texts(array.astype(str).tolist())
     if array.dtype.kind not in "biuf":
         raise DataError(path, f"holds labels of type {array.dtype}, neither numbers nor text")
-    if not (finite := np.isfinite(array)).all():
-        raise DataError(path, f"the label of example {finite.argmin()} is missing or infinite")
+    _check_finite(path, array)
     return labels_from_numbers(array)
 
 
-def _decode_one_hot(path: StrPath, array: np.ndarray) -> np.ndarray:
-    if array.ndim != 2 or not (np.isin(array, (0, 1)).all() and (array.sum(axis=1) == 1).all()):
-        raise DataError(
-            path,
-            f"holds {show_shape(array.shape)} labels; each example needs one, or a one-hot row",
-        )
-    return array.argmax(axis=1)
+def _labels_from_matrix(path: StrPath, array: np.ndarray, count: int) -> np.ndarray:
+    if array.ndim != 2 or len(array) != count:
+        raise DataError(path, f"holds {show_shape(array.shape)} labels for {count:,} examples")
+    if array.dtype.kind not in "biuf":
+        raise DataError(path, "has several targets, which must all be numbers")
+    if np.isin(array, (0, 1)).all() and (array.sum(axis=1) == 1).all():
+        return array.argmax(axis=1)
+    _check_finite(path, array)
+    return np.ascontiguousarray(array, np.float64)
+
+
+def _check_finite(path: StrPath, labels: np.ndarray) -> None:
+    if not (finite := np.isfinite(labels).reshape(len(labels), -1).all(axis=1)).all():
+        raise DataError(path, f"the label of example {finite.argmin()} is missing or infinite")
 
 
 def labels_from_field(names: Sequence[str], field: int) -> np.ndarray:

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from math import prod
 
+import numpy as np
+
 from xnn_data.errors import DataError, StrPath
 
 MAX_FILE_BYTES = 4 * 2**30
@@ -10,6 +12,8 @@ MAX_VALUES = 2_000_000_000
 MAX_PICTURE_PIXELS = 150_000_000
 MAX_COLUMNS = 100_000
 MAX_CATEGORIES = 100
+# The least number that rounds to infinity in float32.
+FLOAT32_OVERFLOW = 2.0**128 - 2.0**103
 
 
 def show_shape(shape: Sequence[int]) -> str:
@@ -20,6 +24,16 @@ def check_values(path: StrPath, shape: Sequence[int], limit: int = MAX_VALUES) -
     """Refuse an array of `shape` that holds more than `limit` values."""
     if prod(shape) > limit:
         raise DataError(path, f"has {show_shape(shape)} values, over the limit of {limit:,}")
+
+
+def first_too_large(array: np.ndarray) -> int | None:
+    """The first row with a number that is infinite or beyond float32, if there is one."""
+    if array.dtype.kind != "f":
+        return None
+    lowest, highest = np.fmin.reduce(array, axis=None), np.fmax.reduce(array, axis=None)
+    if not max(-float(lowest), float(highest)) >= FLOAT32_OVERFLOW:
+        return None
+    return int(np.argwhere(np.abs(array) >= np.float64(FLOAT32_OVERFLOW))[0, 0])
 
 
 def check_bytes(path: StrPath, size: int) -> None:

@@ -43,12 +43,12 @@ def looks_like_list(start: bytes) -> bool:
     return any(named) and 2 * sum(named) >= len(named)
 
 
-def read_list(path: StrPath) -> PictureFiles:
+def read_list(path: StrPath, encoding: str | None = None) -> PictureFiles:
     """The pictures that a list names, found beside it. Repeats are kept.
 
     A picture's class is the label on its line or else, in a list of several folders, its folder.
     """
-    entries = list_entries(decode_text(path, read_bytes(path)))
+    entries = list_entries(decode_text(path, read_bytes(path), encoding))
     folder = str(Path(path).parent)
     names, files, labels = [], [], []
     for number, name, label in entries:

@@ -11,6 +11,7 @@ import numpy as np
 
 from xnn_data.errors import DataError, StrPath, decoding
 from xnn_data.files import read_bytes, refuse_impostor
+from xnn_data.levels import Levels, scale_picture
 from xnn_data.limits import MAX_PICTURE_PIXELS, check_values
 from xnn_data.pgm import PGM_MAGIC, parse_pgm
 
@@ -28,13 +29,23 @@ def is_picture_name(name: str) -> bool:
     return _PICTURE_NAME.search(name) is not None
 
 
-def read_picture(path: StrPath) -> np.ndarray:
-    """One picture, upright and opaque, as (height, width) float32 from 0 (black) to 1."""
+def read_picture(path: StrPath, levels: Levels = "each") -> np.ndarray:
+    """One picture, upright and opaque, as (height, width) float32 from 0 (black) to 1.
+
+    `levels` serve for 16-bit, 32-bit and floating-point pictures, which do not say what white is.
+    """
+    picture, is_scaled = read_unscaled(path)
+    return picture if is_scaled else scale_picture(picture, levels)
+
+
+def read_unscaled(path: StrPath) -> tuple[np.ndarray, bool]:
+    """A picture, and whether it runs from 0 to 1. If not, its levels are as the file has them."""
     data = read_bytes(path)
     if data.startswith(PGM_MAGIC):
-        return parse_pgm(path, data)
+        return parse_pgm(path, data), True
     with decoding(path, "picture"):
-        return grey_levels(_open_upright(path, data))
+        image = _open_upright(path, data)
+        return (_deep_levels(image), False) if _is_deep(image) else (grey_levels(image), True)
 
 
 def _open_upright(path: StrPath, data: bytes) -> "Image":
@@ -55,12 +66,18 @@ def _open_upright(path: StrPath, data: bytes) -> "Image":
     return image
 
 
-def grey_levels(image: "Image") -> np.ndarray:
+def _is_deep(image: "Image") -> bool:
+    return image.mode.startswith(("I", "F"))
+
+
+def _deep_levels(image: "Image") -> np.ndarray:
+    return np.nan_to_num(np.asarray(image, np.float32))
+
+
+def grey_levels(image: "Image", levels: Levels = "each") -> np.ndarray:
     """An image of any colour mode as (height, width) float32 from 0 to 1."""
-    if image.mode.startswith("I"):
-        return np.divide(np.asarray(image), 65535, dtype=np.float32).clip(0, 1)
-    if image.mode == "F":
-        return np.nan_to_num(np.asarray(image)).clip(0, 1)
+    if _is_deep(image):
+        return scale_picture(_deep_levels(image), levels)
     if image.has_transparency_data:
         image = _on_contrasting_ground(image.convert("RGBA"))
     grey = image if image.mode == "L" else image.convert("L")

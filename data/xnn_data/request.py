@@ -6,41 +6,62 @@ from typing import Literal, TypedDict
 
 import numpy as np
 
-from xnn_data.dataset import Schema
 from xnn_data.errors import StrPath
+from xnn_data.levels import Levels
+from xnn_data.schema import Schema
 
 Part = Literal["train", "test"]
 Redraw = Callable[[np.ndarray], np.ndarray]
+# Columns by name or by position from 0.
+Columns = str | int | Sequence[str | int] | None
 
 
 class Options(TypedDict, total=False):
     """The keyword options of `load_dataset` and `load_split`."""
 
     label_word: str | None
-    target: str | int | None
-    ignore: Sequence[str]
+    target: Columns
+    ignore: Columns
+    categorical: Columns
+    numeric: Columns
     schema: Schema | None
     labelled: bool | None
+    encoding: str | None
+    levels: Levels | None
     transpose: bool
     redraw: Redraw | None
 
 
 @dataclass(frozen=True)
 class Request:
-    """Every option, with its default. `load_dataset` describes them."""
+    """Every option, with its default. `load_dataset` describes them.
+
+    `paired` says that the source is the `x` of a pair, so that none of its columns is a target.
+    """
 
     labels: StrPath | None = None
     label_field: int | None = None
     label_word: str | None = None
-    target: str | int | None = None
-    ignore: Sequence[str] = ()
+    target: Columns = None
+    ignore: Columns = None
+    categorical: Columns = None
+    numeric: Columns = None
     schema: Schema | None = None
     labelled: bool | None = None
+    encoding: str | None = None
+    levels: Levels | None = None
     transpose: bool = False
     redraw: Redraw | None = None
+    paired: bool = False
 
     @property
     def wants_own_labels(self) -> bool:
         """Whether the labels are to come from the source itself."""
         given = (self.labels, self.label_field, self.label_word)
         return self.labelled is not False and all(option is None for option in given)
+
+
+def as_list(columns: Columns) -> list[str | int]:
+    if columns is None:
+        return []
+    return [columns] if isinstance(columns, str | int | np.integer) else list(columns)

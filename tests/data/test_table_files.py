@@ -143,9 +143,9 @@ def test_mnist_without_a_header(write):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("Title\n\na,label\n1,x\n\n2,\n", "row 6, column 'label': the target is empty"),
-        ("a,label\n1,0\n \n2,NA\n", "row 4, column 'label': the target is empty"),
-        ("a,label\n1,x\n2,?\n", "row 3, column 'label': the target is empty"),
+        ("Title\n\na,label\n1,\n\n2,?\n", "row 4, column 'label': the target is empty in every"),
+        ("a,label\n1,0\n \n2,inf\n", "row 4, column 'label': the target is infinite"),
+        ("a,label\n1,0\n-inf,1\n", "row 3, column 'a': the number is infinite"),
         ("a,label\n1,0\nabout 2,1\n3,0\n", "row 3, column 'a': 'about 2' is not a number"),
         ("a,label\n1 kg,0\n2 kg,1\n300 g,0\n", "row 4, column 'a': '300 g'"),
         ("a,label\n1,0\n1e60,1\n", "row 3, column 'a': .* too large"),
@@ -157,7 +157,7 @@ def test_mnist_without_a_header(write):
         ("a,label\n", "has a header but no rows"),
         ("a,b\n1,2\n", "has no column named label.*'a', 'b'"),
         ("class,label\n1,2\n", "has several label columns"),
-        ("a,label\n1,blé\n".encode("cp1252"), "line 2 is not UTF-8"),
+        ("a,label\n1,blé\n".encode("cp1252"), "line 2 is not UTF-8.*--encoding"),
     ],
 )
 def test_faults_are_named_with_their_row(write, text, cause):

@@ -1,1 +1,1 @@
-"""CSV and TSV, as programs write them and as spreadsheets save them."""
+"""Tables: from CSV, workbooks, Parquet and data frames to typed columns, and on to numbers."""

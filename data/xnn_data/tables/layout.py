@@ -1,57 +1,43 @@
-"""Where a table lies in its file, judged from the first rows: separator, header, numbers."""
+"""Where a table lies in its file, judged from the first rows: its separator and header."""
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice
 
+import numpy as np
+
 from xnn_data.errors import DataError, StrPath
-from xnn_data.files import decode_text
 from xnn_data.labels import tidy
 from xnn_data.limits import MAX_COLUMNS
-from xnn_data.tables.spelling import decimal_mark, is_ambiguous, is_missing, is_number, is_plain
+from xnn_data.tables.date_spelling import parse_moment
+from xnn_data.tables.spelling import is_missing, is_number, parse_number
+from xnn_data.tables.table import name_key
 
 TARGET_NAMES = ("label", "target", "class", "labels")
 # On a tie the earlier wins: a comma may be a decimal mark, and a tab hardly can.
 SEPARATORS = "\t;,|"
 SAMPLE_ROWS = 60
-# A wide table is judged on fewer rows, to keep one prediction quick.
-FEWEST_SAMPLE_ROWS = 12
-SAMPLE_CELLS = 10_000
-SAMPLE_BYTES = 4 * 2**20
 
 Row = list[str]
 
 
 @dataclass(frozen=True)
 class Layout:
-    """The data begins after `rows_above` rows, at byte `offset`. There may be no `header`.
+    """The data begins after `rows_above` rows. Without a header, there are no `titles`."""
 
-    In the first rows, the `plain` columns hold plainly written numbers, and `constant` ones a
-    single value.
-    """
-
-    separator: str
-    decimal: str | None
-    header: Row | None
+    titles: Row | None
     width: int
     rows_above: int
-    offset: int
-    plain: frozenset[int]
-    constant: frozenset[int]
-
-
-def name_key(name: str) -> str:
-    """What two spellings of one column's name share."""
-    return tidy(name).casefold()
 
 
 def split_rows(path: StrPath, text: str | io.StringIO, separator: str) -> Iterator[Row]:
     lines = io.StringIO(text, newline="") if isinstance(text, str) else text
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ")
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     try:
         yield from reader
     except csv.Error as error:
@@ -77,57 +63,47 @@ def choose_separator(path: StrPath, text: str) -> str:
         rows = [row for row in split_rows(path, lines, separator) if any(row)]
         if (width := _usual_width(rows)) > 1:
             scores[separator] = sum(len(row) == width for row in rows)
-    if scores:
-        return max(scores, key=scores.__getitem__)
-    last = lines.strip().rpartition("\n")[2].split(" ")
-    return " " if len(last) > 1 and all(map(is_number, last)) else ","
+    best = max(scores, key=scores.__getitem__, default=None)
+    last = lines.strip().splitlines()[-1] if lines.strip() else ""
+    # Aligned numbers may have a tab before one last column.
+    is_aligned = best == "\t" and re.search(r"\d {2,}[-\d]", last) is not None
+    if (best is None or is_aligned) and _is_space_separated(path, lines.replace("\t", " "), last):
+        return " "
+    return best or ","
 
 
-def find_layout(path: StrPath, data: bytes, known_names: Collection[str]) -> Layout:
-    """The layout of the table in `data`. A row with any of `known_names` is likely the header."""
-    text = decode_text(path, _first_lines(data))
-    separator = choose_separator(path, text)
-    lines = io.StringIO(text, newline="")
-    rows, ends = [], [0]
-    for row in islice(split_rows(path, lines, separator), SAMPLE_ROWS):
-        rows.append(row)
-        ends.append(lines.tell())
-        if len(rows) >= FEWEST_SAMPLE_ROWS and sum(map(len, rows)) > SAMPLE_CELLS:
-            break
+def _is_space_separated(path: StrPath, lines: str, last: str) -> bool:
+    """Whether spaces part the cells, and are not inside one column of text, dates or amounts."""
+    rows = [
+        row for line in lines.splitlines() for row in split_rows(path, line.strip(), " ") if row
+    ]
+    if not rows or len(rows[-1]) < 2:
+        return False
+    if all(is_number(cell) or is_missing(cell) for cell in rows[-1]):
+        return True
+    if is_number(last) or parse_moment(last):
+        return False
+    width = len(rows[-1])
+    has_one_title = len(rows[0]) == 1 and width == 2 and not lines.startswith('"')
+    is_even = 10 * sum(len(row) == width for row in rows[1:]) >= 9 * len(rows[1:])
+    return is_even and not has_one_title and any(map(is_number, rows[-1]))
+
+
+def find_layout(path: StrPath, rows: list[Row], known_names: Collection[str]) -> Layout:
+    """The layout of a table with these first `rows`. A header likely has `known_names`."""
     width = _usual_width([row for row in rows if _filled(row)])
     if width > MAX_COLUMNS:
         raise DataError(path, f"has {width:,} columns, over the limit of {MAX_COLUMNS:,}")
     sample = _Sample([row for row in rows if len(row) == width and _filled(row)], known_names)
     if not sample.rows:
         raise DataError(path, "has no rows")
-    header, above = sample.find_header(rows)
-    offset = len(text[: ends[above]].encode()) + 3 * data.startswith(b"\xef\xbb\xbf")
-    decimal = decimal_mark({cell for row in rows[above:] for cell in row})
-    body = [row for row in rows[above:] if len(row) == width]
-    columns = [set(cells) for cells in zip(*body, strict=True)]
-    constant = frozenset(index for index, cells in enumerate(columns) if len(cells) == 1)
-    plain = frozenset(
-        index for index, cells in enumerate(columns) if _are_plain(cells, separator, decimal)
-    )
-    return Layout(separator, decimal, header, width, above, offset, plain, constant)
+    titles, above = sample.find_header(rows)
+    return Layout(titles, width, above)
 
 
-def _are_plain(cells: set[str], separator: str, decimal: str | None) -> bool:
-    present = [cell for cell in cells if not is_missing(cell)]
-    if decimal is None and any(is_ambiguous(cell, separator) for cell in present):
-        return False
-    return bool(present) and all(is_plain(cell, decimal or ".") for cell in present)
-
-
-def _first_lines(data: bytes) -> bytes:
-    """Whole lines from the start: all of a small file, and enough of a large one."""
-    end = 0
-    for _ in range(4 * SAMPLE_ROWS):
-        if not (end := data.find(b"\n", end, SAMPLE_BYTES) + 1):
-            break
-    if not end and len(data) > SAMPLE_BYTES:
-        end = max(data.rfind(mark, 0, SAMPLE_BYTES) for mark in (b"\n", b"\r")) + 1
-    return data[: end or SAMPLE_BYTES]
+def _value(cell: str) -> float:
+    number, _ = parse_number(cell, ".") or parse_number(cell, ",") or (np.nan, "")
+    return number if abs(number) < 1e300 else np.nan
 
 
 class _Sample:
@@ -194,7 +170,32 @@ class _Sample:
             pairs = zip(row, self.columns, strict=True)
             return all(column.count(cell) <= 1 for cell, column in pairs if cell)
         cells = [row[index] for index in self.numeric if not is_missing(row[index])]
-        return 2 * sum(map(self.is_number, cells)) < len(cells)
+        return 2 * sum(map(self.is_number, cells)) < len(cells) or self._has_numbers_for_names(row)
+
+    def _has_numbers_for_names(self, row: Row) -> bool:
+        """Whether `row` is like `400,410,420,grade`: a name, and numbers unlike those below."""
+        below = [other for other in self.rows if other != row]
+        if len(below) < 4 or row not in self.rows[:-4]:
+            return False
+        has_name = any(
+            not (self.is_number(cell) or is_missing(cell))
+            and column.count(cell) == 1
+            and (index in self.numeric or 2 * len(set(column)) <= len(column) + 2)
+            for index, (cell, column) in enumerate(zip(row, self.columns, strict=True))
+        )
+        places = [index for index in self.numeric if self.is_number(row[index])]
+        if not places or not (has_name or len(places) >= 8):
+            return False
+        numbers = np.array([[_value(each[index]) for index in places] for each in (row, *below)])
+        steps = np.diff(numbers)
+        is_even = np.all(np.isclose(steps, steps[:, :1]) & (steps != 0), axis=1)
+        is_sorted = abs(np.sign(steps).sum(axis=1)) == steps.shape[1]
+        if len(places) >= 3 and is_even[0] and not is_even[1:].any():
+            return True
+        lowest, highest = np.fmin.reduce(numbers[1:]), np.fmax.reduce(numbers[1:])
+        is_far = (abs(numbers[0] - (lowest + highest) / 2) > 2 * (highest - lowest)).all()
+        is_axis = len(places) >= 5 and is_sorted[0] and not is_sorted[1:].any()
+        return has_name and (is_axis or (is_far and len(places) > 1))
 
     def _merit(self, row: Row) -> tuple[bool, int, int]:
         """Titles, group names and units fill fewer cells than a header, or repeat themselves."""

@@ -1,152 +1,131 @@
-"""A table to a `Dataset`."""
+"""A `Table` to a `Dataset`: find the targets, and infer a schema or follow a saved one."""
 
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
 
-from xnn_data.dataset import Column, Dataset, NumberedNames, Schema
+from xnn_data.dataset import Dataset, NumberedNames
 from xnn_data.errors import DataError
-from xnn_data.files import read_bytes
-from xnn_data.labels import labels_from_numbers
 from xnn_data.limits import check_values
-from xnn_data.request import Request
-from xnn_data.tables.columns import (
-    FEW_VALUES,
-    choose_categories,
-    in_one_spelling,
-    is_identifier_name,
-    one_hot,
-    read_numbers,
-    respelled_as,
-)
-from xnn_data.tables.header import known_names, plan_columns
-from xnn_data.tables.layout import Layout, find_layout
-from xnn_data.tables.sheet import Sheet, Text
-from xnn_data.tables.spelling import is_missing
+from xnn_data.request import Request, as_list
+from xnn_data.schema import Column, Kind, Schema, input_columns
+from xnn_data.tables.cells import as_text
+from xnn_data.tables.dates import AmbiguousDates
+from xnn_data.tables.kinds import is_row_number, leave_out, settle_input
+from xnn_data.tables.layout import SAMPLE_ROWS
+from xnn_data.tables.matrix import parse_inputs
+from xnn_data.tables.roles import Placed, find_targets, match_inputs
+from xnn_data.tables.table import Parsed, Table, listed
+from xnn_data.tables.targets import read_targets, unlabelled_note
 
-CLASSES_THAT_LOOK_MISSING = ("none", "None", "NONE", "Na", "-", "--", ".")
-
-Plan = dict[int, Column]
+# MNIST circulates without a header: a label, then 784 pixels.
+LABELLED_MNIST_WIDTH = 785
 
 
-def read_table(path: Path, request: Request) -> Dataset:
-    data = read_bytes(path)
-    layout = find_layout(path, data, known_names(request))
-    plan = plan_columns(path, layout, request)
-    sheet = Sheet(path, data, layout, _number_types(plan, layout, request))
-    if not request.schema:
-        for index in _inputs(plan):
-            if not sheet.is_parsed(index):
-                _decide(sheet, index, plan[index])
+def dataset_from_table(table: Table, request: Request, prefix: str, notes: list[str]) -> Dataset:
+    """The examples in `table`, each named by `prefix` and its row's number."""
+    header, schema = table.header, request.schema
+    inputs = match_inputs(header, schema, request) if schema else []
+    targets = _targets(table, request)
+    forced = {} if schema else _forced_kinds(table, request)
+    # Row numbers are found before unlabelled rows leave gaps in them.
+    columns = [] if schema else _plan_columns(table, targets, forced, request)
     y = None
-    for index, column in plan.items():
-        if column["role"] == "target" and request.wants_own_labels:
-            y = _read_target(sheet, index, column, saved=request.schema is not None)
-    x, columns = _read_inputs(sheet, plan)
-    schema = request.schema or Schema(columns=list(plan.values()))
-    names = NumberedNames(f"{path.name}:", sheet.rows)
-    return Dataset(x, y, names, columns=columns, schema=schema, notes=tuple(sheet.notes))
+    if targets and request.wants_own_labels:
+        saved = schema is not None and any(c is targets[0][1] for c in schema["columns"])
+        y, labelled = read_targets(table, targets, forced, saved)
+        if not labelled.any():
+            if request.labelled:
+                raise table.field(targets[0][0]).error(
+                    ~labelled, "the target is empty in every row"
+                )
+            y = None
+        elif not labelled.all():
+            first = f"row {table.row_numbers[labelled.argmin()]}"
+            notes.append(unlabelled_note(len(table) - len(y), first))
+            table = table[labelled]
+    ready = {}
+    if schema is None:
+        schema, ready = Schema(columns=columns), _settle_inputs(table, columns, forced)
+        notes += _left_out_notes(columns)
+        inputs = [(i, column) for i, column in enumerate(columns) if column["role"] == "input"]
+        if not inputs:
+            raise DataError(header.source, "has no columns to learn from. " + " ".join(notes))
+        check_values(header.source, (len(table), len(input_columns(schema))))
+    table = replace(table, parsed=Parsed(schema, parse_inputs(table, inputs, notes, ready)))
+    names = NumberedNames(prefix, table.row_numbers)
+    return Dataset(table, y, names, schema=schema, notes=tuple(notes))
 
 
-def _number_types(plan: Plan, layout: Layout, request: Request) -> dict[int, str]:
-    """The columns for Arrow to parse. Identifiers stay text: float32 would merge long ones."""
-    return {
-        index: "float64" if column["role"] == "target" else "float32"
-        for index, column in plan.items()
-        if index in layout.plain
-        and "categories" not in column
-        and (request.schema or column["role"] == "target" or not is_identifier_name(column["name"]))
-    }
+def _targets(table: Table, request: Request) -> Placed:
+    header = table.header
+    if request.paired or (request.schema and not request.wants_own_labels):
+        return []
+    if targets := find_targets(header, request):
+        return targets
+    if header.titles is None and header.width == LABELLED_MNIST_WIDTH and not request.schema:
+        # The corner pixel never varies, and the label does.
+        first, last = (len(as_text(table.columns[i][:SAMPLE_ROWS]).values) for i in (0, -1))
+        index = header.width - 1 if first == 1 < last else 0
+        return [(index, Column(name=header.names[index], role="target"))]
+    if request.labelled and request.wants_own_labels:
+        names = listed(header.names)
+        cause = f"has no column named label, target or class; give --target, one of {names}"
+        raise DataError(header.source, cause)
+    return []
 
 
-def _inputs(plan: Plan) -> list[int]:
-    return [index for index, column in plan.items() if column["role"] == "input"]
+def _forced_kinds(table: Table, request: Request) -> dict[int, Kind]:
+    header = table.header
+    forced: dict[int, Kind] = {header.find(name): "amount" for name in as_list(request.numeric)}
+    for index in map(header.find, as_list(request.categorical)):
+        if forced.setdefault(index, "category") == "amount":
+            cause = f"column {header.names[index]!r} cannot be both --categorical and --numeric"
+            raise DataError(header.source, cause)
+    return forced
 
 
-def _decide(sheet: Sheet, index: int, column: Column) -> None:
-    """Settle in `column` whether text holds numbers, categories or nothing to learn from."""
-    name, text = column["name"], sheet.text(index)
-    if text.values == [""]:
-        reason = "it is empty"
-    elif is_identifier_name(name) and len(text.values) == len(text.codes) > 1:
-        reason = "it identifies the rows"
-    elif read_numbers(sheet, text, name, required=False) is not None:
-        return
-    elif categories := choose_categories(in_one_spelling(text)):
-        column["categories"] = categories
-        return
-    else:
-        reason = "its text hardly repeats"
-    column["role"] = "ignored"
-    if name or text.values != [""]:
-        sheet.notes.append(f"Column {name!r} was left out: {reason}.")
+def _plan_columns(
+    table: Table, targets: Placed, forced: dict[int, Kind], request: Request
+) -> list[Column]:
+    """Every column with its role, as far as it is known before the inputs are read."""
+    header = table.header
+    columns = [Column(name=name, role="input") for name in header.names]
+    for index in map(header.find, as_list(request.ignore)):
+        leave_out(columns[index], "as asked")
+    for index, column in targets:
+        columns[index] = column
+    inputs = [index for index, column in enumerate(columns) if column["role"] == "input"]
+    counters = [i for i in inputs if i not in forced and is_row_number(table.field(i))]
+    # Without a header, a lone input that counts up is what the target depends on.
+    for index in counters if header.titles or counters != inputs else ():
+        leave_out(columns[index], "row numbers")
+    return columns
 
 
-def _read_target(sheet: Sheet, index: int, column: Column, saved: bool) -> np.ndarray:
-    if sheet.is_parsed(index):
-        y = sheet.numbers([index], np.float64)[:, 0]
-    else:
-        y = _target_from_text(sheet, sheet.text(index), column, saved)
-    is_text = y.dtype.kind == "U"
-    if (unusable := y == "" if is_text else ~np.isfinite(y)).any():
-        cause = "the target is empty, missing or infinite; fill it in or delete the row"
-        raise sheet.error_at(int(unusable.argmax()), column["name"], cause)
-    return y if is_text else labels_from_numbers(y)
+def _settle_inputs(
+    table: Table, columns: list[Column], forced: dict[int, Kind]
+) -> dict[int, np.ndarray | None]:
+    """Record each input's kind, and give the amounts and dates that were read to find it."""
+    ready, doubtful = {}, []
+    for index, column in enumerate(columns):
+        if column["role"] == "input":
+            try:
+                ready[index] = settle_input(table.field(index), column, forced.get(index), None)
+            except AmbiguousDates:
+                doubtful.append(index)
+    # Another column's dates may tell the order of day and month.
+    orders = {column["order"] for column in columns if "order" in column}
+    order = orders.pop() if len(orders) == 1 else None
+    for index in doubtful:
+        ready[index] = settle_input(table.field(index), columns[index], None, order)
+    return ready
 
 
-def _target_from_text(sheet: Sheet, text: Text, column: Column, saved: bool) -> np.ndarray:
-    if saved:
-        is_text = "categories" in column
-    else:  # "2 star" and "3 star" are class names, while many values in kg are amounts.
-        ends = [value[-1] for value in text.values if value]
-        is_text = len(ends) <= FEW_VALUES and all(map(str.isalpha, ends))
-    if not is_text and (y := read_numbers(sheet, text, column["name"], required=False)) is not None:
-        return y
-    text = in_one_spelling(respelled_as(text, column.get("categories", [])))
-    if not saved:
-        column["categories"] = sorted(text.values)
-    classes = [
-        "" if is_missing(v) and v not in CLASSES_THAT_LOOK_MISSING else v for v in text.values
+def _left_out_notes(columns: list[Column]) -> list[str]:
+    return [
+        f"Column {column['name']!r} was left out: {reason}."
+        for column in columns
+        if (reason := column.get("reason", "as asked")) != "as asked"
+        and (column["name"] or reason != "it is empty")
     ]
-    return np.array(classes)[text.codes]
-
-
-def _read_inputs(sheet: Sheet, plan: Plan) -> tuple[np.ndarray, tuple[str, ...]]:
-    inputs = _inputs(plan)
-    if not inputs:
-        raise DataError(sheet.path, "has no columns to learn from. " + " ".join(sheet.notes))
-    names = tuple(name for index in inputs for name in _input_names(plan[index]))
-    check_values(sheet.path, (len(sheet.rows), len(names)))
-    parsed = [index for index in inputs if sheet.is_parsed(index)]
-    x = sheet.numbers(parsed)
-    if parsed != inputs:
-        blocks = {index: x[:, [position]] for position, index in enumerate(parsed)}
-        x = np.hstack(
-            [blocks[i] if i in blocks else _encode(sheet, i, plan[i]) for i in inputs],
-        )
-    if np.isinf([np.fmin.reduce(x, axis=None), np.fmax.reduce(x, axis=None)]).any():
-        position, place = np.argwhere(np.isinf(x))[0]
-        raise sheet.error_at(position, names[place], "the number is infinite or too large")
-    return x, names
-
-
-def _input_names(column: Column) -> list[str]:
-    if "categories" in column:
-        return [f"{column['name']}={value}" for value in column["categories"]]
-    return [column["name"]]
-
-
-def _encode(sheet: Sheet, index: int, column: Column) -> np.ndarray:
-    """A column of text as its columns of `x`."""
-    name, text = column["name"], sheet.text(index)
-    if "categories" not in column:
-        with np.errstate(over="ignore"):
-            return np.array(read_numbers(sheet, text, name, required=True), np.float32)[:, None]
-    text = respelled_as(text, column["categories"])
-    block = one_hot(text, column["categories"])
-    if len(unknown := np.flatnonzero(block.sum(axis=1) == 0)):
-        sheet.notes.append(
-            f"Column {name!r} has a value outside its categories in {len(unknown):,} of its rows, "
-            f"first {text.values[text.codes[unknown[0]]][:60]!r} in row {sheet.rows[unknown[0]]}."
-        )
-    return block

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 MISSING = frozenset(("", "-", "--", ".", "?", "na", "n/a", "n.a.", "nan", "null", "none", "<na>"))
 SPREADSHEET_ERRORS = frozenset(("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"))
+BOOLEAN_VALUES = {"false": 0.0, "true": 1.0}
 CURRENCIES = "$€£¥₹"
 _CURRENCY = f"[{CURRENCIES}]"
 _UNIT = rf"%|{_CURRENCY}|[^\W\d_]{{1,5}}(?:/[^\W\d_]{{1,3}})?[23]?|°[cf]?"
@@ -21,6 +22,7 @@ def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
 
 
 _NUMBERS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+_MULTIPLIER = re.compile(r"\d( ?(k|mn|mio|bn)|m|b)\)?$", re.IGNORECASE)
 _PLAIN = {mark: re.compile(rf" *-?\d+([{mark}]\d*)?([eE][+-]?\d+)? *") for mark in _NUMBERS}
 
 
@@ -39,7 +41,19 @@ def parse_number(cell: str, decimal: str) -> tuple[float, str] | None:
     if match["open"] or "-" in (match["sign"], match["inner"], match["after"]):
         value = -value
     unit = match["currency"] or match["unit"] or ""
+    if match["currency"] and has_multiplier(text):
+        unit += match["unit"]
     return (value / 100 if unit == "%" else value), unit
+
+
+def has_multiplier(cell: str) -> bool:
+    """Whether `cell` is like 1.2k or $3M. With a space, 3 m is metres."""
+    return _MULTIPLIER.search(cell) is not None
+
+
+def has_leading_zero(cell: str) -> bool:
+    digits = cell.strip()
+    return len(digits) > 1 and digits[0] == "0" and digits.isdecimal()
 
 
 def is_number(cell: str) -> bool:

@@ -1,0 +1,111 @@
+"""Typed columns from Arrow's.
+
+Arrow's `to_numpy` and `array` import pandas where it is installed, which takes longer than a
+whole prediction, so the buffers are read directly.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from xnn_data.tables.cells import EXACT_LIMIT, cells_from_objects
+from xnn_data.tables.table import Cells, Text
+
+# Arrow keeps freed memory for itself, so it is told to return it after this many cells.
+RELEASE_CELLS = 4_000_000
+
+
+class Strings(Sequence[str]):
+    """Arrow's strings and a last, empty one. They become Python's only when they are read."""
+
+    def __init__(self, array: pa.Array) -> None:
+        self.array = array
+
+    def __len__(self) -> int:
+        return len(self.array) + 1
+
+    def __getitem__(self, index: Any) -> Any:
+        return "" if index == len(self.array) else self.array[index].as_py() or ""
+
+    def __iter__(self) -> Iterator[str]:
+        return iter([*(value or "" for value in self.array.to_pylist()), ""])
+
+
+def convert_columns(columns: list[pa.ChunkedArray]) -> list[Cells]:
+    """The `columns` as typed ones. The list is emptied on the way, to hold each column once."""
+    converted, freed = [], 0
+    while columns:
+        converted.append(cells_from_arrow(columns.pop()))
+        freed += len(converted[-1])
+        if freed > RELEASE_CELLS:
+            pa.default_memory_pool().release_unused()
+            freed = 0
+    return converted[::-1]
+
+
+def is_string(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def cells_from_arrow(column: pa.ChunkedArray) -> Cells:
+    kind = column.type
+    if pa.types.is_dictionary(kind):
+        if not is_string(kind.value_type):
+            return cells_from_arrow(column.cast(kind.value_type))
+        column = column.unify_dictionaries()
+        values = Strings(column.chunk(0).dictionary)
+        indices = [chunk.indices for chunk in column.chunks]
+        return Text(values, _values(indices, _stored(kind.index_type), np.int32, len(values) - 1))
+    if pa.types.is_floating(kind) or pa.types.is_integer(kind):
+        numbers = _values(column.chunks, _stored(kind), np.float64, np.nan)
+        is_long = pa.types.is_integer(kind) and kind.bit_width == 64
+        if not (is_long and max(np.fmax.reduce(numbers), -np.fmin.reduce(numbers)) >= EXACT_LIMIT):
+            return numbers
+        return cells_from_arrow(column.cast(pa.string()))
+    if is_string(kind):
+        strings = column.cast(pa.large_string()) if kind == pa.string_view() else column
+        return cells_from_arrow(strings.dictionary_encode())
+    if pa.types.is_boolean(kind):
+        return Text(
+            ("False", "True", ""), _values(column.cast(pa.int8()).chunks, "i1", np.int32, 2)
+        )
+    if pa.types.is_decimal(kind):  # Through text, for the float that a CSV would give.
+        return cells_from_arrow(column.cast(pa.string()).cast(pa.float64()))
+    if pa.types.is_temporal(kind) and not pa.types.is_interval(kind):
+        return _times(column)
+    return cells_from_objects(column.to_pylist())
+
+
+def _times(column: pa.ChunkedArray) -> np.ndarray:
+    kind = column.type
+    unit = "D" if kind == pa.date32() else "ms" if kind == pa.date64() else kind.unit
+    ticks = _values(column.chunks, f"i{kind.byte_width}", np.int64, np.iinfo(np.int64).min)
+    if pa.types.is_duration(kind):
+        return ticks.view(f"m8[{unit}]") / np.timedelta64(1, "s")
+    code = "m8" if pa.types.is_time(kind) else "M8"
+    return ticks.view(f"{code}[{unit}]").astype(f"{code}[us]", copy=False)
+
+
+def _stored(kind: pa.DataType) -> str:
+    letter = (
+        "f" if pa.types.is_floating(kind) else "u" if pa.types.is_unsigned_integer(kind) else "i"
+    )
+    return f"{letter}{kind.byte_width}"
+
+
+def _values(chunks: list[pa.Array], stored: str, dtype: type, null: float) -> np.ndarray:
+    """Chunks of fixed-width values as one array of `dtype`."""
+    result: np.ndarray = np.empty(sum(map(len, chunks)), dtype)
+    start = 0
+    for chunk in filter(len, chunks):
+        validity, data = chunk.buffers()
+        end = chunk.offset + len(chunk)
+        part = result[start : start + len(chunk)]
+        part[:] = np.frombuffer(data, stored, end)[chunk.offset :]
+        if chunk.null_count:
+            valid = np.unpackbits(np.frombuffer(validity, np.uint8), count=end, bitorder="little")
+            part[valid[chunk.offset :] == 0] = null
+        start += len(chunk)
+    return result

@@ -1,0 +1,87 @@
+"""Typed columns from NumPy arrays and Python objects, and any column as text."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from xnn_data.tables.table import Cells, Text
+
+# From here on float64 merges whole numbers, so longer ones are kept as text.
+EXACT_LIMIT = 2**53
+BOOLEANS = ("False", "True")
+_EMPTY_SPELLINGS = ("nan", "NaN", "NaT", "<NA>")
+_NUMBER_TYPES = (float, int, np.floating, np.integer, Decimal)
+
+
+def cells_from_array(array: np.ndarray) -> Cells:
+    kind = array.dtype.kind
+    if kind == "b":
+        return Text(BOOLEANS, array.astype(np.int32))
+    if kind == "M":
+        return array.astype("datetime64[us]", copy=False)
+    if kind == "m":
+        return array / np.timedelta64(1, "s")
+    if kind == "f" or (kind in "iu" and -EXACT_LIMIT < array.min() <= array.max() < EXACT_LIMIT):
+        return array.astype(np.float64, copy=False)
+    return cells_from_objects(array.tolist())
+
+
+def cells_from_objects(objects: Sequence[Any]) -> Cells:
+    """Numbers if all the `objects` are numbers or empty, else the text that a CSV would hold."""
+    types = set(map(type, objects))
+    if all(issubclass(t, _NUMBER_TYPES) and t is not bool for t in types - {type(None)}):
+        numbers = np.array(objects, np.float64)
+        if int not in types or not (np.abs(numbers) >= EXACT_LIMIT).any():
+            return numbers
+    # True and 1 are one key of a dictionary, and a list is none, so mixtures are spelled first.
+    if len(types - {type(None)}) > 1 or any(t.__hash__ is None for t in types):
+        objects = list(map(spell, objects))
+    positions = {value: position for position, value in enumerate(dict.fromkeys(objects))}
+    codes = np.fromiter(map(positions.__getitem__, objects), np.int32, len(objects))
+    return Text(list(map(spell, positions)), codes)
+
+
+def is_empty(value: Any) -> bool:
+    """Whether `value` is None, NaN, NaT or pandas's NA."""
+    return value is None or (not isinstance(value, str) and str(value) in _EMPTY_SPELLINGS)
+
+
+def spell(value: Any) -> str:
+    """One cell as text. A whole number has no decimal point."""
+    if isinstance(value, str):
+        return str(value)
+    if is_empty(value):
+        return ""
+    if isinstance(value, timedelta):
+        value = value.total_seconds()
+    if isinstance(value, float | np.floating) and value.is_integer():
+        return str(int(value) if abs(float(value)) < EXACT_LIMIT else value)
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return str(value)
+
+
+def as_text(cells: Cells) -> Text:
+    """Any column as its distinct, tidy values."""
+    if isinstance(cells, Text):
+        return cells.tidied
+    distinct, codes = _factorize(cells)
+    if cells.dtype.kind == "m":
+        return Text(
+            [spell(t and t.time()) for t in (np.datetime64(0, "us") + distinct).tolist()], codes
+        )
+    return Text([spell(value).removesuffix(" 00:00:00") for value in distinct.tolist()], codes)
+
+
+def _factorize(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct values, and each row's position among them."""
+    if cells.dtype.kind == "f" and 0 <= cells.min() <= cells.max() < len(cells):
+        whole = cells.astype(np.intp)
+        if (whole == cells).all():  # Counting is many times quicker than sorting.
+            occurs = np.bincount(whole) > 0
+            return np.flatnonzero(occurs), (np.cumsum(occurs, dtype=np.int32) - 1)[whole]
+    distinct, codes = np.unique(cells, return_inverse=True)
+    return distinct, codes.astype(np.int32)

@@ -37,7 +37,7 @@ class Workload:
         network = "-".join(map(str, self.sizes))
         return f"{network} {self.kind}, batch {self.batch}, {self.source}, {self.dtype}"
 
-    def initial_layers(self) -> list[tuple[np.ndarray, np.ndarray]]:
+    def initial_parameters(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """Starting weights for the peers that have no rule of their own: scikit-learn's rule."""
         random, layers = np.random.RandomState(0), []
         for fan_in, fan_out in pairwise(self.sizes):

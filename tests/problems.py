@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import array_api_strict
 import numpy as np
 
+from xnn.maths.losses import HEADS
 from xnn.maths.optimizers import Tick
 from xnn.maths.step import Examples, State, Step
 from xnn.training import Progress, Recipe
-from xnn.training.recipe import HEADS
 from xnn_backends import Plain, in_batches
 from xnn_backends.cpu.backend import Cpu
 from xnn_backends.cpu.machine import Machine
@@ -71,12 +71,12 @@ def make_problem(
         "values": random.poisson(1.5, size=(rows, outputs)).astype(dtype),
     }[task]
     weight = random.uniform(0.1, 2, (rows, 1)).astype(dtype) if weighted else None
-    layers = recipe.initial_layers(inputs, outputs, dtype, random)
+    parameters = recipe.initial_parameters(inputs, outputs, dtype, random)
     order = in_batches(random.permutation(rows), batch)
     numbers = np.arange(1, len(order) + 1)
     keys = random.randint(2**32, size=len(order), dtype=np.uint32)
     ticks = Tick((0.02 / numbers).astype(dtype), numbers.astype(dtype), keys)
-    state = Progress.start(recipe, layers, random).state
+    state = Progress.start(recipe, parameters, random).state
     return Problem(recipe.step(task), state, Examples(x.astype(dtype), y, weight), order, ticks)
 
 
@@ -112,3 +112,8 @@ def assert_close(found, expected, tolerance):
         assert (one.shape, one.dtype) == (other.shape, other.dtype)
         scale = max(float(np.abs(other).max()), 0.1)
         np.testing.assert_allclose(one, other, rtol=0, atol=tolerance * scale, equal_nan=False)
+
+
+def raw_outputs(model, x):
+    """The output layer's values."""
+    return np.concatenate(list(model.forward(model.inputs.matrix(x))))

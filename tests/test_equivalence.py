@@ -19,8 +19,8 @@ from problems import (
     assert_close,
     make_problem,
 )
-from xnn.experiments import digits, gestures, perceptron
-from xnn.experiments.method import choose
+from xnn.exercises import digits, gestures, perceptron
+from xnn.exercises.method import choose
 from xnn.images.distortion import Distortion, distorted_inputs
 from xnn.images.features import Features, Pose
 from xnn_backends import Plain
@@ -129,7 +129,7 @@ def mnist():
 
 
 def assert_same_model(found, expected):
-    assert_close(found.model.layers, expected.model.layers, EPOCH_TOLERANCE)
+    assert_close(found.model.members[0].layers, expected.model.members[0].layers, EPOCH_TOLERANCE)
 
 
 @every_backend
@@ -176,4 +176,4 @@ def test_the_gestures_exercise(backend):
         gestures.run_gestures(*data, method, device=each) for each in (backend, Plain())
     )
     assert_same_model(found, expected)
-    assert found.test.score() == expected.test.score()
+    assert found.test.predicted.tolist() == expected.test.predicted.tolist()

@@ -7,13 +7,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from xnn.api import train
     from xnn.errors import DivergenceError, XnnError
     from xnn.estimators import MLPClassifier, MLPRegressor, Perceptron
     from xnn.maths.activations import Activation
-    from xnn.model import Model
-    from xnn.model_file import load
-    from xnn.sweep.search import run_sweep
-    from xnn.sweep.space import Range
+    from xnn.model import Model, load
+    from xnn.workflows.sweep.search import run_sweep
+    from xnn.workflows.sweep.space import Range
     from xnn_data import load_dataset
 
 __all__ = [
@@ -28,6 +28,7 @@ __all__ = [
     "load",
     "load_dataset",
     "run_sweep",
+    "train",
 ]
 
 _HOMES = {
@@ -37,11 +38,12 @@ _HOMES = {
     "MLPRegressor": "xnn.estimators",
     "Model": "xnn.model",
     "Perceptron": "xnn.estimators",
-    "Range": "xnn.sweep.space",
+    "Range": "xnn.workflows.sweep.space",
     "XnnError": "xnn.errors",
-    "load": "xnn.model_file",
+    "load": "xnn.model",
     "load_dataset": "xnn_data",
-    "run_sweep": "xnn.sweep.search",
+    "run_sweep": "xnn.workflows.sweep.search",
+    "train": "xnn.api",
 }
 
 if not TYPE_CHECKING:  # hidden from type checkers, so that they still catch a misspelt name

@@ -7,3 +7,7 @@ class XnnError(ValueError):
 
 class DivergenceError(XnnError):
     """Training produced numbers that are not finite."""
+
+
+class NotFiniteError(XnnError):
+    """An example's inputs or outputs are NaN or infinite."""

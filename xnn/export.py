@@ -1,5 +1,6 @@
 """Writing a model as ONNX. ndonnx is an Array API namespace, so the forward code exports itself."""
 
+import json
 from typing import Any
 
 import numpy as np
@@ -7,33 +8,58 @@ import numpy as np
 from xnn.errors import XnnError
 from xnn.files import StrPath, write_atomically
 from xnn.model import Model
-from xnn.prediction import mean
 from xnn_backends.tree import map_leaves
+from xnn_data import input_columns
+
+LARGEST_OFFSET = 1e3  # in deviations, of a target that float32 still holds well
 
 
 def export_onnx(model: Any, path: StrPath) -> None:
     """Write a `Model` or a fitted estimator, preprocessing included, as an ONNX file.
 
-    The input `x` has a row for each of any number of examples. A classifier's outputs are `label`
-    and `probabilities`; a regression's is the matrix `values`.
+    The input `x` has a row for each of any number of examples, and the metadata `columns` names
+    its columns. A classifier's outputs are `label` and `probabilities`; a regression's is `values`.
     """
     try:
         import ndonnx
     except ImportError as error:
         raise XnnError("export to ONNX needs the package ndonnx: pip install ndonnx") from error
 
+    if not (isinstance(model, Model) or hasattr(type(model), "model_")):
+        raise XnnError(
+            f"only xnn's own models and estimators can be exported, not a {type(model).__name__}. "
+            "xnn.train and the Tabular estimators keep their preprocessing inside the model"
+        )
     model = model if isinstance(model, Model) else model.model_
-    x = ndonnx.argument(shape=("examples", model.inputs), dtype=getattr(ndonnx, model.dtype.name))
+    dtype = ndonnx.float64 if _needs_float64(model) else getattr(ndonnx, model.dtype.name)
+    x = ndonnx.argument(shape=("examples", model.inputs.width), dtype=dtype)
     graph = ndonnx.build({"x": x}, _results(ndonnx, model, x))
     graph.producer_name = "xnn"
+    if model.inputs.schema:
+        names = [column.name for column in input_columns(model.inputs.schema)]
+        graph.metadata_props.add(key="columns", value=json.dumps(names))
     write_atomically(path, graph.SerializeToString())
 
 
+def _needs_float64(model: Model) -> bool:
+    """Whether float32 would blur an input or a target that lies far from zero."""
+    scale = model.outputs.scale
+    is_far = scale is not None and (abs(scale.mean) > LARGEST_OFFSET * scale.deviation).any()
+    return bool(is_far or model.inputs.origin is not None)
+
+
 def _results(xp: Any, model: Model, x: Any) -> dict[str, Any]:
-    outputs = mean([f.outputs(xp, map_leaves(xp.asarray, own), x) for f, own in model.predictions])
+    rows = model.inputs.prepare(xp, x, getattr(xp, model.dtype.name))
+    functions = (member.forward for member in model.members)
+    (outputs,) = model.mean(
+        (f.outputs(xp, map_leaves(xp.asarray, own), rows),) for f, own in functions
+    )
+    decoded = model.decode(xp, outputs)
     if model.classes is None:
-        return {"values": outputs}
-    label = model.choices(xp, outputs)
-    if not model.multilabel:
-        label = xp.take(xp.asarray(np.array(model.classes.tolist())), label, axis=0)
-    return {"label": label, "probabilities": model.probabilities(xp, outputs)}
+        return {"values": xp.astype(decoded, x.dtype)}
+    label, classes = model.outputs.choose(xp, decoded), np.array(model.classes.tolist())
+    if classes.dtype.kind == "U":  # ONNX holds UTF-8 alone, and a folder's name may be any bytes
+        classes = np.char.decode(np.char.encode(classes, "utf-8", "backslashreplace"), "utf-8")
+    if not model.outputs.multilabel:
+        label = xp.take(xp.asarray(classes), label, axis=0)
+    return {"label": label, "probabilities": decoded}

@@ -40,7 +40,7 @@ def prepare(workload, device):
         fann.fann_set_training_algorithm(network, c_int(INCREMENTAL))
         fann.fann_set_train_error_function(network, c_int(LINEAR_ERROR))
         fann.fann_set_learning_rate(network, c_float(CLASSIC_RATE))
-        bound = float(np.abs(workload.initial_layers()[0][0]).max())
+        bound = float(np.abs(workload.initial_parameters()[0][0]).max())
         fann.fann_randomize_weights(network, c_float(-bound), c_float(bound))
         data = fann.fann_create_train(len(x), inputs, outputs)
         for rows, array in zip(data.contents.rows, (x, workload.targets(y)), strict=True):

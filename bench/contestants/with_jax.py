@@ -76,7 +76,7 @@ def prepare(workload, device):
     def fit(x, y, epochs):
         orders = draw_orders(workload, len(x), epochs)
         layers = jax.block_until_ready(
-            run(workload.initial_layers(), x, workload.targets(y), orders)
+            run(workload.initial_parameters(), x, workload.targets(y), orders)
         )
         return lambda rows: np.asarray(outputs(layers, rows))
 

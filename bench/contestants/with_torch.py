@@ -11,7 +11,7 @@ OUTPUTS = {"classic": nn.Sigmoid(), "softmax": nn.Softmax(1), "regression": nn.I
 
 def build(workload, device):
     modules = []
-    for w, b in workload.initial_layers():
+    for w, b in workload.initial_parameters():
         linear = nn.Linear(*w.shape)
         linear.weight, linear.bias = (nn.Parameter(torch.tensor(a.T.copy())) for a in (w, b))
         modules += [linear, ACTIVATIONS[workload.kind]()]

@@ -1,5 +1,7 @@
 """xnn through `xnn.training`, as its commands use it, which does not import scikit-learn."""
 
+import numpy as np
+
 from workloads import ADAM_RATE, CLASSIC_RATE
 from xnn import training
 
@@ -23,6 +25,7 @@ def prepare(workload, device):
             initial_range=0.01 if workload.source == "gestures" else None,
             **KINDS[workload.kind],
         )
-        return training.fit(recipe, x, y, regression=regression, device=device)[0].outputs
+        model, _ = training.fit(recipe, x, y, regression=regression, device=device)
+        return lambda x: np.concatenate(list(model.forward(x)))
 
     return fit

@@ -44,7 +44,7 @@ def test_features_are_refused_for_a_table(xnn, table):
     assert "apply to images" in xnn.error("train", table, "--features", "edges")
 
 
-def test_a_committee_reaches_onnx(xnn, digits):
+def test_an_ensemble_reaches_onnx(xnn, digits):
     onnxruntime = pytest.importorskip("onnxruntime")
     import xnn as library
 

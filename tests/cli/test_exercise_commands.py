@@ -11,7 +11,7 @@ from PIL import Image
 from pypdf import PdfReader
 
 import xnn as library
-from xnn.cli.options import RECIPE_OPTIONS
+from xnn.cli.parameters import RECIPE
 from xnn.training import Recipe
 
 
@@ -38,7 +38,7 @@ def test_help_loads_nothing_heavy():
 
 def test_every_recipe_setting_is_an_option():
     only_for_estimators = {"average_outputs"}  # it changes the loss reported, not the training
-    assert {field.name for field in fields(Recipe)} - set(RECIPE_OPTIONS) <= only_for_estimators
+    assert {field.name for field in fields(Recipe)} - set(RECIPE) <= only_for_estimators
 
 
 def test_perceptron_gives_a_curve_and_a_pgm_and_overwrites_nothing(xnn, digits_file):

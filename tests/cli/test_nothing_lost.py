@@ -1,6 +1,6 @@
+import _thread
 import errno
 import os
-import signal
 import subprocess
 import sys
 import time
@@ -9,24 +9,25 @@ from pathlib import Path
 
 import pytest
 
-from xnn.jobs.checkpoints import Checkpoints
+from xnn.workflows.checkpoints import Checkpoint
 
 
 def press_ctrl_c(monkeypatch, stage, after):
-    """Send this process SIGINT when the stage has paused `after` times."""
-    keep_up, pauses = Checkpoints.keep_up, count()
+    """Send this process SIGINT when the stage has paused `after` times, and let it take effect."""
+    is_due, pauses = Checkpoint.is_due, count()
 
-    def pressing(self, name, *arguments):
-        if name == stage and next(pauses) == after:
-            signal.raise_signal(signal.SIGINT)
-        keep_up(self, name, *arguments)
+    def pressing(self):
+        if self.path.name == stage and next(pauses) == after:
+            _thread.interrupt_main()
+            time.sleep(0.5)
+        return is_due(self)
 
-    monkeypatch.setattr(Checkpoints, "keep_up", pressing)
+    monkeypatch.setattr(Checkpoint, "is_due", pressing)
 
 
 @pytest.mark.parametrize("stage", ["checkpoint.safetensors", "checkpoint-refit.safetensors"])
 def test_ctrl_c_then_resume_gives_the_same_bits(xnn, table, monkeypatch, stage):
-    command = ["train", table, "--epochs", 12, "--dropout", 0.1]
+    command = ["train", table, "--epochs", 12, "--dropout", 0.1, "--refit"]
     unbroken = xnn.json(*command, "--out", "unbroken")
     press_ctrl_c(monkeypatch, stage, after=3)
     assert xnn(*command).status == 130
@@ -75,4 +76,4 @@ def test_a_full_disk_damages_no_earlier_file(xnn, table, monkeypatch, room):
     later, earlier, writes = contents(1), contents(0), count()
     monkeypatch.setattr(os, "fsync", fsync)
     assert "No space left" in xnn.error("train", table, "--epochs", 2, "--out", "r", "--seed", 1)
-    assert all(path.read_bytes() in (earlier[path], later[path]) for path in earlier)
+    assert all(path.read_bytes() in (earlier[path], later[path]) for path in later)

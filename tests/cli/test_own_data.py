@@ -52,8 +52,8 @@ def test_evaluate_ranks_models_on_the_test_part(xnn, digits, digits_file):
     weak = xnn.json("train", digits_file, "--epochs", 1, "--lr", 1e-6)
     strong = xnn.json("train", digits_file, "--epochs", 10)
     ranking = xnn.json("evaluate", weak["model"], strong["model"], "--data", digits_file)
-    assert ranking["results"] == [
-        {"model": run["model"], "accuracy": run["accuracy"]} for run in (strong, weak)
+    assert [(one["model"], one["accuracy"]) for one in ranking["results"]] == [
+        (run["model"], run["accuracy"]) for run in (strong, weak)
     ]
     assert strong["accuracy"] > 0.75
     np.savez("ten_for_zero.npz", x=digits[0][300:], y=(digits[1][300:] - 1) % 10 + 1)

@@ -1,6 +1,7 @@
 """The estimators fit into scikit-learn's tools, and fail without harm."""
 
 import pickle
+import pickletools
 import subprocess
 import sys
 
@@ -70,6 +71,19 @@ def test_every_exported_name_resolves():
     assert not hasattr(xnn, "MLP")
 
 
+@pytest.mark.parametrize("kind", [xnn.MLPClassifier, xnn.MLPRegressor, xnn.Perceptron])
+def test_help_lists_every_parameter(kind):
+    for name, default in kind().get_params().items():
+        assert f"{name} : default={default!r}" in kind.__doc__
+
+
+def test_a_pickle_names_no_class_of_ours_but_the_estimator():
+    estimator = xnn.MLPClassifier(max_iter=2).fit(X, Y).partial_fit(X, Y)
+    estimator.predict(X)
+    words = [word for _, word, _ in pickletools.genops(pickle.dumps(estimator))]
+    assert [w for w in words if str(w).startswith("xnn")] == [type(estimator).__module__]
+
+
 def test_edited_weights_are_used():
     regressor = xnn.MLPRegressor(hidden_layer_sizes=(), max_iter=1).fit(X, Y)
     regressor.coefs_[0][:] = 0
@@ -86,9 +100,9 @@ def test_a_data_frame_must_keep_its_columns_even_after_saving(tmp_path):
     classifier.save(tmp_path / "m")
     loaded = xnn.load(tmp_path / "m")
     assert_array_equal(loaded.predict(frame), classifier.predict(frame))
-    for model in (classifier, loaded):
-        with pytest.raises(ValueError, match="order"):
-            model.predict(frame[list("dcba")])
+    assert_array_equal(loaded.predict_proba(frame[list("dcba")]), classifier.predict_proba(frame))
+    with pytest.raises(ValueError, match="order"):  # as scikit-learn's own do
+        classifier.predict(frame[list("dcba")])
     with pytest.warns(UserWarning, match="feature names"):
         classifier.predict(X)
 
@@ -125,8 +139,8 @@ def test_divergence_under_early_stopping_falls_back_on_the_best_epoch():
         ({"hidden_layer_sizes": (4, 0)}, "hidden_layer_sizes must be > 0"),
         ({"hidden_layer_sizes": (2.5,)}, "whole numbers"),
         ({"activation": ["relu", "tanh"]}, "2 activations were given for 1 layers"),
-        ({"activation": "softmax"}, "'activation' parameter"),
-        ({"dropout": 1}, "'dropout' parameter"),
+        ({"activation": "softmax"}, "activation must be one of"),
+        ({"dropout": 1}, "dropout must be below 1"),
         ({"solver": "lbfgs", "dropout": 0.5}, "need the solver sgd or adam"),
         ({"solver": "lbfgs", "callback": print}, "solver sgd or adam"),
         ({"loss": "poisson"}, "not negative"),
@@ -145,7 +159,7 @@ def test_partial_fit_notices_changed_parameters():
     for change, message in [
         ({"hidden_layer_sizes": 3}, "layers of sizes"),
         ({"learning_rate": "cosine"}, "use fit"),
-        ({"alpha": -1}, "'alpha' parameter"),
+        ({"alpha": -1}, "alpha must be at least 0"),
     ]:
         with pytest.raises(ValueError, match=message):
             regressor.set_params(**change).partial_fit(X, Y)

@@ -9,7 +9,7 @@ from PIL import Image
 from scipy import ndimage
 
 from photographs import PENS, photograph
-from xnn.experiments.digits import run_digits
+from xnn.exercises.digits import run_digits
 from xnn.images.frames import are_frames, frames_of
 from xnn_data import DataError, load_mnist
 

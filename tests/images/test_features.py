@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import ndimage
 
+from problems import raw_outputs
 from xnn import XnnError
 from xnn.images.distortion import Distortion, distorted_inputs
 from xnn.images.features import Features, Pose, places
@@ -84,7 +85,7 @@ def test_a_run_with_distortions_resumes_with_the_same_bits():
     next(iter(training))
     resumed, _ = fit(recipe, *data, progress=training.snapshot(), **options)
     whole, _ = fit(recipe, *data, **options)
-    assert np.array_equal(resumed.outputs(ROWS), whole.outputs(ROWS))
+    assert np.array_equal(raw_outputs(resumed, ROWS), raw_outputs(whole, ROWS))
 
 
 @pytest.mark.parametrize("settings", [{"features": "digit"}, {"distort": 1}])

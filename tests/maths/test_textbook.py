@@ -14,7 +14,7 @@ from problems import (
     make_problem,
     random_problem,
 )
-from xnn.maths.network import Layer
+from xnn.maths.network import Layer, Parameters
 from xnn.maths.noise import uniform_like
 from xnn.maths.schedules import cosine, one_cycle
 from xnn_backends import Plain
@@ -40,7 +40,7 @@ def with_bias_weight(layer):
 @BACKENDS
 def test_the_perceptron_follows_the_rule_weight_by_weight(backend):
     problem = make_problem((21, 1), 1, 60, "labels", **CLASSIC)
-    (weights,) = with_bias_weight(problem.state.layers[0])
+    (weights,) = with_bias_weight(problem.state.parameters.layers[0])
     for (row,), alpha in zip(problem.order, problem.ticks.rate, strict=True):
         x = [*problem.examples.x[row], -1]
         output = g(dot(weights, x))
@@ -48,13 +48,13 @@ def test_the_perceptron_follows_the_rule_weight_by_weight(backend):
         weights = [w + alpha * error * output * (1 - output) * x[j] for j, w in enumerate(weights)]
 
     state, _ = problem.solve(backend)
-    np.testing.assert_allclose(with_bias_weight(state.layers[0]), [weights], atol=1e-13)
+    np.testing.assert_allclose(with_bias_weight(state.parameters.layers[0]), [weights], atol=1e-13)
 
 
 @BACKENDS
 def test_back_propagation_follows_the_rule_weight_by_weight(backend):
     problem = make_problem((6, 5, 3), 1, 40, "labels", **CLASSIC)
-    lower, upper = map(with_bias_weight, problem.state.layers)
+    lower, upper = map(with_bias_weight, problem.state.parameters.layers)
     for (row,), alpha in zip(problem.order, problem.ticks.rate, strict=True):
         x = [*problem.examples.x[row], -1]
         hidden = [*(g(dot(unit, x)) for unit in lower), -1]
@@ -71,7 +71,7 @@ def test_back_propagation_follows_the_rule_weight_by_weight(backend):
                     unit[j] += alpha * delta * value
 
     state, _ = problem.solve(backend)
-    for layer, expected in zip(state.layers, (lower, upper), strict=True):
+    for layer, expected in zip(state.parameters.layers, (lower, upper), strict=True):
         np.testing.assert_allclose(with_bias_weight(layer), expected, atol=1e-13)
 
 
@@ -83,17 +83,17 @@ def test_gradients_match_finite_differences(activation, task, loss):
         (4, 6, 5, 3), task=task, loss=loss, activation=activation, weighted=True,
         alpha=0.3, dropout=0.25, label_smoothing=smoothing,
     )  # fmt: skip
-    layers, present = problem.state.layers, np.arange(10)[:, None] < 8
+    layers, mask = problem.state.parameters.layers, np.arange(10)[:, None] < 8
 
     def objective(layers):
-        return problem.step.objective(np, layers, problem.examples, present, np.uint32(5))
+        return problem.step.objective(np, Parameters(layers), problem.examples, mask, np.uint32(5))
 
     def nudged(depth, part, place, amount):
         copy = [Layer(w.copy(), b.copy()) for w, b in layers]
         copy[depth][part][place] += amount
         return objective(copy)[0]
 
-    for depth, gradients in enumerate(objective(layers)[1]):
+    for depth, gradients in enumerate(objective(layers)[1].layers):
         for part, gradient in enumerate(gradients):
             for place in np.ndindex(gradient.shape):
                 rise = nudged(depth, part, place, 1e-6) - nudged(depth, part, place, -1e-6)
@@ -111,7 +111,10 @@ def test_weight_decay_shrinks_weights_and_spares_biases():
     plain, decayed = (make_problem(batch=10, weight_decay=decay) for decay in (0, 0.5))
     (without, _), (with_decay, _) = plain.solve(Plain()), decayed.solve(Plain())
     for start, one, other in zip(
-        plain.state.layers, without.layers, with_decay.layers, strict=True
+        plain.state.parameters.layers,
+        without.parameters.layers,
+        with_decay.parameters.layers,
+        strict=True,
     ):
         np.testing.assert_allclose(one.weights - other.weights, 0.02 * 0.5 * start.weights)
         np.testing.assert_array_equal(one.biases, other.biases)

@@ -26,7 +26,10 @@ def assert_same_answers(model, x, folder):
     tolerance = 1e-5 if x.dtype == np.float32 else 1e-10
     for rows in (x, x[:1]):
         if session.get_outputs()[0].name == "values":
-            (got,), wanted = session.run(None, {"x": rows}), model.outputs(rows)
+            (got,), wanted = (
+                session.run(None, {"x": rows}),
+                np.reshape(model.predict(rows), (len(rows), -1)).astype(x.dtype),
+            )
         else:
             label, got = session.run(["label", "probabilities"], {"x": rows})
             assert label.tolist() == model.predict(rows).tolist()

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.preprocessing import StandardScaler
 
+from problems import raw_outputs
 from xnn.errors import XnnError
 from xnn.preprocessing import standardiser
 from xnn.training import Recipe, fit
@@ -26,7 +27,7 @@ def test_standardising_matches_scikit_learn(seed, rows, missing):
     random = np.random.RandomState(seed)
     x = random.randn(rows, 4) * [1e-9, 1, 1e9, 0] + [0, 1e4, 0, 0.1]
     x[random.rand(*x.shape) < missing] = np.nan
-    transform, arrays, _ = standardiser(x)
+    transform, arrays = standardiser(x)
     wanted = np.nan_to_num(StandardScaler().fit_transform(x))
     assert_allclose(transform(np, arrays, x), wanted, atol=1e-8)
 
@@ -96,7 +97,9 @@ def test_unusable_inputs_are_refused():
 def test_sparse_inputs_get_the_answers_of_dense_ones(density, form):
     x = scipy.sparse.random_array((30, 200), density=density, format="lil", rng=0)
     model, _ = fit(Recipe(hidden=(5,), activation="tanh", epochs=1), x.toarray(), np.arange(30) % 3)
-    assert_allclose(model.outputs(x.asformat(form)), model.outputs(x.toarray()), atol=1e-12)
+    assert_allclose(
+        raw_outputs(model, x.asformat(form)), raw_outputs(model, x.toarray()), atol=1e-12
+    )
     x[7, 3] = np.inf
     with pytest.raises(ValueError, match="example 7"):
-        model.outputs(x.asformat(form))
+        raw_outputs(model, x.asformat(form))

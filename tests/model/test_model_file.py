@@ -3,6 +3,8 @@
 import json
 import pickle
 from dataclasses import replace
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 
 import numpy as np
@@ -14,9 +16,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 
 import xnn
-from xnn.model_file import take_apart
+from problems import raw_outputs
+from xnn.model.container import pack
+from xnn.model.serialization import serialize
 from xnn.preprocessing import standardiser
-from xnn.tensor_file import write_tensors
 from xnn.training import Recipe, fit, save_checkpoint
 from xnn_data import load_mnist
 
@@ -49,9 +52,12 @@ def test_round_trip(path, y, options):
     model, _ = fit(RECIPE, X, y, **options)
     model.save(path)
     loaded, saved = xnn.load(path), path.read_bytes()
-    assert_array_equal(loaded.outputs(X), model.outputs(X), strict=True)
+    assert_array_equal(raw_outputs(loaded, X), raw_outputs(model, X), strict=True)
     assert_array_equal(loaded.predict(X), model.predict(X), strict=y.dtype != object)
-    assert (loaded.image_shape, loaded.metadata) == (model.image_shape, model.metadata)
+    assert (loaded.inputs.image_shape, loaded.metadata) == (
+        model.inputs.image_shape,
+        model.metadata,
+    )
     loaded.save(path)
     assert path.read_bytes() == saved
 
@@ -67,7 +73,7 @@ def test_a_version_1_file_still_loads():
     assert model.predict(x).tolist() == ["setosa", "versicolor", "virginica"]
 
 
-def test_a_version_1_committee_for_digits_still_answers_as_it_did():
+def test_a_version_1_ensemble_for_digits_still_answers_as_it_did():
     model = xnn.load(VERSION_1.with_name("version1-digits.safetensors"))
     x = load_mnist("test").x[:3]
     assert_allclose(model.predict_proba(x).max(axis=1), [0.95824, 0.90596, 0.92639], atol=1e-4)
@@ -88,7 +94,9 @@ def test_an_own_activation_must_be_supplied_and_be_the_same(path):
         xnn.load(path)
     with pytest.raises(xnn.XnnError, match="different activation"):
         xnn.load(path, activations=[leaky(0.3)])
-    assert_array_equal(xnn.load(path, activations=[leaky(0.2)]).outputs(X), model.outputs(X))
+    assert_array_equal(
+        raw_outputs(xnn.load(path, activations=[leaky(0.2)]), X), raw_outputs(model, X)
+    )
 
 
 @pytest.mark.parametrize(
@@ -100,7 +108,7 @@ def test_an_own_activation_must_be_supplied_and_be_the_same(path):
         (VERSION_1.read_bytes()[:-4] + b"\0\0\0\0", "checksum"),
         (VERSION_1.read_bytes().replace(b"setosa", b"SETOSA"), "checksum"),
         (safetensors.numpy.save({"w": np.ones(2)}), "another program"),
-        (safetensors.numpy.save({}, {"xnn": json.dumps({"version": 2})}), "version 2.*update xnn"),
+        (safetensors.numpy.save({}, {"xnn": json.dumps({"version": 3})}), "version 3.*update xnn"),
         (safetensors.numpy.save({}, {"xnn": "[]"}), "damaged"),
     ],
     ids=range(8),
@@ -121,22 +129,42 @@ def test_other_things_at_the_path_are_named(path):
         xnn.load(path)
 
 
+WEIGHTS, BIASES = (f"layers.1.{name}" for name in ("weights", "biases"))
+EDGES = {
+    "name": "edges",
+    "options": {"width": 2, "directions": 10**9, "signed": True},
+    "arrays": [],
+}
+
+
 @pytest.mark.parametrize(
-    ("entries", "arrays", "message"),
+    ("place", "value", "message"),
     [
-        ({"activations": [{"name": "later"}] * 2}, {}, "'later'.*update xnn"),
-        ({"classes": {"dtype": "str", "values": ["a"]}}, {}, "classes do not match"),
-        ({"classes": {"dtype": "object", "values": [1, 2, 3]}}, {}, "damaged"),
-        ({}, {"layers.0.biases": np.zeros(1, np.float32)}, "do not match"),
-        ({}, {"layers.1.weights": np.zeros((2, 3), np.float32)}, "damaged"),
-        ({}, {"layers.1.biases": np.zeros(3)}, "float32"),
-        ({}, {"layers.1.biases": np.zeros(3, np.int8)}, "float32"),
-        ({}, {"layers.1.biases": np.full(3, np.nan, np.float32)}, "not finite"),
+        ("members.0.network.activations.0", {"name": "later"}, "'later'.*update xnn"),
+        ("members.0.later", 1, "'later'.*update xnn"),
+        ("members.0.weight", 0, "damaged"),
+        ("members.0.preprocessing.0", EDGES, "directions"),
+        ("members", [], "damaged"),
+        ("inputs.image_shape", 16, "damaged"),
+        ("inputs.image_shape", [3, 3], "shape does not match"),
+        ("inputs.width", 10**10, "damaged"),
+        ("inputs.schema", {"columns": 7}, "damaged"),
+        ("outputs.classes", ["a"], "classes do not match"),
+        (BIASES, np.zeros(1, np.float32), "do not match"),
+        (WEIGHTS, np.zeros((2, 3), np.float32), "damaged"),
+        (BIASES, np.zeros(3), "float32"),
+        (BIASES, np.zeros(3, np.int8), "float32"),
+        (BIASES, np.full(3, np.nan, np.float32), "not finite"),
     ],
 )
-def test_parts_that_do_not_fit_are_refused_despite_a_good_checksum(path, entries, arrays, message):
-    description, tensors = take_apart(xnn.load(VERSION_1))
-    write_tensors(path, "model", description | entries, tensors | arrays)
+def test_parts_that_do_not_fit_are_refused_despite_a_good_checksum(path, place, value, message):
+    description, tensors = serialize(xnn.load(VERSION_1))
+    if isinstance(value, np.ndarray):
+        tensors[f"members.0.parameters.{place}"] = value
+    else:
+        *steps, last = (int(key) if key.isdigit() else key for key in place.split("."))
+        reduce(getitem, steps, description)[last] = value
+    path.write_bytes(pack("model", description, tensors))
     with pytest.raises(xnn.XnnError, match=message):
         xnn.load(path)
 
@@ -152,7 +180,7 @@ def test_no_flipped_bit_changes_a_model_unnoticed(tmp_path_factory, place, bit):
         model = xnn.load(path)
     except xnn.XnnError:
         return
-    assert_array_equal(model.outputs(X), xnn.load(VERSION_1).outputs(X))
+    assert_array_equal(raw_outputs(model, X), raw_outputs(xnn.load(VERSION_1), X))
 
 
 def test_a_model_that_cannot_be_saved_leaves_the_earlier_file(path):

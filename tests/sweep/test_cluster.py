@@ -8,7 +8,7 @@ import pytest
 
 import xnn
 from xnn.cli import main
-from xnn.sweep.journal import read_journal
+from xnn.workflows.sweep.journal import read_journal
 
 distributed = pytest.importorskip("distributed")
 
@@ -83,7 +83,7 @@ def test_every_result_arrives_though_a_worker_is_killed(client, examples):
 
 
 def test_an_unreachable_scheduler_is_explained(examples, monkeypatch):
-    monkeypatch.setattr("xnn.sweep.cluster.CONNECT_SECONDS", 0.5)
+    monkeypatch.setattr("xnn.workflows.cluster.CONNECT_SECONDS", 0.5)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))  # ours, and not listening
         address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
@@ -92,6 +92,6 @@ def test_an_unreachable_scheduler_is_explained(examples, monkeypatch):
 
 
 def test_a_scheduler_without_workers_is_explained(examples, monkeypatch):
-    monkeypatch.setattr("xnn.sweep.cluster.WORKER_SECONDS", 0.3)
+    monkeypatch.setattr("xnn.workflows.cluster.WORKER_SECONDS", 0.3)
     with start_cluster(0) as cluster, pytest.raises(xnn.XnnError, match="has no workers"):
         xnn.run_sweep(examples, SPACE, scheduler=cluster.scheduler_address)

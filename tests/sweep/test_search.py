@@ -5,14 +5,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import r2_score
-from sklearn.preprocessing import StandardScaler
 
 import xnn
-from xnn.preprocessing import standardiser
-from xnn.sweep.search import plan_sweep
-from xnn.sweep.space import settings_in
-from xnn.sweep.trainer import Trainer
-from xnn.training import fit
+from xnn.settings import RecipeOptions, pick
+from xnn.workflows.sweep.search import plan_sweep
+from xnn.workflows.sweep.space import settings_in
+from xnn.workflows.trainer import Trainer
 
 SMALL = {"hidden": (8,), "epochs": 5, "rate": 0.03}
 
@@ -43,7 +41,9 @@ def test_ranges_are_drawn_evenly_in_the_logarithm_unless_they_start_at_zero():
 @given(st.lists(st.integers(0, 3), min_size=8, max_size=60), st.integers(2, 8), st.integers(0, 99))
 def test_folds_share_out_every_class_evenly(labels, folds, seed):
     y = np.array([0, 1, *labels])
-    problem, _ = plan_sweep((y[:, None], y), {}, folds=folds, seed=seed, regression=False)
+    problem, _ = plan_sweep(
+        (y[:, None], y), {}, {"folds": folds, "seed": seed, "regression": False}
+    )
     for label in set(y):
         assert np.ptp(np.bincount(problem.fold_of[y == label], minlength=folds)) <= 1
     times_trained_on = np.bincount(np.concatenate([problem.training_rows(n) for n in range(folds)]))
@@ -52,18 +52,17 @@ def test_folds_share_out_every_class_evenly(labels, folds, seed):
 
 def test_cross_validation_equals_a_literal_loop(examples):
     x, y = examples
-    result = xnn.run_sweep(examples, SMALL | {"rate": [1e-5, 0.03]}, folds=3, seeds=2, seed=7)
+    space = SMALL | {"rate": [1e-5, 0.03]}
+    result = xnn.run_sweep(examples, space, folds=3, seeds=2, seed=7, metric="accuracy")
     for candidate in result.candidates:
         scores = []
         for (fold, seed), (trial, _) in zip(product(range(3), (7, 8)), candidate.runs, strict=True):
-            held = result.problem.fold_of == fold
-            stages = [standardiser(x[~held], impute=True)]
-            model, _ = fit(trial.recipe, x[~held], y[~held], seed=seed, preprocessing=stages)
+            held, settings = result.problem.fold_of == fold, pick(vars(trial.recipe), RecipeOptions)
+            model = xnn.train((x[~held], y[~held]), seed=seed, validation_fraction=0, **settings)
             scores.append(np.mean(model.predict(x[held]) == y[held]))
         assert candidate.scores == scores
         assert (candidate.mean, candidate.spread) == (np.mean(scores), np.std(scores, ddof=1))
     assert result.params["rate"] == 0.03
-    assert result.model.preprocessing[0].arrays[0] == pytest.approx(x.mean(axis=0), rel=1e-4)
     assert result.model.score(x, y) > 0.85
 
 
@@ -71,18 +70,31 @@ def test_a_regression_is_scaled_by_its_training_rows_alone(examples):
     x, y = examples[0], 1000 * examples[0][:, 0].astype(float)
     result = xnn.run_sweep((x, y), SMALL | {"epochs": 20})
     held, [(trial, outcome)] = result.problem.fold_of == 0, result.candidates[0].runs
-    inputs, targets = StandardScaler().fit(x[~held]), StandardScaler().fit(y[~held, None])
-    scaled = inputs.transform(x[~held]), targets.transform(y[~held, None])
-    model, _ = fit(trial.recipe, *scaled, regression=True)
-    predicted = targets.inverse_transform(model.outputs(inputs.transform(x[held])))
-    assert outcome.score == pytest.approx(r2_score(y[held], predicted), abs=1e-5)
+    settings = pick(vars(trial.recipe), RecipeOptions)
+    predicted = xnn.train((x[~held], y[~held]), validation_fraction=0, **settings).predict(x[held])
+    assert outcome.scores["r2"] == pytest.approx(r2_score(y[held], predicted), abs=1e-5)
     assert held.sum() == 48 and result.results[0]["r2"] > 0.9
+
+
+def test_the_winner_is_not_the_one_that_always_names_the_commonest_class():
+    random = np.random.default_rng(0)
+    y = random.random(2000) < 0.05
+    x = random.normal(size=(2000, 2)) + y[:, None] * [1.5, 0]
+    space = {"hidden": (8,), "epochs": 30, "rate": [1e-9, 0.03], "initial_range": [0, 0.5]}
+    ranked = {
+        metric: xnn.run_sweep((x, y), space, folds=2, class_weight="balanced", metric=metric)
+        for metric in (None, "accuracy")
+    }
+    assert ranked[None].params["rate"] == 0.03 and ranked[None].model.predict(x).any()
+    assert ranked["accuracy"].ranking[0]["mean"] > 0.9 > ranked[None].ranking[0]["mean"]
 
 
 def test_with_a_validation_set_the_model_is_the_best_run(examples):
     x, y = examples
     space, validation = SMALL | {"size": [6, 100]}, (x[150:], y[150:])
-    result = xnn.run_sweep((x[:150], y[:150]), space, seeds=3, validation=validation)
+    result = xnn.run_sweep(
+        (x[:150], y[:150]), space, seeds=3, validation=validation, metric="accuracy"
+    )
     assert [one["params"]["size"] for one in result.ranking] == [100, 6]
     assert result.model.score(*validation) == max(result.candidates[0].scores)
 
@@ -153,14 +165,14 @@ def test_runs_on_other_data_or_settings_are_not_reused(examples, tmp_path):
         ({"size": 193}, {}, "the 192 training examples"),
         (dict.fromkeys(["epochs", "batch_size", "size"], range(1, 2000)), {}, "100,000 runs"),
         ({}, {"seeds": 10**12}, "100,000 runs"),
-        ({}, {"seeds": 0}, "--seeds"),
-        ({}, {"folds": 1}, "between 2 and 240"),
+        ({}, {"seeds": 0}, "seeds must"),
+        ({}, {"folds": 241}, "between 2 and 240"),
         ({}, {"folds": 2, "validation": 0.1}, "not both"),
         ({}, {"validation": 0}, "too few"),
-        ({}, {"validation": (np.ones((2, 4)), [0, 1])}, "has 4 inputs"),
-        ({}, {"validation": (np.full((1, 5), np.inf), ["oak"])}, "row 0 .* infinite"),
+        ({}, {"validation": (np.ones((2, 4)), [0, 1])}, "rows of 4 numbers"),
+        ({}, {"validation": (np.full((1, 5), np.inf), ["oak"])}, "0 .*infinite"),
     ],
 )
 def test_mistakes_show_before_any_training(examples, space, options, message):
-    with pytest.raises(xnn.XnnError, match=message):
-        plan_sweep(examples, space, **options)
+    with pytest.raises(ValueError, match=message):
+        xnn.run_sweep(examples, space, **options)

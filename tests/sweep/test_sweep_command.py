@@ -6,7 +6,7 @@ import pytest
 
 import xnn
 from xnn.cli import main
-from xnn.sweep.trainer import Trainer
+from xnn.workflows.trainer import Trainer
 
 
 @pytest.fixture
@@ -42,7 +42,7 @@ def test_the_command_gives_the_results_of_the_function_in_every_form(sweep, tabl
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ("", "The mean accuracy is"),
+        ("", "The mean balanced accuracy is"),
         ("--lr 0.0001:0.1 --batch-size 8:64 --samples 10 --folds 2", "2-fold cross-validation"),
         ("--solver sgd --lr 0.1 --lr 1e30 --sizes 20,100", "1 of 1 diverged"),
         ("--target a --ignore label --solver adam --solver lbfgs --hidden none", "mean R²"),

@@ -12,8 +12,13 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import Ridge
 
+from problems import raw_outputs
 from xnn.errors import DivergenceError, XnnError
+from xnn.model import Inputs, Outputs
 from xnn.training import Recipe, begin, fit, load_checkpoint, save_checkpoint, span
+from xnn.training.examples import TrainingSet
+from xnn.training.run import LoopOptions
+from xnn.training.validation import Validation
 from xnn_backends import Plain
 from xnn_backends.tree import leaves
 
@@ -42,9 +47,9 @@ class Paced(Plain):
         self.pace, self.rates = pace, []
 
     def loop(self, step, *arguments):
-        def noting(xp, state, batch, present, tick):
+        def noting(xp, state, batch, mask, tick):
             self.rates.append(float(tick.rate))
-            return step(xp, state, batch, present, tick)
+            return step(xp, state, batch, mask, tick)
 
         loop = super().loop(noting, *arguments)
         loop.pace = self.pace
@@ -54,7 +59,7 @@ class Paced(Plain):
 def assert_identical(progress, wanted):
     for name in ("losses", "scores", "rate", "steps", "converged"):
         assert getattr(progress, name) == getattr(wanted, name)
-    got, expected = (leaves((run.state, run.best_layers)) for run in (progress, wanted))
+    got, expected = (leaves((run.state, run.best_parameters)) for run in (progress, wanted))
     for pair in zip(got, expected, strict=True):
         assert_array_equal(*pair, strict=True)
 
@@ -87,13 +92,13 @@ def test_adaptive_rate_falls_to_a_fifth_when_patience_runs_out():
     assert_allclose(rates(schedule="adaptive", patience=1, tolerance=99), wanted, rtol=1e-6)
 
 
-def test_training_stops_when_patience_runs_out_and_keeps_the_best_layers():
+def test_training_stops_when_patience_runs_out_and_keeps_the_best_parameters(monkeypatch):
     scores = iter([0.1, 0.5, 0.4, 0.7, 0.2, 0.7, 0.6, 0.9])
-    model, progress = fit(
-        replace(RECIPE, epochs=20, patience=2), X, Y, score=lambda _: next(scores)
-    )
+    monkeypatch.setattr(Validation, "measure", lambda *_: (0, next(scores), None))
+    model, progress = fit(replace(RECIPE, epochs=20, patience=2), X, Y, validation=(X, Y))
     assert (progress.epoch, progress.converged, progress.best) == (7, True, 0.7)
-    assert_array_equal(model.outputs(X), fit(replace(RECIPE, epochs=4), X, Y)[0].outputs(X))
+    fourth, _ = fit(replace(RECIPE, epochs=4), X, Y)
+    assert_array_equal(model.predict_proba(X), fourth.predict_proba(X))
 
 
 def test_the_fraction_done_rises_to_one():
@@ -149,7 +154,7 @@ def test_the_span_shortcut_equals_the_direct_run(momentum):
 def test_sparse_inputs_train_like_dense_ones():
     x = np.maximum(X, 0)
     sparse, dense = (fit(RECIPE, form, Y)[0] for form in (scipy.sparse.csr_array(x), x))
-    assert_allclose(sparse.outputs(X), dense.outputs(X), atol=1e-5)
+    assert_allclose(raw_outputs(sparse, X), raw_outputs(dense, X), atol=1e-5)
 
 
 def test_fresh_inputs_are_asked_for_once_an_epoch():
@@ -159,9 +164,11 @@ def test_fresh_inputs_are_asked_for_once_an_epoch():
         asked.append(epoch)
         return 2 * X
 
-    _, progress = fit(RECIPE, X, Y, inputs=doubled, device=Paced(3))
+    examples = TrainingSet(Inputs(4), Outputs(np.arange(3)), X, Y, Paced(3))
+    run = examples.start(RECIPE, 0, LoopOptions(inputs=doubled))
+    run.finish()
     assert asked == list(range(6))
-    assert_identical(progress, fit(RECIPE, 2 * X, Y, device=Paced())[1])
+    assert_identical(run.progress, fit(RECIPE, 2 * X, Y, device=Paced())[1])
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -170,7 +177,9 @@ def test_lbfgs_solves_ridge_regression(dtype):
     x, y, weight = random.randn(600, 4), random.randn(600), random.rand(600)
     recipe = Recipe(hidden=(), solver="lbfgs", alpha=50, tolerance=1e-7)
     model, progress = fit(recipe, x.astype(dtype), y, regression=True, weight=weight)
-    assert_allclose(model.layers[0].weights[:, 0], Ridge(50).fit(x, y, weight).coef_, atol=1e-3)
+    assert_allclose(
+        model.members[0].layers[0].weights[:, 0], Ridge(50).fit(x, y, weight).coef_, atol=1e-3
+    )
     assert model.dtype == dtype and progress.epoch == len(progress.losses) > 1
 
 
@@ -211,4 +220,6 @@ def test_a_version_1_checkpoint_still_resumes():
         for start in (progress, None)
     )
     np.testing.assert_allclose(resumed.losses, whole.losses, rtol=1e-12)
-    np.testing.assert_allclose(resumed.state.layers[0].weights, whole.state.layers[0].weights)
+    np.testing.assert_allclose(
+        resumed.state.parameters.layers[0].weights, whole.state.parameters.layers[0].weights
+    )

@@ -1,15 +1,15 @@
 """`xnn devices`"""
 
-from xnn.cli import options
+from xnn.cli.parameters import Json
 
 
-def devices(json: options.Json = False) -> None:
+def devices(json: Json = False) -> None:
     """List the devices, and say what any GPU lacks and how to mend it."""
     from xnn.cli.screen import Screen
     from xnn_backends import get_backend
     from xnn_backends.devices import survey
 
-    screen, rows = Screen("auto", json), []
+    screen, rows = Screen({}, json), []
     for name, found in [("cpu", get_backend("cpu")), *survey()]:
         usable = not isinstance(found, str)
         detail = found if isinstance(found, str) else found.description

@@ -4,31 +4,26 @@ from typing import Annotated, Any
 
 from typer import Argument
 
-from xnn.cli import options
+from xnn.cli.parameters import DEVICE, READING, Data, Json, taking
 
 
-@options.gathering(reading=options.READING_OPTIONS)
+@taking(*DEVICE, *READING, "labels", "metric")
 def evaluate(
-    reading: dict[str, Any],
+    options: Any,
     models: Annotated[list[str], Argument(help="Saved models.")],
-    data: options.Data,
-    labels: options.Labels = None,
-    device: options.Device = "auto",
-    seed: options.Seed = 0,
-    json: options.Json = False,
+    data: Data,
+    json: Json = False,
 ) -> None:
     """Rank saved models on one labelled set."""
     from xnn.cli.screen import Screen
-    from xnn.jobs.predict import rank
-    from xnn.jobs.sources import Source
-    from xnn.model_file import load
-    from xnn.report.answers import ranking_table
+    from xnn.model import load
+    from xnn.model.metrics import scores
+    from xnn.report.predictions import ranking_table
+    from xnn.workflows.predict import rank
 
-    screen = Screen(device, json, seed)
-    ranking = rank(
-        {path: load(path, screen.backend) for path in models}, Source(data, labels, reading)
-    )
-    screen.pass_on_notes(answers.data for _, answers in ranking)
-    screen.show(ranking_table(ranking))
-    results = [{"model": path, **answers.scores()} for path, answers in ranking]
-    screen.finish({"results": results, "examples": len(ranking[0][1].data)})
+    screen, asked = Screen(options, json), {n: x for n, x in options.items() if n not in DEVICE}
+    metric, ranking = rank({path: load(path, screen.backend) for path in models}, data, **asked)
+    screen.pass_on(note for _, predictions in ranking for note in predictions.data.notes)
+    results = [{"model": path, **scores(predictions)} for path, predictions in ranking]
+    screen.show(ranking_table(results, metric))
+    screen.finish({"results": results, "metric": metric, "examples": len(ranking[0][1].data)})

@@ -1,75 +1,101 @@
 """Each exercise from start to finish: run it, save what it made, and write it up."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from xnn.cli.screen import Screen
-from xnn.experiments.digits import run_digits
-from xnn.experiments.gestures import METHODS, run_gestures
-from xnn.experiments.perceptron import run_perceptron
-from xnn.jobs.sources import Source, load_digits
+from xnn.exercises import digits, gestures, perceptron
+from xnn.exercises.method import Method
+from xnn.exercises.sets import load_digits
 from xnn.model import Model
 from xnn.report.blocks import Section
 from xnn.report.digits import digits_section
 from xnn.report.gestures import better_gestures_section, gestures_section
 from xnn.report.perceptron import perceptron_section, write_weights
+from xnn.training import Recipe
+from xnn.workflows.folders import output_folder, save_model
 from xnn_data import Dataset
 
+T = TypeVar("T")
 Parts = tuple[Dataset, Dataset]
 
 
-class Outcome(NamedTuple):
+class WriteUp(NamedTuple):
     section: Section
     results: dict[str, Any]
 
 
+@dataclass(frozen=True)
 class Exercises:
-    """Runs them on the screen's device and seed. `options` go to the experiment."""
+    """Runs them on the screen's device and seed."""
 
-    def __init__(self, screen: Screen, folder: Path) -> None:
-        self.screen, self.folder = screen, folder
+    source: Any
+    options: Any
+    screen: Screen
+    folder: Path
 
-    def load_digits(self, source: Source, test: Source | None, frame: bool = False) -> Parts:
-        parts = load_digits(source, test, self.screen.seed, frame)
-        self.screen.pass_on_notes(parts)
-        return parts
+    def load_digits(self) -> Parts:
+        train, test = load_digits(self.source, self.options)
+        self.screen.pass_on(train.notes + test.notes)
+        return train, test
 
-    def perceptron(self, parts: Parts, **options: Any) -> Outcome:
-        result = self._run("Perceptron", run_perceptron, parts, options)
+    def perceptron(
+        self,
+        parts: Parts,
+        digit: str = "7",
+        sizes: Sequence[int] | None = None,
+        runs: int = 5,
+        recipe: Recipe = perceptron.RECIPE,
+    ) -> WriteUp:
+        run = partial(perceptron.run_perceptron, digit=digit, sizes=sizes, runs=runs, recipe=recipe)
+        result = self._run("Perceptron", partial(run, *parts))
         write_weights(self.folder, result)
         return self._shown(perceptron_section(result), result.summary())
 
-    def digits(self, parts: Parts, **options: Any) -> Outcome:
-        result = self._run("Digits", run_digits, parts, options)
+    def digits(
+        self,
+        parts: Parts,
+        method: Method = digits.METHODS["fast"],
+        sizes: Sequence[int] | None = None,
+    ) -> WriteUp:
+        result = self._run("Digits", partial(digits.run_digits, *parts, method, sizes=sizes))
         saved = self._save("digits", result.model)
         return self._shown(digits_section(result), result.summary() | saved)
 
-    def gestures(self, parts: Parts, **options: Any) -> Outcome:
-        result = self._run("Gestures", run_gestures, parts, options)
+    def gestures(self, parts: Parts, method: Method) -> WriteUp:
+        result = self._run("Gestures", partial(gestures.run_gestures, *parts, method))
         saved = self._save("gestures", result.model)
         return self._shown(gestures_section(result), result.summary() | saved)
 
-    def better_gestures(self, parts: Parts) -> Outcome:
-        result = self._run("Gestures, best", run_gestures, parts, {"method": METHODS["best"]})
+    def better_gestures(self, parts: Parts) -> WriteUp:
+        run = partial(gestures.run_gestures, *parts, gestures.METHODS["best"])
+        result = self._run("Gestures, best", run)
         saved = self._save("gestures-best", result.model)
         return self._shown(better_gestures_section(result), result.summary() | saved)
 
-    def publish(self, title: str, outcome: Outcome) -> None:
-        self.screen.publish(self.folder, title, [outcome.section], outcome.results)
+    def publish(self, title: str, write_up: WriteUp) -> None:
+        self.screen.publish(self.folder, title, [write_up.section], write_up.results)
 
-    def _run(self, title: str, run: Callable[..., Any], parts: Parts, options: Any) -> Any:
-        screen = self.screen
-        with screen.bars() as watch:
-            return run(
-                *parts, seed=screen.seed, device=screen.backend, report=watch(title), **options
-            )
+    def _run(self, title: str, run: Callable[..., T]) -> T:
+        with self.screen.bars() as bars:
+            return run(seed=self.screen.seed, device=self.screen.backend, report=bars(title))
 
     def _save(self, name: str, model: Model) -> dict[str, str]:
         path = self.folder / f"{name}.safetensors"
-        model.save(path)
+        self.screen.pass_on(save_model(model, path))
         return {"model": str(path)}
 
-    def _shown(self, section: Section, results: dict[str, Any]) -> Outcome:
+    def _shown(self, section: Section, results: dict[str, Any]) -> WriteUp:
         self.screen.show(section)
-        return Outcome(section, results)
+        return WriteUp(section, results)
+
+
+@contextmanager
+def exercises(command: str, source: Any, options: Any, as_json: bool) -> Iterator[Exercises]:
+    screen = Screen(options, as_json)
+    with output_folder(command, source, options) as folder:
+        yield Exercises(source, options, screen, folder)

@@ -5,21 +5,22 @@ from typing import Annotated
 
 from typer import Argument
 
-from xnn.cli import options
-from xnn.cli.folders import refuse_to_overwrite
+from xnn.cli.parameters import Json, ModelFile
+from xnn.errors import XnnError
 
 
 def export(
-    model: options.ModelFile,
+    model: ModelFile,
     file: Annotated[Path, Argument(metavar="FILE.onnx", help="The file to write.")],
-    json: options.Json = False,
+    json: Json = False,
 ) -> None:
     """Write a saved model as ONNX, preprocessing included."""
     from xnn.cli.screen import Screen
     from xnn.export import export_onnx
-    from xnn.model_file import load
+    from xnn.model import load
 
-    screen = Screen("cpu", json)
-    refuse_to_overwrite(file, [model])
+    screen = Screen({"device": "cpu"}, json)
+    if file.suffix.lower() != ".onnx" or file.resolve() == Path(model).resolve():
+        raise XnnError(f"{file}: ONNX is the only format of export; name a new file FILE.onnx")
     export_onnx(load(model, screen.backend), file)
-    screen.finish({"model": model, "onnx": str(file)}, [("ONNX", file)])
+    screen.finish({"model": model, "onnx": str(file)}, ONNX=file)

@@ -5,29 +5,23 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from xnn.cli import options
-from xnn.cli.folders import output_folder
+from xnn.cli.parameters import DEVICE, IMAGE_RECIPE, Json, taking
 
 
-@options.gathering(settings=options.RECIPE_OPTIONS)
+@taking("out", *DEVICE, *IMAGE_RECIPE)
 def gestures(
-    settings: dict[str, Any],
+    options: Any,
     directory: Annotated[Path, Argument(metavar="DIR", help="Holds the two downgesture lists.")],
     recipe: Annotated[str, Option(help="classic or best.")] = "classic",
-    out: options.Out = None,
-    device: options.Device = "auto",
-    seed: options.Seed = 0,
-    json: options.Json = False,
+    json: Json = False,
 ) -> None:
-    """Teach a network to see a thumbs-down gesture."""
-    from xnn.cli.exercises import Exercises
-    from xnn.cli.screen import Screen
-    from xnn.experiments.gestures import METHODS
-    from xnn.experiments.method import choose
+    """Train a network to see a thumbs-down gesture."""
+    from xnn.cli.exercises import exercises
+    from xnn.exercises.gestures import METHODS
+    from xnn.exercises.method import choose
+    from xnn.settings import RecipeOptions, pick
     from xnn_data import load_gestures
 
-    screen, method = Screen(device, json, seed), choose(METHODS, recipe, settings)
-    parts = load_gestures(directory)
-    with output_folder(out, "gestures") as folder:
-        exercises = Exercises(screen, folder)
-        exercises.publish("The gesture exercise", exercises.gestures(parts, method=method))
+    method, parts = choose(METHODS, recipe, pick(options, RecipeOptions)), load_gestures(directory)
+    with exercises("gestures", directory, options, json) as run:
+        run.publish("The gesture exercise", run.gestures(parts, method))

@@ -5,47 +5,46 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from xnn.cli import options
-from xnn.cli.folders import refuse_to_overwrite
+from xnn.cli.parameters import DEVICE, Json, ModelFile, taking
 
 
-@options.gathering(reading=options.only(options.READING_OPTIONS, "target", "ignore", "transpose"))
+@taking(*DEVICE, "target", "ignore", "encoding", "transpose")
 def predict(
-    reading: dict[str, Any],
-    model: options.ModelFile,
+    options: Any,
+    model: ModelFile,
     inputs: Annotated[list[str], Argument(help="Images, folders, lists or tables.")],
     out: Annotated[
-        Path | None, Option("--out", "--csv", metavar="FILE", help="Write the answers as CSV.")
+        Path | None, Option("--out", "--csv", metavar="FILE", help="Write the predictions as CSV.")
     ] = None,
     show: Annotated[
         Path | None, Option(metavar="FILE.png", help="Draw the images as the network saw them.")
     ] = None,
-    device: options.Device = "auto",
-    seed: options.Seed = 0,
-    json: options.Json = False,
+    json: Json = False,
 ) -> None:
-    """Give a saved model's answer for each example."""
+    """Give a saved model's prediction for each example."""
     from xnn.cli.screen import Screen
     from xnn.files import write_atomically
-    from xnn.jobs import predict as job
-    from xnn.jobs.sources import Source
-    from xnn.model_file import load
-    from xnn.report.answers import predictions_table
+    from xnn.model import load
+    from xnn.options import ReadingOptions
+    from xnn.report.predictions import flattened, predictions_table
+    from xnn.settings import pick
+    from xnn.workflows.folders import refuse_to_overwrite
+    from xnn.workflows.predict import as_csv
 
-    screen = Screen(device, json, seed)
-    files = [(kind, path) for kind, path in (("CSV", out), ("Seen", show)) if path is not None]
-    for _, path in files:
+    screen, reading = Screen(options, json), pick(options, ReadingOptions)
+    for path in filter(None, (out, show)):
         refuse_to_overwrite(path, [model, *inputs])
-    sources = [Source(path, options=reading) for path in inputs]
-    answers = job.predict(load(model, screen.backend), sources)
-    screen.pass_on_notes(part.data for part in answers)
-    records = [record for part in answers for record in part.records()]
+    loaded = load(model, screen.backend)
+    parts = [loaded.predictions(loaded.inputs.read(path, **reading)) for path in inputs]
+    screen.pass_on(note for part in parts for note in part.data.notes)
+    records = [record for part in parts for record in part.records()]
     if show is not None:
         from xnn.report.seen import draw_seen
 
-        write_atomically(show, draw_seen(answers))
+        write_atomically(show, draw_seen(parts))
     if out is not None:
-        write_atomically(out, job.as_csv(records))
+        rows = flattened(records, loaded.outputs)
+        write_atomically(out, as_csv(rows, list(rows[0])))
     elif not json:
-        screen.show(predictions_table(records))
-    screen.finish({"predictions": records}, files)
+        screen.show(predictions_table(flattened(records, loaded.outputs)))
+    screen.finish({"predictions": records}, CSV=out, Seen=show)

@@ -1,28 +1,33 @@
 """What a command says while it runs, and when it ends."""
 
 import json
+import signal
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from datetime import date
 from pathlib import Path
 from typing import Any
 
 from rich.console import Console
+from typer import Exit
 
-from xnn.report.blocks import Document, Section, Table, printable
+from xnn.report.blocks import Section, Table, printable
 from xnn.report.terminal import print_section, print_table
 from xnn_backends import get_backend
-from xnn_data import Dataset
 
-Watch = Callable[[str], Callable[[float], None]]
+INTERRUPTED = 130
 
 
 class Screen:
     """Results go to standard output, as text or as one JSON object; all else to standard error."""
 
-    def __init__(self, device: str, as_json: bool, seed: int = 0) -> None:
-        self.backend, self.as_json, self.seed = get_backend(device), as_json, seed
+    def __init__(self, options: Any, as_json: bool) -> None:
+        # With a scheduler the device is the workers', and this machine need not have one like it.
+        device, scheduler = options.get("device", "auto"), options.get("scheduler")
+        self.backend = get_backend(device if scheduler is None else "cpu")
         self.device = self.backend.description
+        if scheduler is not None:
+            self.device = f"{device}, on the Dask workers of {scheduler}"
+        self.as_json, self.seed = as_json, options.get("seed", 0)
         self.notes: list[str] = []
         self._errors = Console(stderr=True, markup=False, highlight=False, emoji=False)
         self._results = Console(quiet=as_json, markup=False, highlight=False, emoji=False)
@@ -30,15 +35,21 @@ class Screen:
     def say(self, text: str) -> None:
         self._errors.out(printable(text))
 
-    def pass_on_notes(self, datasets: Iterable[Dataset | None]) -> None:
-        """Say, once each, what the readers left out or changed."""
-        for note in (note for data in datasets if data is not None for note in data.notes):
+    def pass_on(self, notes: Iterable[str]) -> None:
+        """Say, once each, what was left out or changed."""
+        for note in notes:
             if note not in self.notes:
                 self.notes.append(note)
                 self.say(note)
 
+    def explain(self, table: Table | None, sentence: str) -> None:
+        """Say how the data was taken."""
+        if table is not None:
+            print_table(self._errors, table)
+        self.say(sentence)
+
     @contextmanager
-    def bars(self) -> Iterator[Watch]:
+    def bars(self) -> Iterator[Callable[[str], Callable[[float], None]]]:
         """Yields a function that adds a titled bar, and returns the means to move it."""
         from rich import progress
 
@@ -47,19 +58,21 @@ class Screen:
             *columns, progress.TimeElapsedColumn(), console=self._errors
         ) as bars:
 
-            def watch(title: str) -> Callable[[float], None]:
+            def add(title: str) -> Callable[[float], None]:
                 task = bars.add_task(title.ljust(16), total=1000)
                 return lambda done: bars.update(task, completed=round(1000 * done))
 
             bars.live.transient = True  # so that an error's message is left on its own
-            yield watch
+            yield add
             bars.live.transient = False
 
-    def show(self, part: Section | Table) -> None:
-        if isinstance(part, Section):
-            print_section(self._results, part)
-        else:
-            print_table(self._results, part)
+    def show(self, *parts: Section | Table) -> None:
+        for part in parts:
+            if isinstance(part, Section):
+                print_section(self._results, part)
+                self._results.out()
+            else:
+                print_table(self._results, part)
 
     def publish(
         self,
@@ -72,19 +85,33 @@ class Screen:
         """Write the pages into `folder`, and finish."""
         from xnn.report.pages import write_pages
 
-        made = f"Made with xnn on {date.today()} · {self.device} · seed {self.seed}"
-        results = {**results, "seed": self.seed, "out": str(folder)}
-        pages = write_pages(folder, Document(title, made, sections), self._whole(results), pdf)
-        self._results.out()
-        models = [("Model", results["model"])] if "model" in results else []
-        self.finish(results, [*models, *(("Report", page) for page in pages)])
+        results = self._whole({**results, "seed": self.seed, "out": str(folder)})
+        self.finish(results, write_pages(folder, title, self.device, sections, results, pdf))
 
-    def finish(self, results: dict[str, Any], files: Iterable[tuple[str, object]] = ()) -> None:
+    def finish(
+        self, results: dict[str, Any], pages: Iterable[Path] = (), **files: Path | None
+    ) -> None:
         """Say which device ran and which files were written, or print `results` as JSON."""
-        for name, value in [("Device", self.device), *files]:
-            self._results.out(f"{name + ':':8}{printable(str(value))}")
+        model = results.get("model") if "out" in results else None
+        lines = [("Model", model), *(("Report", page) for page in pages), *files.items()]
+        for name, value in [("Device", self.device), *lines]:
+            if value is not None:
+                self._results.out(f"{name + ':':8}{printable(str(value))}")
         if self.as_json:
             print(json.dumps(self._whole(results)))
 
     def _whole(self, results: dict[str, Any]) -> dict[str, Any]:
         return {"device": self.backend.name, **results, "notes": self.notes}
+
+
+@contextmanager
+def resumable(screen: Screen) -> Iterator[None]:
+    """Let Ctrl-C or SIGTERM stop some training that keeps its own work, and say how to resume."""
+    handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    except KeyboardInterrupt:
+        screen.say("Stopped. To keep what was done, repeat the command with --resume added.")
+        raise Exit(INTERRUPTED) from None
+    finally:
+        signal.signal(signal.SIGTERM, handler)

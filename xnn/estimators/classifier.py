@@ -1,46 +1,39 @@
 """A dense network that predicts classes."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.utils import Tags, compute_class_weight, compute_sample_weight
-from sklearn.utils._param_validation import StrOptions
+from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import type_of_target, unique_labels
 
+from xnn import settings
 from xnn.errors import XnnError
-from xnn.estimators.base import Estimator
-from xnn.estimators.inputs import Labelled, ask, off_gpu
-from xnn.estimators.settings import FRACTION, Activations, Sizes
+from xnn.estimators.checks import Labelled, ask, off_gpu
+from xnn.estimators.hyperparameters import documented
+from xnn.estimators.mlp import MLP
 from xnn.maths import Array
-from xnn.training.recipe import HEADS
+from xnn.maths.losses import HEADS
+from xnn.training.weights import class_weights, example_weights
+
+ClassLoss = Annotated[str, settings.Setting("Loss function.", choices=HEADS["classes"])]
 
 
+@documented
 @dataclass(eq=False, repr=False)
-class MLPClassifier(ClassifierMixin, Estimator):
-    """A multi-layer perceptron for classes, in place of scikit-learn's of the same name.
+class MLPClassifier(ClassifierMixin, MLP):
+    """A multi-layer perceptron for classes, in place of scikit-learn's of the same name."""
 
-    Its parameters mean the same, and docs/python.md lists them. It adds `device`, `dropout`,
-    `weight_decay`, `callback`, `loss`, `class_weight` and `label_smoothing`.
-    """
-
-    hidden_layer_sizes: Sizes = (100,)
-    activation: Activations = "relu"
+    hidden_layer_sizes: settings.Hidden = (100,)
+    activation: settings.Activations = "relu"
     _: KW_ONLY
-    loss: str = "log_loss"
-    class_weight: dict[Any, float] | list[dict[Any, float]] | str | None = None
-    label_smoothing: float = 0.0
+    loss: ClassLoss = "log_loss"
+    class_weight: settings.ClassWeight = None
+    label_smoothing: settings.LabelSmoothing = 0.0
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **Estimator._parameter_constraints,
-        "loss": [StrOptions(set(HEADS["classes"]))],
-        "class_weight": [dict, list, StrOptions({"balanced"}), None],
-        "label_smoothing": [FRACTION],
-    }
-
-    @available_if(Estimator._is_stochastic)
+    @available_if(MLP._is_stochastic)
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
         """Train for one more epoch on these rows. The first call must name all the `classes`."""
         if self.class_weight == "balanced":
@@ -72,11 +65,7 @@ class MLPClassifier(ClassifierMixin, Estimator):
         tags.classifier_tags.multi_label = True
         return tags
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The fraction of rows whose labels are all predicted correctly."""
-        from sklearn.metrics import accuracy_score
-
-        return self._score(accuracy_score, X, y, sample_weight)
+    score = MLP.score  # in place of the mixin's
 
     def _check_classes(self, y: np.ndarray, fresh: bool, incremental: bool) -> np.ndarray:
         if y.ndim == 2 and "multioutput" in type_of_target(y):
@@ -107,12 +96,12 @@ class MLPClassifier(ClassifierMixin, Estimator):
         y = y != 0 if y.ndim == 2 else y
         if self.class_weight is None:
             return Labelled(x, y, weight)
-        if y.ndim == 2:
-            factors = compute_sample_weight(self.class_weight, y.astype(int))
-        else:
-            classes = np.unique(y) if self.class_weight == "balanced" else self.classes_
-            each = compute_class_weight(
-                self.class_weight, classes=classes, y=y, sample_weight=weight
-            )
-            factors = each[np.searchsorted(classes, y)]
+        wanted, factors = self.class_weight, np.ones(len(y))
+        columns, classes = (y.T, np.array([False, True])) if y.ndim == 2 else ([y], self.classes_)
+        each = wanted if isinstance(wanted, list) else [wanted] * len(columns)
+        if len(each) != len(columns):
+            raise XnnError("a list for class_weight needs a dict for each column of labels")
+        for column, own in zip(columns, each, strict=True):
+            weights = class_weights(own, classes, column, weight if y.ndim == 1 else None)
+            factors *= example_weights(weights, classes, column)
         return Labelled(x, y, factors if weight is None else factors * weight)

@@ -26,7 +26,7 @@ class Pose:
         u, v = places(shape)
         powers = np.stack([np.ones_like(u), u, v, u * u, u * v, v * v], axis=1)
         new = places((self.side, self.side)) * (2 * self.reach / self.side)
-        return Stage(Straighten(shape, self.aspect, self.slant), (powers, *new), len(u))
+        return Stage(Straighten(shape, self.aspect, self.slant), (powers, *new))
 
 
 @dataclass(frozen=True)
@@ -46,12 +46,12 @@ class Features:
         return self.pose.stage(shape), self._edges((self.pose.side, self.pose.side))
 
     def _edges(self, shape: Shape) -> Stage:
-        height, width = shape
+        width = shape[1]
         pooling = bumps(shape, self.grid, self.blur)
         pooling[pooling < 1e-4] = 0  # far tails would be subnormal numbers, which are slow
         pooling[::width] = pooling[width - 1 :: width] = 0  # where `sobel` wraps around
         edges = Edges(width, self.directions, self.signed)
-        return Stage(edges, (pooling[width + 1 : -width - 1],), height * width)
+        return Stage(edges, (pooling[width + 1 : -width - 1],))
 
 
 FEATURES = {"edges": Features(), "digit": Features(Pose())}

@@ -25,7 +25,7 @@ class Find(NamedTuple):
 
     ink: np.ndarray
     box: Box
-    merit: float
+    score: float
 
 
 def resized(picture: np.ndarray, scale: float) -> np.ndarray:
@@ -69,11 +69,11 @@ def _best_find(picture: np.ndarray) -> Find | None:
     for grey, prior in ((picture, 1.0), (1 - picture, 0.4)):
         fine, broad = (_search(grey, broadest | 1) for broadest in (side // 14, side // 3))
         if fine and broad and _is_part_of(fine, broad):
-            fine, broad = broad._replace(merit=max(fine.merit, broad.merit)), None
+            fine, broad = broad._replace(score=max(fine.score, broad.score)), None
         for find, share in ((fine, prior), (broad, 0.7 * prior)):
             if find is not None:
-                finds.append(find._replace(merit=find.merit * share))
-    return max(finds, key=lambda find: find.merit, default=None)
+                finds.append(find._replace(score=find.score * share))
+    return max(finds, key=lambda find: find.score, default=None)
 
 
 def _is_part_of(fine: Find, broad: Find) -> bool:
@@ -82,7 +82,7 @@ def _is_part_of(fine: Find, broad: Find) -> bool:
         outer.start <= inner.start and inner.stop <= outer.stop
         for inner, outer in zip(fine.box, _grown(broad.box, 2), strict=True)
     )
-    return within and broad.merit > 0.7 * fine.merit and broad.ink.sum() > 1.03 * fine.ink.sum()
+    return within and broad.score > 0.7 * fine.score and broad.ink.sum() > 1.03 * fine.ink.sum()
 
 
 def _search(grey: np.ndarray, broadest: int) -> Find | None:
@@ -126,7 +126,7 @@ def _choose(grey: np.ndarray, ink: np.ndarray, faintest: float) -> Find | None:
             digit = _gather(ink, seed, faintest)
             finds.append(_judge(grey, ink, digit))
             seen |= digit
-    return max(filter(None, finds), key=lambda find: find.merit, default=None)
+    return max(filter(None, finds), key=lambda find: find.score, default=None)
 
 
 def _sharpest(marked: np.ndarray, sharpness: np.ndarray) -> np.ndarray:
@@ -210,8 +210,8 @@ def _judge(grey: np.ndarray, ink: np.ndarray, digit: np.ndarray) -> Find | None:
     ):
         return None
     levels = np.clip(ink[box] * digit[box] / np.quantile(ink[digit], 0.7), 0, 1)
-    merit = crispness / unit * outline.sum() * _plausibility(box, ink.shape)
-    return Find(levels, box, float(merit))
+    score = crispness / unit * outline.sum() * _plausibility(box, ink.shape)
+    return Find(levels, box, float(score))
 
 
 def _sharpness(levels: np.ndarray) -> np.ndarray:

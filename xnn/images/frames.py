@@ -5,11 +5,14 @@ the centre of mass in the middle. The frame of a picture with nothing written on
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-SIDE, BOX = 28, 20
-SHAPE = SIDE, SIDE
+from xnn.images.geometry import BOX, SHAPE, SIDE
+from xnn_data import Dataset, as_images, as_pictures
+
+SAMPLE = 200
 CHUNK = 512  # images to examine at once, within the cache
 # For each pixel, a 1 under its row and a 1 under its column.
 LINES = np.hstack(list(np.indices(SHAPE).reshape(2, -1, 1) == np.arange(SIDE))).astype(np.float32)
@@ -51,3 +54,22 @@ def _fit(sums: np.ndarray, brightest: np.ndarray) -> np.ndarray:
     size = (SIDE - inked.argmax(axis=2) - inked[..., ::-1].argmax(axis=2)).max(axis=1)
     centred = (abs(sums @ (np.arange(SIDE, dtype=sums.dtype) - SIDE / 2)) <= mass).all(axis=1)
     return (brightest == 0) | ((brightest > 0.9) & (size <= BOX) & (size >= BOX - 1) & centred)
+
+
+def in_frames(data: Dataset, source: str) -> Dataset:
+    """`data` with each image as a frame. A bare matrix that is not rows of images is one image."""
+    if data.image_shape is None and data.columns is None and data.y is None:
+        pictures = as_pictures(data.values, source)
+        data = data if len(pictures) == len(data) else replace(data, names=[source])
+    else:
+        images = as_images(data, source, "each")
+        pictures = images.x.reshape(len(data), *images.image_shape or ())
+    return Dataset(frames_of(pictures), data.y, data.names, SHAPE, notes=data.notes)
+
+
+def holds_frames(data: Dataset) -> bool:
+    """Whether nearly all of a sample of the images are frames."""
+    if data.image_shape != SHAPE:
+        return False
+    sample = data.rows[:: -(-len(data) // SAMPLE)].reshape(-1, *SHAPE)
+    return bool(sample.any() and np.mean(are_frames(sample)) >= 0.95)

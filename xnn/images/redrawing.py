@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from xnn.images.finding import LEAST_CONTRAST, NEIGHBOURS, find_digit, resized
-from xnn.images.frames import BOX, SIDE
+from xnn.images.geometry import BOX, SIDE
 
 LARGEST_SCAN = 48
 DRAWING_SIDE = 80

@@ -92,3 +92,4 @@ ACTIVATIONS = {
         Activation("softmax", softmax, softmax_derivative),
     )
 }
+HIDDEN_ACTIVATIONS = tuple(name for name in ACTIVATIONS if name != "softmax")

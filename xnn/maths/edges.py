@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from xnn.maths import Array, Namespace
 
+MOST_DIRECTIONS = 360
+
 
 def sobel(x: Array, width: int) -> tuple[Array, Array]:
     """The gradient along u and v of images held as rows, at all but the first and last width + 1.
@@ -48,6 +50,10 @@ class Edges:
     width: int
     directions: int
     signed: bool
+
+    def __post_init__(self) -> None:
+        if not 3 <= self.directions <= MOST_DIRECTIONS:
+            raise ValueError(f"edges take 3 to {MOST_DIRECTIONS} directions, not {self.directions}")
 
     def __call__(self, xp: Namespace, arrays: tuple[Array, ...], x: Array) -> Array:
         (pooling,), half = arrays, self.directions // 2

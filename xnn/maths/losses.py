@@ -1,7 +1,8 @@
 """Losses, each beside its derivative. All compare outputs `a` with targets `y`, entry by entry."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 from xnn.maths import Array, Namespace
 
@@ -63,11 +64,35 @@ def huber_derivative(xp: Namespace, a: Array, y: Array) -> Array:
     return xp.minimum(xp.maximum(a - y, -1.0), 1.0)
 
 
-LOSSES = {
-    "cross_entropy": Loss(cross_entropy),
-    "binary_cross_entropy": Loss(binary_cross_entropy),
-    "poisson": Loss(poisson),
-    "squared_error": Loss(squared_error, squared_error_derivative),
-    "absolute_error": Loss(absolute_error, absolute_error_derivative),
-    "huber": Loss(huber, huber_derivative),
+@dataclass(frozen=True)
+class PerOutput:
+    """A loss's `value`, divided by the number of outputs."""
+
+    value: Callable[[Namespace, Array, Array], Array]
+
+    def __call__(self, xp: Namespace, a: Array, y: Array) -> Array:
+        return self.value(xp, a, y) * (1 / a.shape[1])
+
+
+# What the outputs stand for: one class of many, a yes or no each, or a number each.
+Task = Literal["classes", "labels", "values"]
+
+SQUARED_ERROR = Loss(squared_error, squared_error_derivative)
+
+# For each task, the losses on offer (the default first) and the output activation of each.
+HEADS: dict[Task, dict[str, tuple[Loss, str]]] = {
+    "classes": {
+        "log_loss": (Loss(cross_entropy), "softmax"),
+        "squared_error": (SQUARED_ERROR, "logistic"),
+    },
+    "labels": {
+        "log_loss": (Loss(binary_cross_entropy), "logistic"),
+        "squared_error": (SQUARED_ERROR, "logistic"),
+    },
+    "values": {
+        "squared_error": (SQUARED_ERROR, "identity"),
+        "absolute_error": (Loss(absolute_error, absolute_error_derivative), "identity"),
+        "huber": (Loss(huber, huber_derivative), "identity"),
+        "poisson": (Loss(poisson), "exp"),
+    },
 }

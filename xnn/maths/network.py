@@ -17,8 +17,18 @@ class Layer(NamedTuple):
     biases: Array
 
 
+class Parameters(NamedTuple):
+    """The tree of a network's trainable arrays, or of their gradients.
+
+    Optimizers, checkpoints and model files walk the tree, so a new field needs only its lines in
+    `Network.forward` and `Network.backward`, and its initial value.
+    """
+
+    layers: tuple[Layer, ...]
+
+
 class Signals(NamedTuple):
-    """What a layer saw and said: a = g(z), z = x W + b. `kept` scales `a` under dropout."""
+    """A layer's input x, its z = x W + b and its a = g(z). `kept` scales `a` under dropout."""
 
     x: Array
     z: Array
@@ -28,19 +38,19 @@ class Signals(NamedTuple):
 
 @dataclass(frozen=True)
 class Network:
-    """A network's form: one activation a layer, the output's last, and the hidden dropout rate."""
+    """An architecture: one activation a layer, the output's last, and the hidden dropout rate."""
 
     activations: tuple[Activation, ...]
     dropout: float = 0.0
 
     def forward(
-        self, xp: Namespace, layers: Sequence[Layer], x: Array, key: Array | None = None
+        self, xp: Namespace, parameters: Parameters, x: Array, key: Array | None = None
     ) -> list[Signals]:
         """Pass the examples `x` through every layer. Dropout applies when there is a `key`."""
-        signals = []
+        layers, signals = parameters.layers, []
         for depth, (layer, g) in enumerate(zip(layers, self.activations, strict=True), start=1):
             z = x @ layer.weights + layer.biases
-            a = g.forward(xp, z)
+            a = _like(xp, z, g.forward(xp, z))
             kept = None
             if self.dropout and key is not None and depth < len(layers):
                 draws = uniform_like(xp, a, key ^ depth)
@@ -49,8 +59,8 @@ class Network:
             x = a if kept is None else a * kept
         return signals
 
-    def outputs(self, xp: Namespace, layers: Sequence[Layer], x: Array) -> Array:
-        return self.forward(xp, layers, x)[-1].a
+    def outputs(self, xp: Namespace, parameters: Parameters, x: Array) -> Array:
+        return self.forward(xp, parameters, x)[-1].a
 
     def output_delta(self, xp: Namespace, loss: Loss, last: Signals, y: Array) -> Array:
         """Each example's ∂loss/∂z at the output layer."""
@@ -59,15 +69,25 @@ class Network:
         return loss.derivative(xp, last.a, y) * self.activations[-1].derivative(xp, last.z, last.a)
 
     def backward(
-        self, xp: Namespace, layers: Sequence[Layer], signals: Sequence[Signals], delta: Array
-    ) -> list[Layer]:
-        """Carry `delta`, the output's ∂loss/∂z, back through the layers. Return their gradients."""
-        gradients = []
+        self, xp: Namespace, parameters: Parameters, signals: Sequence[Signals], delta: Array
+    ) -> Parameters:
+        """Carry `delta`, the output's ∂loss/∂z, back through the layers. Return the gradients."""
+        layers, gradients = parameters.layers, []
         for depth in reversed(range(len(layers))):
             gradients.append(Layer(signals[depth].x.mT @ delta, xp.sum(delta, axis=0)))
             if depth > 0:
                 below, g = signals[depth - 1], self.activations[depth - 1]
-                delta = (delta @ layers[depth].weights.mT) * g.derivative(xp, below.z, below.a)
+                delta = delta @ layers[depth].weights.mT
+                delta = delta * _like(xp, delta, g.derivative(xp, below.z, below.a))
                 if below.kept is not None:
                     delta = delta * below.kept
-        return gradients[::-1]
+        return Parameters(tuple(reversed(gradients)))
+
+
+def _like(xp: Namespace, array: Array, result: Array) -> Array:
+    """`result` in the dtype of `array`, since a custom activation may promote it."""
+    return (
+        result
+        if getattr(result, "dtype", array.dtype) == array.dtype
+        else xp.astype(result, array.dtype)
+    )

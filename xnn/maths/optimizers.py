@@ -5,7 +5,7 @@ from typing import ClassVar, NamedTuple, Protocol
 
 from xnn.maths import Array, Namespace
 
-Memory = tuple[Array, ...]
+Slots = tuple[Array, ...]  # an optimizer's state for one array of parameters
 
 
 class Tick(NamedTuple):
@@ -17,24 +17,24 @@ class Tick(NamedTuple):
 
 
 class Optimizer(Protocol):
-    """An immutable rule that remembers `slots` arrays for each `w`, all zero at the start."""
+    """An immutable rule that keeps `slot_count` arrays for each `w`, all zero at the start."""
 
-    slots: ClassVar[int]
+    slot_count: ClassVar[int]
 
     def update(
-        self, xp: Namespace, w: Array, gradient: Array, memory: Memory, tick: Tick
-    ) -> tuple[Array, Memory]: ...
+        self, xp: Namespace, w: Array, gradient: Array, slots: Slots, tick: Tick
+    ) -> tuple[Array, Slots]: ...
 
 
 @dataclass(frozen=True)
 class Descent:
     """w ← w − rate·g"""
 
-    slots: ClassVar[int] = 0
+    slot_count: ClassVar[int] = 0
 
     def update(
-        self, xp: Namespace, w: Array, gradient: Array, memory: Memory, tick: Tick
-    ) -> tuple[Array, Memory]:
+        self, xp: Namespace, w: Array, gradient: Array, slots: Slots, tick: Tick
+    ) -> tuple[Array, Slots]:
         return w - tick.rate * gradient, ()
 
 
@@ -44,13 +44,13 @@ class Momentum:
 
     momentum: float = 0.9
     nesterov: bool = True
-    slots: ClassVar[int] = 1
+    slot_count: ClassVar[int] = 1
 
     def update(
-        self, xp: Namespace, w: Array, gradient: Array, memory: Memory, tick: Tick
-    ) -> tuple[Array, Memory]:
+        self, xp: Namespace, w: Array, gradient: Array, slots: Slots, tick: Tick
+    ) -> tuple[Array, Slots]:
         push = tick.rate * gradient
-        velocity = self.momentum * memory[0] - push
+        velocity = self.momentum * slots[0] - push
         move = self.momentum * velocity - push if self.nesterov else velocity
         return w + move, (velocity,)
 
@@ -62,12 +62,12 @@ class Adam:
     beta_1: float = 0.9
     beta_2: float = 0.999
     epsilon: float = 1e-8
-    slots: ClassVar[int] = 2
+    slot_count: ClassVar[int] = 2
 
     def update(
-        self, xp: Namespace, w: Array, gradient: Array, memory: Memory, tick: Tick
-    ) -> tuple[Array, Memory]:
-        mean = self.beta_1 * memory[0] + (1 - self.beta_1) * gradient
-        square = self.beta_2 * memory[1] + (1 - self.beta_2) * gradient**2
+        self, xp: Namespace, w: Array, gradient: Array, slots: Slots, tick: Tick
+    ) -> tuple[Array, Slots]:
+        mean = self.beta_1 * slots[0] + (1 - self.beta_1) * gradient
+        square = self.beta_2 * slots[1] + (1 - self.beta_2) * gradient**2
         rate = tick.rate * xp.sqrt(1 - self.beta_2**tick.number) / (1 - self.beta_1**tick.number)
         return w - rate * (mean / (xp.sqrt(square) + self.epsilon)), (mean, square)

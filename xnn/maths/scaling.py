@@ -1,6 +1,7 @@
-"""Bringing columns to a mean of 0 and a deviation of 1, and back. `arrays` is (mean, deviation)."""
+"""Bringing a table's columns to a size that a network can learn from."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from xnn.maths import Array, Namespace
 
@@ -18,9 +19,17 @@ class Standardise:
 
 
 @dataclass(frozen=True)
-class Rescale:
-    """x·deviation + mean"""
+class Ramps:
+    """Each result is a clipped linear function of one `source` column, or `fill` if that is NaN.
+
+    z = clip((x − centre)·slope, floor, ceiling), and the result is z / √(1 + softness·z²). That
+    covers a robustly scaled value, a bin of a piecewise-linear encoding, and a missing-value flag.
+    """
+
+    impute: ClassVar[bool] = True
 
     def __call__(self, xp: Namespace, arrays: tuple[Array, ...], x: Array) -> Array:
-        mean, deviation = arrays
-        return x * deviation + mean
+        source, centre, slope, floor, ceiling, softness, fill = arrays
+        x = xp.take(x, xp.astype(source, xp.int64), axis=1)
+        z = xp.minimum(xp.maximum((x - centre) * slope, floor), ceiling)
+        return xp.where(xp.isnan(x), fill, z / xp.sqrt(1 + softness * z * z))

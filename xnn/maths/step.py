@@ -1,13 +1,12 @@
-"""One step of training: a batch's loss and gradients, then the optimizer's move."""
+"""One step of training: a batch's loss and gradients, then the optimizer's update."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from xnn.maths import Array, Namespace
 from xnn.maths.losses import Loss
-from xnn.maths.network import Layer, Network
-from xnn.maths.optimizers import Memory, Optimizer, Tick
+from xnn.maths.network import Layer, Network, Parameters
+from xnn.maths.optimizers import Optimizer, Tick
 
 
 class Examples(NamedTuple):
@@ -22,10 +21,10 @@ class Examples(NamedTuple):
 
 
 class State(NamedTuple):
-    """The layers, and for each the optimizer's memory of its weights and of its biases."""
+    """The parameters, and a tree like them for each of the optimizer's slots."""
 
-    layers: tuple[Layer, ...]
-    memory: tuple[tuple[Memory, Memory], ...]
+    parameters: Parameters
+    slots: tuple[Parameters, ...]
 
 
 @dataclass(frozen=True)
@@ -40,35 +39,35 @@ class Objective:
     def __call__(
         self,
         xp: Namespace,
-        layers: Sequence[Layer],
+        parameters: Parameters,
         batch: Examples,
-        present: Array,
+        mask: Array,
         key: Array | None = None,
-    ) -> tuple[Array, list[Layer]]:
-        """Return the value and its gradients. The column `present` is False on padding rows."""
-        weight = xp.astype(present, batch.x.dtype)
+    ) -> tuple[Array, Parameters]:
+        """Return the value and its gradients. The column `mask` is False on padding rows."""
+        weight = xp.astype(mask, batch.x.dtype)
         if batch.weight is not None:
             weight = weight * batch.weight
         total = xp.sum(weight)
         per_total = xp.where(total > 0, 1 / total, 0.0)
         share = weight * per_total
 
-        signals = self.network.forward(xp, layers, batch.x, key)
+        signals = self.network.forward(xp, parameters, batch.x, key)
         y = self.targets(xp, batch.y, signals[-1].a)
         value = xp.sum(share * self.loss.value(xp, signals[-1].a, y))
         delta = share * self.network.output_delta(xp, self.loss, signals[-1], y)
-        gradients = self.network.backward(xp, layers, signals, delta)
+        gradients = self.network.backward(xp, parameters, signals, delta)
 
         if self.alpha:
-            penalty = self.alpha * per_total
-            for depth, (weights, _) in enumerate(layers):
+            penalty, layers = self.alpha * per_total, []
+            for (weights, _), gradient in zip(parameters.layers, gradients.layers, strict=True):
                 value = value + 0.5 * penalty * xp.sum(weights * weights)
-                gradient = gradients[depth]
-                gradients[depth] = Layer(gradient.weights + penalty * weights, gradient.biases)
+                layers.append(Layer(gradient.weights + penalty * weights, gradient.biases))
+            gradients = gradients._replace(layers=tuple(layers))
         return value, gradients
 
     def targets(self, xp: Namespace, y: Array, outputs: Array) -> Array:
-        """The wanted outputs: class numbers become rows with a single 1, smoothed if asked."""
+        """The wanted outputs: class numbers become one-hot rows, smoothed if asked."""
         classes = 2
         if y.dtype == xp.int32:
             classes = outputs.shape[1]
@@ -79,25 +78,46 @@ class Objective:
 
 
 @dataclass(frozen=True)
+class Group:
+    """How the arrays of one field of the tree, such as "weights", are updated.
+
+    `rate` multiplies the learning rate.
+    """
+
+    field: str
+    rate: float = 1.0
+    weight_decay: float = 0.0
+
+
+@dataclass(frozen=True)
 class Step:
     """A pure function from a state and a batch to the next state and the batch's loss."""
 
     objective: Objective
     optimizer: Optimizer
-    weight_decay: float = 0.0
+    groups: tuple[Group, ...] = ()
+    ignores_padding: ClassVar[bool] = True  # so the plain loop may leave it out
 
     def __call__(
-        self, xp: Namespace, state: State, batch: Examples, present: Array, tick: Tick
+        self, xp: Namespace, state: State, batch: Examples, mask: Array, tick: Tick
     ) -> tuple[State, Array]:
-        loss, gradients = self.objective(xp, state.layers, batch, present, tick.key)
-        layers, memory = [], []
-        for (w, b), (dw, db), (of_w, of_b) in zip(
-            state.layers, gradients, state.memory, strict=True
-        ):
-            if self.weight_decay:
-                w = w * (1 - tick.rate * self.weight_decay)
-            w, of_w = self.optimizer.update(xp, w, dw, of_w, tick)
-            b, of_b = self.optimizer.update(xp, b, db, of_b, tick)
-            layers.append(Layer(w, b))
-            memory.append((of_w, of_b))
-        return State(tuple(layers), tuple(memory)), loss
+        loss, gradients = self.objective(xp, state.parameters, batch, mask, tick.key)
+        parameters, *slots = self._update(xp, tick, "", gradients, state.parameters, *state.slots)
+        return State(parameters, tuple(slots)), loss
+
+    def _update(self, xp: Namespace, tick: Tick, field: str, gradient: Any, *trees: Any) -> Any:
+        """The next values of `trees`: one branch of the parameters, then that of each slot."""
+        if gradient is None:
+            return trees
+        if isinstance(gradient, tuple):
+            fields = getattr(gradient, "_fields", [field] * len(gradient))
+            branches = zip(fields, gradient, *trees, strict=True)
+            updated = zip(*(self._update(xp, tick, *branch) for branch in branches), strict=True)
+            return map(getattr(gradient, "_make", tuple), updated)
+        w, slots = trees[0], trees[1:]
+        for group in self.groups:
+            if group.field == field:
+                w = w * (1 - tick.rate * group.weight_decay) if group.weight_decay else w
+                tick = tick._replace(rate=tick.rate * group.rate) if group.rate != 1 else tick
+        w, slots = self.optimizer.update(xp, w, gradient, slots, tick)
+        return w, *slots

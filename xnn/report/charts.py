@@ -110,7 +110,7 @@ def curve(title: str, name: str, values: Sequence[float], colour: str) -> Drawin
 
 
 def confusion_matrix(counts: np.ndarray, names: Sequence[str]) -> Drawing:
-    """Counts by true class (rows) and answer (columns): right in blue, wrong in red."""
+    """Counts by true class (rows) and predicted class (columns): right in blue, wrong in red."""
     cell = max(min(24, 400 / len(names)), 18) if len(names) > 4 else 44
     longest = min(max(stringWidth(name, FONT, FONT_SIZE) for name in names), 80)
     side, turned = cell * len(names), longest > cell - 3
@@ -133,6 +133,6 @@ def confusion_matrix(counts: np.ndarray, names: Sequence[str]) -> Drawing:
             drawing.add(upright(left + middle + 3, bottom - 4, name, "end", 80))
         else:
             drawing.add(label(left + middle, bottom - 12, name, colour=INK))
-    drawing.add(label(left + side / 2, 4, "Answer"))
+    drawing.add(label(left + side / 2, 4, "Predicted"))
     drawing.add(upright(left - longest - 13, bottom + side / 2, "True class"))
     return drawing

@@ -2,7 +2,7 @@
 
 import math
 
-from xnn.experiments.digits import DigitsResult
+from xnn.exercises.digits import DigitsResult
 from xnn.report.blocks import (
     Finding,
     Heading,
@@ -16,40 +16,39 @@ from xnn.report.parts import (
     design,
     loss_curve,
     percent,
-    structure,
     worst_mistakes,
 )
 
 
 def digits_section(result: DigitsResult) -> Section:
-    answers, last = result.answers, result.runs[-1]
+    predictions, last = result.predictions, result.runs[-1]
     blocks = [
         Paragraph(
-            "A network is trained by back-propagation to name the digit in an image; its answer is "
+            "A network is trained by back-propagation to name the digit in an image: it picks "
             "the digit with the highest output. At each training-set size it starts from random "
-            f"weights, and is tested on {len(answers.data):,} images that it was not trained on."
+            f"weights, and is tested on {len(predictions.data):,} images that it has not seen."
         ),
         Heading("Design"),
         Paragraph(result.method.reasons),
-        design(result.model, result.method.recipe_for(last.size), answers.data),
+        design(result.model, result.method.recipe_for(last.size)),
         Heading("Results"),
         Finding(_finding(result)),
         _error_rates(result),
         Heading(f"Training on {counted(last.size, 'example')}"),
         loss_curve("digits-loss", last.losses),
-        *confusion("digits-confusion", answers),
-        *worst_mistakes("digits-mistakes", answers),
+        *confusion("digits-confusion", predictions),
+        *worst_mistakes("digits-mistakes", predictions),
     ]
-    headline = f"Every digit: the test accuracy of a {structure(result.model)} network"
+    headline = f"Every digit: the test accuracy of a {result.model.members[0].structure} network"
     return Section("A network that reads every digit", blocks, (percent(last.accuracy), headline))
 
 
 def _finding(result: DigitsResult) -> str:
-    first, last, tested = result.runs[0], result.runs[-1], len(result.answers.data)
+    first, last, tested = result.runs[0], result.runs[-1], len(result.predictions.data)
     error = 1 - last.accuracy
     text = (
         f"Trained on {counted(last.size, 'image')}, the network misreads "
-        f"{len(result.answers.mistakes()):,} of {tested:,} test images: an error rate of "
+        f"{len(result.predictions.mistakes()):,} of {tested:,} test images: an error rate of "
         f"{percent(error, 2)}, with a standard error of "
         f"{100 * math.sqrt(error * last.accuracy / tested):.2f} points."
     )

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from xnn.experiments.gestures import GesturesResult
-from xnn.jobs.answers import Answers
+from xnn.exercises.gestures import GesturesResult
+from xnn.model.metrics import accuracy
+from xnn.model.predictions import Predictions
 from xnn.report.blocks import Finding, Heading, Paragraph, Section, Table
 from xnn.report.parts import (
     compared,
@@ -14,7 +15,6 @@ from xnn.report.parts import (
     loss_curve,
     percent,
     samples,
-    structure,
     worst_mistakes,
 )
 
@@ -45,7 +45,7 @@ def gestures_section(result: GesturesResult) -> Section:
         samples("gestures-samples", train.data, train.labels, most=10),
         Heading("Design"),
         Paragraph(result.method.reasons),
-        design(result.model, result.method.recipe, train.data),
+        design(result.model, result.method.recipe),
         Heading("Results"),
         Finding(_finding(result)),
         loss_curve("gestures-loss", result.losses),
@@ -53,8 +53,8 @@ def gestures_section(result: GesturesResult) -> Section:
         Heading("Every prediction"),
         _predictions(test),
     ]
-    headline = f"Thumbs down: the test accuracy of a {structure(result.model)} network"
-    return Section(TITLE, blocks, (percent(test.score()), headline))
+    headline = f"Thumbs down: the test accuracy of a {result.model.members[0].structure} network"
+    return Section(TITLE, blocks, (percent(accuracy(test)), headline))
 
 
 def better_gestures_section(result: GesturesResult) -> Section:
@@ -62,34 +62,36 @@ def better_gestures_section(result: GesturesResult) -> Section:
     test = _in_words(result.test)
     blocks = [
         Paragraph(result.method.reasons),
-        design(result.model, result.method.recipe, result.train.data),
+        design(result.model, result.method.recipe),
         Finding(_finding(result)),
         *worst_mistakes("gestures-best-mistakes", test),
     ]
     headline = "Thumbs down, from the edges of distorted images"
-    return Section("The gestures, with better inputs", blocks, (percent(test.score()), headline))
+    return Section("The gestures, with better inputs", blocks, (percent(accuracy(test)), headline))
 
 
-def _in_words(answers: Answers) -> Answers:
-    return replace(answers, predicted=WORDS[answers.predicted], known_labels=WORDS[answers.labels])
-
-
-def _finding(result: GesturesResult) -> str:
-    def right(score: float, answers: Answers) -> str:
-        return f"{round(score * len(answers.data))}/{len(answers.data)} ({percent(score)})"
-
-    test, wrong = result.test, result.test.labels[result.test.mistakes()]
-    return (
-        f"The accuracy on the test list is {right(test.score(), test)}. That "
-        f"{compared(test.score(), result.baseline)} always saying no, which scores "
-        f"{right(result.baseline, test)}. The network misses "
-        f"{counted(wrong.sum(), 'thumbs-down gesture')} and raises "
-        f"{counted(len(wrong) - wrong.sum(), 'false alarm')}. On the training list it scores "
-        f"{right(result.train.score(), result.train)}."
+def _in_words(predictions: Predictions) -> Predictions:
+    return replace(
+        predictions, predicted=WORDS[predictions.predicted], known_labels=WORDS[predictions.labels]
     )
 
 
-def _predictions(test: Answers) -> Table:
+def _finding(result: GesturesResult) -> str:
+    def right(score: float, predictions: Predictions) -> str:
+        return f"{round(score * len(predictions.data))}/{len(predictions.data)} ({percent(score)})"
+
+    test, wrong = result.test, result.test.labels[result.test.mistakes()]
+    return (
+        f"The accuracy on the test list is {right(accuracy(test), test)}. That "
+        f"{compared(accuracy(test), result.baseline)} always saying no, which scores "
+        f"{right(result.baseline, test)}. The network misses "
+        f"{counted(wrong.sum(), 'thumbs-down gesture')} and raises "
+        f"{counted(len(wrong) - wrong.sum(), 'false alarm')}. On the training list it scores "
+        f"{right(accuracy(result.train), result.train)}."
+    )
+
+
+def _predictions(test: Predictions) -> Table:
     rows = [
         [
             *(one[key] for key in ("name", "label", "predicted")),

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from reportlab.graphics.shapes import Drawing
 
-from xnn.jobs.answers import Answers
 from xnn.model import Model
+from xnn.model.predictions import Predictions
 from xnn.report.blocks import BLUE, Block, Facts, Figure, Paragraph, Table
 from xnn.report.charts import confusion_matrix, curve
 from xnn.report.pictures import gallery
@@ -32,47 +32,43 @@ def compared(score: float, baseline: float) -> str:
     return "beats" if score > baseline else "falls short of" if score < baseline else "only equals"
 
 
-def structure(model: Model) -> str:
-    """The widths from the inputs to the outputs, such as 784-100-10."""
-    widths = [len(model.layers[0].weights), *(len(layer.biases) for layer in model.layers)]
-    return "-".join(map(str, widths))
-
-
-def design(model: Model, recipe: Recipe, data: Dataset) -> Facts:
+def design(model: Model, recipe: Recipe) -> Facts:
     """The network's form and how it was trained."""
+    member = model.members[0]
     layers = [
         counted(len(layer.biases), f"{UNITS.get(g.name, g.name)} unit")
-        for layer, g in zip(model.layers, model.network.activations, strict=True)
+        for layer, g in zip(member.layers, member.network.activations, strict=True)
     ]
-    size = sum(layer.weights.size + layer.biases.size for layer in model.layers)
+    size = sum(layer.weights.size + layer.biases.size for layer in member.layers)
     loss = recipe.loss or ("squared_error" if model.classes is None else "log_loss")
     start = recipe.initial_range
-    restraints = {
+    regularisers = {
         "dropout": recipe.dropout,
         "label smoothing": recipe.label_smoothing,
         "L2 penalty": recipe.alpha,
         "weight decay": recipe.weight_decay,
     }
     rows = {
-        "Structure": f"{structure(model)}, fully connected: {size:,} weights and biases",
-        "Committee": f"the mean of {len(model.members)} such networks" if model.others else "",
-        "Inputs": _inputs(model, recipe, data),
+        "Structure": f"{member.structure}, fully connected: {size:,} weights and biases",
+        "Ensemble": f"the mean of {len(model.members)} networks" * (len(model.members) > 1),
+        "Inputs": _inputs(model, recipe),
         "Distortions": "random ones of each image, new in each epoch" if recipe.distort else "",
         "Hidden layers": ", then ".join(layers[:-1]),
         "Output": layers[-1],
         "Loss": LOSSES.get(loss, loss.replace("_", " ")),
         "Training": _training(recipe),
-        "First weights": "random, " + (f"within ±{start:g}" if start else "scaled to each layer"),
-        "Regularisation": ", ".join(f"{name} {x:g}" for name, x in restraints.items() if x),
+        "Initial weights": "random, " + (f"within ±{start:g}" if start else "scaled to each layer"),
+        "Regularisation": ", ".join(f"{name} {x:g}" for name, x in regularisers.items() if x),
     }
     return Facts("The network and its training.", [row for row in rows.items() if row[1]])
 
 
-def _inputs(model: Model, recipe: Recipe, data: Dataset) -> str:
-    if data.image_shape is None:
-        text = counted(model.inputs, "column")
-    else:
-        text = f"the grey levels of {data.image_shape[1]} × {data.image_shape[0]} pixels"
+def _inputs(model: Model, recipe: Recipe) -> str:
+    shape, stages = model.inputs.image_shape, model.members[0].preprocessing
+    if shape is None:
+        bins = f", and amounts in up to {recipe.bins} quantile bins" * bool(recipe.bins)
+        return counted(model.inputs.width, "number") + f", scaled{bins}" * bool(stages)
+    text = f"the grey levels of {shape[1]} × {shape[0]} pixels"
     if features := recipe.image_features():
         directions = features.directions // (1 if features.signed else 2)
         return (
@@ -80,9 +76,7 @@ def _inputs(model: Model, recipe: Recipe, data: Dataset) -> str:
             f"{features.grid} places, from {text}"
             + ("; the ink is first centred, set upright and scaled" if features.pose else "")
         )
-    if model.preprocessing:
-        return f"{text}, standardised"
-    return text if data.image_shape is None else f"{text}, from 0 to 1"
+    return f"{text}, standardised" if stages else f"{text}, from 0 to 1"
 
 
 def _training(recipe: Recipe) -> str:
@@ -107,10 +101,10 @@ def loss_curve(name: str, losses: Sequence[float]) -> Figure:
     )
 
 
-def confusion(name: str, answers: Answers) -> list[Block]:
+def confusion(name: str, predictions: Predictions) -> list[Block]:
     """The confusion matrix, unless it is too large to read, and the commonest mix-ups."""
-    names, blocks = answers.classes.astype(str).tolist(), list[Block]()
-    wrong = answers.class_numbers()[:, answers.mistakes()]
+    names, blocks = predictions.classes.astype(str).tolist(), list[Block]()
+    wrong = predictions.class_numbers()[:, predictions.mistakes()]
     pairs, counts = np.unique(wrong, axis=1, return_counts=True)
     commonest = [
         f"{names[label]} taken for {names[said]} ({'once' if count == 1 else f'{count:,} times'})"
@@ -119,26 +113,28 @@ def confusion(name: str, answers: Answers) -> list[Block]:
     if commonest:
         blocks.append(Paragraph(f"The commonest mistakes: {'; '.join(commonest)}."))
     if len(names) <= MOST_CLASSES_DRAWN:
-        caption = "The confusion matrix. The diagonal counts right answers; the rest are mistakes."
-        blocks.append(Figure(name, confusion_matrix(answers.confusion(), names), caption))
+        caption = (
+            "The confusion matrix. The diagonal counts right predictions; the rest are mistakes."
+        )
+        blocks.append(Figure(name, confusion_matrix(predictions.confusion(), names), caption))
     return blocks
 
 
-def worst_mistakes(name: str, answers: Answers, most: int = 20) -> list[Block]:
-    """The most confident wrong answers, as pictures if they are images."""
-    wrong, data = answers.mistakes(), answers.data
+def worst_mistakes(name: str, predictions: Predictions, most: int = 20) -> list[Block]:
+    """The most confident wrong predictions, as pictures if they are images."""
+    wrong, data = predictions.mistakes(), predictions.data
     if not len(wrong):
         return [Paragraph("There were no mistakes.")]
-    rows, confidence = wrong[:most], np.asarray(answers.confidence)
+    rows, confidence = wrong[:most], np.asarray(predictions.confidence)
     cells = [
-        (str(answers.labels[row]), str(answers.predicted[row]), percent(confidence[row], 0))
+        (str(predictions.labels[row]), str(predictions.predicted[row]), percent(confidence[row], 0))
         for row in rows
     ]
     caption = "Every mistake, the most confident first."
     if len(wrong) > most:
         caption = f"The worst {most} of {len(wrong):,} mistakes: those made most confidently."
     if data.image_shape is None:
-        header = ("Example", "Label", "Answer", "Confidence")
+        header = ("Example", "Label", "Predicted", "Confidence")
         lines = [(data.names[row], *cell) for row, cell in zip(rows, cells, strict=True)]
         return [Table(caption, header, lines, "<<<>", in_terminal=False)]
     captions = [(f"is {label}", f"said {said}", sure) for label, said, sure in cells]
@@ -148,7 +144,7 @@ def worst_mistakes(name: str, answers: Answers, most: int = 20) -> list[Block]:
 def examples(data: Dataset, rows: np.ndarray, captions: Sequence[Sequence[str]]) -> Drawing:
     """Some of the images in `data`, fewer to a line if their captions are long."""
     longest = max(len(line) for caption in captions for line in caption)
-    images = data.x[rows].reshape(len(rows), *data.image_shape or ())
+    images = data.rows[rows].reshape(len(rows), *data.image_shape or ())
     return gallery(images, captions, columns=10 if longest <= 9 else 5 if longest > 14 else 7)
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from xnn.experiments.perceptron import PerceptronResult
+from xnn.exercises.perceptron import PerceptronResult
 from xnn.files import replacing
 from xnn.report.blocks import (
     BLUE,

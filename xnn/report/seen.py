@@ -1,4 +1,4 @@
-"""A contact sheet of images as a network saw them, each above its answer."""
+"""A contact sheet of images as a network saw them, each above its prediction."""
 
 import io
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from pathlib import PurePath
 from PIL import Image, ImageDraw
 
 from xnn.errors import XnnError
-from xnn.jobs.answers import Answers
+from xnn.model.predictions import Predictions
 from xnn.report.blocks import INK, MUTED, printable
 from xnn.report.pictures import picture
 
@@ -17,7 +17,7 @@ SIDE, MARGIN, LINE = 112, 8, 15
 LONGEST_TEXT = 19
 
 
-def draw_seen(parts: Sequence[Answers]) -> bytes:
+def draw_seen(parts: Sequence[Predictions]) -> bytes:
     """A PNG of the first examples."""
     shape = parts[0].data.image_shape
     if shape is None:

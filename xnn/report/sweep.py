@@ -7,8 +7,8 @@ import numpy as np
 from reportlab.graphics.shapes import Drawing, Line
 from reportlab.lib.colors import HexColor
 
-from xnn.jobs.answers import Answers
-from xnn.jobs.predict import as_csv
+from xnn.model.metrics import METRICS, Metric
+from xnn.model.predictions import Predictions
 from xnn.report.blocks import (
     BLUE,
     INK,
@@ -22,9 +22,11 @@ from xnn.report.blocks import (
     Table,
 )
 from xnn.report.charts import WIDTH, Axis, Series, chart, label, linear_axis, marks
-from xnn.report.parts import counted, design, percent
-from xnn.sweep.results import Candidate, SweepResult
-from xnn.sweep.space import spelled
+from xnn.report.data import data_section
+from xnn.report.parts import counted, design
+from xnn.workflows.predict import as_csv
+from xnn.workflows.sweep.results import Candidate, SweepResult
+from xnn.workflows.sweep.space import spelled
 
 MOST_ROWS, MOST_TICKS, MOST_DOTS = 20, 8, 1000
 LEAST_R2_DRAWN = -1
@@ -43,7 +45,7 @@ def records_as_csv(records: Sequence[dict[str, Any]]) -> bytes:
     return as_csv(rows, list(rows[0]))
 
 
-def sweep_sections(result: SweepResult, test: Answers | None) -> list[Section]:
+def sweep_sections(result: SweepResult, test: Predictions | None) -> list[Section]:
     """The ranking, each setting's effect, and the best model. Some run must have a score."""
     varied = [
         name
@@ -57,32 +59,37 @@ def sweep_sections(result: SweepResult, test: Answers | None) -> list[Section]:
         sections.append(Section("What each setting does", effects, headline))
     if result.model is not None:
         recipe = result.candidates[0].best_trial().recipe
-        facts, on_test = design(result.model, recipe, result.problem.plan.train), None
+        facts, on_test = design(result.model, recipe), None
         if test is not None:
-            on_test = _score(result, test.score()), f"{_measure(result)} on the test set"
+            on_test = (
+                _score(result, _metric(result).function(test)),
+                f"{_measure(result)} on the test set",
+            )
         sections.append(Section("The saved model", [facts], on_test))
-    return sections
+    return [*sections, data_section(result.problem, result.problem.notes)]
+
+
+def _metric(result: SweepResult) -> Metric:
+    return METRICS[result.problem.metric]
 
 
 def _measure(result: SweepResult) -> str:
-    return "R²" if result.is_regression else "accuracy"
+    return _metric(result).title
 
 
 def _score(result: SweepResult, score: float | None) -> str:
-    if score is None:
-        return "–"
-    return f"{score:.4g}" if result.is_regression else percent(score, 2)
+    return _metric(result).show(score)
 
 
 def _scored_on(result: SweepResult) -> str:
     problem = result.problem
     if problem.folds > 1:
         return f"by {problem.folds}-fold cross-validation"
-    held = len(problem.plan.validation or ()) or int(np.sum(problem.fold_of == 0))
+    held = len(problem.validation or problem.held_rows(0))
     return f"on {counted(held, 'validation example')}"
 
 
-def _ranking(result: SweepResult, varied: list[str], test: Answers | None) -> Section:
+def _ranking(result: SweepResult, varied: list[str], test: Predictions | None) -> Section:
     shown = result.candidates[:MOST_ROWS]
     rows = [
         [
@@ -114,7 +121,7 @@ def _ranking(result: SweepResult, varied: list[str], test: Answers | None) -> Se
     return Section("Ranking", blocks, headline)
 
 
-def _findings(result: SweepResult, varied: list[str], test: Answers | None) -> list[str]:
+def _findings(result: SweepResult, varied: list[str], test: Predictions | None) -> list[str]:
     best, count = result.candidates[0], len(result.candidates)
     values = ", ".join(f"{name} {spelled(best.settings[name])}" for name in varied)
     subject = f"The best of {count:,} settings is {values}. Its" if varied else "The"
@@ -122,12 +129,13 @@ def _findings(result: SweepResult, varied: list[str], test: Answers | None) -> l
     findings = [f"{subject} mean {_measure(result)} is {mean} {_scored_on(result)}."]
     if diverged := sum(one.diverged for one in result.candidates):
         findings.append(f"Of the {len(result.results):,} runs, {diverged:,} diverged.")
-    examples = counted(best.settings.get("size") or len(result.problem.plan.train), "example")
+    examples = counted(best.settings.get("size") or len(result.problem.data), "example")
     if result.model is None:
         return [*findings, f"Trained anew on {examples} it diverged, so no model is saved."]
     saved = f"The saved model has those settings, and was trained anew on {examples}."
     if test is not None:
-        saved += f" On the test set, which chose nothing, it scores {_score(result, test.score())}."
+        on_test = _score(result, _metric(result).function(test))
+        saved += f" On the test set, which chose nothing, it scores {on_test}."
     return [*findings, saved]
 
 
@@ -168,14 +176,13 @@ def _value_axis(name: str, values: list[float]) -> Axis:
 
 def _drawn(result: SweepResult, scores: Sequence[Any]) -> np.ndarray:
     """Scores in a chart's units. A hopeless R² would squeeze all others into one point."""
-    return np.maximum(scores, LEAST_R2_DRAWN) if result.is_regression else 100 * np.array(scores)
+    return np.maximum(scores, LEAST_R2_DRAWN) * (100 if "%" in _metric(result).pattern else 1)
 
 
 def _score_axis(result: SweepResult, drawn: np.ndarray) -> Axis:
-    if not result.is_regression:
-        return linear_axis("% correct", drawn)
+    title = _metric(result).heading + ", %" * ("%" in _metric(result).pattern)
     is_cut = drawn.min() == LEAST_R2_DRAWN
-    return linear_axis(f"R², cut off at {LEAST_R2_DRAWN}" if is_cut else "R²", drawn)
+    return linear_axis(f"{title}, cut off at {LEAST_R2_DRAWN}" if is_cut else title, drawn)
 
 
 def _dot_rows(result: SweepResult, groups: dict[str, list[Candidate]]) -> Drawing:

@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from xnn.jobs.answers import Answers, labels_of
-from xnn.jobs.train import Trained
+from xnn.model.metrics import METRICS, accuracy, score_name, scores
+from xnn.model.predictions import Predictions
 from xnn.report.blocks import (
     BLUE,
     GREEN,
     RED,
     Block,
-    Facts,
     Figure,
     Finding,
     Heading,
@@ -18,6 +17,7 @@ from xnn.report.blocks import (
     Table,
 )
 from xnn.report.charts import Series, chart, curve, linear_axis
+from xnn.report.data import data_section
 from xnn.report.parts import (
     compared,
     confusion,
@@ -25,55 +25,62 @@ from xnn.report.parts import (
     design,
     loss_curve,
     percent,
-    samples,
-    structure,
     worst_mistakes,
 )
-from xnn_data import Dataset
+from xnn.workflows.train import TrainingResult
 
-MOST_ROWS, MOST_COLUMNS, MOST_DOTS = 20, 6, 400
-
-
-def training_sections(trained: Trained, notes: list[str]) -> list[Section]:
-    """Results, then the data, then training. `notes` are what the readers had to say."""
-    return [_results(trained), _data(trained, notes), _training(trained)]
+MOST_ROWS, MOST_TARGETS, MOST_DOTS = 20, 6, 400
 
 
-def _results(trained: Trained) -> Section:
-    part, answers = trained.judged_on, trained.answers[trained.judged_on]
-    where = f"on the {part} set of {counted(len(answers.data), 'example')}"
-    caveat = ""
+def training_sections(result: TrainingResult) -> list[Section]:
+    return [_results(result), data_section(result.plan.problem, result.notes), _training(result)]
+
+
+def _results(result: TrainingResult) -> Section:
+    part, predictions = result.judged_on, result.predictions[result.judged_on]
+    values, examples = scores(predictions), counted(len(predictions.data), "example")
+    where, caveat = f"on the {part} set of {examples}", ""
     if part == "training":
         caveat = " No examples were held out, so expect less on new ones."
-    elif part == "validation" and trained.refit_epochs:
+    elif part == "validation" and result.refit_epochs:
         caveat = " The saved model was then trained anew, on those examples too."
-    if answers.is_regression:
+    name = result.plan.options.get("metric", score_name(predictions.is_regression))
+    headline = METRICS[name].show(values[name]), f"{METRICS[name].title} on the {part} set"
+    if predictions.is_regression:
         finding = (
-            f"R² is {answers.score():.3f} {where}, where always guessing their mean scores 0. The "
-            f"root-mean-square error is {answers.rmse():.4g}."
+            f"R² is {METRICS['r2'].show(values['r2'])} {where}, where always predicting their mean "
+            "scores 0."
         )
-        blocks = [Finding(finding + caveat), *_residuals(answers)]
-        return Section("Results", blocks, (f"{answers.score():.3f}", f"R² on the {part} set"))
-    baseline = np.unique(answers.labels, return_counts=True)[1].max() / len(answers.data)
+        blocks = [Finding(finding + caveat), _metrics(values), *_residuals(predictions)]
+        return Section("Results", blocks, headline)
+    right = accuracy(predictions)
+    baseline = np.unique(predictions.labels, return_counts=True)[1].max() / len(predictions.data)
     finding = (
-        f"The accuracy is {percent(answers.score(), 2)} {where}. That "
-        f"{compared(answers.score(), baseline)} always naming its commonest class, which scores "
-        f"{percent(baseline)}."
+        f"The accuracy is {percent(right, 2)} {where}. That {compared(right, baseline)} always "
+        f"naming its commonest class, which scores {percent(baseline)}."
     )
     blocks = [
         Finding(finding + caveat),
-        _class_scores(answers),
+        _metrics(values),
+        _class_scores(predictions),
         Heading("Mistakes"),
-        *confusion("confusion", answers),
-        *worst_mistakes("mistakes", answers),
+        *confusion("confusion", predictions),
+        *worst_mistakes("mistakes", predictions),
     ]
-    return Section("Results", blocks, (percent(answers.score()), f"accuracy on the {part} set"))
+    return Section("Results", blocks, headline)
 
 
-def _class_scores(answers: Answers) -> Table:
-    labels, said = answers.class_numbers()
+def _metrics(values: dict[str, float | None]) -> Table:
+    names = [name for name in METRICS if values.get(name) is not None]
+    row = [METRICS[name].show(values[name]) for name in names]
+    return Table("Metrics.", [METRICS[name].heading for name in names], [row], ">" * len(names))
+
+
+def _class_scores(predictions: Predictions) -> Table:
+    labels, said = predictions.class_numbers()
     counts = (
-        np.bincount(x, minlength=len(answers.classes)) for x in (labels, said, said[said == labels])
+        np.bincount(x, minlength=len(predictions.classes))
+        for x in (labels, said, said[said == labels])
     )
     rows = [
         [
@@ -83,81 +90,71 @@ def _class_scores(answers: Answers) -> Table:
             percent(right / examples) if examples else "–",
             f"{2 * right / (examples + named):.3f}",
         ]
-        for name, examples, named, right in zip(answers.classes, *counts, strict=True)
+        for name, examples, named, right in zip(predictions.classes, *counts, strict=True)
     ]
     caption = (
-        "Scores by class. Precision is the share of a class's answers that were right, and recall "
-        "the share of its examples that were found."
+        "Scores by class. Precision is the share of a class's predictions that were right, and "
+        "recall the share of its examples that were found."
     )
     header = ["Class", "Examples", "Precision", "Recall", "F1"]
     return Table(caption, header, rows, "<>>>>", in_terminal=len(rows) <= MOST_ROWS)
 
 
-def _residuals(answers: Answers) -> list[Block]:
-    shown = slice(None, None, -(-len(answers.data) // MOST_DOTS))
-    labels, predicted = answers.labels[shown], answers.predicted[shown]
-    axis = linear_axis("True value", [labels, predicted])
-    ends = [axis.ticks[0], axis.ticks[-1]]
-    series = [
-        Series(counted(len(labels), "example"), labels, predicted, BLUE, "dots"),
-        Series("Exactly right", ends, ends, RED, "dashed"),
-    ]
-    drawing = chart(axis, axis._replace(title="Predicted"), series, 280)
-    rows = [
-        [answers.data.names[row], f"{answers.labels[row]:.6g}", f"{answers.predicted[row]:.6g}"]
-        for row in answers.mistakes()[:MOST_ROWS]
-    ]
-    header = ["Example", "True value", "Predicted"]
-    return [
-        Figure("predictions", drawing, "Predictions against true values."),
-        Heading("Mistakes"),
-        Table("The largest errors.", header, rows, "<>>", in_terminal=False),
-    ]
+def _residuals(predictions: Predictions) -> list[Block]:
+    """For each target, a chart and the largest errors."""
+    count, blocks = len(predictions.data), list[Block]()
+    columns = (part.reshape(count, -1).T for part in (predictions.labels, predictions.predicted))
+    pairs = list(zip(*columns, strict=True))[:MOST_TARGETS]
+    for place, (labels, predicted) in enumerate(pairs):
+        shown = slice(None, None, -(-count // MOST_DOTS))
+        axis = linear_axis("True value", [labels[shown], predicted[shown]])
+        ends = [axis.ticks[0], axis.ticks[-1]]
+        series = [
+            Series(
+                counted(len(labels[shown]), "example"),
+                labels[shown],
+                predicted[shown],
+                BLUE,
+                "dots",
+            ),
+            Series("Exactly right", ends, ends, RED, "dashed"),
+        ]
+        drawing = chart(axis, axis._replace(title="Predicted"), series, 280)
+        rows = [
+            [predictions.data.names[row], f"{labels[row]:.10g}", f"{predicted[row]:.7g}"]
+            for row in np.argsort(-abs(predicted - labels), kind="stable")[
+                : MOST_ROWS // len(pairs)
+            ]
+        ]
+        names, header = predictions.outputs.names, ["Example", "True value", "Predicted"]
+        blocks += [
+            Heading(names[place] if names else f"Target {place + 1}"),
+            Figure(
+                "predictions" + f"-{place + 1}" * (place > 0),
+                drawing,
+                "Predictions against true values.",
+            ),
+            Table("The largest errors.", header, rows, "<>>", in_terminal=False),
+        ]
+    return blocks
 
 
-def _data(trained: Trained, notes: list[str]) -> Section:
-    plan = trained.plan
-    data, sizes = plan.train, {name: len(one.data) for name, one in trained.answers.items()}
-    parts = {**sizes, "training": len(data)}.items()
-    rows = [(f"{name.capitalize()} set", counted(size, "example")) for name, size in parts]
-    task = "regression" if plan.classes is None else f"{len(plan.classes):,} classes"
-    blocks = [
-        Facts("How the examples were divided.", [("Task", task), *reversed(rows)]),
-        *map(Paragraph, notes),
-        samples("samples", data, labels_of(data)) if data.image_shape else _first_rows(data),
-    ]
-    return Section("Data", blocks, (f"{sizes['training']:,}", f"training examples; {task}"))
-
-
-def _first_rows(data: Dataset) -> Table:
-    inputs = data.x.shape[1]
-    names = (data.columns or [f"Input {column}" for column in range(inputs)])[:MOST_COLUMNS]
-    rows = [
-        [name, *("empty" if np.isnan(value) else f"{value:.6g}" for value in row), str(label)]
-        for row, name, label in zip(
-            data.x[:5, :MOST_COLUMNS], data.names, labels_of(data), strict=False
-        )
-    ]
-    caption = f"The first training examples as read, in {len(names)} of their {inputs:,} columns."
-    align = "<" + ">" * (len(names) + 1)
-    return Table(caption, ["Example", *names, "Label"], rows, align, in_terminal=False)
-
-
-def _training(trained: Trained) -> Section:
-    plan, epochs = trained.plan, len(trained.losses)
-    text = f"Training ran for {counted(epochs, 'epoch')} on {len(plan.train):,} examples."
-    blocks: list[Block] = [design(trained.model, plan.recipe, plan.train)]
-    if trained.losses:
-        blocks.append(loss_curve("loss", trained.losses))
-    if len(trained.scores) > 1:
-        text += f" The weights after epoch {trained.best_epoch} did best on the validation set."
-        title, scale = ("R²", 1) if plan.classes is None else ("% correct", 100)
-        drawing = curve(title, "Validation set", [scale * x for x in trained.scores], GREEN)
+def _training(result: TrainingResult) -> Section:
+    plan, history = result.plan, result.history
+    epochs, examples = len(history.losses), len(plan.problem.training_rows(plan.trials[0].fold))
+    text = f"Training ran for {counted(epochs, 'epoch')} on {examples:,} examples."
+    blocks: list[Block] = [design(result.model, plan.recipe)]
+    if history.losses:
+        blocks.append(loss_curve("loss", history.losses))
+    if len(history.scores) > 1:
+        text += f" The weights after epoch {result.best_epoch} did best on the validation set."
+        title, scale = ("R²", 1) if plan.problem.is_regression else ("% correct", 100)
+        drawing = curve(title, "Validation set", [scale * x for x in history.scores], GREEN)
         blocks.append(Figure("validation", drawing, "The validation score after each epoch."))
-    if trained.refit_epochs:
+    if result.refit_epochs:
         text += (
             " With so few examples the held-out ones would be missed, so the saved model was "
-            f"trained anew on all of them, for {counted(trained.refit_epochs, 'epoch')}."
+            f"trained anew on all of them, for {counted(result.refit_epochs, 'epoch')}."
         )
-    headline = (structure(trained.model), f"network, after {counted(epochs, 'epoch')}")
+    headline = (result.model.members[0].structure, f"network, after {counted(epochs, 'epoch')}")
     return Section("Training", [Paragraph(text), *blocks], headline)

@@ -1,9 +1,9 @@
-"""Training: a `Recipe` says what to do, and a `Training` does it on a back end."""
+"""Training: a `Recipe` says what to do, and a `Run` does it on a back end."""
 
 from xnn.training.checkpoint import load_checkpoint, save_checkpoint
 from xnn.training.fit import begin, fit
 from xnn.training.progress import Progress
 from xnn.training.recipe import Recipe
-from xnn.training.run import Training
+from xnn.training.run import Run
 
-__all__ = ["Progress", "Recipe", "Training", "begin", "fit", "load_checkpoint", "save_checkpoint"]
+__all__ = ["Progress", "Recipe", "Run", "begin", "fit", "load_checkpoint", "save_checkpoint"]

@@ -2,21 +2,20 @@
 
 from typing import Any
 
+from xnn.maths.activations import ACTIVATIONS
 from xnn.maths.optimizers import Tick
 from xnn.maths.step import Examples, State, Step
 from xnn_backends import Backend, Loop
+from xnn_backends.tree import leaves
 
 
 class KeptLoop:
-    """Serves a series of runs of one recipe on one device. A copy or a pickle of it is empty."""
+    """Serves a series of runs of one recipe on one device."""
 
     def __init__(self) -> None:
         self._job: tuple[Any, ...] | None = None
-        self._memory: object = None
-        self._layers: list[bytes] = []
-
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        return KeptLoop, ()
+        self._slots: object = None
+        self._parameters: list[bytes] = []
 
     def loop(
         self,
@@ -29,20 +28,22 @@ class KeptLoop:
         steps: float,
     ) -> Loop:
         """As `backend.loop`, but the last one again if it will do."""
-        memory, self._memory = self._memory, None
-        forms = [None if part is None else (part.shape[1], part.dtype) for part in examples]
-        if (step, batch, forms) != self._job:
+        slots, self._slots = self._slots, None
+        specs = [None if part is None else (part.shape[1], part.dtype) for part in examples]
+        # A custom activation may read anything, which may have changed since the last run.
+        is_custom = any(g != ACTIVATIONS.get(g.name) for g in step.objective.network.activations)
+        if is_custom or (step, batch, specs) != self._job:
             self._loop = backend.loop(step, state, examples, ticks, batch, steps)
-            self._job = (step, batch, forms)
-        elif state.memory is not memory or _contents(state) != self._layers:
+            self._job = (step, batch, specs)
+        elif state.slots is not slots or _contents(state) != self._parameters:
             self._loop.write(state)
         return self._loop
 
     def holds(self, state: State) -> None:
         """Note the `state` in which a run left the loop, so that it need not be sent back."""
-        self._memory, self._layers = state.memory, _contents(state)
+        self._slots, self._parameters = state.slots, _contents(state)
 
 
 def _contents(state: State) -> list[bytes]:
-    """The layers' bytes, since their owner may edit them in place between runs."""
-    return [array.tobytes() for layer in state.layers for array in layer]
+    """The parameters' bytes, since their owner may edit them in place between runs."""
+    return [array.tobytes() for array in leaves(state.parameters)]

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from xnn.maths.network import Layer
 from xnn.maths.step import State
 from xnn.training.recipe import Recipe
 
@@ -18,7 +17,7 @@ from xnn.training.recipe import Recipe
 def repays(recipe: Recipe, x: Any, state: State) -> bool:
     """Whether the shortcut is exact for this recipe, and saves more than the factoring costs."""
     examples, inputs = x.shape
-    units = state.layers[0].weights.shape[1]
+    units = state.parameters.layers[0].weights.shape[1]
     exact = recipe.solver == "sgd" and not recipe.alpha and not recipe.weight_decay
     worthwhile = 2 * examples <= inputs and recipe.epochs * units >= 50 * examples
     return exact and worthwhile and isinstance(x, np.ndarray)
@@ -38,7 +37,7 @@ class Span:
     def lift(self, state: State) -> State:
         """A later state, in the axes of the real inputs.
 
-        Outside the span nothing moves, since the optimizer's memory starts at zero.
+        Outside the span nothing moves, since the optimizer's slots start at zero.
         """
         with _one_thread():
             lifted = [
@@ -49,14 +48,16 @@ class Span:
 
 
 def _facing_inputs(state: State) -> list[np.ndarray]:
-    """The first layer's weights and the optimizer's memory of them."""
-    return [state.layers[0].weights, *state.memory[0][0]]
+    """The first layer's weights, and each of the optimizer's slots for them."""
+    return [tree.layers[0].weights for tree in (state.parameters, *state.slots)]
 
 
 def _replace_facing_inputs(state: State, arrays: list[np.ndarray]) -> State:
-    layer = Layer(arrays[0], state.layers[0].biases)
-    memory = (tuple(arrays[1:]), state.memory[0][1])
-    return State((layer, *state.layers[1:]), (memory, *state.memory[1:]))
+    parameters, *slots = (
+        tree._replace(layers=(tree.layers[0]._replace(weights=array), *tree.layers[1:]))
+        for tree, array in zip((state.parameters, *state.slots), arrays, strict=True)
+    )
+    return State(parameters, tuple(slots))
 
 
 def _one_thread() -> Any:

@@ -1,0 +1,91 @@
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import xnn
+from xnn.exercises import digits, gestures, perceptron
+from xnn.exercises.method import choose
+from xnn.model.metrics import accuracy
+from xnn.training.splits import random_subset
+from xnn_data import Dataset, load_gestures, load_mnist
+
+
+@pytest.fixture(scope="module")
+def mnist():
+    return load_mnist("train"), load_mnist("test")
+
+
+def test_the_perceptron_follows_the_rule_with_a_bias_input_of_minus_one():
+    random = np.random.default_rng(0)
+    data = Dataset(random.random((12, 4), np.float32), np.arange(12) % 3 + 5, list("abcdefghijkl"))
+    recipe = replace(perceptron.RECIPE, epochs=3)
+    start, end = (
+        perceptron.run_perceptron(data, data, sizes=[8], runs=1, recipe=each).weights
+        for each in (replace(recipe, rate=0), recipe)
+    )
+    weights = start.astype(float)
+    for row in [*random_subset(12, 8, 0, 0)] * 3:
+        x = [*data.x[row], -1]
+        g = 1 / (1 + np.exp(-np.dot(weights, x)))
+        for j in range(5):
+            weights[j] += 0.1 * ((data.y[row] == 7) - g) * g * (1 - g) * x[j]
+    assert np.ptp(start) > 0
+    np.testing.assert_allclose(end, weights, atol=1e-6)
+
+
+def test_the_perceptron_scores_as_expected(mnist):
+    result = perceptron.run_perceptron(*mnist, sizes=[100, 1000], runs=15)
+    np.testing.assert_allclose(result.accuracies.mean(axis=1), [0.959, 0.977], atol=0.01)
+    assert result.baseline == 1 - 1028 / 10_000
+    assert len(set(result.accuracies[0])) > 10
+
+
+@pytest.mark.parametrize("available", [10, 16, 240, 12_499, 60_000])
+def test_there_are_five_default_sizes_that_leave_room_to_differ(available):
+    sizes = perceptron.default_sizes(available)
+    assert len(set(sizes)) == 5
+    assert 0 < min(sizes) < max(sizes) < available
+
+
+def test_the_fast_recipe_makes_under_60_mistakes(mnist):
+    [run] = digits.run_digits(*mnist, sizes=[60_000]).runs
+    assert run.accuracy > 0.994
+
+
+def test_the_classic_recipe_is_784_100_10_with_sigmoids(mnist):
+    method = choose(digits.METHODS, "classic", {"epochs": 3})
+    result = digits.run_digits(*mnist, method, sizes=[1000])
+    assert [layer.weights.shape for layer in result.model.members[0].layers] == [
+        (784, 100),
+        (100, 10),
+    ]
+    assert [g.name for g in result.model.members[0].network.activations] == ["logistic"] * 2
+    assert result.runs[0].accuracy > 0.6
+
+
+@pytest.mark.skipif("XNN_TEST_DATA" not in os.environ, reason="XNN_TEST_DATA is not set")
+def test_the_gesture_recipe_matches_an_independent_implementation():
+    result = gestures.run_gestures(*load_gestures(Path(os.environ["XNN_TEST_DATA"], "gestures")))
+    assert (accuracy(result.test), accuracy(result.train), result.baseline) == (73 / 83, 1, 64 / 83)
+
+
+@pytest.mark.skipif("XNN_TEST_DATA" not in os.environ, reason="XNN_TEST_DATA is not set")
+def test_the_best_gesture_recipe_gets_80_of_83():
+    parts = load_gestures(Path(os.environ["XNN_TEST_DATA"], "gestures"))
+    assert accuracy(gestures.run_gestures(*parts, gestures.METHODS["best"]).test) >= 80 / 83
+
+
+def test_an_ensemble_answers_with_the_mean_of_its_members(mnist, tmp_path):
+    method = choose(digits.METHODS, "best", {"epochs": 3, "hidden": (16,), "batch_size": 16})
+    train, test = mnist[0].take(slice(300)), mnist[1].take(slice(50))
+    result = digits.run_digits(train, test, replace(method, poses=method.poses[-3:]), sizes=[300])
+    result.model.save(tmp_path / "model.safetensors")
+    model = xnn.load(tmp_path / "model.safetensors")
+    alone = [replace(model, members=(member,)) for member in model.members]
+    mean = np.mean([one.predict_proba(test.x) for one in alone], axis=0)
+    assert [len(member.preprocessing) for member in model.members] == [2, 2, 1]
+    np.testing.assert_allclose(result.model.predict_proba(test.x), mean, atol=1e-6)
+    assert result.runs[0].accuracy > 0.8

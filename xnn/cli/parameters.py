@@ -1,0 +1,126 @@
+"""The commands' options, made from the settings' own types and help."""
+
+import inspect
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import wraps
+from typing import Annotated, Any, get_origin
+
+from typer import Argument, Option
+
+from xnn.errors import XnnError
+from xnn.options import (
+    DataOptions,
+    FitOptions,
+    ReadingOptions,
+    RunOptions,
+    SearchOptions,
+    TaskOptions,
+)
+from xnn.settings import NetworkOptions, OptimizerOptions, checked, kinds_of, setting_of
+
+DATA_HELP = "A file, a folder, or the word mnist."
+PANELS = {
+    RunOptions: None,
+    DataOptions: "Reading the data",
+    TaskOptions: "Task and validation",
+    FitOptions: "Training",
+    SearchOptions: "Search",
+    NetworkOptions: "Network",
+    OptimizerOptions: "Optimizer",
+}
+ANNOTATIONS = {name: one for group in PANELS for name, one in group.__annotations__.items()}
+
+Json = Annotated[bool, Option("--json", help="Print one JSON object, and nothing else.")]
+DataArgument = Annotated[str, Argument(help=DATA_HELP)]
+Data = Annotated[str, Option(help=DATA_HELP)]
+ModelFile = Annotated[str, Argument(help="A saved model.")]
+Sizes = Annotated[str | None, Option(metavar="A,B", help="Training-set sizes.")]
+
+Command = Callable[..., None]
+
+
+def names_in(*groups: type) -> list[str]:
+    return [name for group in groups for name in group.__annotations__]
+
+
+def taking(*names: str, repeatable: Collection[str] = ()) -> Callable[[Command], Command]:
+    """Give a command these options. Its parameter `options` gets a dict of those that are given.
+
+    Each `repeatable` one that is not a switch comes as a list of its texts.
+    """
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def gather(**values: Any) -> None:
+            given = {name: value for name in names if (value := values.pop(name)) is not None}
+            options = {
+                name: value if name in repeatable else parsed(name, value)
+                for name, value in given.items()
+            }
+            command(options=options, **values)
+
+        own = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]
+        keyword = inspect.Parameter.KEYWORD_ONLY
+        added = [
+            inspect.Parameter(
+                name, keyword, default=None, annotation=_option(name, name in repeatable)
+            )
+            for name in names
+        ]
+        signature = inspect.Signature([*own, *added])
+        gather.__signature__ = signature  # type: ignore[attr-defined]
+        gather.__annotations__ = {name: p.annotation for name, p in signature.parameters.items()}
+        return gather
+
+    return decorate
+
+
+def _option(name: str, repeatable: bool) -> Any:
+    """The annotation by which Typer knows an option, which is None unless it is given."""
+    setting, kind = setting_of(ANNOTATIONS[name]), kinds_of(ANNOTATIONS[name])[0]
+    if get_origin(kind) is Sequence or (repeatable and kind is not bool):
+        kind = list[str]
+    elif kind not in (bool, int, float):
+        kind = str
+    panel = next(title for group, title in PANELS.items() if name in group.__annotations__)
+    option = Option(
+        *setting.flags, help=str(setting), metavar=setting.metavar, rich_help_panel=panel
+    )
+    return Annotated[kind | None, option]
+
+
+def parsed(name: str, value: Any) -> Any:
+    """An option's checked value. Some of them spell a sequence or a mapping in their text."""
+    if name == "hidden":
+        value = () if value.strip().lower() in ("", "0", "none") else numbers("--hidden", value)
+    elif name == "activation" and "," in value:
+        value = [each.strip() for each in value.split(",")]
+    elif name == "class_weight" and value != "balanced":
+        value = _class_weights(value)
+    return checked(name, ANNOTATIONS[name], value)
+
+
+def _class_weights(text: str) -> Mapping[str, float]:
+    try:
+        pairs = (pair.rsplit("=", 1) for pair in text.split(","))
+        return {name.strip(): float(weight) for name, weight in pairs}
+    except ValueError:
+        raise XnnError(f"--class-weight takes balanced or cat=2,dog=1, not {text!r}") from None
+
+
+def numbers(option: str, text: str) -> tuple[int, ...]:
+    try:
+        return tuple(int(part) for part in text.split(","))
+    except ValueError:
+        raise XnnError(f"{option} takes whole numbers such as 100,300, not {text!r}") from None
+
+
+def sizes_from(text: str | None) -> tuple[int, ...] | None:
+    return None if text is None else numbers("--sizes", text)
+
+
+DEVICE = ("device", "seed")
+READING = names_in(ReadingOptions)
+DIGIT_SETS = (*READING, "labels", "test", "test_labels")
+RECIPE = names_in(NetworkOptions, OptimizerOptions)
+IMAGE_RECIPE = [name for name in RECIPE if name != "bins"]

@@ -1,0 +1,78 @@
+"""A network learns to see a thumbs-down gesture."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from xnn.exercises.method import CLASSIC, Method, training_set
+from xnn.images.features import Features
+from xnn.model import Model
+from xnn.model.metrics import accuracy
+from xnn.model.predictions import Predictions
+from xnn.training import Recipe
+from xnn.training.run import Report
+from xnn_backends import Backend
+from xnn_data import Dataset
+
+METHODS = {
+    "classic": Method(
+        replace(CLASSIC, hidden=(100,), epochs=1000, shuffle=False, initial_range=0.01),
+        "The exercise fixes every setting. The weights start small, so that each sigmoid begins "
+        "on the steep part of its curve, and random, so that the hidden units can come to differ.",
+    ),
+    "best": Method(
+        Recipe(
+            hidden=(64,),
+            rate=3e-3,
+            schedule="one_cycle",
+            epochs=100,
+            batch_size=32,
+            weight_decay=0.05,
+            label_smoothing=0.05,
+            features=Features(directions=8, grid=6, signed=False, blur=0.45),
+            distort=1.5,
+        ),
+        "Grey levels say more about the wall and the lighting than about the hand. So this network "
+        "sees edges instead: how much outline runs in each direction near each point, whether it "
+        "is light on dark or dark on light, and scaled to one contrast. Training on shifted, "
+        "turned and bent copies of the images teaches it that the hand's exact place does not "
+        "matter. The settings were chosen by cross-validation on the training list.",
+    ),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class GesturesResult:
+    method: Method
+    model: Model
+    losses: list[float]  # one an epoch
+    train: Predictions
+    test: Predictions
+
+    @property
+    def baseline(self) -> float:
+        """The score of always saying no."""
+        return float(np.mean(self.test.labels == 0))
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "accuracy": accuracy(self.test),
+            "train_accuracy": accuracy(self.train),
+            "baseline": self.baseline,
+            "predictions": self.test.records(),
+        }
+
+
+def run_gestures(
+    train: Dataset,
+    test: Dataset,
+    method: Method = METHODS["classic"],
+    *,
+    seed: int = 0,
+    device: str | Backend = "auto",
+    report: Report | None = None,
+) -> GesturesResult:
+    """Train on one list and predict for both. The label 1 means "down"."""
+    model, losses = method.train(training_set(train, (0, 1), device), None, seed, report)
+    return GesturesResult(method, model, losses, model.predictions(train), model.predictions(test))

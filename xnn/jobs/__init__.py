@@ -1,1 +1,0 @@
-"""Training, predicting and evaluating on a user's own files."""

@@ -1,0 +1,171 @@
+"""What a model takes, and the way from any data to its matrix."""
+
+import os
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Unpack
+
+import numpy as np
+
+from xnn.arrays import as_matrix, is_sparse, on_gpu, on_host
+from xnn.errors import XnnError
+from xnn.images.frames import frame_of, frames_of, in_frames
+from xnn.maths import Array, Namespace
+from xnn.options import Data, File, ReadingOptions
+from xnn_data import (
+    DataError,
+    Dataset,
+    Levels,
+    Schema,
+    as_images,
+    as_pictures,
+    load_dataset,
+    load_split,
+)
+from xnn_data.dataset import NumberedNames
+
+IN_MEMORY = "the input"  # what messages call data that has no path
+
+
+class Lookup(NamedTuple):
+    """A row of numbers for each category that `column` can index. The last is for any other."""
+
+    column: int
+    table: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """All that was decided about the inputs in training, so that no row depends on another.
+
+    Data becomes a matrix of `width` columns, as `load_dataset` gives it: a table by its `schema`,
+    pictures by their `levels` of black and white, and `digits` by being redrawn. Then `prepare`
+    subtracts the `origin` and appends the `lookups`, before any precision is lost.
+    """
+
+    width: int
+    schema: Schema | None = None
+    image_shape: tuple[int, int] | None = None
+    levels: Levels | None = None
+    digits: bool = False
+    origin: np.ndarray | None = None
+    lookups: tuple[Lookup, ...] = ()
+
+    @classmethod
+    def of(cls, data: Dataset) -> "Inputs":
+        """The inputs that take other data as `data` was taken."""
+        levels = None if data.image_shape is None else data.levels or "each"
+        return cls(data.rows.shape[1], data.schema, data.image_shape, levels)
+
+    @classmethod
+    def named(cls, names: list[str]) -> "Inputs":
+        """Columns of amounts, matched by name."""
+        columns: Any = [{"name": name, "role": "input"} for name in names]
+        return cls(len(names), Schema(columns=columns))
+
+    def __str__(self) -> str:
+        if self.digits:
+            return "pictures of digits"
+        if self.image_shape is None:
+            return f"rows of {self.width:,} numbers"
+        return f"images {self.image_shape[1]} wide and {self.image_shape[0]} high"
+
+    def read(
+        self,
+        source: Data,
+        labels: File | None = None,
+        *,
+        labelled: bool = False,
+        test_part: bool = False,
+        **reading: Unpack[ReadingOptions],
+    ) -> Dataset:
+        """The examples in `source`, as these inputs take them, or an error that says why not."""
+        is_pair = labelled and isinstance(source, tuple)
+        if self.image_shape and not (is_pair or _is_loadable(source)):
+            return self._read_pictures(source)
+        options: dict[str, Any] = {**reading, "schema": self.schema, "labelled": labelled}
+        options["levels"] = self.levels or (None if isinstance(source, Dataset) else "each")
+        options["redraw"] = frame_of if self.digits else None
+        if test_part and labels is None:
+            data, test = load_split(source, **options)
+            data = data if test is None else test.noting(f"Using the test part of {source}.")
+        else:
+            data = load_dataset(source, labels, **options)
+        return self.conform(data, name_of(source))
+
+    def conform(self, data: Dataset, name: str) -> Dataset:
+        """`data` as images or frames if these inputs take them. It must have the right size."""
+        if self.digits:
+            return in_frames(data, name)
+        if self.image_shape and not data.image_shape and data.rows.shape[1] == self.width:
+            data = replace(
+                as_images(data, name, self.levels or "each"), image_shape=self.image_shape
+            )
+        found = Inputs.of(data)
+        if self.image_shape is None:  # an estimator does not know that it takes images
+            fits = found.width == self.width and not (self.schema and found.image_shape)
+        else:
+            fits = found.image_shape == self.image_shape
+        if not fits:
+            raise DataError(name, f"holds {found}, but the model takes {self}")
+        return data
+
+    def _read_pictures(self, source: Any) -> Dataset:
+        source, levels = on_host(source) if on_gpu(source) else source, self.levels or "each"
+        if not self.digits and np.ndim(source) == 2 and np.shape(source)[1] == self.width:
+            # These may be rows as `load_dataset` gives them, which run from 0 to 1.
+            levels = (0, 1) if not isinstance(levels, str) and levels[0] < 0 else levels
+            source = np.reshape(source, (-1, *(self.image_shape or ()), 1))
+        pictures = as_pictures(source, IN_MEMORY, levels)
+        names = NumberedNames("picture ", range(len(pictures)))
+        if self.digits:
+            return Dataset(frames_of(pictures), None, names, self.image_shape)
+        for name, picture in zip(names, pictures, strict=True):
+            if picture.shape != self.image_shape:
+                found = Inputs(picture.size, image_shape=(len(picture), picture.shape[1]))
+                raise DataError(name, f"is one of {found}, but the model takes {self}")
+        return Dataset(np.reshape(pictures, (len(names), -1)), None, names, self.image_shape)
+
+    def matrix(self, data: Any) -> Array:
+        """The matrix of `data`, which may make its rows only as they are sliced from it."""
+        if self.digits or _is_loadable(data, by_name=bool(self.schema)):
+            return self.read(data).rows
+        if on_gpu(data) or is_sparse(data):
+            x = data.tocsr() if is_sparse(data) else data
+        elif self.levels or (x := np.asarray(data)).dtype.kind not in "biuf":
+            return self.read(data if self.levels else np.asarray(data, object)).rows
+        elif x.ndim > 2 or (self.schema and x.ndim == 2 and x.shape[1] != self.width):
+            return self.read(x if x.ndim > 2 else x.astype(object)).rows
+        if x.ndim != 2 or x.shape[1] != self.width:
+            width = as_matrix(x).shape[1]
+            raise XnnError(f"the model takes {self.width} inputs an example, not {width}")
+        return x
+
+    def prepare(self, xp: Namespace, x: Array, dtype: Any) -> Array:
+        """Some rows of the matrix as the members take them, in their `dtype`."""
+        if is_sparse(x):
+            if self.origin is None and not self.lookups:
+                return x.astype(dtype, copy=False)
+            x = x.toarray()
+        looked_up = [_look_up(xp, *lookup, x) for lookup in self.lookups]
+        if self.origin is not None:
+            x = xp.astype(x, xp.float64) - xp.asarray(self.origin)
+        parts = [
+            part if part.dtype == dtype else xp.astype(part, dtype) for part in (x, *looked_up)
+        ]
+        return xp.concat(parts, axis=1) if looked_up else parts[0]
+
+
+def _look_up(xp: Namespace, column: int, table: np.ndarray, x: Array) -> Array:
+    index, other = x[:, column], len(table) - 1
+    index = xp.where((index >= 0) & (index < other), index, xp.full_like(index, other))
+    return xp.take(xp.asarray(table), xp.astype(index, xp.int64), axis=0)
+
+
+def _is_loadable(source: Any, by_name: bool = True) -> bool:
+    """Whether `source` is a path, a `Dataset`, or a data frame that is to be read `by_name`."""
+    is_frame = hasattr(source, "__arrow_c_stream__")
+    return isinstance(source, str | os.PathLike | Dataset) or (is_frame and by_name)
+
+
+def name_of(source: Data) -> str:
+    return os.fspath(source) if isinstance(source, str | os.PathLike) else IN_MEMORY

@@ -1,0 +1,72 @@
+"""One network of a model, and its forward pass as a row function."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from xnn.arrays import is_sparse
+from xnn.maths import Array, Namespace
+from xnn.maths.network import Layer, Network, Parameters
+from xnn.preprocessing import Arrays, Chain, Stage, chain
+from xnn_backends import Backend
+
+SPARSE_DENSITY = 0.03  # an estimate of where filling out the rows overtakes SciPy's product
+
+Fixed = tuple[tuple[Arrays, ...], Parameters]
+
+
+@dataclass(frozen=True)
+class Forward:
+    """The row function from a member's inputs to its outputs."""
+
+    preprocessing: Chain
+    network: Network
+
+    def outputs(self, xp: Namespace, fixed: Fixed, x: Array) -> Array:
+        return self.network.outputs(xp, fixed[1], self.preprocessing(xp, fixed[0], x))
+
+    def __call__(self, xp: Namespace, fixed: Fixed, x: Array) -> tuple[Array, Array]:
+        """The outputs, and a column that is NaN where inputs or outputs are not finite, else 0."""
+        outputs = self.outputs(xp, fixed, x)
+        if self.preprocessing.imputes:
+            x = xp.where(xp.isnan(x), 0.0, x)
+        of_x, of_outputs = (xp.sum(part * 0.0, axis=1, keepdims=True) for part in (x, outputs))
+        return outputs, of_x + of_outputs
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    """A network, its parameters on the host, its own preprocessing, and its share of the mean."""
+
+    network: Network
+    parameters: Parameters
+    preprocessing: tuple[Stage, ...] = ()
+    weight: float = 1.0
+
+    @property
+    def layers(self) -> tuple[Layer, ...]:
+        return self.parameters.layers
+
+    @property
+    def structure(self) -> str:
+        """The widths from the first layer's inputs to the outputs, such as 784-100-10."""
+        widths = [len(self.layers[0].weights), *(len(layer.biases) for layer in self.layers)]
+        return "-".join(map(str, widths))
+
+    @cached_property
+    def forward(self) -> tuple[Forward, Fixed]:
+        """The member as a pure function and its arrays."""
+        preprocessing, arrays = chain(self.preprocessing)
+        return Forward(preprocessing, self.network), (arrays, self.parameters)
+
+    def run(self, backend: Backend, x: Array, calls: int = 1) -> tuple[Array, Array]:
+        """Map `forward` over `x`. On the CPU, SciPy multiplies a matrix that has few entries."""
+        function, fixed = self.forward
+        is_thin = is_sparse(x) and x.nnz < SPARSE_DENSITY * x.shape[0] * x.shape[1]
+        if not is_thin or self.preprocessing or backend.xp is not np:
+            return backend.map(function, fixed, x, calls)
+        with np.errstate(all="ignore"):
+            outputs = function.outputs(np, fixed, x)
+            of_x = 0.0 if np.isfinite(x.data).all() else (x * 0.0) @ np.ones((x.shape[1], 1))
+            return outputs, of_x + np.sum(outputs * 0.0, axis=1, keepdims=True)

@@ -1,0 +1,204 @@
+"""The one model that commands, sweeps, exercises and estimators all make."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from xnn.arrays import is_sparse, on_gpu, on_host
+from xnn.errors import NotFiniteError, XnnError
+from xnn.files import StrPath, write_atomically
+from xnn.maths import Array, Namespace
+from xnn.maths.activations import Activation
+from xnn.model.container import pack, reading_tensors
+from xnn.model.inputs import Inputs
+from xnn.model.member import Member
+from xnn.model.metrics import score
+from xnn.model.outputs import Outputs, or_blank
+from xnn.model.predictions import Predictions, labels_only
+from xnn.model.serialization import UNSAVED, deserialize, serialize
+from xnn.options import Data
+from xnn_backends import Backend, get_backend
+from xnn_backends.base import concatenate
+from xnn_backends.tree import leaves
+from xnn_data import Dataset, input_columns
+
+PART_ENTRIES = 2**23  # of the inputs and outputs that are in memory at once
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """Data goes through the `inputs`, each of the `members`, their mean, and the `outputs`.
+
+    `data` is a path, a `Dataset`, a pandas, Polars or Arrow table, or an array. Arrays on a GPU
+    give results on that GPU. `metadata` is saved with the model, and may be anything JSON holds.
+    `summary` holds the scores of the `xnn.train` call that made the model, and is not saved.
+    """
+
+    inputs: Inputs
+    members: tuple[Member, ...]
+    outputs: Outputs
+    metadata: dict[str, Any] = field(default_factory=dict)
+    device: str | Backend = field(default="auto", metadata=UNSAVED)
+    summary: dict[str, Any] = field(default_factory=dict, metadata=UNSAVED)
+
+    def __repr__(self) -> str:
+        inputs, structures = str(self.inputs), [member.structure for member in self.members]
+        if self.inputs.schema and not self.inputs.image_shape:
+            names = list({column.source: 0 for column in input_columns(self.inputs.schema)})
+            shown = ", ".join(name[:20] for name in names[:6]) + ", ..." * (len(names) > 6)
+            inputs = f"a table of {len(names):,} columns ({shown})"
+        members = ", ".join(f"{structures.count(one)} x {one}" for one in dict.fromkeys(structures))
+        return f"Model(\n  inputs: {inputs}\n  members: {members}\n  outputs: {self.outputs}\n)"
+
+    @property
+    def classes(self) -> np.ndarray | None:
+        """The sorted classes, or None for regression."""
+        return self.outputs.classes
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.members[0].layers[0].weights.dtype
+
+    def predict(self, data: Data) -> Array:
+        """Each example's class, its row of 0s and 1s if multilabel, or its values.
+
+        A digit model gives a blank picture -1, or "blank" among text classes.
+        """
+        x, classes = self.inputs.matrix(data), self.classes
+        xp, parts = self._namespace(x), self._decoded(x)
+        if classes is None:
+            return _squeezed(concatenate(xp, parts, x.shape[0]))
+        choices = concatenate(xp, (self.outputs.choose(xp, part) for part in parts), x.shape[0])
+        if self.outputs.multilabel:
+            return choices
+        if on_gpu(choices) and classes.dtype.kind in "biuf":  # a GPU holds no text
+            return xp.asarray(classes)[choices]
+        predicted = classes[on_host(choices)]
+        return or_blank(predicted, x.any(axis=1)) if self.inputs.digits else predicted
+
+    def predict_proba(self, data: Data) -> Array:
+        """Each example's probabilities, one column a class. Rows sum to 1 unless multilabel."""
+        if self.classes is None:
+            raise XnnError("a regression model predicts values, not probabilities")
+        x = self.inputs.matrix(data)
+        return concatenate(self._namespace(x), self._decoded(x), x.shape[0])
+
+    def score(self, data: Data, y: Any = None, weight: Any = None) -> float:
+        """The accuracy, or R² for regression. Without `y`, the labels are those in `data`."""
+        if y is None:
+            return score(self.predictions(self.inputs.read(data, labelled=True), weight))
+        x, y = self.inputs.matrix(data), on_host(y)
+        if len(y) != x.shape[0]:
+            raise XnnError(f"there are {len(y):,} labels for {x.shape[0]:,} examples")
+        parts = map(on_host, self._decoded(x))
+        return score(Predictions.gather(labels_only(y), self.outputs, parts, weight))
+
+    def predictions(self, data: Dataset, weight: Any = None) -> Predictions:
+        """The predictions for examples that `inputs.read` gave, beside any labels."""
+        return Predictions.gather(data, self.outputs, self._decoded(data.rows), weight)
+
+    def frames(self, pictures: Any) -> np.ndarray:
+        """What a digit model's networks see: 28 x 28 grey levels for each picture, in a row."""
+        if not self.inputs.digits:
+            raise XnnError("only a model of digits redraws its pictures as frames")
+        return self.inputs.matrix(pictures)
+
+    def save(self, path: StrPath) -> None:
+        """Write a safetensors file that `xnn.load` reads."""
+        write_atomically(path, self.to_bytes())
+
+    def to_bytes(self) -> bytes:
+        """The content of that file."""
+        return pack("model", *serialize(self))
+
+    def forward(self, x: Array) -> Iterator[Array]:
+        """The members' mean output for a matrix from `inputs`, some rows at a time."""
+        backend, xp, count = get_backend(self.device), self._namespace(x), x.shape[0]
+        width = len(self.members[0].layers[-1].biases) + (0 if is_sparse(x) else x.shape[1])
+        length = max(PART_ENTRIES // width, 1)
+        calls = -(-count // length) * len(self.members)
+        for start in range(0, max(count, 1), length):
+            rows = x if count <= length and hasattr(x, "ndim") else x[start : start + length]
+            rows = self.inputs.prepare(xp, rows, self.dtype)
+            results = self.mean(member.run(backend, rows, calls) for member in self.members)
+            outputs, faults = results if on_gpu(x) else map(backend.get, results)
+            if faults.any():
+                raise NotFiniteError(
+                    f"example {start + on_host(faults).nonzero()[0][0]} contains NaN, infinity or "
+                    "a value too large for the model"
+                )
+            yield outputs
+
+    def mean(self, results: Iterator[tuple[Array, ...]]) -> tuple[Array, ...]:
+        """The weighted mean of each of the members' `results`."""
+        if len(self.members) == 1:
+            return next(results)
+        total, sums = sum(member.weight for member in self.members), ()
+        for member, result in zip(self.members, results, strict=True):
+            terms = tuple(part * (member.weight / total) for part in result)
+            sums = tuple(a + b for a, b in zip(sums, terms, strict=True)) if sums else terms
+        return sums
+
+    def decode(self, xp: Namespace, outputs: Array) -> Array:
+        """A part from `forward` as probabilities, or as values in the targets' own units."""
+        member = self.members[0]
+        is_softmax = member.network.activations[-1].name == "softmax"
+        return self.outputs.decode(xp, outputs, is_softmax, len(member.layers[-1].biases))
+
+    def _decoded(self, x: Array) -> Iterator[Array]:
+        start = 0
+        for outputs in self.forward(x):
+            part = self.decode(self._namespace(x), outputs)
+            if self.inputs.digits:
+                part = part * x[start : start + len(part)].any(axis=1, keepdims=True)
+            start += part.shape[0]
+            yield part
+
+    def _namespace(self, x: Array) -> Namespace:
+        return get_backend(self.device).xp if on_gpu(x) else np
+
+
+def _squeezed(values: Array) -> Array:
+    return values[:, 0] if values.shape[1] == 1 else values
+
+
+def load(
+    path: StrPath, device: str | Backend = "auto", *, activations: Collection[Activation] = ()
+) -> Model:
+    """Read a saved model. If it uses activations of your own, pass them in `activations`."""
+    with reading_tensors(path, "model") as (description, tensors):
+        model = deserialize(Model, description, tensors, activations)
+        _check_parts_fit(model)
+    return replace(model, device=device)
+
+
+def _check_parts_fit(model: Model) -> None:
+    """A checksum shows only that a file is as written, so try the parts on no rows, then one."""
+    inputs, dtype = model.inputs, model.dtype
+    if inputs.image_shape and (len(inputs.image_shape), np.prod(inputs.image_shape)) != (
+        2,
+        inputs.width,
+    ):
+        raise ValueError("the images' shape does not match the inputs")
+    if inputs.schema and len(input_columns(inputs.schema)) != inputs.width:
+        raise ValueError("the columns do not match the inputs")
+    units = len(model.members[0].layers[-1].biases)
+    for member in model.members:
+        if any(w.ndim != 2 or b.shape != w.shape[1:] or not w.size for w, b in member.layers):
+            raise ValueError("a layer's weights and biases do not match")
+        arrays = leaves(member.parameters)
+        if {array.dtype for array in arrays} != {dtype} or dtype not in (np.float32, np.float64):
+            raise ValueError("the parameters are not all float32 or all float64")
+        if not (all(np.isfinite(array).all() for array in arrays) and 0 < member.weight < np.inf):
+            raise ValueError("a parameter is not finite")
+        for rows in (0, 1):
+            x = inputs.prepare(np, np.zeros((rows, inputs.width), dtype), dtype)
+            with np.errstate(all="ignore"):
+                outputs = member.forward[0].outputs(np, member.forward[1], x)
+            if (outputs.shape, outputs.dtype) != ((rows, units), dtype):
+                raise ValueError("the members' outputs differ in number or type")
+    wanted = units if model.classes is None else len(model.classes)
+    if model.decode(np, outputs).shape != (1, wanted):
+        raise ValueError("the classes do not match the outputs")

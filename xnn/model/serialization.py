@@ -1,0 +1,148 @@
+"""Dataclasses and named tuples as JSON and named tensors, and back by their type hints.
+
+docs/model-format.md describes the result. A field that a file lacks takes its default, so adding
+one needs no new format version; renaming one does.
+"""
+
+from collections.abc import Collection
+from dataclasses import asdict, fields, is_dataclass
+from types import NoneType
+from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints, is_typeddict
+
+import numpy as np
+
+from xnn.errors import XnnError
+from xnn.maths.activations import ACTIVATIONS, Activation
+from xnn.model.container import Description, Tensors
+from xnn.preprocessing import TRANSFORMS, Arrays, Stage
+from xnn.settings import kinds_of
+
+T = TypeVar("T")
+
+UNSAVED = {"saved": False}  # the metadata of a dataclass field that is left out
+# A file holds no code, so it knows a user's own activation by its name and its values here.
+PROBES = (-7.0, -2.5, -1.0, -0.3, 0.0, 0.4, 1.0, 3.0, 8.0)
+
+
+def serialize(value: Any) -> tuple[Description, Tensors]:
+    """`value` as JSON-able data, in which each array is the name of one of the tensors."""
+    tensors: Tensors = {}
+
+    def describe(value: Any, path: str) -> Any:
+        if isinstance(value, np.ndarray):
+            value = np.array(value.tolist()) if value.dtype == object else value
+            if value.dtype.kind == "U":
+                return value.tolist()
+            if value.dtype.kind not in "biuf":
+                raise XnnError(f"{path[1:]} must be numbers or text to be saved, not {value.dtype}")
+            tensors[path[1:]] = value
+            return path[1:]
+        if isinstance(value, np.random.RandomState):
+            return value.get_state()
+        if isinstance(value, Activation):
+            return _describe_activation(value)
+        if isinstance(value, Stage):
+            return _describe_transform(value.transform) | {"arrays": describe(value.arrays, path)}
+        if names := _field_names(type(value)):
+            return {name: describe(getattr(value, name), f"{path}.{name}") for name in names}
+        if isinstance(value, tuple | list):
+            return [describe(item, f"{path}.{place}") for place, item in enumerate(value)]
+        return value
+
+    return describe(value, ""), tensors
+
+
+def deserialize(
+    kind: type[T], description: Any, tensors: Tensors, activations: Collection[Activation] = ()
+) -> T:
+    """The inverse of `serialize`. `activations` are any custom ones that the value holds."""
+
+    def build(hint: Any, entry: Any) -> Any:
+        kinds = kinds_of(hint)
+        if entry is None and NoneType in kinds:
+            return None
+        if len(kinds) > 1:
+            return build(next((one for one in kinds if _could_be(one, entry)), kinds[0]), entry)
+        (hint,), origin = kinds, get_origin(kinds[0])
+        if not _could_be(hint, entry):
+            raise TypeError(f"{entry!r:.40} is no {getattr(hint, '__name__', hint)}")
+        if hint in (Any, np.ndarray):
+            return tensors[entry] if isinstance(entry, str) else np.array(entry, str).ravel()
+        if hint is np.random.RandomState:
+            random = np.random.RandomState(0)
+            random.set_state(tuple(entry))
+            return random
+        if hint is Activation:
+            return _find_activation(entry, activations)
+        if hint is Stage:
+            transform = build(_look_up("transform", entry["name"], TRANSFORMS), entry["options"])
+            return Stage(transform, build(Arrays, entry["arrays"]))
+        if is_dataclass(hint) or _field_names(hint):
+            every = get_type_hints(hint)
+            hints = {name: every[name] for name in _field_names(hint)}
+            return hint(**{n: build(_look_up("field", n, hints), x) for n, x in entry.items()})
+        if origin in (tuple, list):
+            return origin(build(get_args(hint)[0], item) for item in entry)
+        return entry
+
+    return build(kind, description)
+
+
+def _field_names(kind: Any) -> tuple[str, ...]:
+    if is_dataclass(kind):
+        return tuple(one.name for one in fields(kind) if one.metadata.get("saved", True))
+    return getattr(kind, "_fields", ())
+
+
+def _could_be(hint: Any, entry: Any) -> bool:
+    """Whether `entry` has the JSON type in which a `hint` is written."""
+    base = get_origin(hint) or hint
+    if hint in (Any, np.ndarray):
+        return isinstance(entry, str | list)
+    if is_dataclass(base) or _field_names(base) or is_typeddict(base):
+        return isinstance(entry, dict)
+    if base is Literal:
+        return entry in get_args(hint)
+    if base in (tuple, list, np.random.RandomState):
+        return isinstance(entry, list | tuple)
+    return isinstance(entry, int | float if base is float else base)
+
+
+def _describe_activation(activation: Activation) -> Description:
+    if activation == ACTIVATIONS.get(activation.name):
+        return {"name": activation.name}
+    return {"name": activation.name, "values": _probe(activation).tolist()}
+
+
+def _probe(activation: Activation) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        return np.nan_to_num(activation.forward(np, np.array([PROBES]))[0])
+
+
+def _find_activation(entry: Description, own: Collection[Activation]) -> Activation:
+    name = entry["name"]
+    if "values" not in entry:
+        return _look_up("activation", name, ACTIVATIONS)
+    namesakes = [activation for activation in own if activation.name == name]
+    for activation in namesakes:
+        if np.allclose(_probe(activation), entry["values"], rtol=1e-9, atol=1e-12):
+            return activation
+    if namesakes:
+        raise XnnError(f"was trained with a different activation under the name {name!r}")
+    raise XnnError(
+        f"uses the custom activation {name!r}, and a model file holds no code; "
+        "load it in Python with xnn.load(path, activations=[your_activation])"
+    )
+
+
+def _describe_transform(transform: Any) -> Description:
+    names = {kind: name for name, kind in TRANSFORMS.items()}
+    if type(transform) not in names:
+        raise XnnError(f"{transform!r} is not one of xnn's transforms, so it cannot be saved")
+    return {"name": names[type(transform)], "options": asdict(transform)}
+
+
+def _look_up(kind: str, name: str, table: dict[str, Any]) -> Any:
+    if name not in table:
+        raise XnnError(f"uses the {kind} {name!r}, which this xnn does not have; update xnn")
+    return table[name]

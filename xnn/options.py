@@ -1,0 +1,86 @@
+"""The options of the workflows, as keywords in Python and as options of the commands."""
+
+from collections.abc import Sequence
+from os import PathLike
+from typing import Annotated, Any, TypedDict
+
+from xnn.settings import (
+    ClassWeight,
+    Device,
+    Metric,
+    RecipeOptions,
+    Seed,
+    Setting,
+    ValidationFraction,
+)
+
+Columns = Sequence[str | int]
+File = str | PathLike[str]
+Data = str | Any  # a path, a `Dataset`, a data frame, an array, or a pair (x, y)
+
+
+class ReadingOptions(TypedDict, total=False):
+    """Keywords of `load_dataset`, which hold for every set that a command reads."""
+
+    label_field: Annotated[int, Setting("Label each file by this _-separated field, from 0.")]
+    label_word: Annotated[str, Setting("Label 1 the files whose name has this word, others 0.")]
+    target: Annotated[Columns, Setting("Column to predict, by name or position. Repeatable.")]
+    ignore: Annotated[Columns, Setting("Column to leave out. Repeatable.")]
+    categorical: Annotated[Columns, Setting("Column to take as categories. Repeatable.")]
+    numeric: Annotated[Columns, Setting("Column to take as amounts. Repeatable.")]
+    encoding: Annotated[str, Setting("Encoding of text files, such as cp1252; by default UTF-8.")]
+    transpose: Annotated[
+        bool, Setting("Swap each image's rows and columns.", flags=("--transpose",))
+    ]
+
+
+class DataOptions(ReadingOptions, total=False):
+    labels: Annotated[File, Setting("A file of labels.", metavar="FILE")]
+    test: Annotated[Data, Setting("Examples to test on.", metavar="DATA")]
+    test_labels: Annotated[File, Setting("A file of the test set's labels.", metavar="FILE")]
+    frame: Annotated[bool, Setting("Redraw pictures of digits as MNIST draws them.")]
+
+
+class TaskOptions(TypedDict, total=False):
+    regression: Annotated[
+        bool,
+        Setting("The task; by default the labels decide.", flags=("--regression/--classes",)),
+    ]
+    standardise: Annotated[bool, Setting("Scale and impute each column; the default for tables.")]
+    class_weight: ClassWeight
+    metric: Metric
+    folds: Annotated[int, Setting("Number of cross-validation folds.", least=2)]
+    validation: Annotated[Data, Setting("Examples to validate on.", metavar="DATA")]
+    validation_labels: Annotated[
+        File, Setting("A file of the validation set's labels.", metavar="FILE")
+    ]
+    validation_fraction: ValidationFraction
+
+
+class RunOptions(TypedDict, total=False):
+    out: Annotated[File, Setting("Folder for the results.", metavar="DIR")]
+    scheduler: Annotated[str, Setting("Train on this Dask scheduler.", metavar="ADDRESS")]
+    device: Device
+    seed: Seed
+
+
+class FitOptions(TypedDict, total=False):
+    recipe: Annotated[
+        str, Setting("How much time to spend on a table.", choices=("fast", "default", "best"))
+    ]
+    refit: Annotated[bool, Setting("Train one network, then train it anew with nothing held out.")]
+    resume: Annotated[bool, Setting("Resume an unfinished run.", flags=("--resume",))]
+    checkpoint_seconds: Annotated[float, Setting("Time between checkpoints; 5 if unset.", least=0)]
+
+
+class SearchOptions(TypedDict, total=False):
+    seeds: Annotated[int, Setting("Runs of each setting, from the seed up.", least=1)]
+    samples: Annotated[int, Setting("Try this many random settings, not the whole grid.", least=1)]
+
+
+class TrainOptions(DataOptions, TaskOptions, FitOptions, RecipeOptions, RunOptions, total=False):
+    """The keywords of `xnn.train`."""
+
+
+class SweepOptions(DataOptions, TaskOptions, SearchOptions, RunOptions, total=False):
+    """The keywords of `xnn.run_sweep`."""

@@ -1,0 +1,58 @@
+"""How the data was taken: its columns, its task and its division."""
+
+from xnn.model.predictions import labels_of
+from xnn.report.blocks import Block, Facts, Paragraph, Section, Table
+from xnn.report.parts import counted, samples
+from xnn.workflows.problem import Problem
+from xnn_data import describe_columns
+
+MOST_ROWS, MOST_NAMES = 16, 6
+
+
+def columns_table(problem: Problem) -> Table | None:
+    """Columns that were taken alike share a row; in a long table, so do all of one kind."""
+    if problem.inputs.schema is None or problem.inputs.image_shape:
+        return None
+    described = describe_columns(problem.inputs.schema)
+    is_brief = len({how for _, how in described}) > MOST_ROWS
+    groups: dict[str, list[str]] = {}
+    for name, how in described:
+        groups.setdefault(how.partition(",")[0] if is_brief else how, []).append(name[:30] or '""')
+    rows = [[how, _listed(names)] for how, names in groups.items()]
+    caption = "How each column was taken. --categorical, --numeric and --ignore overrule this."
+    return Table(caption, ["Taken as", "Columns"], rows, "<<")
+
+
+def _listed(names: list[str]) -> str:
+    more = len(names) - MOST_NAMES
+    return ", ".join(names[:MOST_NAMES]) + f" and {more:,} more" * (more > 0)
+
+
+def task_sentence(problem: Problem) -> str:
+    """The task that was chosen and, where the labels allow another, how to choose that."""
+    labels, outputs = labels_of(problem.data), problem.outputs
+    if outputs.classes is not None:
+        other = " To predict the labels as amounts, give --regression."
+        return f"The task is classification, into {outputs}." + other * (labels.dtype.kind in "iuf")
+    other = " To take each number as a class, give --classes."
+    is_whole = labels.ndim == 1 and not (labels % 1).any()
+    return f"The task is regression, to the {outputs}." + other * is_whole
+
+
+def data_section(problem: Problem, notes: list[str]) -> Section:
+    data, sizes = problem.data, {"Training set": len(problem.data)}
+    if problem.folds == 1:
+        held = len(problem.validation or problem.held_rows(0))
+        sizes = {"Training set": len(problem.training_rows(0)), "Validation set": held}
+    rows = [(name, counted(size, "example")) for name, size in sizes.items()]
+    rows += [("Cross-validation", f"{problem.folds} folds")] * (problem.folds > 1)
+    rows += [("Test set", counted(len(problem.test), "example"))] if problem.test else []
+    blocks: list[Block] = [Paragraph(task_sentence(problem))]
+    if table := columns_table(problem):
+        blocks.append(table)
+    blocks += [Facts("How the examples were divided.", rows), *map(Paragraph, notes)]
+    if data.image_shape and labels_of(data).ndim == 1:
+        blocks.append(samples("samples", data, labels_of(data)))
+    classes = problem.outputs.classes
+    task = "regression" if classes is None else f"{len(classes):,} classes"
+    return Section("Data", blocks, (f"{len(data):,}", f"examples; {task}"))

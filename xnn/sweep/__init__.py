@@ -1,1 +1,0 @@
-"""Many networks at once: on threads or on a Dask cluster, and the searches that use them."""

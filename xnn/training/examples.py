@@ -1,0 +1,152 @@
+"""Examples made ready once, for any number of runs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from threading import Lock
+from typing import Any
+
+import numpy as np
+
+from xnn.arrays import as_matrix, on_gpu, on_host
+from xnn.errors import XnnError
+from xnn.images.distortion import distorted_inputs
+from xnn.maths import Array
+from xnn.maths.step import Examples
+from xnn.model import Inputs, Member, Model, Outputs
+from xnn.model.predictions import Predictions, labels_only
+from xnn.preprocessing import Stage, chain
+from xnn.training.encoding import ColumnStatistics
+from xnn.training.lbfgs import Lbfgs
+from xnn.training.progress import Progress
+from xnn.training.recipe import Recipe
+from xnn.training.run import LoopOptions, Run
+from xnn.training.stochastic import Training
+from xnn.training.weights import weight_column
+from xnn_backends import Backend
+from xnn_backends.base import Streamed
+from xnn_backends.tree import map_leaves
+
+MOST_ENCODED_BYTES = 2**29  # a table's larger encoding is computed anew, a part at a time
+MOST_ENCODINGS = 3  # to keep at once
+
+
+class Encoded(Streamed):
+    """The rows of `x` after some stages, computed as they are asked for."""
+
+    def __init__(self, stages: Sequence[Stage], x: Array, backend: Backend) -> None:
+        self.function, self.arrays = chain(stages)
+        self.x, self.backend, self.dtype = x, backend, x.dtype
+        self.shape = x.shape[0], width_after(stages, x)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> Array:
+        return self.backend.map(self.function, self.arrays, self.x[rows], calls=self.shape[0])
+
+
+def width_after(stages: Sequence[Stage], x: Array) -> int:
+    function, arrays = chain(stages)
+    return function(np, arrays, np.zeros((0, x.shape[1]), x.dtype)).shape[1]
+
+
+@dataclass(eq=False)
+class TrainingSet:
+    """A matrix `x` as `inputs.prepare` gives it, and its labels. Threads may share one.
+
+    A run's preprocessing is its recipe's image features, then `preprocessing`, then the encoding
+    of a table whose `statistics` are given. Runs that preprocess alike share the result.
+    """
+
+    inputs: Inputs
+    outputs: Outputs
+    x: Array
+    y: np.ndarray
+    backend: Backend
+    weight: Any = None
+    preprocessing: Sequence[Stage] = ()
+    statistics: ColumnStatistics | None = None
+    _encodings: dict[Any, tuple[tuple[Stage, ...], Array]] = field(init=False, default_factory=dict)
+    _lock: Lock = field(init=False, default_factory=Lock)
+
+    def __post_init__(self) -> None:
+        count, dtype = self.x.shape[0], self.x.dtype
+        if len(self.y) != count or not count:
+            raise XnnError(f"training needs a label an example, but got {len(self.y)} for {count}")
+        weight = None if self.weight is None else weight_column(self.weight, count, dtype)
+        self._examples = Examples(self.x, self.outputs.encode(self.y, dtype), weight)
+
+    def start(
+        self,
+        recipe: Recipe,
+        origin: int | np.random.RandomState | Progress,
+        options: LoopOptions,
+    ) -> Run:
+        """A run from a seed or from earlier progress. Any validation inputs are like `x`."""
+        outputs, distortion = self.outputs, recipe.distortion()
+        step = recipe.step(outputs.task)
+        if recipe.loss == "poisson" and (outputs.scale is not None or self.y.min() < 0):
+            raise XnnError("the poisson loss needs targets that are unscaled and not negative")
+        stages, x = (self._stages(recipe), self.x) if distortion else self._encoding(recipe)
+        examples = self._examples._replace(x=x)
+        progress = origin
+        if not isinstance(progress, Progress):
+            random = np.random.RandomState(progress) if isinstance(progress, int) else progress
+            sizes = width_after(stages, self.x), outputs.units(self.y)
+            parameters = recipe.initial_parameters(*sizes, self.x.dtype, random)
+            progress = Progress.start(recipe, parameters, random)
+        if distortion:  # each epoch makes inputs of its own, so only of the rows that it needs
+            if (rows := options.rows) is not None:
+                examples = map_leaves(lambda matrix: matrix[rows], examples)
+            shape: Any = self.inputs.image_shape
+            inputs = distorted_inputs(
+                distortion, examples.x, shape, stages, self.backend, progress.key, recipe.epochs
+            )
+            options = replace(options, rows=None, inputs=inputs)
+        if held := options.validation:
+            x = self._through(stages, as_matrix(held.x, self.x.dtype))
+            options = replace(options, validation=replace(held, x=x))
+        member = Member(step.objective.network, progress.state.parameters, stages)
+        untrained = Model(self.inputs, (member,), outputs, device=self.backend)
+        kind = Lbfgs if recipe.solver == "lbfgs" else Training
+        return kind(recipe, step, untrained, progress, options, examples)
+
+    def predictions(self, model: Model, rows: np.ndarray | None = None) -> Predictions:
+        """Those of a model that was trained here, for some `rows` or for all."""
+        x, y = (self.x, self.y) if rows is None else (self.x[rows], self.y[rows])
+        for stages, encoded in self._encodings.values():
+            if all(member.preprocessing is stages for member in model.members):
+                x, model = encoded if rows is None else encoded[rows], _without_stages(model)
+        bare = replace(model, inputs=Inputs(x.shape[1]))
+        parts = (bare.decode(np, on_host(part)) for part in bare.forward(x))
+        return Predictions.gather(labels_only(y), model.outputs, parts)
+
+    def _stages(self, recipe: Recipe) -> tuple[Stage, ...]:
+        stages = [*recipe.image_stages(self.inputs.image_shape), *self.preprocessing]
+        stages += [self.statistics.encoder(recipe.bins)] if self.statistics else []
+        return tuple(stage.astype(self.x.dtype) for stage in stages)
+
+    def _encoding(self, recipe: Recipe) -> tuple[tuple[Stage, ...], Array]:
+        key = recipe.image_features(), recipe.bins
+        with self._lock:
+            if key not in self._encodings:
+                if len(self._encodings) == MOST_ENCODINGS:
+                    del self._encodings[next(iter(self._encodings))]
+                stages = self._stages(recipe)
+                self._encodings[key] = stages, self._through(stages, self.x)
+            return self._encodings[key]
+
+    def _through(self, stages: Sequence[Stage], x: Array) -> Array:
+        if not stages:
+            return x
+        lazy = Encoded(stages, x, self.backend)
+        if self.statistics and np.prod(lazy.shape) * x.dtype.itemsize > MOST_ENCODED_BYTES:
+            return lazy
+        return self.backend.map(lazy.function, lazy.arrays, x)
+
+
+def _without_stages(model: Model) -> Model:
+    return replace(model, members=tuple(replace(one, preprocessing=()) for one in model.members))
+
+
+def shared(x: np.ndarray, backend: Backend) -> Array:
+    """The matrix `x` where many runs can all read it: on the GPU, if there is one with room."""
+    placed = backend.put_rows(x)
+    return placed if on_gpu(placed) else x

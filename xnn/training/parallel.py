@@ -1,0 +1,82 @@
+"""Independent trainings side by side, a thread each.
+
+Generated code releases the GIL and is cached by structure, so the threads share one program. They
+share the data too, if the jobs start from one `TrainingSet`, each with its own `rows`.
+"""
+
+import time
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from threading import Event
+from typing import TypeAlias, TypeVar
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from xnn.training.run import Report
+from xnn_backends import Backend, get_backend
+
+T = TypeVar("T")
+
+# The place and the result of each job, as it finishes. Closing it stops the rest.
+Arrivals: TypeAlias = Generator[tuple[int, T], None, None]
+
+REPORT_SECONDS = 0.1
+
+
+def run_in_parallel(
+    jobs: Sequence[Callable[[Report], T]],
+    device: str | Backend = "auto",
+    report: Report | None = None,
+    costs: Sequence[float] | None = None,
+) -> Arrivals[T]:
+    """Run as many jobs at once as suits the device, the costliest first; yield (place, result).
+
+    A job is called with a `Report` for its run. That is also how it is stopped: after Ctrl-C,
+    another job's error or the closing of this iterator, its next report raises. `report` is called
+    in the caller's thread, with the jobs weighed by their `costs`.
+    """
+    threads = max(1, min(get_backend(device).loops_at_once, len(jobs)))
+    done, called_off, arrivals = np.zeros(len(jobs)), Event(), SimpleQueue[int]()
+
+    def run(place: int) -> T:
+        def tell(fraction: float) -> None:
+            if called_off.is_set():
+                raise CancelledError
+            done[place] = fraction
+
+        try:
+            return jobs[place](tell)
+        finally:
+            done[place] = 1
+            arrivals.put(place)
+
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads) as pool:
+        try:
+            places = sorted(range(len(jobs)), key=lambda place: -costs[place] if costs else 0)
+            waiting = {place: pool.submit(run, place) for place in places}
+            due = 0.0
+            while waiting:
+                place = None
+                with suppress(Empty):
+                    place = arrivals.get(timeout=REPORT_SECONDS)
+                if place is not None:
+                    yield place, waiting.pop(place).result()
+                if report is not None and (time.monotonic() >= due or not waiting):
+                    due = time.monotonic() + REPORT_SECONDS / 2
+                    report(float(np.average(done, weights=costs)))
+        finally:
+            called_off.set()
+            pool.shutdown(cancel_futures=True)
+
+
+def shares(report: Report | None, costs: Sequence[float]) -> list[Report]:
+    """A `Report` for each of several jobs done in turn, which together tell `report` their sum."""
+    ends = np.cumsum(costs) / sum(costs)
+
+    def share(start: float, end: float) -> Report:
+        return lambda done: report(start + done * (end - start)) if report else None
+
+    return [share(start, end) for start, end in zip([0, *ends], ends, strict=False)]

@@ -1,0 +1,184 @@
+"""Training by batches, with SGD or Adam."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from xnn.errors import NotFiniteError, XnnError
+from xnn.maths import Array
+from xnn.maths.noise import scramble
+from xnn.maths.optimizers import Tick
+from xnn.maths.schedules import SCHEDULES
+from xnn.maths.step import Examples, Step
+from xnn.model import Model
+from xnn.training import span
+from xnn.training.progress import Progress
+from xnn.training.recipe import Recipe
+from xnn.training.run import LoopOptions, Run
+from xnn_backends import in_batches
+from xnn_backends.tree import leaves, map_leaves
+
+ORDER_ROWS = 2**20  # the most row numbers to prepare for several epochs at once
+MANY = 10  # not the true number of runs, on which the bits of one must not depend
+
+
+class Training(Run):
+    """A run that yields several times a second."""
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        step: Step,
+        untrained: Model,
+        progress: Progress,
+        options: LoopOptions,
+        examples: Examples,
+    ) -> None:
+        super().__init__(recipe, step, untrained, progress, options)
+        backend, kept, rows = self.backend, options.kept, options.rows
+        self._each_epoch = bool(options.each_epoch or options.validation or options.inputs)
+        self._count = examples.x.shape[0] if rows is None else len(rows)
+        self._batch = min(recipe.batch_size, self._count)
+        self._epoch_steps = -(-self._count // self._batch)
+        self._pending: list[Array] = []  # step losses that are still on the device
+        self._lone_weights = None
+        if options.weighted_rates and self._batch == 1 and examples.weight is not None:
+            weights = examples.weight[:, 0]
+            self._lone_weights = weights / (weights if rows is None else weights[rows]).mean()
+        self._inputs_epoch = progress.epoch
+        if options.inputs:
+            examples = examples._replace(x=options.inputs(progress.epoch))
+        if options.validation and progress.best_parameters and math.isnan(progress.best):
+            progress.best = self._measure(options.validation, progress.best_parameters).metric or 0
+
+        state, self._span = progress.state, None
+        unobserved = not (self._each_epoch or options.resumable or kept or progress.steps)
+        if unobserved and span.repays(recipe, examples.x, state):
+            self._span = span.Span(examples.x, state)
+            state, examples = self._span.state, examples._replace(x=self._span.x)
+        self._examples: Examples = map_leaves(backend.put_rows, examples)
+        runs = math.inf if kept else MANY if options.one_of_many else 1
+        steps = runs * recipe.epochs * self._epoch_steps
+        make_loop = backend.loop if kept is None else partial(kept.loop, backend)
+        self._loop = make_loop(step, state, self._examples, self._ticks(0), self._batch, steps)
+
+    def __iter__(self) -> Iterator[float]:
+        progress, epochs = self.progress, self.recipe.epochs
+        while progress.epoch < epochs and not progress.converged:
+            if self._epoch_steps > self._loop.pace or self._steps_into_epoch():
+                self._run_part_of_an_epoch()
+            else:
+                self._run_whole_epochs()
+            done = (progress.epoch + self._steps_into_epoch() / self._epoch_steps) / epochs
+            self._report(done)
+            yield done
+
+    def snapshot(self) -> Progress:
+        state = map_leaves(self.backend.get, self._loop.read())
+        if not all(np.isfinite(array).all() for array in leaves(state.parameters)):
+            raise self._diverged()
+        self._collect_losses()
+        self.progress.state = self._span.lift(state) if self._span else state
+        return self.progress
+
+    def _run_whole_epochs(self) -> None:
+        """Run, in one call, as many epochs as can pass before any decision may be due."""
+        recipe, progress = self.recipe, self.progress
+        epochs = min(
+            recipe.epochs - progress.epoch,
+            self._loop.pace // self._epoch_steps,
+            1 if self._each_epoch or recipe.schedule == "invscaling" else ORDER_ROWS // self._count,
+            recipe.epochs if recipe.patience is None else recipe.patience + 1 - progress.stale,
+        )
+        orders = [in_batches(self._next_order(), self._batch) for _ in range(max(epochs, 1))]
+        losses = self.backend.get(self._run(np.concatenate(orders)))
+        self._finish_epochs(losses.reshape(len(orders), -1))
+
+    def _run_part_of_an_epoch(self) -> None:
+        done, progress = self._steps_into_epoch(), self.progress
+        order = progress.order if done and progress.order is not None else self._next_order()
+        rows = order[done * self._batch : (done + self._loop.pace) * self._batch]
+        self._pending.append(self._run(in_batches(rows, self._batch)))
+        if self._steps_into_epoch() == self._epoch_steps:
+            self._collect_losses()
+            losses, progress.step_losses = progress.step_losses, np.empty(0)
+            self._finish_epochs(losses[None, :])
+
+    def _steps_into_epoch(self) -> int:
+        return len(self.progress.step_losses) + sum(part.shape[0] for part in self._pending)
+
+    def _collect_losses(self) -> None:
+        parts = [self.progress.step_losses, *map(self.backend.get, self._pending)]
+        self.progress.step_losses, self._pending = np.concatenate(parts), []
+
+    def _next_order(self) -> np.ndarray:
+        progress = self.progress
+        if progress.order is None:
+            progress.order = np.arange(self._count, dtype=np.int32)
+        if self.recipe.shuffle and self._epoch_steps > 1:
+            progress.order = progress.order[progress.random.permutation(self._count)]
+        return progress.order
+
+    def _run(self, order: np.ndarray) -> Array:
+        """Take the steps in `order`, and return their losses."""
+        inputs, rows = self.options.inputs, self.options.rows
+        if rows is not None:
+            order = np.where(order < 0, order, rows[order].astype(np.int32))
+        if inputs is not None and self._inputs_epoch != self.progress.epoch:
+            self._inputs_epoch = self.progress.epoch
+            x = self.backend.put_rows(inputs(self._inputs_epoch))
+            self._examples = self._examples._replace(x=x)
+        ticks = self._ticks(len(order))
+        if self._lone_weights is None:
+            losses = self._loop.run(self._examples, order, ticks)
+        else:
+            weights = self._lone_weights[order[:, 0]]
+            ticks = ticks._replace(rate=ticks.rate * weights)
+            losses = self._loop.run(self._examples, order, ticks) * self.backend.put(weights)
+        self.progress.steps += len(order)
+        return losses
+
+    def _ticks(self, count: int) -> Tick:
+        """The rate, number and noise key of each of the next `count` steps."""
+        recipe, progress = self.recipe, self.progress
+        numbers = np.arange(progress.steps + 1, progress.steps + count + 1)
+        rates = np.full(count, float(progress.rate))
+        if recipe.schedule in SCHEDULES:
+            first = progress.epoch * self._epoch_steps + self._steps_into_epoch()
+            done = np.arange(first, first + count) / (recipe.epochs * self._epoch_steps)
+            rates *= SCHEDULES[recipe.schedule](np, done)
+        keys = numbers.astype(np.uint32)
+        if recipe.dropout:
+            keys = scramble(scramble(keys) + progress.key)
+        dtype = self.untrained.dtype
+        return Tick(rates.astype(dtype), numbers.astype(dtype), keys)
+
+    def _finish_epochs(self, step_losses: np.ndarray) -> None:
+        """Record some epochs, given a row of step losses for each, and act on how they went."""
+        recipe, progress = self.recipe, self.progress
+        sizes = np.full(self._epoch_steps, float(self._batch))
+        sizes[-1] = self._count - self._batch * (self._epoch_steps - 1)
+        if not np.isfinite(step_losses).all():
+            raise self._diverged()
+        for loss in ((step_losses * sizes).sum(axis=1) / self._count).tolist():
+            progress.epoch += 1
+            progress.seen += self._count
+            progress.losses.append(loss)
+            if recipe.schedule == "invscaling":
+                progress.rate = recipe.rate / (progress.seen + 1) ** recipe.power_t
+            progress.monitor(recipe, self._epoch_metric(loss))
+
+    def _epoch_metric(self, loss: float) -> float:
+        """What decides when to stop: the validation's metric if it has one, else the loss."""
+        validation = self.options.validation
+        try:
+            metric = self._validate(validation) if validation else None
+        except NotFiniteError:
+            raise self._diverged() from None
+        return -loss if metric is None else metric
+
+    def _diverged(self) -> XnnError:
+        advice = f"Lower the learning rate (now {self.progress.rate:g}), or scale"
+        return self._divergence(self._examples, advice)

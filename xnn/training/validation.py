@@ -1,0 +1,52 @@
+"""Measuring a network on held-out examples after each epoch."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from xnn.arrays import on_host
+from xnn.maths import Array
+from xnn.maths.step import Objective
+from xnn.model import Model
+from xnn.model.metrics import METRICS, score
+from xnn.model.predictions import Predictions, labels_only
+
+
+class Measurement(NamedTuple):
+    score: float  # the accuracy or R²
+    metric: float | None  # signed so that higher is better
+    loss: float | None
+
+
+@dataclass(frozen=True, eq=False)
+class Validation:
+    """The inputs `x` and labels `y` of some held-out examples.
+
+    The `metric` selects the best epoch and decides when to stop; without one they are only
+    measured. `with_loss` also records their loss, without the penalty or dropout.
+    """
+
+    x: Array
+    y: np.ndarray
+    weight: np.ndarray | None = None
+    metric: str | None = None
+    with_loss: bool = False
+
+    def measure(self, model: Model, objective: Objective) -> Measurement:
+        parts, loss = map(on_host, model.forward(self.x)), None
+        if self.with_loss:
+            outputs = np.concatenate(list(parts))
+            targets = objective.targets(np, model.outputs.encode(self.y, model.dtype), outputs)
+            with np.errstate(all="ignore"):
+                losses = objective.loss.value(np, outputs, targets).sum(axis=1)
+                parts, loss = (
+                    map(on_host, [outputs]),
+                    float(np.average(losses, weights=self.weight)),
+                )
+        decoded = (model.decode(np, part) for part in parts)
+        predictions = Predictions.gather(labels_only(self.y), model.outputs, decoded, self.weight)
+        if self.metric is None:
+            return Measurement(score(predictions), None, loss)
+        metric = METRICS[self.metric]
+        return Measurement(score(predictions), metric.sign * metric.function(predictions), loss)

@@ -1,0 +1,1 @@
+"""Training, sweeping, predicting and evaluating: what the commands and Python both call."""

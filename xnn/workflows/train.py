@@ -1,0 +1,140 @@
+"""Carrying out a `Plan`, in a way that can be broken off and resumed."""
+
+import math
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from xnn.errors import DivergenceError
+from xnn.model import Model
+from xnn.model.metrics import score, scores
+from xnn.model.predictions import Predictions
+from xnn.training import Progress
+from xnn.training.parallel import run_in_parallel
+from xnn.training.run import Report
+from xnn.workflows.checkpoints import Checkpoint, checkpoint_path, remove_checkpoints
+from xnn.workflows.folders import MODEL, save_model
+from xnn.workflows.plan import Plan
+from xnn.workflows.problem import Trial
+from xnn.workflows.trainer import Outcome, Trainer
+from xnn_backends import Backend
+
+CHECKPOINT_SECONDS = 5
+# A few held-out examples can favour a network that has hardly begun, so a refit takes at least:
+LEAST_REFIT_STEPS = 100
+
+# Starts a progress bar with a title, and gives the means to move it.
+Bars = Callable[[str], Report]
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingResult:
+    plan: Plan
+    model: Model
+    history: Progress  # of the first network
+    refit_epochs: int | None
+    predictions: dict[str, Predictions]  # on those of "test", "validation" and "training" it had
+    notes: list[str]
+
+    @property
+    def judged_on(self) -> str:
+        """The set whose score is the fairest one to quote."""
+        return next(iter(self.predictions))
+
+    @property
+    def best_epoch(self) -> int:
+        history = self.history
+        return history.best_epoch or (
+            int(np.argmax(history.scores)) + 1 if len(history.scores) > 1 else history.epoch
+        )
+
+    def summary(self) -> dict[str, Any]:
+        plan, history = self.plan, self.history
+        return {
+            **scores(self.predictions[self.judged_on]),
+            "judged_on": self.judged_on,
+            "task": "regression" if plan.problem.is_regression else "classes",
+            "metric": plan.problem.metric,
+            "scores": {name: score(one) for name, one in self.predictions.items()},
+            "epochs": len(history.losses),
+            "best_epoch": self.best_epoch,
+            "losses": history.losses,
+            "validation_scores": history.scores,
+            "recipe": plan.record(plan.trials[0])["recipe"],
+            "notes": self.notes,
+        }
+
+
+def carry_out(
+    plan: Plan, folder: Path | None, device: str | Backend, bars: Bars | None = None
+) -> TrainingResult:
+    """Train, from any checkpoints in `folder`. The model is saved there before it is scored."""
+    problem, scheduler = plan.problem, plan.options.get("scheduler")
+    trainer = Trainer(problem, "cpu" if scheduler else device)
+
+    def run(trials: dict[int | str, Trial], title: str) -> list[Outcome]:
+        report = bars(title) if bars else lambda done: None
+        seconds = plan.options.get("checkpoint_seconds", CHECKPOINT_SECONDS)
+        checkpoints = [
+            Checkpoint(checkpoint_path(folder, name), plan.record(trial), seconds)
+            if folder
+            else None
+            for name, trial in trials.items()
+        ]
+        outcomes = _run_all(trainer, [*trials.values()], checkpoints, scheduler, device, report)
+        if error := next((one.error for one in outcomes if one.error), None):
+            if folder:  # they lead nowhere, and would stand in the way of a new attempt
+                remove_checkpoints(folder)
+            raise DivergenceError(error)
+        return outcomes
+
+    outcomes: Any = run(dict(enumerate(plan.trials)), "Training")
+    validated = model = replace(outcomes[0].model, device=trainer.backend)
+    history, refit_epochs = outcomes[0].progress, None
+    if plan.refit:
+        steps = math.ceil(len(problem.data) / plan.recipe.batch_size)
+        last = max(history.best_epoch or history.epoch, LEAST_REFIT_STEPS // steps)
+        trial = Trial(replace(plan.recipe, patience=None), problem.seed, None, last_epoch=last)
+        refit: Any = run({"refit": trial}, "Refitting")[0]
+        model, refit_epochs = replace(refit.model, device=trainer.backend), refit.progress.epoch
+    notes = problem.notes + (save_model(model, folder / MODEL) if folder else [])
+
+    predictions = {"test": model.predictions(problem.test)} if problem.test else {}
+    if problem.folds:
+        predictions["validation"] = validated.predictions(problem.held_out(0))
+    rows = problem.training_rows(None if plan.refit else plan.trials[0].fold)
+    seen = problem.data if len(rows) == len(problem.data) else problem.data.take(rows)
+    predictions["training"] = model.predictions(seen)
+    return TrainingResult(plan, model, history, refit_epochs, predictions, notes)
+
+
+def _run_all(
+    trainer: Trainer,
+    trials: list[Trial],
+    checkpoints: list[Checkpoint | None],
+    scheduler: str | None,
+    device: str | Backend,
+    report: Report,
+) -> list[Outcome]:
+    """With a `scheduler`, the trials that have no checkpoint yet go to its workers."""
+    outcomes: dict[int, Outcome] = {}
+    begun = [bool(one and one.path.exists()) for one in checkpoints]
+    if scheduler and not all(begun):
+        from xnn.workflows.cluster import on_cluster
+
+        places = [place for place in range(len(trials)) if not begun[place]]
+        with on_cluster(scheduler, trainer.problem, device) as run:
+            for number, outcome in run([trials[place] for place in places], report):
+                outcomes[places[number]] = outcome
+                if (checkpoint := checkpoints[places[number]]) and outcome.progress:
+                    checkpoint.save(outcome.progress)
+    places = [place for place in range(len(trials)) if place not in outcomes]
+    jobs = [partial(trainer.run, trials[place], checkpoint=checkpoints[place]) for place in places]
+    with closing(run_in_parallel(jobs, trainer.backend, report)) as arrivals:
+        outcomes |= {places[number]: outcome for number, outcome in arrivals}
+    return [outcomes[place] for place in range(len(trials))]

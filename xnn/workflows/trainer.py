@@ -1,0 +1,136 @@
+"""Carrying out trials on one device. Threads and Dask workers both come here."""
+
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from threading import Lock
+from typing import TypeAlias
+
+import numpy as np
+
+from xnn.errors import DivergenceError, NotFiniteError
+from xnn.model import Model
+from xnn.model.metrics import scores
+from xnn.model.outputs import TargetScale
+from xnn.model.predictions import labels_of
+from xnn.preprocessing import standardiser
+from xnn.training import Progress, Run
+from xnn.training.encoding import encode_table, prepared
+from xnn.training.examples import TrainingSet, shared
+from xnn.training.parallel import Arrivals
+from xnn.training.run import LoopOptions, Report
+from xnn.training.splits import random_subset
+from xnn.training.validation import Validation
+from xnn.workflows.checkpoints import Checkpoint
+from xnn.workflows.problem import Problem, Trial
+from xnn.workflows.sources import check_finite
+from xnn_backends import Backend, get_backend
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A trial that is only scored has `scores` on its fold; any other, a model and its progress.
+
+    One that diverged has neither, and the `error` says so.
+    """
+
+    seconds: float
+    device: str
+    scores: dict[str, float | None] | None = None
+    model: Model | None = None
+    progress: Progress | None = None
+    error: str = ""
+
+
+Runner: TypeAlias = Callable[[Sequence[Trial], Report], Arrivals[Outcome]]
+
+
+class Trainer:
+    """Holds the data that all trials share. `run` may be called from many threads at once."""
+
+    def __init__(self, problem: Problem, device: str | Backend) -> None:
+        self.problem, self.backend = problem, get_backend(device)
+        self._training_set, self._preparing = lru_cache(maxsize=3)(self._prepare), Lock()
+
+    def training_set(self, trial: Trial) -> TrainingSet:
+        """All examples, through inputs and outputs that have not seen the trial's fold."""
+        fold = None if self.problem.ensemble or self.problem.validation else trial.fold
+        with self._preparing:
+            return self._training_set(fold, trial.recipe.loss != "poisson")
+
+    def run(self, trial: Trial, report: Report, checkpoint: Checkpoint | None = None) -> Outcome:
+        """Train, from the `checkpoint` if it exists, and keep that up to date."""
+        examples, started = self.training_set(trial), time.perf_counter()
+
+        def outcome(**results: object) -> Outcome:
+            return Outcome(time.perf_counter() - started, self.backend.name, **results)  # type: ignore[arg-type]
+
+        try:
+            origin = (checkpoint and checkpoint.load()) or trial.seed
+            run = examples.start(trial.recipe, origin, self._options(trial, examples, report))
+            model = _finish(run, trial, checkpoint)
+            if trial.fold is not None and not trial.monitored:
+                return outcome(scores=scores(model.predictions(self.problem.held_out(trial.fold))))
+        except (DivergenceError, NotFiniteError) as error:
+            return outcome(error=str(error))
+        return outcome(model=replace(model, device="auto"), progress=run.progress)  # it may travel
+
+    def _options(self, trial: Trial, examples: TrainingSet, report: Report) -> LoopOptions:
+        problem, validation = self.problem, None
+        rows = problem.training_rows(trial.fold)
+        if trial.size is not None:
+            rows = rows[random_subset(len(rows), trial.size, trial.seed)]
+        if trial.monitored and trial.fold is not None:
+            if own := problem.validation:
+                x, y = prepared(examples.inputs, own.rows), labels_of(own)
+            else:
+                held = problem.held_rows(trial.fold)
+                x, y = examples.x[held], examples.y[held]
+            validation = Validation(x, y, problem.weights(y), problem.metric)
+        each_epoch = trial.last_epoch is not None
+        return LoopOptions(
+            rows, validation, report, each_epoch=each_epoch, resumable=True, one_of_many=True
+        )
+
+    def _prepare(self, fold: int | None, scale_targets: bool) -> TrainingSet:
+        problem, inputs, outputs = self.problem, self.problem.inputs, self.problem.outputs
+        rows, y = problem.training_rows(fold), labels_of(problem.data)
+        if problem.is_regression and scale_targets:
+            outputs = replace(outputs, scale=TargetScale.fit(y[rows].reshape(len(rows), -1)))
+        statistics = None
+        if problem.scaling == "table":
+            targets = outputs.encode(y, np.float32)
+            inputs, x, statistics = encode_table(
+                inputs, problem.data.rows, rows, targets, problem.seed
+            )
+        else:
+            x = problem.data.x
+        gaps_allowed = problem.scaling != "none"
+        check_finite(problem.data, x, gaps_allowed)
+        for other in filter(None, (problem.validation, problem.test)):
+            check_finite(other, prepared(inputs, other.rows), gaps_allowed)
+        stages = [standardiser(x[rows], impute=True)] if problem.scaling == "standard" else []
+        x = x if statistics else shared(x, self.backend)
+        weight = problem.weights(y)
+        return TrainingSet(inputs, outputs, x, y, self.backend, weight, stages, statistics)
+
+
+def _finish(run: Run, trial: Trial, checkpoint: Checkpoint | None) -> Model:
+    try:
+        for _ in run:
+            if run.progress.epoch == trial.last_epoch:
+                break
+            if checkpoint and checkpoint.is_due():
+                checkpoint.save(run.snapshot())
+    except CancelledError:
+        # L-BFGS keeps its history in SciPy, so it could not resume to the same bits.
+        if checkpoint and trial.recipe.solver != "lbfgs":
+            checkpoint.save(run.snapshot())
+        raise
+    run.progress.converged = True
+    model = run.model()
+    if checkpoint:
+        checkpoint.save(run.progress)
+    return model

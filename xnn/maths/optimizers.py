@@ -1,5 +1,6 @@
 """Optimizers: rules that move one array of parameters `w` against its gradient."""
 
+import math
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Protocol
 
@@ -69,5 +70,11 @@ class Adam:
     ) -> tuple[Array, Slots]:
         mean = self.beta_1 * slots[0] + (1 - self.beta_1) * gradient
         square = self.beta_2 * slots[1] + (1 - self.beta_2) * gradient**2
-        rate = tick.rate * xp.sqrt(1 - self.beta_2**tick.number) / (1 - self.beta_1**tick.number)
+        first, second = (_correction(xp, beta, tick.number) for beta in (self.beta_1, self.beta_2))
+        rate = tick.rate * xp.sqrt(second) / first
         return w - rate * (mean / (xp.sqrt(square) + self.epsilon)), (mean, square)
+
+
+def _correction(xp: Namespace, beta: float, number: Array) -> Array:
+    """1 − β^number, without the cancellation that would cost float32 half its digits."""
+    return -xp.expm1(number * math.log(beta)) if beta else xp.ones_like(number)

@@ -68,7 +68,7 @@ def train_and_report(
         output_folder("train", data, options) if with_folder or resumed else nullcontext() as folder
     ):
         announce(plan)
-        result = carry_out(plan, folder, device, bars)
+        result = carry_out(plan, folder, device if "scheduler" in options else backend, bars)
         result.notes.extend([f"Resumed the run in {resumed}."] if resumed else [])
         summary = {"device": backend.name, **result.summary(), "seed": plan.problem.seed}
         if folder is None:

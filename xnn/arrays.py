@@ -1,19 +1,55 @@
-"""Telling arrays on a GPU from those on the host."""
+"""Telling arrays on a GPU from those on the host, and bringing them within a device's reach."""
 
+import sys
 from typing import Any
 
 import numpy as np
 
 from xnn.errors import XnnError
 from xnn.maths import Array
+from xnn_backends import Backend, get_backend
+from xnn_backends.cuda.diagnosis import import_cupy
+
+DLPACK_CUDA = (2, 13)  # the device types of a card's own memory and of managed memory
 
 
 def on_gpu(array: Any) -> bool:
+    if isinstance(array, np.ndarray):
+        return False
+    if _is_cupy(array):
+        return True
+    if hasattr(array, "__dlpack_device__"):
+        return array.__dlpack_device__()[0] in DLPACK_CUDA
     return hasattr(array, "__cuda_array_interface__")
 
 
 def on_host(array: Any) -> np.ndarray:
-    return array.get() if on_gpu(array) else np.asarray(array)
+    return as_cupy(array).get() if on_gpu(array) else np.asarray(array)
+
+
+def as_cupy(array: Any) -> Array:
+    """Any library's array on a GPU as CuPy's, in the same memory."""
+    if _is_cupy(array):
+        return array
+    cupy, _ = import_cupy()
+    if not hasattr(array, "__dlpack__"):
+        return cupy.asarray(array)
+    # PyTorch will not lend a tensor whose gradient it is tracking.
+    return cupy.from_dlpack(array.detach() if hasattr(array, "detach") else array)
+
+
+def _is_cupy(array: Any) -> bool:
+    return isinstance(array, getattr(sys.modules.get("cupy"), "ndarray", ()))
+
+
+def located(x: Any, device: str | Backend) -> tuple[Array, Backend]:
+    """`x` as the device can take it, and its back end. `auto` goes to the card that holds `x`."""
+    backend = get_backend(device)
+    if not on_gpu(x):
+        return x, backend
+    x = as_cupy(x)
+    backend = backend.for_card(lambda: x.device.id)
+    return (x.get() if backend.xp is np else x), backend
 
 
 def is_sparse(array: Any) -> bool:
@@ -25,8 +61,8 @@ def as_matrix(x: Any, dtype: Any = None) -> Array:
 
     Without a `dtype`, float32 stays so and all else becomes float64.
     """
-    if not (is_sparse(x) or on_gpu(x)):
-        x = np.asarray(x)
+    if not is_sparse(x):
+        x = as_cupy(x) if on_gpu(x) else np.asarray(x)
     if x.ndim != 2:
         raise XnnError(f"the inputs must be a matrix with one row an example, not {x.ndim}-D")
     if dtype is None:

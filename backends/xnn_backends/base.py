@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from xnn_backends.costs import Job
 from xnn_backends.tree import Tree, leaves, map_leaves, rebuild
 
 Array: TypeAlias = Any
@@ -51,6 +52,7 @@ class Backend(ABC):
 
     name: str  # as in --device: "cpu", "cuda:0"
     xp: Any
+    reason = ""  # why it was chosen, unless it was asked for
 
     @property
     def description(self) -> str:
@@ -61,6 +63,14 @@ class Backend(ABC):
     def loops_at_once(self) -> int:
         """How many loops, each called from a thread of its own, keep this device busy."""
         return 1
+
+    def for_job(self, describe: Callable[[], Job]) -> "Backend":
+        """The back end for a job on host data: this one, unless it chooses for each job."""
+        return self
+
+    def for_card(self, index: Callable[[], int]) -> "Backend":
+        """Likewise for data that is on the card with this number."""
+        return self
 
     @abstractmethod
     def put(self, array: Array) -> Array:

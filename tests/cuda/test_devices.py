@@ -7,26 +7,33 @@ from importlib.machinery import ModuleSpec
 
 import array_api_compat
 import pytest
-from emulated_cupy import CudaError, CuPy, Device
+from emulated_cupy import SMALL_CARD, CudaError, CuPy, Device
+from emulated_kernels import require_tools
+from sklearn.datasets import load_iris
 
+from xnn import MLPClassifier, train
 from xnn.cli import main
 from xnn_backends import DeviceError, devices, get_backend
-from xnn_backends.cuda import diagnosis
+from xnn_backends.costs import Job, Work
+from xnn_backends.cuda import cards, diagnosis
+
+LARGE = Job((Work(steps=1e6, terms=1e10, stages=9),), data_bytes=1e8, itemsize=4)
 
 
 @pytest.fixture
 def cupy(monkeypatch):
     """A sound machine with one card, for a test to break."""
-    cupy = CuPy()
+    cupy = CuPy(MultiProcessorCount=46, SingleToDoublePrecisionPerfRatio=64)
+    monkeypatch.setattr("os.cpu_count", lambda: 4)
     cupy.__spec__ = ModuleSpec("cupy", None)
     monkeypatch.setitem(sys.modules, "cupy", cupy)
     monkeypatch.setitem(sys.modules, "array_api_compat.cupy", cupy.xp)
     monkeypatch.setattr(array_api_compat, "cupy", cupy.xp, raising=False)
     monkeypatch.setattr(diagnosis, "driver_version", lambda: 13)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    devices.forget_cards()
+    cards.forget_cards()
     yield cupy
-    devices.forget_cards()
+    cards.forget_cards()
 
 
 def raising(error):
@@ -42,9 +49,15 @@ def xnn(capsys, *arguments):
     return stop.value.code, *capsys.readouterr()
 
 
+def chosen(job):
+    auto = get_backend("auto")
+    assert auto.for_job(lambda: job).name == auto.name
+    return auto.name, auto.reason
+
+
 def assert_unusable(capsys, *words):
     """`auto` takes the CPU, `cuda` exits with the cause and remedy, and `devices` says the same."""
-    assert get_backend("auto").name == "cpu"
+    assert chosen(LARGE)[0] == "cpu"
     status, _, message = xnn(capsys, "digits", "--device", "cuda")
     assert status == 2 and message.count("\n") == 1
     status, listing, _ = xnn(capsys, "devices")
@@ -53,15 +66,67 @@ def assert_unusable(capsys, *words):
 
 
 def test_a_sound_card_is_taken_and_examined_only_once(cupy, capsys):
-    backend = get_backend()
+    backend = get_backend().for_job(lambda: LARGE)
     assert backend.description == "cuda:0 (Emulated card, 4 GB)"
     cupy.calls.clear()
-    assert get_backend("cuda") is get_backend("cuda:0") is get_backend("auto") is backend
+    assert get_backend("cuda") is get_backend("cuda:0") is backend
     assert not cupy.calls
     assert get_backend("cpu").name == "cpu"
     results = json.loads(xnn(capsys, "devices", "--json")[1])
-    assert results["device"] == "cuda:0"
     assert [(d["name"], d["usable"]) for d in results["devices"]] == [("cpu", 1), ("cuda:0", 1)]
+
+
+def test_small_fits_and_predictions_never_import_cupy(cupy, monkeypatch):
+    monkeypatch.setattr(diagnosis, "import_cupy", raising(AssertionError("CuPy was imported")))
+    x, y = load_iris(return_X_y=True)
+    MLPClassifier(solver="lbfgs", alpha=1.0, max_iter=500).fit(x, y).predict(x)
+    assert train(x, y, epochs=2).summary["device"] == "cpu"
+
+
+def test_one_example_a_step_stays_on_the_cpu_however_long(cupy):
+    name, reason = chosen(Job((Work(steps=1e9, terms=1600, stages=3),), 1e8, 4))
+    assert name == "cpu" and "too small" in reason
+
+
+def test_float64_keeps_a_job_off_a_card_that_is_poor_at_it(cupy):
+    assert chosen(LARGE)[0] == "cuda:0"
+    cards.forget_cards()
+    cupy.calls.clear()
+    name, reason = chosen(LARGE._replace(itemsize=8))
+    assert name == "cpu" and "estimated" in reason
+    assert not cupy.calls  # the card was not opened
+    cupy.attributes["SingleToDoublePrecisionPerfRatio"] = 2
+    cards.forget_cards()
+    assert chosen(LARGE._replace(itemsize=8))[0] == "cuda:0"
+
+
+@pytest.mark.parametrize("burden", [{"data_bytes": 1e15}, {"programs": 10**5}])
+def test_copies_and_compiling_count(cupy, burden):
+    assert chosen(LARGE._replace(**burden))[0] == "cpu"
+
+
+def test_many_loops_may_gain_where_one_would_not(cupy):
+    cupy.attributes["MultiProcessorCount"] = 132
+    loop = Work(steps=1e6, terms=4e6, stages=9)
+    assert chosen(Job((loop,), 1e7, 4))[0] == "cpu"
+    assert chosen(Job((loop,) * 32, 1e7, 4))[0] == "cuda:0"
+
+
+@pytest.mark.parametrize("command", ["train", "sweep"])
+@pytest.mark.parametrize("margin", [0, devices.MARGIN])
+def test_a_command_says_which_device_ran_and_why(
+    cupy, capsys, monkeypatch, tmp_path, command, margin
+):
+    require_tools(None)
+    monkeypatch.setattr(devices, "MARGIN", margin)
+    cupy.attributes |= SMALL_CARD
+    rows = [f"{n % 7},{n % 5 / 3},{'ab'[n % 2]}" for n in range(40)]
+    (tmp_path / "t.csv").write_text("\n".join(["u,v,label", *rows]))
+    options = "--epochs", "2", "--hidden", "4", "--out", str(tmp_path / "out")
+    status, said, _ = xnn(capsys, command, str(tmp_path / "t.csv"), *options)
+    [line] = [line for line in said.splitlines() if line.startswith("Device:")]
+    assert status == 0 and bool(cupy.calls) == (margin == 0)
+    assert ("too small" if margin else "cuda:0 (Emulated card, 4 GB): an estimated") in line
 
 
 @pytest.mark.parametrize(("version", "cause"), [(0, "no NVIDIA driver"), (11, "stops at CUDA 11")])
@@ -122,7 +187,7 @@ def test_auto_passes_over_a_busy_card(cupy):
     busy = raising(CudaError(46, "cudaErrorDevicesUnavailable"))
     runtime.getDeviceCount = lambda: 2
     runtime.getDeviceProperties = lambda index: describe(index) if index else busy()
-    assert get_backend().name == "cuda:1"
+    assert chosen(LARGE)[0] == "cuda:1"
     with pytest.raises(DeviceError, match=r"cannot be opened.*other programs"):
         get_backend("cuda:0")
     with pytest.raises(DeviceError, match=r"no such card. Choose from: cuda:0, cuda:1"):

@@ -1,5 +1,6 @@
 """Inputs on a GPU stay there. A stand-in plays CuPy: it refuses to mix with host arrays."""
 
+import sys
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,6 +11,7 @@ from sklearn.datasets import load_iris
 
 import xnn
 from xnn_backends import Plain
+from xnn_backends.cuda import cards
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -30,11 +32,17 @@ def wrap(value):
     return OnDevice(value) if isinstance(value, np.ndarray | np.generic) else value
 
 
-class OnDevice(NDArrayOperatorsMixin):
-    __cuda_array_interface__ = None
+class Card(str):
+    """CuPy's number for a device, under the only name that NumPy accepts."""
 
+    id = 1
+
+
+class OnDevice(NDArrayOperatorsMixin):
     def __init__(self, values):
         self.values = np.asarray(values)
+
+    device = Card("cpu")
 
     def get(self):
         FETCHED.append(self.shape)
@@ -76,6 +84,18 @@ class Device(Plain):
         return array.get()
 
 
+@pytest.fixture(autouse=True)
+def cupy(monkeypatch):
+    cupy = SimpleNamespace(
+        ndarray=OnDevice,
+        from_dlpack=lambda array: OnDevice(array.__dlpack__()),
+        asarray=lambda array: OnDevice(array.__cuda_array_interface__),
+    )
+    monkeypatch.setitem(sys.modules, "cupy", cupy)
+    monkeypatch.setattr("xnn.arrays.import_cupy", lambda: (cupy, None))
+    monkeypatch.setattr(cards, "opened", lambda index: {1: Device()}[index])
+
+
 @pytest.mark.parametrize(
     "parameters", [{}, {"solver": "lbfgs"}, {"early_stopping": True}, {"dropout": 0.1}]
 )
@@ -103,6 +123,47 @@ def test_inputs_and_results_stay_on_the_device(kind, y, parameters):
     assert FETCHED == []
     assert type(model.predict(X)) is np.ndarray
     assert model.score(OnDevice(X), OnDevice(y)) == pytest.approx(on_host.score(X, y))
+
+
+class Tensor:
+    """As PyTorch's: it is lent through DLPack, but only once it is detached."""
+
+    def __init__(self, values, detached=False):
+        self.values, self.detached = values, detached
+        self.shape, self.ndim = values.shape, values.ndim
+
+    def detach(self):
+        return Tensor(self.values, detached=True)
+
+    def __dlpack_device__(self):
+        return 2, 1
+
+    def __dlpack__(self):
+        assert self.detached
+        return self.values
+
+
+def as_numba(values):
+    return SimpleNamespace(__cuda_array_interface__=values, shape=values.shape, ndim=values.ndim)
+
+
+@pytest.mark.parametrize("kind", [OnDevice, Tensor, as_numba])
+def test_auto_goes_to_the_card_that_holds_any_librarys_array(kind):
+    on_host = xnn.MLPClassifier(max_iter=3, random_state=0).fit(X, Y)
+    FETCHED.clear()
+    model = xnn.MLPClassifier(max_iter=3, random_state=0).fit(kind(X), kind(Y))
+    for predictor in (model, model.model_):
+        assert_allclose(predictor.predict_proba(kind(X)).values, on_host.predict_proba(X))
+    assert X.shape not in FETCHED
+
+
+@pytest.mark.parametrize("kind", [OnDevice, Tensor])
+def test_the_cpu_takes_arrays_from_a_gpu(kind):
+    options = {"device": "cpu", "max_iter": 3, "random_state": 0, "early_stopping": True}
+    model = xnn.MLPClassifier(**options).fit(kind(X), kind(Y))
+    expected = xnn.MLPClassifier(**options).fit(X, Y)
+    assert_allclose(model.predict_proba(kind(X)), expected.predict_proba(X))
+    assert model.predict(kind(X)).tolist() == expected.predict(X).tolist()
 
 
 def test_text_labels_come_back_on_the_host():

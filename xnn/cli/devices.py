@@ -7,7 +7,7 @@ def devices(json: Json = False) -> None:
     """List the devices, and say what any GPU lacks and how to mend it."""
     from xnn.cli.screen import Screen
     from xnn_backends import get_backend
-    from xnn_backends.devices import survey
+    from xnn_backends.cuda.cards import survey
 
     screen, rows = Screen({}, json), []
     for name, found in [("cpu", get_backend("cpu")), *survey()]:

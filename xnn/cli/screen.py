@@ -24,13 +24,19 @@ class Screen:
         # With a scheduler the device is the workers', and this machine need not have one like it.
         device, scheduler = options.get("device", "auto"), options.get("scheduler")
         self.backend = get_backend(device if scheduler is None else "cpu")
-        self.device = self.backend.description
-        if scheduler is not None:
-            self.device = f"{device}, on the Dask workers of {scheduler}"
+        self._workers = scheduler and f"{device}, on the Dask workers of {scheduler}"
         self.as_json, self.seed = as_json, options.get("seed", 0)
         self.notes: list[str] = []
         self._errors = Console(stderr=True, markup=False, highlight=False, emoji=False)
         self._results = Console(quiet=as_json, markup=False, highlight=False, emoji=False)
+
+    @property
+    def device(self) -> str:
+        return self._workers or self.backend.description
+
+    def running(self, options: Any) -> Any:
+        """The `options` with this screen's back end, which keeps what `auto` chooses."""
+        return options if self._workers else options | {"device": self.backend}
 
     def say(self, text: str) -> None:
         self._errors.out(printable(text))
@@ -94,14 +100,16 @@ class Screen:
         """Say which device ran and which files were written, or print `results` as JSON."""
         model = results.get("model") if "out" in results else None
         lines = [("Model", model), *(("Report", page) for page in pages), *files.items()]
-        for name, value in [("Device", self.device), *lines]:
+        device = ": ".join(filter(None, [self.device, self.backend.reason]))
+        for name, value in [("Device", device), *lines]:
             if value is not None:
                 self._results.out(f"{name + ':':8}{printable(str(value))}")
         if self.as_json:
             print(json.dumps(self._whole(results)))
 
     def _whole(self, results: dict[str, Any]) -> dict[str, Any]:
-        return {"device": self.backend.name, **results, "notes": self.notes}
+        device = {"device": self.backend.name, "device_reason": self.backend.reason or None}
+        return {**device, **results, "notes": self.notes}
 
 
 @contextmanager

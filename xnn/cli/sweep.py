@@ -50,7 +50,7 @@ def sweep(options: Any, data: DataArgument, sizes: Sizes = None, json: Json = Fa
     with output_folder("sweep", data, options) as folder:
         with resumable(screen), screen.bars() as bars:
             report = bars(f"{len(trials):,} run{'s' * (len(trials) > 1)}")
-            result = carry_out(problem, trials, folder, options, report)
+            result = carry_out(problem, trials, folder, screen.running(options), report)
         _publish(screen, folder, f"A sweep on {Path(data).name or data}", result)
 
 

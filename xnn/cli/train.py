@@ -21,7 +21,9 @@ def train(options: Any, data: DataArgument, json: Json = False) -> None:
         screen.explain(columns_table(plan.problem), task_sentence(plan.problem))
 
     with resumable(screen), screen.bars() as bars:
-        model, sections, pages = train_and_report(data, options, True, announce, bars)
+        model, sections, pages = train_and_report(
+            data, screen.running(options), True, announce, bars
+        )
     screen.pass_on(model.summary["notes"])
     screen.show(*sections[:1])
     screen.finish(model.summary, pages)

@@ -16,6 +16,7 @@ from xnn.model.predictions import labels_of
 from xnn.settings import Setting
 from xnn.training import Recipe
 from xnn.training.examples import TrainingSet, shared
+from xnn.training.jobs import Planned
 from xnn.training.parallel import run_in_parallel
 from xnn.training.run import LoopOptions, Report
 from xnn_backends import Backend, get_backend
@@ -44,7 +45,9 @@ class Method:
         self, examples: TrainingSet, rows: np.ndarray | None, seed: int, report: Report | None
     ) -> tuple[Model, list[float]]:
         """The model that learns those `rows`, or all, and its members' mean loss in each epoch."""
-        recipes = self._recipes(len(examples.y if rows is None else rows))
+        count = len(examples.y if rows is None else rows)
+        recipes = self._recipes(count)
+        examples = examples.placed([Planned(recipe, count) for recipe in recipes])
 
         def train(number: int, tell: Report) -> tuple[Model, list[float]]:
             own = (seed * len(recipes) + number) % 2**32

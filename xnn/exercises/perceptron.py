@@ -15,6 +15,7 @@ from xnn.model import Inputs, Model, Outputs
 from xnn.model.predictions import labels_of
 from xnn.training import Recipe
 from xnn.training.examples import TrainingSet, shared
+from xnn.training.jobs import Planned
 from xnn.training.parallel import run_in_parallel
 from xnn.training.run import LoopOptions, Report
 from xnn.training.splits import check_sizes, random_subset
@@ -119,7 +120,7 @@ def fit_each(
     backend, costs = get_backend(device), [len(rows) for rows in subsets]
     examples = TrainingSet(
         Inputs(x.shape[1]), Outputs(np.arange(2)), shared(x, backend), y, backend
-    )
+    ).placed([Planned(recipe, count) for count in costs])
 
     def train(rows: np.ndarray, own: int, tell: Report) -> Model:
         return examples.start(
@@ -127,5 +128,5 @@ def fit_each(
         ).finish()
 
     jobs = [partial(train, *run) for run in zip(subsets, seeds.tolist(), strict=True)]
-    models = dict(run_in_parallel(jobs, backend, report, costs))
+    models = dict(run_in_parallel(jobs, examples.backend, report, costs))
     return [models[place] for place in range(len(jobs))]

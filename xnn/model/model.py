@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from xnn.arrays import is_sparse, on_gpu, on_host
+from xnn.arrays import is_sparse, located, on_gpu, on_host
 from xnn.errors import NotFiniteError, XnnError
 from xnn.files import StrPath, write_atomically
 from xnn.maths import Array, Namespace
@@ -19,8 +19,9 @@ from xnn.model.outputs import Outputs, or_blank
 from xnn.model.predictions import Predictions, labels_only
 from xnn.model.serialization import UNSAVED, deserialize, serialize
 from xnn.options import Data
-from xnn_backends import Backend, get_backend
+from xnn_backends import Backend
 from xnn_backends.base import concatenate
+from xnn_backends.costs import Job, Work
 from xnn_backends.tree import leaves
 from xnn_data import Dataset, input_columns
 
@@ -32,7 +33,8 @@ class Model:
     """Data goes through the `inputs`, each of the `members`, their mean, and the `outputs`.
 
     `data` is a path, a `Dataset`, a pandas, Polars or Arrow table, or an array. Arrays on a GPU
-    give results on that GPU. `metadata` is saved with the model, and may be anything JSON holds.
+    give results on that GPU, unless the `device` is the CPU.
+    `metadata` is saved with the model, and may be anything JSON holds.
     `summary` holds the scores of the `xnn.train` call that made the model, and is not saved.
     """
 
@@ -66,7 +68,7 @@ class Model:
 
         A digit model gives a blank picture -1, or "blank" among text classes.
         """
-        x, classes = self.inputs.matrix(data), self.classes
+        x, classes = self._matrix(data), self.classes
         xp, parts = self._namespace(x), self._decoded(x)
         if classes is None:
             return _squeezed(concatenate(xp, parts, x.shape[0]))
@@ -82,14 +84,14 @@ class Model:
         """Each example's probabilities, one column a class. Rows sum to 1 unless multilabel."""
         if self.classes is None:
             raise XnnError("a regression model predicts values, not probabilities")
-        x = self.inputs.matrix(data)
+        x = self._matrix(data)
         return concatenate(self._namespace(x), self._decoded(x), x.shape[0])
 
     def score(self, data: Data, y: Any = None, weight: Any = None) -> float:
         """The accuracy, or R² for regression. Without `y`, the labels are those in `data`."""
         if y is None:
             return score(self.predictions(self.inputs.read(data, labelled=True), weight))
-        x, y = self.inputs.matrix(data), on_host(y)
+        x, y = self._matrix(data), on_host(y)
         if len(y) != x.shape[0]:
             raise XnnError(f"there are {len(y):,} labels for {x.shape[0]:,} examples")
         parts = map(on_host, self._decoded(x))
@@ -115,7 +117,8 @@ class Model:
 
     def forward(self, x: Array) -> Iterator[Array]:
         """The members' mean output for a matrix from `inputs`, some rows at a time."""
-        backend, xp, count = get_backend(self.device), self._namespace(x), x.shape[0]
+        x, backend = located(x, self.device)
+        backend, xp, count = backend.for_job(lambda: self._job(x)), self._namespace(x), x.shape[0]
         width = len(self.members[0].layers[-1].biases) + (0 if is_sparse(x) else x.shape[1])
         length = max(PART_ENTRIES // width, 1)
         calls = -(-count // length) * len(self.members)
@@ -157,7 +160,18 @@ class Model:
             yield part
 
     def _namespace(self, x: Array) -> Namespace:
-        return get_backend(self.device).xp if on_gpu(x) else np
+        return located(x, self.device)[1].xp if on_gpu(x) else np
+
+    def _matrix(self, data: Data) -> Array:
+        x = self.inputs.matrix(data)
+        return located(x, self.device)[0] if on_gpu(x) else x
+
+    def _job(self, x: Array) -> Job:
+        """Predicting for `x`. Each member is sent its own copy of the rows."""
+        terms = sum(array.size for one in self.members for array in leaves(one.forward[1]))
+        itemsize, (rows, columns) = self.dtype.itemsize, x.shape
+        sent = len(self.members) * rows * columns * itemsize
+        return Job((Work(1, rows * terms, 1),), sent, itemsize)
 
 
 def _squeezed(values: Array) -> Array:

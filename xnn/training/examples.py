@@ -1,13 +1,14 @@
 """Examples made ready once, for any number of runs."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from threading import Lock
 from typing import Any
 
 import numpy as np
 
-from xnn.arrays import as_matrix, on_gpu, on_host
+from xnn.arrays import as_matrix, located, on_gpu, on_host
 from xnn.errors import XnnError
 from xnn.images.distortion import distorted_inputs
 from xnn.maths import Array
@@ -16,6 +17,7 @@ from xnn.model import Inputs, Member, Model, Outputs
 from xnn.model.predictions import Predictions, labels_only
 from xnn.preprocessing import Stage, chain
 from xnn.training.encoding import ColumnStatistics
+from xnn.training.jobs import Planned, training_job
 from xnn.training.lbfgs import Lbfgs
 from xnn.training.progress import Progress
 from xnn.training.recipe import Recipe
@@ -24,6 +26,7 @@ from xnn.training.stochastic import Training
 from xnn.training.weights import weight_column
 from xnn_backends import Backend
 from xnn_backends.base import Streamed
+from xnn_backends.costs import Job
 from xnn_backends.tree import map_leaves
 
 MOST_ENCODED_BYTES = 2**29  # a table's larger encoding is computed anew, a part at a time
@@ -67,11 +70,29 @@ class TrainingSet:
     _lock: Lock = field(init=False, default_factory=Lock)
 
     def __post_init__(self) -> None:
+        self.x, self.backend = located(self.x, self.backend)
         count, dtype = self.x.shape[0], self.x.dtype
         if len(self.y) != count or not count:
             raise XnnError(f"training needs a label an example, but got {len(self.y)} for {count}")
         weight = None if self.weight is None else weight_column(self.weight, count, dtype)
-        self._examples = Examples(self.x, self.outputs.encode(self.y, dtype), weight)
+        y = shared(self.outputs.encode(self.y, dtype), self.backend)
+        self._examples = Examples(self.x, y, weight)
+
+    def placed(self, runs: Sequence[Planned]) -> "TrainingSet":
+        """This set on the device for all those `runs`: its own, unless that is `auto`."""
+        backend = self.backend.for_job(lambda: self._job(runs))
+        if backend is self.backend:
+            return self
+        placed = copy(self)
+        placed.backend, placed.x = backend, self.x if self.statistics else shared(self.x, backend)
+        placed._examples = self._examples._replace(x=placed.x, y=shared(self._examples.y, backend))
+        return placed
+
+    def _job(self, runs: Sequence[Planned]) -> Job:
+        kinds = {(run.recipe.image_features(), run.recipe.bins): run.recipe for run in runs}
+        widths = {kind: width_after(self._stages(recipe), self.x) for kind, recipe in kinds.items()}
+        sized = [(run, widths[run.recipe.image_features(), run.recipe.bins]) for run in runs]
+        return training_job(sized, self.x, self.outputs.units(self.y))
 
     def start(
         self,
@@ -80,6 +101,10 @@ class TrainingSet:
         options: LoopOptions,
     ) -> Run:
         """A run from a seed or from earlier progress. Any validation inputs are like `x`."""
+        count = len(self.y if options.rows is None else options.rows)
+        placed = self.placed([Planned(recipe, count, bool(options.validation))])
+        if placed is not self:
+            return placed.start(recipe, origin, options)
         outputs, distortion = self.outputs, recipe.distortion()
         step = recipe.step(outputs.task)
         if recipe.loss == "poisson" and (outputs.scale is not None or self.y.min() < 0):
@@ -101,7 +126,7 @@ class TrainingSet:
             )
             options = replace(options, rows=None, inputs=inputs)
         if held := options.validation:
-            x = self._through(stages, as_matrix(held.x, self.x.dtype))
+            x = self._through(stages, located(as_matrix(held.x, self.x.dtype), self.backend)[0])
             options = replace(options, validation=replace(held, x=x))
         member = Member(step.objective.network, progress.state.parameters, stages)
         untrained = Model(self.inputs, (member,), outputs, device=self.backend)
@@ -124,7 +149,7 @@ class TrainingSet:
         return tuple(stage.astype(self.x.dtype) for stage in stages)
 
     def _encoding(self, recipe: Recipe) -> tuple[tuple[Stage, ...], Array]:
-        key = recipe.image_features(), recipe.bins
+        key = recipe.image_features(), recipe.bins, self.backend.xp is np
         with self._lock:
             if key not in self._encodings:
                 if len(self._encodings) == MOST_ENCODINGS:

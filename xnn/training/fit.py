@@ -65,7 +65,7 @@ def begin(
     options = LoopOptions(rows, held, report, each_epoch=each_epoch, resumable=resumable)
     random = seed if isinstance(seed, np.random.RandomState) else np.random.RandomState(seed)
     run = examples.start(recipe, progress or random, options)
-    run.untrained = replace(run.untrained, metadata=metadata or {})
+    run.untrained = replace(run.untrained, metadata=metadata or {}, device=device)
     if validation is not None:  # so that a fault in it shows now, and is not taken for divergence
         run.untrained.score(*validation)
     return run.untrained, run

@@ -32,9 +32,9 @@ class KeptLoop:
         specs = [None if part is None else (part.shape[1], part.dtype) for part in examples]
         # A custom activation may read anything, which may have changed since the last run.
         is_custom = any(g != ACTIVATIONS.get(g.name) for g in step.objective.network.activations)
-        if is_custom or (step, batch, specs) != self._job:
+        if is_custom or (backend.name, step, batch, specs) != self._job:
             self._loop = backend.loop(step, state, examples, ticks, batch, steps)
-            self._job = (step, batch, specs)
+            self._job = (backend.name, step, batch, specs)
         elif state.slots is not slots or _contents(state) != self._parameters:
             self._loop.write(state)
         return self._loop

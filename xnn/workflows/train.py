@@ -76,6 +76,8 @@ def carry_out(
     """Train, from any checkpoints in `folder`. The model is saved there before it is scored."""
     problem, scheduler = plan.problem, plan.options.get("scheduler")
     trainer = Trainer(problem, "cpu" if scheduler else device)
+    predictor = trainer.backend
+    trainer.choose_device(plan.trials)
 
     def run(trials: dict[int | str, Trial], title: str) -> list[Outcome]:
         report = bars(title) if bars else lambda done: None
@@ -94,14 +96,14 @@ def carry_out(
         return outcomes
 
     outcomes: Any = run(dict(enumerate(plan.trials)), "Training")
-    validated = model = replace(outcomes[0].model, device=trainer.backend)
+    validated = model = replace(outcomes[0].model, device=predictor)
     history, refit_epochs = outcomes[0].progress, None
     if plan.refit:
         steps = math.ceil(len(problem.data) / plan.recipe.batch_size)
         last = max(history.best_epoch or history.epoch, LEAST_REFIT_STEPS // steps)
         trial = Trial(replace(plan.recipe, patience=None), problem.seed, None, last_epoch=last)
         refit: Any = run({"refit": trial}, "Refitting")[0]
-        model, refit_epochs = replace(refit.model, device=trainer.backend), refit.progress.epoch
+        model, refit_epochs = replace(refit.model, device=predictor), refit.progress.epoch
     notes = problem.notes + (save_model(model, folder / MODEL) if folder else [])
 
     predictions = {"test": model.predictions(problem.test)} if problem.test else {}

@@ -19,6 +19,7 @@ from xnn.preprocessing import standardiser
 from xnn.training import Progress, Run
 from xnn.training.encoding import encode_table, prepared
 from xnn.training.examples import TrainingSet, shared
+from xnn.training.jobs import Planned
 from xnn.training.parallel import Arrivals
 from xnn.training.run import LoopOptions, Report
 from xnn.training.splits import random_subset
@@ -27,6 +28,7 @@ from xnn.workflows.checkpoints import Checkpoint
 from xnn.workflows.problem import Problem, Trial
 from xnn.workflows.sources import check_finite
 from xnn_backends import Backend, get_backend
+from xnn_backends.devices import Auto
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,18 @@ class Trainer:
     def __init__(self, problem: Problem, device: str | Backend) -> None:
         self.problem, self.backend = problem, get_backend(device)
         self._training_set, self._preparing = lru_cache(maxsize=3)(self._prepare), Lock()
+
+    def choose_device(self, trials: Sequence[Trial]) -> None:
+        """If the device is `auto`, choose one for all these trials together."""
+        if isinstance(self.backend, Auto):
+            rows = {
+                fold: len(self.problem.training_rows(fold)) for fold in {t.fold for t in trials}
+            }
+            runs = [Planned(t.recipe, t.size or rows[t.fold], t.monitored) for t in trials]
+            examples = self.training_set(trials[0])
+            examples.backend = self.backend = examples.placed(runs).backend
+            if self.backend.xp is not np:  # so that the data is prepared on the card
+                self._training_set.cache_clear()
 
     def training_set(self, trial: Trial) -> TrainingSet:
         """All examples, through inputs and outputs that have not seen the trial's fold."""

@@ -9,18 +9,16 @@ import numpy as np
 from xnn_backends.base import Array, DeviceError, Loop, RowFunction, StepFunction
 from xnn_backends.compiled import Compiled, RowStep, sparse_matrices
 from xnn_backends.compiler.trace import Trace
-from xnn_backends.cuda.builder import WARP
 from xnn_backends.cuda.card import Card, QueuedLoop
 from xnn_backends.cuda.diagnosis import first_line
 from xnn_backends.cuda.launch import KernelLoop
-from xnn_backends.cuda.program import Limits, Program, Tuning
+from xnn_backends.cuda.limits import MOST_LOOPS, Limits
+from xnn_backends.cuda.program import Program, Tuning
 from xnn_backends.cuda.verification import KernelFault, verify
 from xnn_backends.locks import COMPILING
 from xnn_backends.plain import PlainLoop
 from xnn_backends.tree import Tree, leaves
 
-BLOCK_THREADS = 512  # with more, a thread would have too few registers
-MOST_LOOPS = 32  # CUDA has no more queues than this between the host and a card
 LARGEST_FIXED = 2**18  # entries; with more, `map` is mostly large products, which suit the library
 
 
@@ -31,13 +29,7 @@ class Cuda(Compiled):
 
     def __init__(self, card: Card, always: bool = False, tuning: Tuning | None = None) -> None:
         super().__init__(card, always)
-        self.card, has = card, card.attributes
-        limits = Limits(
-            multiprocessors=has["MultiProcessorCount"],
-            warps=min(BLOCK_THREADS, has["MaxThreadsPerBlock"]) // WARP,
-            shared_bytes=max(has["MaxSharedMemoryPerBlock"], has["MaxSharedMemoryPerBlockOptin"]),
-            cooperative=bool(has["CooperativeLaunch"]),
-        )
+        self.card, limits = card, Limits.of(card.attributes)
         self._program = lru_cache(64)(partial(Program, limits=limits, tuning=tuning or Tuning()))
 
     @property

@@ -13,8 +13,8 @@ import numpy as np
 
 from xnn_backends.compiler.builder import OFFSET, Builder, Index, Pointer, Value, Variables
 from xnn_backends.compiler.graph import INDEX
+from xnn_backends.cuda.limits import WARP
 
-WARP = 32
 BOOL, BITS = np.dtype(bool), np.dtype(np.uint32)
 TYPES = {
     "bool": "bool",

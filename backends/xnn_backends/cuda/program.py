@@ -10,7 +10,7 @@ from xnn_backends.compiler.graph import Node
 from xnn_backends.compiler.sequence import KernelSequence, Phase, make_sequence
 from xnn_backends.compiler.target import Target
 from xnn_backends.compiler.trace import Trace
-from xnn_backends.cuda.builder import WARP
+from xnn_backends.cuda.limits import WARP, Limits
 from xnn_backends.cuda.long_sums import TILE_ROWS, LongSum
 from xnn_backends.locks import Lock
 
@@ -18,16 +18,6 @@ BLOCK_BARRIER_SECONDS = 3e-7
 HOST_CALL_SECONDS = 2e-5
 DOUBLE_SLOWDOWN = 8  # of float64 on the cards that are poor at it
 MAP_SCRATCH_BYTES = 2**27
-
-
-@dataclass(frozen=True)
-class Limits:
-    """The hardware limits that a card reports."""
-
-    multiprocessors: int
-    warps: int  # in a block
-    shared_bytes: int  # for a block
-    cooperative: bool  # whether blocks can wait for each other
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,8 @@ from xnn_backends.compiler.graph import INDEX
 from xnn_backends.compiler.lower import Share, lower, lower_kernel
 from xnn_backends.compiler.sequence import KernelSequence
 from xnn_backends.compiler.trace import ArraySpec
-from xnn_backends.cuda.builder import WARP, CudaBuilder
+from xnn_backends.cuda.builder import CudaBuilder
+from xnn_backends.cuda.limits import WARP
 from xnn_backends.cuda.program import Program
 from xnn_backends.tree import leaves
 

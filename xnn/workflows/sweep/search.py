@@ -119,7 +119,7 @@ def carry_out(
     resumed = len(trials) - len(missing)
     _, of_missing, of_last = shares(report, [resumed, len(missing), 1])
 
-    with _runner(problem, scheduler, device) as run:
+    with _runner(problem, trials, scheduler, device) as run:
         with closing(run([trials[place] for place in missing], of_missing)) as arrivals:
             for number, outcome in arrivals:
                 place = missing[number]
@@ -136,7 +136,9 @@ def carry_out(
 
 
 @contextmanager
-def _runner(problem: Problem, scheduler: str | None, device: str | Backend) -> Iterator[Runner]:
+def _runner(
+    problem: Problem, planned: list[Trial], scheduler: str | None, device: str | Backend
+) -> Iterator[Runner]:
     if scheduler is not None:
         from xnn.workflows.cluster import on_cluster
 
@@ -144,8 +146,10 @@ def _runner(problem: Problem, scheduler: str | None, device: str | Backend) -> I
             yield run
         return
     trainer = Trainer(problem, device)
+    trainer.choose_device(planned)
 
     def run_here(trials: Sequence[Trial], report: Report) -> Arrivals[Outcome]:
-        return run_in_parallel([partial(trainer.run, one) for one in trials], device, report)
+        jobs = [partial(trainer.run, one) for one in trials]
+        return run_in_parallel(jobs, trainer.backend, report)
 
     yield run_here

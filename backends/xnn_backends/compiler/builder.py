@@ -176,7 +176,11 @@ class Builder(ABC):
         """Transpose a square block, given the offsets of its evenly spaced vectors on each side."""
 
     def prefetch(self, pointer: Pointer, offset: Index) -> None:  # noqa: B027
-        """Hint that an entry, which need not exist, will soon be read."""
+        """Hint, from the loop along a row, at a vector of a later row. It need not exist."""
+
+    def prefetch_row(self, pointer: Pointer, offset: Index, width: int) -> None:
+        """Hint at that later row, ahead of the loop. `prefetch` misses an unaligned row's end."""
+        self.prefetch(pointer, offset + width - 1)
 
 
 class Variables(ABC):

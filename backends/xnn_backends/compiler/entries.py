@@ -76,7 +76,7 @@ class Place:
         ahead = min(16, 1 + PREFETCH_BYTES // (width * node.dtype.itemsize))
         now, later = (self.memory.row_number(self.row + skip) * width for skip in (0, ahead))
         self.row_starts[node] = now, later
-        self.memory.b.prefetch(self.memory.outside(node), later + width - 1)  # rows are unaligned
+        self.memory.b.prefetch_row(self.memory.outside(node), later, width)
 
     def finish(self) -> None:
         """Compute the kernel's results here, and only then store them: some replace operands."""

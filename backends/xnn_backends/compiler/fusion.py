@@ -39,6 +39,11 @@ class Kernel:
         args = dict.fromkeys(arg for node in self.nodes for arg in node.args)
         return [arg for arg in args if arg not in self.nodes]
 
+    def reads(self) -> set[Node]:
+        """The nodes whose memory it reads."""
+        lists = {self.nonzeros} if self.nonzeros else set()
+        return {operand.base for operand in self.operands()} | lists
+
 
 def uses(node: Node) -> Iterator[tuple[Node, bool]]:
     """Each operand of `node`, and whether each of its entries is needed just where it is made."""

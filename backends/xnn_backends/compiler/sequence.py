@@ -61,7 +61,7 @@ def _phases(kernels: list[Kernel], solo: set[Kernel]) -> list[Phase]:
     makers: dict[Node, Kernel] = {}
     readers: dict[Node, list[Kernel]] = defaultdict(list)
     for kernel in kernels:
-        reads = _reads(kernel)
+        reads = kernel.reads()
         awaited = [makers[node] for node in reads if node in makers]
         awaited += [reader for node in kernel.assigned() for reader in readers[node]]
         number[kernel] = max(
@@ -75,8 +75,3 @@ def _phases(kernels: list[Kernel], solo: set[Kernel]) -> list[Phase]:
         phase = phases[number[kernel]]
         (phase.solo if kernel in solo else phase.shared).append(kernel)
     return phases
-
-
-def _reads(kernel: Kernel) -> set[Node]:
-    lists = {kernel.nonzeros} if kernel.nonzeros else set()
-    return {operand.base for operand in kernel.operands()} | lists

@@ -61,13 +61,16 @@ class CudaBuilder(Builder):
     """Collects the body of a kernel of `steps`, `arrivals` and the pointers `p0`, `p1`...
 
     A block has `warps` workers. They are all there are, unless the work is spread over a `grid`.
-    The arguments at the positions in `on_chip` point to shared memory.
+    The arguments at the positions in `on_chip` point to shared memory. `moved` says where in it
+    some single buffers lie, by their argument's position and their start.
     """
 
     lanes = WARP
 
-    def __init__(self, warps: int, grid: bool, on_chip: frozenset[int]) -> None:
-        self.warps, self._grid, self._on_chip = warps, grid, on_chip
+    def __init__(
+        self, warps: int, grid: bool, on_chip: frozenset[int], moved: dict[tuple[int, int], int]
+    ) -> None:
+        self.warps, self._grid, self._on_chip, self._moved = warps, grid, on_chip, moved
         self.declarations: list[str] = []
         self.body: list[str] = []
         self._numbers, self._depth, self._loops, self._stores = count(), 0, 0, 0
@@ -177,8 +180,10 @@ class CudaBuilder(Builder):
     def argument(self, position: int, start: int, dtype: np.dtype) -> Pointer:
         key = position, start, dtype
         if key not in self._pointers:
-            self._pointers[key] = self.pointer(f"p{position} + {start}LL", dtype)
-            if position in self._on_chip:
+            moved = self._moved.get((position, start))
+            address = f"p{position} + {start}LL" if moved is None else f"on_chip + {moved}"
+            self._pointers[key] = self.pointer(address, dtype)
+            if position in self._on_chip or moved is not None:
                 self._shared.add(self._pointers[key])
         return self._pointers[key]
 
@@ -241,8 +246,9 @@ class CudaBuilder(Builder):
         ]
         self.line(f"transpose({', '.join(sides)}, {int(source in self._shared)});")
 
-    def prefetch(self, pointer: Pointer, offset: Index) -> None:
-        self.line(f"prefetch(&{self._entry(pointer, offset)});")
+    def prefetch_row(self, pointer: Pointer, offset: Index, width: int) -> None:
+        """All at once: a prefetch within the loop would make each load wait for the last store."""
+        self.line(f"prefetch_row(&{self._entry(pointer, offset)}, {width});")
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,15 @@ __device__ inline void prefetch(const void* entry) {
 }
 #endif
 
+// Each lane asks for a cache line of its own. The row need not start on one.
+template <typename T>
+__device__ inline void prefetch_row(const T* row, int width) {
+  constexpr int line = 128 / sizeof(T);
+  for (int i = LANE * line; i < width - 1 + line; i += 32 * line) {
+    prefetch(row + (i < width ? i : width - 1));
+  }
+}
+
 // Together the blocks add 2^31, so the top bit flips at the last arrival, and the other bits are
 // back at zero for a launch of any size. A cooperative launch keeps all blocks running at once.
 __device__ inline void wait_for_grid(unsigned* arrivals) {

@@ -7,8 +7,9 @@ from xnn_backends.compiled import widest_float
 from xnn_backends.compiler.entries import SCRATCH, STATE
 from xnn_backends.compiler.fusion import Kernel
 from xnn_backends.compiler.graph import Node
+from xnn_backends.compiler.layout import ALIGNMENT
 from xnn_backends.compiler.sequence import KernelSequence, Phase, make_sequence
-from xnn_backends.compiler.target import Target
+from xnn_backends.compiler.target import Target, round_up
 from xnn_backends.compiler.trace import Trace
 from xnn_backends.cuda.limits import WARP, Limits
 from xnn_backends.cuda.long_sums import TILE_ROWS, LongSum
@@ -16,7 +17,7 @@ from xnn_backends.locks import Lock
 
 BLOCK_BARRIER_SECONDS = 3e-7
 HOST_CALL_SECONDS = 2e-5
-DOUBLE_SLOWDOWN = 8  # of float64 on the cards that are poor at it
+BUSY_SHARE = 0.25  # of a block's time in which its float32 units work; the rest is waiting
 MAP_SCRATCH_BYTES = 2**27
 
 
@@ -49,11 +50,13 @@ class Program:
         tuning: Tuning,
     ) -> None:
         self.independent, self.limits, self.tuning = independent, limits, tuning
-        self._slowdown = DOUBLE_SLOWDOWN if widest_float(traced) == 8 else 1
+        ratio = limits.double_ratio if widest_float(traced) == 8 else 1
+        self._cycle_seconds = tuning.cycle_seconds * max(1, ratio * BUSY_SHARE)
         self.sequence, self.grid, self.blocks = self._choose_form(traced, sparse)
         self.stages = _stages(self.sequence)
         self.long_sums = self._long_sums()
         self.on_chip, self.shared_bytes = self._place_arenas()
+        self.moved, self.shared_bytes = self._move_buffers(self.shared_bytes)
         self.verifying = Lock()
         self.verified = False
         self.fault: str | None = None
@@ -61,15 +64,15 @@ class Program:
     def step_seconds(self, blocks: int) -> float:
         """A cautious guess at a step's time, in a launch of `blocks`."""
         if self.independent:
-            return self._slowdown * self._seconds(self.sequence, 1) / blocks
+            return self._seconds(self.sequence, 1) / blocks
         calls = HOST_CALL_SECONDS * (len(self.stages) - 1)
-        return self._slowdown * self._seconds(self.sequence, blocks) + calls
+        return self._seconds(self.sequence, blocks) + calls
 
     def launch_steps(self, blocks: int) -> int:
         return max(1, int(self.tuning.launch_seconds / self.step_seconds(blocks)))
 
     def _seconds(self, sequence: KernelSequence, blocks: int) -> float:
-        work = (sequence.solo_cycles + sequence.shared_cycles / blocks) * self.tuning.cycle_seconds
+        work = (sequence.solo_cycles + sequence.shared_cycles / blocks) * self._cycle_seconds
         barrier = self.tuning.barrier_seconds if blocks > 1 else BLOCK_BARRIER_SECONDS
         solos = sum(len(phase.solo) for phase in sequence.phases)
         return work + barrier * max(len(sequence.phases), 1) + BLOCK_BARRIER_SECONDS * solos
@@ -85,7 +88,7 @@ class Program:
             return alone, False, max(1, min(limits.multiprocessors, room))
 
         terms = tuning.library_terms * limits.multiprocessors
-        solo_cycles = min(tuning.barrier_seconds / tuning.cycle_seconds, terms / (8 * WARP))
+        solo_cycles = min(tuning.barrier_seconds / self._cycle_seconds, terms / (8 * WARP))
         target = replace(target, solo_cycles=solo_cycles, library_terms=terms)
         library = any(map(target.leaves_to_library, traced.nodes))
         spread = make_sequence(traced, target, frozenset() if library else sparse)
@@ -121,6 +124,35 @@ class Program:
             if wanted and used + arena.size <= self.limits.shared_bytes:
                 starts[position], used = used, used + arena.size
         return starts, used
+
+    def _move_buffers(self, used: int) -> tuple[dict[tuple[int, int], int], int]:
+        """Likewise for single scratch buffers that one block keeps to itself, the smallest first.
+
+        Half of the memory is left to serve as a cache.
+        """
+        nodes = [] if SCRATCH in self.on_chip else self._kept_to_one_block()
+        buffers, moved = map(self.sequence.scratch.buffers.__getitem__, nodes), {}
+        for size, start in sorted((one.end - one.start, one.start) for one in buffers):
+            if used + size <= self.limits.shared_bytes // 2:
+                moved[SCRATCH, start], used = used, used + round_up(size, ALIGNMENT)
+        return moved, used
+
+    def _kept_to_one_block(self) -> list[Node]:
+        """The values that no other block, and no other launch, reads."""
+        if not self.grid:
+            return list(self.sequence.scratch.buffers)
+        everyone = [
+            kernel for phase in self.sequence.phases for kernel in phase.solo + phase.shared
+        ]
+        kept = []
+        for stage in self.stages:
+            if isinstance(stage, KernelSequence):
+                team = {kernel for phase in stage.phases for kernel in phase.solo}
+                others = {
+                    node for kernel in everyone if kernel not in team for node in kernel.reads()
+                }
+                kept += [node for kernel in team for node in kernel.stored if node not in others]
+        return kept
 
 
 def _stages(sequence: KernelSequence) -> list[KernelSequence | Node]:

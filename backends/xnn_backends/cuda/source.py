@@ -46,7 +46,7 @@ def write_source(program: Program) -> str:
 
 
 def _kernel(program: Program, sequence: KernelSequence, name: str) -> str:
-    b = CudaBuilder(program.limits.warps, program.grid, frozenset(program.on_chip))
+    b = CudaBuilder(program.limits.warps, program.grid, frozenset(program.on_chip), program.moved)
     turns = count()
 
     def write(memory: AddressSpace, kernel: Kernel, share: Share) -> None:

@@ -30,7 +30,7 @@ def backend(request):
             card = get_backend("cuda").card
         except DeviceError as error:
             lacking("gpu", str(error).partition(". ")[0])
-        return card if kind == "cupy" else Cuda(card, always=True, tuning=FORMS.get(form))
+        return card if kind == "cupy" else Cuda(card, tuning=FORMS.get(form))
     if kind == "emulated":
         return emulated(form or None)
     return {"strict": Strict, "cpu": lambda: Cpu(always=True)}[kind]()

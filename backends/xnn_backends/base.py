@@ -126,6 +126,10 @@ class Loop(ABC):
     def read(self) -> Tree:
         """A copy of the state, on the device."""
 
+    def snapshot(self) -> Tree:
+        """A copy of the state, on the host."""
+        return map_leaves(self.backend.get, self.read())
+
     @abstractmethod
     def write(self, state: Tree) -> None:
         """Replace the state with a copy of `state`."""
@@ -162,10 +166,10 @@ class Loop(ABC):
             length = min(length, max(1, rows_within(STREAM_BYTES, data) // self.batch))
         for start in range(0, len(order), length):
             steps = slice(start, start + length)
-            part = self._fetch(data, order[steps]) if streamed else (data, order[steps])
+            part = self.fetch(data, order[steps]) if streamed else (data, order[steps])
             yield *part, rebuild(given, (vector[steps] for vector in leaves(given)))
 
-    def _fetch(self, data: Tree, order: np.ndarray) -> tuple[Tree, np.ndarray]:
+    def fetch(self, data: Tree, order: np.ndarray) -> tuple[Tree, np.ndarray]:
         """The rows that `order` names, on the device, and their order there."""
         named = order >= 0
         padding = np.zeros(0 if named.all() else 1, np.int32)  # row 0 must stay row 0

@@ -110,9 +110,7 @@ class CompiledLoop(Loop):
         self._specs, self._outputs = map_leaves(ArraySpec.of, state), traced.outputs
         self._buffers = [sequence.state.buffers[node] for node in sequence.trace.state]
         self.state = self.allocate(sequence.state.size)
-        for node, buffer in sequence.state.buffers.items():
-            if node.op == "constant":
-                buffer.view(self.state)[0, 0, 0] = traced.constants[node.detail]
+        self._constants = traced.constants
         self._store(state)
 
     @abstractmethod
@@ -128,8 +126,14 @@ class CompiledLoop(Loop):
         return block[-self.address(block) % ALIGNMENT :][:size]
 
     def read(self) -> Tree:
+        return self._unpack(self.state)
+
+    def snapshot(self) -> Tree:
+        return self._unpack(self.backend.get(self.state))
+
+    def _unpack(self, arena: Array) -> Tree:
         pairs = zip(self._buffers, leaves(self._specs), strict=True)
-        return rebuild(self._specs, (part.read(self.state, spec.shape) for part, spec in pairs))
+        return rebuild(self._specs, (part.read(arena, spec.shape) for part, spec in pairs))
 
     def write(self, state: Tree) -> None:
         if map_leaves(ArraySpec.of, state) != self._specs:
@@ -137,8 +141,15 @@ class CompiledLoop(Loop):
         self._store(state)
 
     def _store(self, state: Tree) -> None:
+        self._pack(state, self.state)
+
+    def _pack(self, state: Tree, arena: np.ndarray) -> None:
+        """Lay the state and the constants out in an arena on the host."""
+        for node, buffer in self.sequence.state.buffers.items():
+            if node.op == "constant":
+                buffer.view(arena)[0, 0, 0] = self._constants[node.detail]
         for buffer, array in zip(self._buffers, leaves(state), strict=True):
-            buffer.write(self.state, self.backend.put(array))
+            buffer.write(arena, self.backend.get(array))
 
     def advance(self, data: Tree, order: np.ndarray, given: Tree) -> Tree:
         xp, put, traced = self.backend.xp, self.backend.put, self.sequence.trace

@@ -195,13 +195,13 @@ def emulated(form="block", sanitizer=None, **card):
     """The CUDA back end on an emulated card. `form` is a name in FORMS, or a Tuning."""
     require_tools(sanitizer)
     cupy = CuPy(sanitizer, **card)
-    return Cuda(Card(cupy, cupy.xp, 0), always=True, tuning=FORMS.get(form, form))
+    return Cuda(Card(cupy, cupy.xp, 0), tuning=FORMS.get(form, form))
 
 
 def planned(problem, form=None, **card):
     """The program that a card would run for `problem`. Nothing is compiled."""
     cupy = CuPy(**card)
-    backend = Cuda(Card(cupy, cupy.xp, 0), always=True, tuning=FORMS.get(form))
+    backend = Cuda(Card(cupy, cupy.xp, 0), tuning=FORMS.get(form))
     steps, batch = problem.order.shape
     return backend.loop(
         problem.step, problem.state, problem.examples, problem.ticks, batch, steps

@@ -79,7 +79,7 @@ def test_a_sound_card_is_taken_and_examined_only_once(cupy, capsys):
 def test_small_fits_and_predictions_never_import_cupy(cupy, monkeypatch):
     monkeypatch.setattr(diagnosis, "import_cupy", raising(AssertionError("CuPy was imported")))
     x, y = load_iris(return_X_y=True)
-    MLPClassifier(solver="lbfgs", alpha=1.0, max_iter=500).fit(x, y).predict(x)
+    MLPClassifier(tol=0.1).fit(x, y).predict(x)
     assert train(x, y, epochs=2).summary["device"] == "cpu"
 
 

@@ -5,9 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from emulated_cupy import FORMS, CudaError, Kernel, emulated, planned
+from emulated_cupy import FORMS, CudaError, Kernel, OnCard, emulated, planned
+from sklearn.datasets import load_iris
+from sklearn.exceptions import ConvergenceWarning
 
 from problems import assert_close, make_problem
+from xnn import MLPClassifier
+from xnn.exercises.perceptron import RECIPE, fit_each
 from xnn_backends import DeviceError, Plain, base
 from xnn_backends.compiler.entries import SCRATCH, STATE
 from xnn_backends.tree import map_leaves
@@ -49,6 +53,37 @@ def test_what_fits_goes_to_shared_memory(kilobytes, arenas):
     problem = make_problem((200, 64, 3), 1, 3, solver="sgd", momentum=0)
     assert set(planned(problem, "block", **room).on_chip) == arenas
     assert_close(problem.solve(emulated("block", **room)), problem.solve(Plain()), 1e-9)
+
+
+def test_small_kernels_in_a_grid_talk_through_shared_memory():
+    problem = make_problem((300, 70, 10), 32, 40, dtype="float32", epsilon=1e-3)
+    program = planned(problem, **LAPTOP)
+    assert program.grid and len(program.moved) >= 5
+    assert_close(problem.solve(emulated(None)), problem.solve(Plain()), 1e-5)
+
+
+def test_float64_is_spread_further_on_a_card_that_is_poor_at_it():
+    def blocks(dtype, ratio):
+        problem = make_problem((64, 64, 3), 32, 32, dtype=dtype)
+        return planned(problem, **LAPTOP, SingleToDoublePrecisionPerfRatio=ratio).blocks
+
+    assert blocks("float32", 64) == blocks("float64", 2) < blocks("float64", 64)
+
+
+def test_a_small_fit_takes_a_launch_for_many_epochs():
+    backend, (x, y) = emulated(None), load_iris(return_X_y=True)
+    with pytest.warns(ConvergenceWarning):
+        MLPClassifier(8, random_state=0, device=backend).fit(x, y)
+    assert 0 < backend.card.cupy.calls["launch"] < 50
+
+
+def test_models_at_once_share_one_copy_of_the_data(monkeypatch):
+    backend, sent = emulated(None), []
+    monkeypatch.setattr("xnn.training.examples.on_gpu", lambda array: isinstance(array, OnCard))
+    monkeypatch.setattr(OnCard, "set", lambda to, array: sent.append(array) or np.copyto(to, array))
+    x, subsets = PROBLEM.examples.x, [np.arange(n, 40) for n in range(6)]
+    fit_each(replace(RECIPE, epochs=2), x, x[:, 0] > 0, subsets, 0, backend, None)
+    assert sorted(array.shape for array in sent if array.ndim == 2) == [(43, 1), (43, 37)]
 
 
 def test_a_card_without_cooperative_launches_uses_one_block():
@@ -124,6 +159,14 @@ def test_faulty_kernels_are_reported_and_plain_cupy_trains(old, new, cause):
         with pytest.warns(RuntimeWarning, match=f"{cause}.*plain CuPy"):
             cupy = solved_on(backend)
     assert not cupy.calls["launch"]  # the verdict is remembered
+
+
+def test_kernels_are_kept_with_a_warning_if_plain_cupy_differs_from_the_host_too():
+    backend = emulated("block", edit=lambda source: source.replace("tanh(", "sin("))
+    backend.xp.tanh = np.sin
+    with pytest.warns(RuntimeWarning, match="Plain CuPy fails too"):
+        PROBLEM.solve(backend)
+    assert backend.card.cupy.launches[-1].steps == len(PROBLEM.order)
 
 
 def refuse_launches(monkeypatch, ruin=False):

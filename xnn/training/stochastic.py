@@ -76,7 +76,7 @@ class Training(Run):
             yield done
 
     def snapshot(self) -> Progress:
-        state = map_leaves(self.backend.get, self._loop.read())
+        state = self._loop.snapshot()
         if not all(np.isfinite(array).all() for array in leaves(state.parameters)):
             raise self._diverged()
         self._collect_losses()

@@ -16,19 +16,22 @@ from xnn_backends.cuda.limits import MOST_LOOPS, Limits
 from xnn_backends.cuda.program import Program, Tuning
 from xnn_backends.cuda.verification import KernelFault, verify
 from xnn_backends.locks import COMPILING
-from xnn_backends.plain import PlainLoop
+from xnn_backends.plain import Plain, PlainLoop
 from xnn_backends.tree import Tree, leaves
 
 LARGEST_FIXED = 2**18  # entries; with more, `map` is mostly large products, which suit the library
 
 
 class Cuda(Compiled):
-    """Compiles for `card`, within the limits that it reports."""
+    """Compiles for `card`, within the limits that it reports.
+
+    Even the smallest job repays that: plain CuPy compiles and launches a kernel an operation.
+    """
 
     map_rows = 32
 
-    def __init__(self, card: Card, always: bool = False, tuning: Tuning | None = None) -> None:
-        super().__init__(card, always)
+    def __init__(self, card: Card, tuning: Tuning | None = None) -> None:
+        super().__init__(card, always=True)
         self.card, limits = card, Limits.of(card.attributes)
         self._program = lru_cache(64)(partial(Program, limits=limits, tuning=tuning or Tuning()))
 
@@ -78,7 +81,7 @@ class VerifiedLoop(QueuedLoop):
     ) -> None:
         super().__init__(card, kernels(state))
         self.program, self._kernels = program, kernels
-        self._plain = partial(PlainLoop, card, step, batch=self.batch)
+        self._plain = partial(PlainLoop, step=step, batch=self.batch)
 
     def advance(self, data: Tree, order: np.ndarray, given: Tree) -> Tree:
         if not self.program.verified and isinstance(self.inner, KernelLoop):
@@ -88,7 +91,7 @@ class VerifiedLoop(QueuedLoop):
                 if self.program.independent:
                     raise  # `map` has a better fallback than a loop over small batches
                 _announce(self.card, fault)
-                self.inner = self._plain(self.inner.read())
+                self.inner = self._plain(self.card, state=self.inner.read())
                 self.pace = self.inner.pace
         return super().advance(data, order, given)
 
@@ -96,21 +99,38 @@ class VerifiedLoop(QueuedLoop):
         program = self.program
         with program.verifying:
             if not (program.verified or program.fault):
-                state = self.inner.read()
-                spares = self._kernels(state), self._plain(state)
                 try:
-                    program.verified = verify(*spares, data, order, given)
-                except MemoryError:
+                    program.verified = self._passes(data, order, given)
+                except (MemoryError, Warning):
                     raise
                 except Exception as error:  # CuPy's many errors have no narrower base
                     program.fault = first_line(error)
         if program.fault:
             raise KernelFault(program.fault)
 
+    def _passes(self, *run: Tree) -> bool:
+        """Falling back is a remedy only if plain CuPy agrees with the host where kernels do not."""
+        state = self.inner.snapshot()
+        on_host = self._plain(Plain(), state=state)
+        try:
+            return verify(self._kernels(state), on_host, *run)
+        except KernelFault as fault:
+            try:
+                verify(self._plain(self.card, state=state), on_host, *run)
+            except KernelFault:
+                doubt = "Plain CuPy fails too, so they are kept: check the results on the CPU"
+                warnings.warn(f"{_failed(self.card, fault)}. {doubt}", RuntimeWarning, stacklevel=2)
+                return True
+            raise
+
+
+def _failed(card: Card, fault: KernelFault) -> str:
+    return f"the generated kernels failed on {card.description}: {fault}"
+
 
 def _announce(card: Card, fault: KernelFault) -> None:
     """Say that plain CuPy takes over, unless the fault has left the card unusable."""
-    failed = f"the generated kernels failed on {card.description}: {fault}"
+    failed = _failed(card, fault)
     try:
         card.cupy.cuda.get_current_stream().synchronize()
     except RuntimeError as error:

@@ -125,6 +125,10 @@ class QueuedLoop(Loop):
         with self._in_turn():
             return self.inner.read()
 
+    def snapshot(self) -> Tree:
+        with self._in_turn():
+            return self.inner.snapshot()
+
     def write(self, state: Tree) -> None:
         with self._in_turn():
             self.inner.write(state)

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from xnn_backends.base import DeviceError
+from xnn_backends.cuda.limits import MOST_LOOPS
 
 if TYPE_CHECKING:
     from xnn_backends.cuda.card import Card
@@ -42,6 +43,8 @@ def import_cupy() -> tuple[Any, Any]:
         raise DeviceError(f"the NVIDIA driver stops at CUDA {driver}. Update it to 525 or later")
     if find_spec("cupy") is None:
         raise DeviceError(f"CuPy is not installed. Run: {_install(min(driver, 13))}")
+    # The driver reads this as it starts. With its default of 8, streams would wait for each other.
+    os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", str(MOST_LOOPS))
     try:
         import array_api_compat.cupy as xp
         import cupy

@@ -47,6 +47,12 @@ class KernelLoop(CompiledLoop):
     def address(self, array: Array) -> int:
         return array.data.ptr
 
+    def _store(self, state: Tree) -> None:
+        """One copy serves all the arrays, where each would take launches of its own."""
+        arena = np.zeros(self.state.shape, np.uint8)
+        self._pack(state, arena)
+        self.state.set(arena)
+
     def launch(self, order: Array, data: list[Array], per_step: list[Array]) -> None:
         program, steps = self._program, len(order)
         blocks = self._blocks(steps)

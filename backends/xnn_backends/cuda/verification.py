@@ -1,4 +1,4 @@
-"""Verifying a program against the plain loop, since it may be new to the card."""
+"""Verifying a program against the plain loop on the host, since it may be new to the card."""
 
 import math
 
@@ -25,16 +25,17 @@ def verify(kernels: Loop, plain: Loop, data: Tree, order: np.ndarray, given: Tre
     kernels take all in one launch, which must give the same bits. Returns False if the plain loop's
     own numbers are not finite, so that nothing can be judged.
     """
-    order = order[:STEPS]
+    on_card, order = kernels.fetch(data, order[:STEPS])
+    rows = {kernels: on_card, plain: map_leaves(kernels.backend.get, on_card)}
 
     def run(loop: Loop, steps: slice) -> tuple[list[np.ndarray], list[np.ndarray]]:
-        outputs = loop.advance(data, order[steps], map_leaves(lambda x: x[steps], given))
-        return _on_host(loop, loop.read()), _on_host(loop, outputs)
+        outputs = loop.advance(rows[loop], order[steps], map_leaves(lambda x: x[steps], given))
+        return _as_floats(loop.snapshot()), _as_floats(map_leaves(loop.backend.get, outputs))
 
-    start = kernels.read()
-    before, singly = _on_host(kernels, start), []
+    start = kernels.snapshot()
+    before, singly = _as_floats(start), []
     for number in range(len(order)):
-        plain.write(kernels.read())
+        plain.write(kernels.snapshot())
         state, outputs = run(kernels, slice(number, number + 1))
         right_state, right_outputs = run(plain, slice(number, number + 1))
         if not all(np.isfinite(array).all() for array in right_state + right_outputs):
@@ -54,8 +55,8 @@ def verify(kernels: Loop, plain: Loop, data: Tree, order: np.ndarray, given: Tre
     return True
 
 
-def _on_host(loop: Loop, tree: Tree) -> list[np.ndarray]:
-    return [loop.backend.get(array).astype(np.float64) for array in leaves(tree)]
+def _as_floats(tree: Tree) -> list[np.ndarray]:
+    return [np.asarray(array).astype(np.float64) for array in leaves(tree)]
 
 
 def _largest(array: np.ndarray) -> float:

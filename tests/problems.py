@@ -9,6 +9,7 @@ from xnn.maths.losses import HEADS
 from xnn.maths.optimizers import Tick
 from xnn.maths.step import Examples, State, Step
 from xnn.training import Progress, Recipe
+from xnn.training.initial import uniform_parameters
 from xnn_backends import Plain, in_batches
 from xnn_backends.cpu.backend import Cpu
 from xnn_backends.cpu.machine import Machine
@@ -71,7 +72,7 @@ def make_problem(
         "values": random.poisson(1.5, size=(rows, outputs)).astype(dtype),
     }[task]
     weight = random.uniform(0.1, 2, (rows, 1)).astype(dtype) if weighted else None
-    parameters = recipe.initial_parameters(inputs, outputs, dtype, random)
+    parameters = uniform_parameters(recipe, inputs, outputs, dtype, random)
     order = in_batches(random.permutation(rows), batch)
     numbers = np.arange(1, len(order) + 1)
     keys = random.randint(2**32, size=len(order), dtype=np.uint32)

@@ -9,7 +9,13 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from xnn.api import train
     from xnn.errors import DivergenceError, XnnError
-    from xnn.estimators import MLPClassifier, MLPRegressor, Perceptron
+    from xnn.estimators import (
+        MLPClassifier,
+        MLPRegressor,
+        Perceptron,
+        TabularClassifier,
+        TabularRegressor,
+    )
     from xnn.maths.activations import Activation
     from xnn.model import Model, load
     from xnn.workflows.sweep.search import run_sweep
@@ -24,6 +30,8 @@ __all__ = [
     "Model",
     "Perceptron",
     "Range",
+    "TabularClassifier",
+    "TabularRegressor",
     "XnnError",
     "load",
     "load_dataset",
@@ -39,6 +47,8 @@ _HOMES = {
     "Model": "xnn.model",
     "Perceptron": "xnn.estimators",
     "Range": "xnn.workflows.sweep.space",
+    "TabularClassifier": "xnn.estimators",
+    "TabularRegressor": "xnn.estimators",
     "XnnError": "xnn.errors",
     "load": "xnn.model",
     "load_dataset": "xnn_data",

@@ -50,11 +50,11 @@ def _needs_float64(model: Model) -> bool:
 
 def _results(xp: Any, model: Model, x: Any) -> dict[str, Any]:
     rows = model.inputs.prepare(xp, x, getattr(xp, model.dtype.name))
-    functions = (member.forward for member in model.members)
+    functions = (member.forward(model.averages_logits) for member in model.members)
     (outputs,) = model.mean(
         (f.outputs(xp, map_leaves(xp.asarray, own), rows),) for f, own in functions
     )
-    decoded = model.decode(xp, outputs)
+    decoded = model.decode(xp, model.activate(xp, outputs))
     if model.classes is None:
         return {"values": xp.astype(decoded, x.dtype)}
     label, classes = model.outputs.choose(xp, decoded), np.array(model.classes.tolist())

@@ -17,6 +17,11 @@ from xnn.settings import (
 Columns = Sequence[str | int]
 File = str | PathLike[str]
 Data = str | Any  # a path, a `Dataset`, a data frame, an array, or a pair (x, y)
+Categorical = Annotated[Columns, Setting("Columns to take as categories, whatever they hold.")]
+Numeric = Annotated[Columns, Setting("Columns to take as amounts, whatever they hold.")]
+Effort = Annotated[
+    str, Setting("How much time to spend on a table.", choices=("fast", "default", "best"))
+]
 
 
 class ReadingOptions(TypedDict, total=False):
@@ -26,8 +31,8 @@ class ReadingOptions(TypedDict, total=False):
     label_word: Annotated[str, Setting("Label 1 the files whose name has this word, others 0.")]
     target: Annotated[Columns, Setting("Column to predict, by name or position. Repeatable.")]
     ignore: Annotated[Columns, Setting("Column to leave out. Repeatable.")]
-    categorical: Annotated[Columns, Setting("Column to take as categories. Repeatable.")]
-    numeric: Annotated[Columns, Setting("Column to take as amounts. Repeatable.")]
+    categorical: Categorical
+    numeric: Numeric
     encoding: Annotated[str, Setting("Encoding of text files, such as cp1252; by default UTF-8.")]
     transpose: Annotated[
         bool, Setting("Swap each image's rows and columns.", flags=("--transpose",))
@@ -65,9 +70,7 @@ class RunOptions(TypedDict, total=False):
 
 
 class FitOptions(TypedDict, total=False):
-    recipe: Annotated[
-        str, Setting("How much time to spend on a table.", choices=("fast", "default", "best"))
-    ]
+    recipe: Effort
     refit: Annotated[bool, Setting("Train one network, then train it anew with nothing held out.")]
     resume: Annotated[bool, Setting("Resume an unfinished run.", flags=("--resume",))]
     checkpoint_seconds: Annotated[float, Setting("Time between checkpoints; 5 if unset.", least=0)]

@@ -169,6 +169,14 @@ Distort = Annotated[
 Bins = Annotated[
     int, Setting("Quantile bins that encode each amount in a table; 0 for none.", least=0, most=255)
 ]
+InputScale = Annotated[bool, Setting("Learn a factor for each input.")]
+FittedStart = Annotated[bool, Setting("Fit the initial weights to a sample of the data.")]
+LayerRates = Annotated[bool, Setting("Scale each layer's learning rate to its number of inputs.")]
+AdaptiveDecay = Annotated[bool, Setting("Weaken the weight decay as the validation loss falls.")]
+Averaging = Annotated[
+    float,
+    Setting("Keep a moving average of the weights, over this share of the run.", least=0, most=1),
+]
 Solver = Annotated[str, Setting("Optimizer.", choices=("adam", "sgd", "lbfgs"))]
 Rate = Annotated[float, Setting("Learning rate.", least=0, flags=("--lr", "--rate"))]
 Schedule = Annotated[
@@ -216,6 +224,8 @@ class NetworkOptions(TypedDict, total=False):
     features: ImageFeatures
     distort: Distort
     bins: Bins
+    input_scale: InputScale
+    fitted_start: FittedStart
 
 
 class OptimizerOptions(TypedDict, total=False):
@@ -234,6 +244,9 @@ class OptimizerOptions(TypedDict, total=False):
     epsilon: Epsilon
     power_t: PowerT
     evaluations: Evaluations
+    layer_rates: LayerRates
+    adaptive_decay: AdaptiveDecay
+    averaging: Averaging
 
 
 class RecipeOptions(NetworkOptions, OptimizerOptions, total=False):

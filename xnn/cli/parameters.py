@@ -123,4 +123,4 @@ DEVICE = ("device", "seed")
 READING = names_in(ReadingOptions)
 DIGIT_SETS = (*READING, "labels", "test", "test_labels")
 RECIPE = names_in(NetworkOptions, OptimizerOptions)
-IMAGE_RECIPE = [name for name in RECIPE if name != "bins"]
+IMAGE_RECIPE = [name for name in RECIPE if name not in ("bins", "adaptive_decay")]

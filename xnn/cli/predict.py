@@ -19,6 +19,13 @@ def predict(
     show: Annotated[
         Path | None, Option(metavar="FILE.png", help="Draw the images as the network saw them.")
     ] = None,
+    probabilities: Annotated[
+        bool, Option("--probabilities", help="Give the probability of every class.")
+    ] = False,
+    interval: Annotated[
+        float | None,
+        Option(metavar="SHARE", help="Give bounds that cover this share, such as 0.9."),
+    ] = None,
     json: Json = False,
 ) -> None:
     """Give a saved model's prediction for each example."""
@@ -29,7 +36,7 @@ def predict(
     from xnn.report.predictions import flattened, predictions_table
     from xnn.settings import pick
     from xnn.workflows.folders import refuse_to_overwrite
-    from xnn.workflows.predict import as_csv
+    from xnn.workflows.predict import as_csv, records_of
 
     screen, reading = Screen(options, json), pick(options, ReadingOptions)
     for path in filter(None, (out, show)):
@@ -37,7 +44,7 @@ def predict(
     loaded = load(model, screen.backend)
     parts = [loaded.predictions(loaded.inputs.read(path, **reading)) for path in inputs]
     screen.pass_on(note for part in parts for note in part.data.notes)
-    records = [record for part in parts for record in part.records()]
+    records = [one for part in parts for one in records_of(loaded, part, probabilities, interval)]
     if show is not None:
         from xnn.report.seen import draw_seen
 
@@ -47,4 +54,7 @@ def predict(
         write_atomically(out, as_csv(rows, list(rows[0])))
     elif not json:
         screen.show(predictions_table(flattened(records, loaded.outputs)))
-    screen.finish({"predictions": records}, CSV=out, Seen=show)
+    classes = (
+        {"classes": loaded.classes.tolist()} if probabilities and loaded.classes is not None else {}
+    )
+    screen.finish({"predictions": records, **classes}, CSV=out, Seen=show)

@@ -3,5 +3,6 @@
 from xnn.estimators.classifier import MLPClassifier
 from xnn.estimators.perceptron import Perceptron
 from xnn.estimators.regressor import MLPRegressor
+from xnn.estimators.tabular import TabularClassifier, TabularRegressor
 
-__all__ = ["MLPClassifier", "MLPRegressor", "Perceptron"]
+__all__ = ["MLPClassifier", "MLPRegressor", "Perceptron", "TabularClassifier", "TabularRegressor"]

@@ -26,6 +26,7 @@ from xnn.model import Inputs, Model, Outputs
 from xnn.model.metrics import score_name
 from xnn.training import Progress, Recipe, Run
 from xnn.training.examples import TrainingSet
+from xnn.training.initial import uniform_parameters
 from xnn.training.kept import KeptLoop
 from xnn.training.run import LoopOptions
 from xnn.training.splits import split_as_scikit_learn
@@ -224,7 +225,7 @@ class MLP(Hyperparameters, Estimator):
         """The start of a run, from `fresh` weights or from the present ones."""
         random = self._random()
         if fresh:
-            parameters = recipe.initial_parameters(self.n_features_in_, outputs, dtype, random)
+            parameters = uniform_parameters(recipe, self.n_features_in_, outputs, dtype, random)
             return Progress.start(recipe, parameters, random)
         parameters = self._parameters(dtype)
         layers, sizes = parameters.layers, (self.n_features_in_, *recipe.hidden, outputs)

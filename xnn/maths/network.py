@@ -25,6 +25,7 @@ class Parameters(NamedTuple):
     """
 
     layers: tuple[Layer, ...]
+    scale: Array | None = None  # a factor for each input
 
 
 class Signals(NamedTuple):
@@ -49,7 +50,8 @@ class Network:
         """Pass the examples `x` through every layer. Dropout applies when there is a `key`."""
         layers, signals = parameters.layers, []
         for depth, (layer, g) in enumerate(zip(layers, self.activations, strict=True), start=1):
-            z = x @ layer.weights + layer.biases
+            scaled = x * parameters.scale if depth == 1 and parameters.scale is not None else x
+            z = scaled @ layer.weights + layer.biases
             a = _like(xp, z, g.forward(xp, z))
             kept = None
             if self.dropout and key is not None and depth < len(layers):
@@ -58,9 +60,6 @@ class Network:
             signals.append(Signals(x, z, a, kept))
             x = a if kept is None else a * kept
         return signals
-
-    def outputs(self, xp: Namespace, parameters: Parameters, x: Array) -> Array:
-        return self.forward(xp, parameters, x)[-1].a
 
     def output_delta(self, xp: Namespace, loss: Loss, last: Signals, y: Array) -> Array:
         """Each example's ∂loss/∂z at the output layer."""
@@ -81,7 +80,13 @@ class Network:
                 delta = delta * _like(xp, delta, g.derivative(xp, below.z, below.a))
                 if below.kept is not None:
                     delta = delta * below.kept
-        return Parameters(tuple(reversed(gradients)))
+        gradients.reverse()
+        if parameters.scale is None:
+            return Parameters(tuple(gradients))
+        # The first layer multiplies by scale·W, and so far has the gradient of that product.
+        of_product, of_biases = gradients[0]
+        gradients[0] = Layer(of_product * parameters.scale[:, None], of_biases)
+        return Parameters(tuple(gradients), xp.sum(of_product * layers[0].weights, axis=1))
 
 
 def _like(xp: Namespace, array: Array, result: Array) -> Array:

@@ -9,17 +9,22 @@ Slots = tuple[Array, ...]  # an optimizer's state for one array of parameters
 
 
 class Tick(NamedTuple):
-    """The scalars that change every step: its rate, its number from 1, and a uint32 noise key."""
+    """The scalars that change every step: its rate, its number from 1, and a uint32 noise key.
+
+    Any `decay` multiplies the weight decay.
+    """
 
     rate: Array
     number: Array
     key: Array
+    decay: Array | None = None
 
 
 class Optimizer(Protocol):
     """An immutable rule that keeps `slot_count` arrays for each `w`, all zero at the start."""
 
-    slot_count: ClassVar[int]
+    @property
+    def slot_count(self) -> int: ...
 
     def update(
         self, xp: Namespace, w: Array, gradient: Array, slots: Slots, tick: Tick
@@ -71,3 +76,22 @@ class Adam:
         square = self.beta_2 * slots[1] + (1 - self.beta_2) * gradient**2
         rate = tick.rate * xp.sqrt(1 - self.beta_2**tick.number) / (1 - self.beta_1**tick.number)
         return w - rate * (mean / (xp.sqrt(square) + self.epsilon)), (mean, square)
+
+
+@dataclass(frozen=True)
+class Averaged:
+    """Another optimizer, with one more slot: the mean of w over about the last `steps` steps."""
+
+    optimizer: Optimizer
+    steps: float
+
+    @property
+    def slot_count(self) -> int:
+        return self.optimizer.slot_count + 1
+
+    def update(
+        self, xp: Namespace, w: Array, gradient: Array, slots: Slots, tick: Tick
+    ) -> tuple[Array, Slots]:
+        w, own = self.optimizer.update(xp, w, gradient, slots[:-1], tick)
+        share = xp.maximum(1 / tick.number, 1 / self.steps)
+        return w, (*own, slots[-1] + share * (w - slots[-1]))

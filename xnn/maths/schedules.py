@@ -19,4 +19,9 @@ def one_cycle(xp: Namespace, done: Array) -> Array:
     return xp.where(done < WARM_UP, rising, falling)
 
 
-SCHEDULES = {"cosine": cosine, "one_cycle": one_cycle}
+def trapezoid(xp: Namespace, done: Array) -> Array:
+    """A straight rise from 1/25 to 1 over the first 5%, and a straight fall over the last 40%."""
+    return xp.minimum(xp.minimum(0.04 + 0.96 * done / 0.05, (1 - done) / 0.4), 1.0)
+
+
+SCHEDULES = {"cosine": cosine, "one_cycle": one_cycle, "trapezoid": trapezoid}

@@ -79,13 +79,14 @@ class Objective:
 
 @dataclass(frozen=True)
 class Group:
-    """How the arrays of one field of the tree, such as "weights", are updated.
+    """How the arrays whose path in the tree ends in `path`, such as ".weights", are updated.
 
-    `rate` multiplies the learning rate.
+    `rate` multiplies the learning rate. With `per_fan_in`, so does 1 / √(the array's rows).
     """
 
-    field: str
+    path: str
     rate: float = 1.0
+    per_fan_in: bool = False
     weight_decay: float = 0.0
 
 
@@ -105,19 +106,24 @@ class Step:
         parameters, *slots = self._update(xp, tick, "", gradients, state.parameters, *state.slots)
         return State(parameters, tuple(slots)), loss
 
-    def _update(self, xp: Namespace, tick: Tick, field: str, gradient: Any, *trees: Any) -> Any:
+    def _update(self, xp: Namespace, tick: Tick, path: str, gradient: Any, *trees: Any) -> Any:
         """The next values of `trees`: one branch of the parameters, then that of each slot."""
         if gradient is None:
             return trees
         if isinstance(gradient, tuple):
-            fields = getattr(gradient, "_fields", [field] * len(gradient))
-            branches = zip(fields, gradient, *trees, strict=True)
+            paths = [
+                f"{path}.{name}" for name in getattr(gradient, "_fields", range(len(gradient)))
+            ]
+            branches = zip(paths, gradient, *trees, strict=True)
             updated = zip(*(self._update(xp, tick, *branch) for branch in branches), strict=True)
             return map(getattr(gradient, "_make", tuple), updated)
-        w, slots = trees[0], trees[1:]
+        (w, *slots), rate = trees, 1.0
         for group in self.groups:
-            if group.field == field:
-                w = w * (1 - tick.rate * group.weight_decay) if group.weight_decay else w
-                tick = tick._replace(rate=tick.rate * group.rate) if group.rate != 1 else tick
-        w, slots = self.optimizer.update(xp, w, gradient, slots, tick)
-        return w, *slots
+            if path.endswith(group.path):
+                rate *= group.rate / (w.shape[0] ** 0.5 if group.per_fan_in else 1)
+                if group.weight_decay:
+                    strength = tick.rate if tick.decay is None else tick.rate * tick.decay
+                    w = w * (1 - strength * group.weight_decay)
+        tick = tick if rate == 1 else tick._replace(rate=tick.rate * rate)
+        w, moved = self.optimizer.update(xp, w, gradient, tuple(slots), tick)
+        return w, *moved

@@ -27,10 +27,17 @@ IN_MEMORY = "the input"  # what messages call data that has no path
 
 
 class Lookup(NamedTuple):
-    """A row of numbers for each category that `column` can index. The last is for any other."""
+    """A row of the `table` for each of a column's sorted `keys`, and a last for any other value."""
 
     column: int
+    keys: np.ndarray
     table: np.ndarray
+
+    def places(self, xp: Namespace, x: Array) -> Array:
+        keys, value, other = xp.asarray(self.keys), x[:, self.column], len(self.keys)
+        value = xp.where(xp.isnan(value), xp.full_like(value, xp.inf), value)
+        place = xp.minimum(xp.searchsorted(keys, value), other - 1)
+        return xp.where(xp.take(keys, place, axis=0) == value, place, xp.full_like(place, other))
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +46,7 @@ class Inputs:
 
     Data becomes a matrix of `width` columns, as `load_dataset` gives it: a table by its `schema`,
     pictures by their `levels` of black and white, and `digits` by being redrawn. Then `prepare`
-    subtracts the `origin` and appends the `lookups`, before any precision is lost.
+    subtracts the `origin` before any precision is lost, and appends the `lookups`.
     """
 
     width: int
@@ -146,19 +153,11 @@ class Inputs:
             if self.origin is None and not self.lookups:
                 return x.astype(dtype, copy=False)
             x = x.toarray()
-        looked_up = [_look_up(xp, *lookup, x) for lookup in self.lookups]
         if self.origin is not None:
             x = xp.astype(x, xp.float64) - xp.asarray(self.origin)
-        parts = [
-            part if part.dtype == dtype else xp.astype(part, dtype) for part in (x, *looked_up)
-        ]
-        return xp.concat(parts, axis=1) if looked_up else parts[0]
-
-
-def _look_up(xp: Namespace, column: int, table: np.ndarray, x: Array) -> Array:
-    index, other = x[:, column], len(table) - 1
-    index = xp.where((index >= 0) & (index < other), index, xp.full_like(index, other))
-    return xp.take(xp.asarray(table), xp.astype(index, xp.int64), axis=0)
+        x = x if x.dtype == dtype else xp.astype(x, dtype)
+        found = [xp.take(xp.asarray(one.table), one.places(xp, x), axis=0) for one in self.lookups]
+        return xp.concat([x, *found], axis=1) if found else x
 
 
 def _is_loadable(source: Any, by_name: bool = True) -> bool:

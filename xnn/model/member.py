@@ -1,7 +1,6 @@
 """One network of a model, and its forward pass as a row function."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -18,13 +17,15 @@ Fixed = tuple[tuple[Arrays, ...], Parameters]
 
 @dataclass(frozen=True)
 class Forward:
-    """The row function from a member's inputs to its outputs."""
+    """The row function from a member's inputs to its outputs, or to their `logits`."""
 
     preprocessing: Chain
     network: Network
+    logits: bool = False
 
     def outputs(self, xp: Namespace, fixed: Fixed, x: Array) -> Array:
-        return self.network.outputs(xp, fixed[1], self.preprocessing(xp, fixed[0], x))
+        last = self.network.forward(xp, fixed[1], self.preprocessing(xp, fixed[0], x))[-1]
+        return last.z if self.logits else last.a
 
     def __call__(self, xp: Namespace, fixed: Fixed, x: Array) -> tuple[Array, Array]:
         """The outputs, and a column that is NaN where inputs or outputs are not finite, else 0."""
@@ -54,15 +55,14 @@ class Member:
         widths = [len(self.layers[0].weights), *(len(layer.biases) for layer in self.layers)]
         return "-".join(map(str, widths))
 
-    @cached_property
-    def forward(self) -> tuple[Forward, Fixed]:
+    def forward(self, logits: bool) -> tuple[Forward, Fixed]:
         """The member as a pure function and its arrays."""
         preprocessing, arrays = chain(self.preprocessing)
-        return Forward(preprocessing, self.network), (arrays, self.parameters)
+        return Forward(preprocessing, self.network, logits), (arrays, self.parameters)
 
-    def run(self, backend: Backend, x: Array, calls: int = 1) -> tuple[Array, Array]:
+    def run(self, backend: Backend, x: Array, logits: bool, calls: int) -> tuple[Array, Array]:
         """Map `forward` over `x`. On the CPU, SciPy multiplies a matrix that has few entries."""
-        function, fixed = self.forward
+        function, fixed = self.forward(logits)
         is_thin = is_sparse(x) and x.nnz < SPARSE_DENSITY * x.shape[0] * x.shape[1]
         if not is_thin or self.preprocessing or backend.xp is not np:
             return backend.map(function, fixed, x, calls)

@@ -63,6 +63,15 @@ def mae(p: Predictions) -> float:
     return _mean(p, abs(p.predicted - p.labels))
 
 
+def unexplained(p: Predictions) -> float:
+    """The squared error or the log loss, as a share of that of the best constant prediction."""
+    if p.likelihood is None:
+        return 1 - r2(p)
+    totals = np.bincount(np.unique_inverse(p.labels).inverse_indices, p.weight)
+    shares = totals[totals > 0] / totals.sum()
+    return log_loss(p) / max(float(-shares @ np.log(shares)), 1e-9)
+
+
 def _squared_errors(p: Predictions, guess: np.ndarray) -> np.ndarray:
     with np.errstate(over="ignore"):
         return np.atleast_1d(np.average((guess - p.labels) ** 2, axis=0, weights=p.weight))

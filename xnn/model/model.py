@@ -40,6 +40,7 @@ class Model:
     members: tuple[Member, ...]
     outputs: Outputs
     metadata: dict[str, Any] = field(default_factory=dict)
+    averages_logits: bool = False  # and not the outputs that they give
     device: str | Backend = field(default="auto", metadata=UNSAVED)
     summary: dict[str, Any] = field(default_factory=dict, metadata=UNSAVED)
 
@@ -67,7 +68,7 @@ class Model:
         A digit model gives a blank picture -1, or "blank" among text classes.
         """
         x, classes = self.inputs.matrix(data), self.classes
-        xp, parts = self._namespace(x), self._decoded(x)
+        xp, parts = self._namespace(x), self.decoded(x)
         if classes is None:
             return _squeezed(concatenate(xp, parts, x.shape[0]))
         choices = concatenate(xp, (self.outputs.choose(xp, part) for part in parts), x.shape[0])
@@ -83,7 +84,21 @@ class Model:
         if self.classes is None:
             raise XnnError("a regression model predicts values, not probabilities")
         x = self.inputs.matrix(data)
-        return concatenate(self._namespace(x), self._decoded(x), x.shape[0])
+        return concatenate(self._namespace(x), self.decoded(x), x.shape[0])
+
+    def predict_interval(self, data: Data, coverage: float = 0.9) -> tuple[Array, Array]:
+        """Lower and upper bounds between which that share of a regression's true values should lie.
+
+        They come from the errors on held-out examples, so they hold for data like the training set.
+        """
+        margins, x = self.outputs.margins(coverage), self.inputs.matrix(data)
+        xp = self._namespace(x)
+        parts = (
+            tuple(self.decode(xp, part + xp.asarray(m)) for m in margins)
+            for part in self.forward(x)
+        )
+        low, high = concatenate(xp, parts, x.shape[0])
+        return _squeezed(low), _squeezed(high)
 
     def score(self, data: Data, y: Any = None, weight: Any = None) -> float:
         """The accuracy, or R² for regression. Without `y`, the labels are those in `data`."""
@@ -92,12 +107,12 @@ class Model:
         x, y = self.inputs.matrix(data), on_host(y)
         if len(y) != x.shape[0]:
             raise XnnError(f"there are {len(y):,} labels for {x.shape[0]:,} examples")
-        parts = map(on_host, self._decoded(x))
+        parts = map(on_host, self.decoded(x))
         return score(Predictions.gather(labels_only(y), self.outputs, parts, weight))
 
     def predictions(self, data: Dataset, weight: Any = None) -> Predictions:
         """The predictions for examples that `inputs.read` gave, beside any labels."""
-        return Predictions.gather(data, self.outputs, self._decoded(data.rows), weight)
+        return Predictions.gather(data, self.outputs, self.decoded(data.rows), weight)
 
     def frames(self, pictures: Any) -> np.ndarray:
         """What a digit model's networks see: 28 x 28 grey levels for each picture, in a row."""
@@ -114,7 +129,18 @@ class Model:
         return pack("model", *serialize(self))
 
     def forward(self, x: Array) -> Iterator[Array]:
-        """The members' mean output for a matrix from `inputs`, some rows at a time."""
+        """The output layer's values for a matrix from `inputs`, some rows at a time."""
+        for mean in self.means(x):
+            with np.errstate(over="ignore"):
+                outputs = self.activate(self._namespace(x), mean)
+            yield outputs
+
+    def activate(self, xp: Namespace, mean: Array) -> Array:
+        g = self.members[0].network.activations[-1]
+        return g.forward(xp, mean) if self.averages_logits else mean
+
+    def means(self, x: Array) -> Iterator[Array]:
+        """As `forward`, but the logits if it is those that are averaged."""
         backend, xp, count = get_backend(self.device), self._namespace(x), x.shape[0]
         width = len(self.members[0].layers[-1].biases) + (0 if is_sparse(x) else x.shape[1])
         length = max(PART_ENTRIES // width, 1)
@@ -122,7 +148,9 @@ class Model:
         for start in range(0, max(count, 1), length):
             rows = x if count <= length and hasattr(x, "ndim") else x[start : start + length]
             rows = self.inputs.prepare(xp, rows, self.dtype)
-            results = self.mean(member.run(backend, rows, calls) for member in self.members)
+            results = self.mean(
+                m.run(backend, rows, self.averages_logits, calls) for m in self.members
+            )
             outputs, faults = results if on_gpu(x) else map(backend.get, results)
             if faults.any():
                 raise NotFiniteError(
@@ -147,7 +175,8 @@ class Model:
         is_softmax = member.network.activations[-1].name == "softmax"
         return self.outputs.decode(xp, outputs, is_softmax, len(member.layers[-1].biases))
 
-    def _decoded(self, x: Array) -> Iterator[Array]:
+    def decoded(self, x: Array) -> Iterator[Array]:
+        """`decode` of each part from `forward`. A blank picture's probabilities are all 0."""
         start = 0
         for outputs in self.forward(x):
             part = self.decode(self._namespace(x), outputs)
@@ -193,12 +222,15 @@ def _check_parts_fit(model: Model) -> None:
             raise ValueError("the parameters are not all float32 or all float64")
         if not (all(np.isfinite(array).all() for array in arrays) and 0 < member.weight < np.inf):
             raise ValueError("a parameter is not finite")
+        function, fixed = member.forward(logits=False)
         for rows in (0, 1):
             x = inputs.prepare(np, np.zeros((rows, inputs.width), dtype), dtype)
             with np.errstate(all="ignore"):
-                outputs = member.forward[0].outputs(np, member.forward[1], x)
+                outputs = function.outputs(np, fixed, x)
             if (outputs.shape, outputs.dtype) != ((rows, units), dtype):
                 raise ValueError("the members' outputs differ in number or type")
+    if model.outputs.residuals is not None and model.outputs.margins(0.5).shape != (2, units):
+        raise ValueError("the residuals do not match the outputs")
     wanted = units if model.classes is None else len(model.classes)
     if model.decode(np, outputs).shape != (1, wanted):
         raise ValueError("the classes do not match the outputs")

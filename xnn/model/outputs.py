@@ -1,6 +1,6 @@
 """What a model predicts: from labels to a network's targets, and from its outputs back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,25 +11,49 @@ from xnn.maths.losses import Task
 from xnn.preprocessing import moments
 
 BLANK = "blank"  # among text classes, the prediction for a picture with nothing written on it
+LEAST_SKEW, LARGEST_LOG = 0.75, 700.0
+QUANTILES = np.linspace(0, 1, 401)
 
 
 class TargetScale(NamedTuple):
-    """The networks learn (y − mean) / deviation, for each target y."""
+    """The networks learn (t − mean) / deviation, where t is a target or, if `logged`, its log.
+
+    No prediction is below the target's `floor`.
+    """
 
     mean: np.ndarray
     deviation: np.ndarray
+    logged: np.ndarray | None = None
+    floor: np.ndarray | None = None
 
     @classmethod
-    def fit(cls, y: np.ndarray) -> "TargetScale":
-        mean, deviation = moments(y)
-        return cls(mean, np.where(deviation > 0, deviation, 1))
+    def fit(cls, y: np.ndarray, may_log: bool = False, may_floor: bool = False) -> "TargetScale":
+        """The logarithm is taken of a positive, skewed target if that removes most of its skew."""
+        logged = np.array([may_log and _is_log_skewed(column) for column in y.T])
+        floor = np.where(y.min(axis=0) >= 0, 0, -np.inf) if may_floor else None
+        mean, deviation = moments(np.log(y, y.astype(np.float64), where=logged))
+        return cls(
+            mean, np.where(deviation > 0, deviation, 1), logged if logged.any() else None, floor
+        )
 
     def encode(self, y: np.ndarray) -> np.ndarray:
+        if self.logged is not None:
+            y = np.log(y, y.astype(np.float64), where=self.logged)
         return (y - self.mean) / self.deviation
 
     def decode(self, xp: Namespace, outputs: Array) -> Array:
-        mean, deviation = (xp.astype(xp.asarray(array), xp.float64) for array in self)
-        return xp.astype(outputs, xp.float64) * deviation + mean
+        mean, deviation = (xp.astype(xp.asarray(array), xp.float64) for array in self[:2])
+        y = xp.astype(outputs, xp.float64) * deviation + mean
+        if self.logged is not None:
+            y = xp.where(xp.asarray(self.logged), xp.exp(xp.minimum(y, LARGEST_LOG)), y)
+        return y if self.floor is None else xp.maximum(y, xp.asarray(self.floor))
+
+
+def _is_log_skewed(y: np.ndarray) -> bool:
+    def skew(values: np.ndarray) -> float:
+        return float(np.mean(((values - values.mean()) / (values.std() or 1)) ** 3))
+
+    return bool(y.min() > 0 and skew(y) > LEAST_SKEW and abs(skew(np.log(y))) < skew(y) / 2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,13 +61,14 @@ class Outputs:
     """The sorted `classes`, or None for regression, and the `names` of the target columns.
 
     Two classes share one output, which is 1 for the second. A `multilabel` model says yes or no to
-    each class.
+    each class. `residuals` holds `QUANTILES` of a regression's held-out errors, as it learnt them.
     """
 
     classes: np.ndarray | None = None
     multilabel: bool = False
     names: tuple[str, ...] = ()
     scale: TargetScale | None = None
+    residuals: np.ndarray | None = None
 
     def __str__(self) -> str:
         if self.classes is None:
@@ -92,6 +117,34 @@ class Outputs:
             xp.finfo(outputs.dtype).smallest_normal
         )  # all may have rounded to 0
         return outputs / xp.sum(outputs, axis=1, keepdims=True)
+
+    def calibrated(self, outputs: np.ndarray, y: np.ndarray) -> "Outputs":
+        """With the `residuals` of a regression whose held-out `outputs` should have given `y`.
+
+        The exponential of a mean logarithm is too small, so its scale is corrected too.
+        """
+        if self.classes is not None:
+            return self
+        scale, y = self.scale, y.reshape(len(y), -1)
+        if scale is not None and scale.logged is not None:
+            ratio = np.divide(
+                y.sum(0), scale.decode(np, outputs).sum(0), np.ones_like(scale.mean), where=scale.logged
+            )
+            scale = scale._replace(mean=scale.mean + np.log(ratio))
+        with np.errstate(all="ignore"):
+            errors = (y if scale is None else scale.encode(y)) - outputs
+        # Weibull's quantiles cover a new example at their level, however few the errors.
+        residuals = np.quantile(errors, QUANTILES, axis=0, method="weibull")
+        return replace(self, scale=scale, residuals=residuals)
+
+    def margins(self, coverage: float) -> np.ndarray:
+        """Two rows, to add to the outputs for the ends of an interval."""
+        if self.residuals is None:
+            raise XnnError("intervals need a regression from xnn train, with examples held out")
+        if not 0 < coverage < 1:
+            raise XnnError(f"the coverage of an interval must lie between 0 and 1, not {coverage}")
+        levels = [(1 - coverage) / 2, (1 + coverage) / 2]
+        return np.stack([np.interp(levels, QUANTILES, own) for own in self.residuals.T], axis=1)
 
     def choose(self, xp: Namespace, probabilities: Array) -> Array:
         """Each example's place in `classes`, or its row of 0s and 1s if multilabel."""

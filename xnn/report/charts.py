@@ -1,6 +1,6 @@
 """Charts, as vector drawings that go unchanged into both HTML and PDF."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -102,11 +102,40 @@ def _number(value: float) -> str:
     return f"{value:,.10g}"
 
 
-def curve(title: str, name: str, values: Sequence[float], colour: str) -> Drawing:
-    """A value that was recorded after each epoch."""
-    series = Series(name, np.arange(1, len(values) + 1), values, colour)
-    epochs = linear_axis("Epoch", [0, len(values)], least_step=1)
-    return chart(epochs, linear_axis(title, values), [series], 145)
+def curve(
+    title: str, name: str, values: Sequence[float], colour: str, epochs: int | None = None
+) -> Drawing:
+    """A value that was recorded after each epoch, or at even intervals over so many `epochs`."""
+    epochs = epochs or len(values)
+    series = Series(name, np.linspace(0, epochs, len(values) + 1)[1:], values, colour)
+    across = linear_axis("Epoch", [0, epochs], least_step=1)
+    return chart(across, linear_axis(title, values), [series], 145)
+
+
+def bar_chart(title: str, values: Mapping[str, float]) -> Drawing:
+    """A named horizontal bar for each value."""
+    axis = linear_axis(title, [0, *values.values()])
+    longest = max(stringWidth(printable(name), FONT, FONT_SIZE) for name in values)
+    left, right, bottom, top = min(longest, 180) + 14, WIDTH - 14, 30, 30 + 14 * len(values)
+    drawing = Drawing(WIDTH, top + 4)
+    vertical_grid(drawing, axis, (left, right), (bottom, top))
+    zero, *ends = axis.place([0, *values.values()], left, right)
+    for place, (name, end) in enumerate(zip(values, ends, strict=True)):
+        y = top - 14 * place - 7
+        drawing.add(label(left - 8, y - 3, name, "end", INK, left - 8))
+        style = {"fillColor": HexColor(BLUE), "strokeColor": None}
+        drawing.add(Rect(min(zero, end), y - 4.5, abs(end - zero), 9, **style))
+    return drawing
+
+
+def vertical_grid(
+    drawing: Drawing, axis: Axis, across: tuple[float, float], up: tuple[float, float]
+) -> None:
+    """A line and a number at each tick of a horizontal axis, and its title."""
+    for tick, x in zip(axis.ticks, axis.place(axis.ticks, *across), strict=True):
+        drawing.add(Line(x, up[0], x, up[1], strokeColor=HexColor(RULE), strokeWidth=0.5))
+        drawing.add(label(x, up[0] - 11, f"{tick:.6g}"))
+    drawing.add(label(sum(across) / 2, 4, axis.title))
 
 
 def confusion_matrix(counts: np.ndarray, names: Sequence[str]) -> Drawing:

@@ -50,17 +50,29 @@ def design(model: Model, recipe: Recipe) -> Facts:
     }
     rows = {
         "Structure": f"{member.structure}, fully connected: {size:,} weights and biases",
-        "Ensemble": f"the mean of {len(model.members)} networks" * (len(model.members) > 1),
+        "Ensemble": _ensemble(model),
         "Inputs": _inputs(model, recipe),
         "Distortions": "random ones of each image, new in each epoch" if recipe.distort else "",
         "Hidden layers": ", then ".join(layers[:-1]),
         "Output": layers[-1],
         "Loss": LOSSES.get(loss, loss.replace("_", " ")),
         "Training": _training(recipe),
-        "Initial weights": "random, " + (f"within ±{start:g}" if start else "scaled to each layer"),
+        "Initial weights": "random, fitted to the data"
+        if recipe.fitted_start
+        else "random, " + (f"within ±{start:g}" if start else "scaled to each layer"),
         "Regularisation": ", ".join(f"{name} {x:g}" for name, x in regularisers.items() if x),
     }
     return Facts("The network and its training.", [row for row in rows.items() if row[1]])
+
+
+def _ensemble(model: Model) -> str:
+    """Each shape of member, with its number and its share of the mean."""
+    shapes: dict[str, list[float]] = {}
+    for member in model.members:
+        shapes.setdefault(member.structure, []).append(member.weight)
+    total = sum(member.weight for member in model.members)
+    parts = [f"{len(own)} of {shape} ({sum(own) / total:.0%})" for shape, own in shapes.items()]
+    return f"the mean of {', '.join(parts)}" if len(model.members) > 1 else ""
 
 
 def _inputs(model: Model, recipe: Recipe) -> str:

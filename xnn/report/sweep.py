@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from reportlab.graphics.shapes import Drawing, Line
-from reportlab.lib.colors import HexColor
+from reportlab.graphics.shapes import Drawing
 
 from xnn.model.metrics import METRICS, Metric
 from xnn.model.predictions import Predictions
@@ -13,7 +12,6 @@ from xnn.report.blocks import (
     BLUE,
     INK,
     RED,
-    RULE,
     Block,
     Figure,
     Finding,
@@ -21,7 +19,7 @@ from xnn.report.blocks import (
     Section,
     Table,
 )
-from xnn.report.charts import WIDTH, Axis, Series, chart, label, linear_axis, marks
+from xnn.report.charts import WIDTH, Axis, Series, chart, label, linear_axis, marks, vertical_grid
 from xnn.report.data import data_section
 from xnn.report.parts import counted, design
 from xnn.workflows.predict import as_csv
@@ -195,10 +193,7 @@ def _dot_rows(result: SweepResult, groups: dict[str, list[Candidate]]) -> Drawin
     left, right = min(4.6 * max(map(len, rows)), 220) + 16, WIDTH - 14
     bottom, top = 30, 30 + 15 * len(rows)
     drawing = Drawing(WIDTH, top + 4)
-    for tick, x in zip(axis.ticks, axis.place(axis.ticks, left, right), strict=True):
-        drawing.add(Line(x, bottom, x, top, strokeColor=HexColor(RULE), strokeWidth=0.5))
-        drawing.add(label(x, bottom - 11, f"{tick:.6g}"))
-    drawing.add(label((left + right) / 2, 4, axis.title))
+    vertical_grid(drawing, axis, (left, right), (bottom, top))
     for place, (name, scores) in enumerate(rows.items()):
         y, mean = top - 15 * place - 7.5, groups[name][0].mean
         drawing.add(label(left - 10, y - 3, name, "end", INK, left - 10))

@@ -16,7 +16,7 @@ from xnn.report.blocks import (
     Section,
     Table,
 )
-from xnn.report.charts import Series, chart, curve, linear_axis
+from xnn.report.charts import Series, bar_chart, chart, curve, linear_axis
 from xnn.report.data import data_section
 from xnn.report.parts import (
     compared,
@@ -27,6 +27,7 @@ from xnn.report.parts import (
     percent,
     worst_mistakes,
 )
+from xnn.workflows.importance import importance_metric
 from xnn.workflows.train import TrainingResult
 
 MOST_ROWS, MOST_TARGETS, MOST_DOTS = 20, 6, 400
@@ -40,18 +41,25 @@ def _results(result: TrainingResult) -> Section:
     part, predictions = result.judged_on, result.predictions[result.judged_on]
     values, examples = scores(predictions), counted(len(predictions.data), "example")
     where, caveat = f"on the {part} set of {examples}", ""
-    if part == "training":
+    if part == "validation" and result.plan.problem.ensemble:
+        where = f"out of fold, over all {examples}"
+    elif part == "training":
         caveat = " No examples were held out, so expect less on new ones."
     elif part == "validation" and result.refit_epochs:
         caveat = " The saved model was then trained anew, on those examples too."
     name = result.plan.options.get("metric", score_name(predictions.is_regression))
-    headline = METRICS[name].show(values[name]), f"{METRICS[name].title} on the {part} set"
+    headline = METRICS[name].show(values[name]), f"{METRICS[name].title} {_place(result, part)}"
     if predictions.is_regression:
         finding = (
             f"R² is {METRICS['r2'].show(values['r2'])} {where}, where always predicting their mean "
             "scores 0."
         )
-        blocks = [Finding(finding + caveat), _metrics(values), *_residuals(predictions)]
+        blocks = [
+            Finding(finding + caveat),
+            _metrics(result),
+            *_importance(result),
+            *_residuals(predictions),
+        ]
         return Section("Results", blocks, headline)
     right = accuracy(predictions)
     baseline = np.unique(predictions.labels, return_counts=True)[1].max() / len(predictions.data)
@@ -61,8 +69,9 @@ def _results(result: TrainingResult) -> Section:
     )
     blocks = [
         Finding(finding + caveat),
-        _metrics(values),
+        _metrics(result),
         _class_scores(predictions),
+        *_importance(result),
         Heading("Mistakes"),
         *confusion("confusion", predictions),
         *worst_mistakes("mistakes", predictions),
@@ -70,10 +79,33 @@ def _results(result: TrainingResult) -> Section:
     return Section("Results", blocks, headline)
 
 
-def _metrics(values: dict[str, float | None]) -> Table:
-    names = [name for name in METRICS if values.get(name) is not None]
-    row = [METRICS[name].show(values[name]) for name in names]
-    return Table("Metrics.", [METRICS[name].heading for name in names], [row], ">" * len(names))
+def _place(result: TrainingResult, part: str) -> str:
+    is_out_of_fold = part == "validation" and result.plan.problem.ensemble
+    return "out of fold" if is_out_of_fold else f"on the {part} set"
+
+
+def _metrics(result: TrainingResult) -> Table:
+    fair = [part for part in result.predictions if part != "training"] or ["training"]
+    values = {f"This model, {_place(result, p)}": scores(result.predictions[p]) for p in fair}
+    if result.linear:
+        values["A linear model, out of fold"] = scores(result.linear)
+    names = [name for name in METRICS if any(row.get(name) is not None for row in values.values())]
+    rows = [[title, *(METRICS[n].show(row[n]) for n in names)] for title, row in values.items()]
+    header = ["", *(METRICS[name].heading for name in names)]
+    return Table("Metrics.", header, rows, "<" + ">" * len(names))
+
+
+def _importance(result: TrainingResult) -> list[Block]:
+    if not result.importance:
+        return []
+    shown = dict(list(result.importance.items())[:MOST_ROWS])
+    metric = METRICS[importance_metric(result.plan.problem.is_regression)]
+    title = f"{'Fall' if metric.sign > 0 else 'Rise'} in {metric.title}"
+    caption = (
+        "How much worse the predictions for held-out examples get when one column is shuffled. "
+        "Columns that repeat each other can each seem to matter little."
+    )
+    return [Heading("Which columns matter"), Figure("importance", bar_chart(title, shown), caption)]
 
 
 def _class_scores(predictions: Predictions) -> Table:
@@ -143,14 +175,22 @@ def _training(result: TrainingResult) -> Section:
     plan, history = result.plan, result.history
     epochs, examples = len(history.losses), len(plan.problem.training_rows(plan.trials[0].fold))
     text = f"Training ran for {counted(epochs, 'epoch')} on {examples:,} examples."
+    if plan.problem.ensemble:
+        text = (
+            f"The examples were dealt into {plan.problem.folds} folds, and each network trained on "
+            "all but one. The model averages their logits, with weights that were chosen on the "
+            f"folds they had not seen. The first trained for {counted(epochs, 'epoch')} on "
+            f"{examples:,} examples."
+        )
     blocks: list[Block] = [design(result.model, plan.recipe)]
     if history.losses:
         blocks.append(loss_curve("loss", history.losses))
     if len(history.scores) > 1:
-        text += f" The weights after epoch {result.best_epoch} did best on the validation set."
+        text += f" Its weights after epoch {result.best_epoch} did best on the validation set."
         title, scale = ("R²", 1) if plan.problem.is_regression else ("% correct", 100)
-        drawing = curve(title, "Validation set", [scale * x for x in history.scores], GREEN)
-        blocks.append(Figure("validation", drawing, "The validation score after each epoch."))
+        values = [scale * score for score in history.scores]
+        drawing = curve(title, "Validation set", values, GREEN, epochs)
+        blocks.append(Figure("validation", drawing, "The validation score during training."))
     if result.refit_epochs:
         text += (
             " With so few examples the held-out ones would be missed, so the saved model was "

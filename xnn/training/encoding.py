@@ -1,6 +1,6 @@
 """Fitting the encoding of a table's columns on its training rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -19,9 +19,11 @@ SAMPLE_ROWS, SAMPLE_ENTRIES = 50_000, 2**23  # from which quantiles are taken
 PART_ENTRIES = 2**21
 LARGEST_OFFSET = 1e3  # in spreads, of a column that float32 still holds well
 SOFT_LIMIT = 3.0  # a scaled value approaches ± this, however wild its cell
-BIN_HEIGHT = 0.15
+LINEAR_LIMIT = 10.0  # in deviations, of a linear model's inputs
+BIN_HEIGHT = 0.2
+FEW_VALUES, REPEATS = 32, 20  # an amount with more values, repeated so often, is looked up too
 CROSS_FITS = 10
-PRIOR_EXAMPLES = 5  # a category's mean target is shrunk as if this many were average
+PRIOR_EXAMPLES = 10  # a category's mean target is shrunk as if this many were average
 MOST_CLASSES = 16  # whose shares describe a category
 
 
@@ -41,7 +43,7 @@ class ColumnStatistics:
     """What the training `rows` of `x` hold. `kinds` are those of `input_columns`."""
 
     def __init__(self, x: np.ndarray, rows: np.ndarray, kinds: Sequence[str]) -> None:
-        self._kinds = [*kinds, *["amount"] * (x.shape[1] - len(kinds))]
+        self._kinds = [*kinds, *["lookup"] * (x.shape[1] - len(kinds))]
         self._sample = np.sort(x[_sample(rows, x.shape[1])].T)
         chosen = np.zeros((len(x), 1), bool)
         chosen[rows] = True
@@ -49,16 +51,19 @@ class ColumnStatistics:
         self._highest = np.fmax.reduce(x, where=chosen, initial=-np.inf)
         self._has_gaps = np.isnan(np.maximum.reduce(x, where=chosen, initial=0))
 
-    def encoder(self, bins: int) -> Stage:
+    def encoder(self, bins: int, linear: bool) -> Stage:
         """The stage that scales each column, flags its gaps, and adds up to `bins` for an amount.
 
-        A column that never varied gives nothing, so that it can have no effect later.
+        Amounts are squashed, unless for a `linear` model. A column that never varied gives
+        nothing, so that it can have no effect later.
         """
-        ramps = [ramp for column in range(len(self._kinds)) for ramp in self._ramps(column, bins)]
+        ramps = [
+            ramp for column in range(len(self._kinds)) for ramp in self._ramps(column, bins, linear)
+        ]
         source, *others = zip(*ramps or [Ramp(0)], strict=True)
         return Stage(Ramps(), (np.array(source, np.int32), *map(np.array, others)))
 
-    def _ramps(self, column: int, bins: int) -> list[Ramp]:
+    def _ramps(self, column: int, bins: int, linear: bool) -> list[Ramp]:
         kind, lowest, highest = self._kinds[column], self._lowest[column], self._highest[column]
         if kind == "index" or lowest > highest:
             return []
@@ -66,21 +71,37 @@ class ColumnStatistics:
         ramps = [Ramp(column, fill=1.0)] if self._has_gaps[column] and kind == "amount" else []
         if lowest == highest:
             return ramps or [Ramp(column, fill=1.0)] * int(self._has_gaps[column])
+        if kind == "lookup":
+            return [Ramp(column, 0.0, 1.0, -LINEAR_LIMIT, LINEAR_LIMIT)]
         values = self._sample[column]
         values = values[~np.isnan(values)].astype(np.float64)
         if np.isin(values, (lowest, highest)).all():
             return [Ramp(column, lowest, 1 / (float(highest) - float(lowest)), ceiling=1.0), *ramps]
-        median, far = float(np.median(values)), 1e3 * SOFT_LIMIT
-        spread = _spread(values) or (float(highest) - float(lowest)) / 2
-        ramps.append(Ramp(column, median, 1 / spread, -far, far, SOFT_LIMIT**-2))
-        edges = np.unique(np.quantile(values, np.linspace(0, 1, bins + 1), method="nearest"))
-        for low, high in pairwise(edges):
-            slope = BIN_HEIGHT / (high - low)
-            if high <= median:  # so that the median, and with it a gap, gives zeros
-                ramps.append(Ramp(column, high, slope, floor=-BIN_HEIGHT))
-            else:
-                ramps.append(Ramp(column, low, slope, ceiling=BIN_HEIGHT))
+        median, half_range = float(np.median(values)), (float(highest) - float(lowest)) / 2
+        if linear:
+            tame = values.clip(*np.quantile(values, [0.005, 0.995], method="nearest"))
+            slope = 1 / (tame.std() or half_range)
+            ramps.append(Ramp(column, tame.mean(), slope, -LINEAR_LIMIT, LINEAR_LIMIT))
+        else:
+            slope, far = 1 / (_spread(values) or half_range), 1e3 * SOFT_LIMIT
+            ramps.append(Ramp(column, median, slope, -far, far, SOFT_LIMIT**-2))
+        for low, high in pairwise(_edges(values, bins)):
+            # Each is 0 at the median, and so for a gap.
+            centre, slope = min(max(median, low), high), BIN_HEIGHT / (high - low)
+            ramps.append(
+                Ramp(column, centre, slope, (low - centre) * slope, (high - centre) * slope)
+            )
         return ramps
+
+
+def _edges(values: np.ndarray, bins: int) -> np.ndarray:
+    """Quantiles in which a value counts by the root of its frequency, so that none takes all."""
+    distinct, counts = np.unique(values, return_counts=True)
+    if len(distinct) <= bins + 1:
+        return distinct
+    ranks = np.cumsum(np.sqrt(counts)) - np.sqrt(counts) / 2
+    places = np.searchsorted(ranks, np.linspace(ranks[0], ranks[-1], bins + 1))
+    return np.unique(distinct[places.clip(max=len(distinct) - 1)])
 
 
 def encode_table(
@@ -92,26 +113,38 @@ def encode_table(
     targets, and each training row gets the means of other rows, or the network would trust them
     too much.
     """
-    kinds, sizes = ["amount"] * inputs.width, {}
+    kinds = ["amount"] * inputs.width
     if inputs.schema:
-        columns = input_columns(inputs.schema)
-        kinds = [column.kind for column in columns]
-        sizes = {place: one.size for place, one in enumerate(columns) if one.kind == "index"}
+        kinds = [column.kind for column in input_columns(inputs.schema)]
     inputs = replace(inputs, origin=_origin(matrix[_sample(rows, inputs.width)], kinds))
-    x = prepared(inputs, matrix)
-    if sizes:
-        described, folds = _described(targets[rows]), k_folds(rows * 0, CROSS_FITS, seed)
-        lookups, blocks = [], [x]
-        for column, size in sizes.items():
-            index = np.nan_to_num(x[:, column], nan=size).astype(np.int64)
-            lookups.append(Lookup(column, _category_table(index[rows], size, described)))
-            blocks.append(lookups[-1].table[index])
-            for fold in np.unique(folds):
-                own, others = rows[folds == fold], folds != fold
-                table = _category_table(index[rows[others]], size, described[others])
-                blocks[-1][own] = table[index[own]]
+    x, described = prepared(inputs, matrix), _described(targets[rows])
+    folds, lookups, blocks = k_folds(np.zeros(len(rows)), CROSS_FITS, seed), [], [x]
+    for column, keys in _looked_up(x, rows, kinds, described.shape[1]):
+        lookup = Lookup(column, keys, np.empty(0))
+        index = lookup.places(np, x)
+        whole, by_fold = _mean_targets(index[rows], len(keys), described, folds)
+        lookups.append(lookup._replace(table=whole))
+        blocks.append(whole[index])
+        blocks[-1][rows] = by_fold[folds, index[rows]]
+    if lookups:
         inputs, x = replace(inputs, lookups=tuple(lookups)), np.hstack(blocks)
     return inputs, x, ColumnStatistics(x, rows, kinds)
+
+
+def _looked_up(
+    x: np.ndarray, rows: np.ndarray, kinds: Sequence[str], targets: int
+) -> Iterator[tuple[int, np.ndarray]]:
+    """Each column of many categories, or of amounts that repeat like them, and its values."""
+    sample = x[_sample(rows, x.shape[1])]
+    for column, kind in enumerate(kinds):
+        if kind == "amount" and targets <= 2:
+            if not FEW_VALUES < len(np.unique(sample[:, column])) < len(sample) / REPEATS:
+                continue
+        elif kind != "index":
+            continue
+        values = np.unique(x[rows, column])
+        if len(values := values[~np.isnan(values)]):
+            yield column, values
 
 
 def prepared(inputs: Inputs, matrix: Any) -> np.ndarray:
@@ -149,16 +182,26 @@ def _origin(sample: np.ndarray, kinds: Sequence[str]) -> np.ndarray | None:
 
 
 def _described(targets: np.ndarray) -> np.ndarray:
-    """The targets, or for class numbers an indicator of each common class, less their means."""
+    """The targets, or for class numbers an indicator of each common class, standardised."""
     if targets.dtype.kind == "i":
         targets = targets == np.argsort(-np.bincount(targets[:, 0]), kind="stable")[:MOST_CLASSES]
-    return targets - targets.mean(axis=0)
+    targets = targets.astype(np.float32)
+    return (targets - targets.mean(axis=0)) / np.maximum(targets.std(axis=0), 1e-12)
 
 
-def _category_table(index: np.ndarray, size: int, targets: np.ndarray) -> np.ndarray:
-    """For each category: its shrunk mean of each target, and the logarithm of its count."""
-    counts = np.bincount(index, minlength=size + 1)
-    means = [np.bincount(index, own, size + 1) / (counts + PRIOR_EXAMPLES) for own in targets.T]
-    table = np.stack([*means, np.log1p(counts)], axis=1).astype(np.float32)
-    table[size] = 0  # an unknown category has no examples
-    return table
+def _mean_targets(
+    index: np.ndarray, size: int, targets: np.ndarray, folds: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each value's shrunk mean of each target: over all rows, and over those outside each fold.
+
+    One more row, of zeros, is for a value that is missing or unknown.
+    """
+    cells, shape = folds * (size + 1) + index, (CROSS_FITS, size + 1, -1)
+    known = index < size
+    counts, *sums = (
+        np.bincount(cells, own * known, CROSS_FITS * (size + 1)) for own in (1, *targets.T)
+    )
+    counts, totals = counts.reshape(shape), np.stack(sums, axis=1).reshape(shape)
+    whole = totals.sum(axis=0) / (counts.sum(axis=0) + PRIOR_EXAMPLES)
+    outside = (totals.sum(axis=0) - totals) / (counts.sum(axis=0) - counts + PRIOR_EXAMPLES)
+    return whole.astype(np.float32), outside

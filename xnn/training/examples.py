@@ -1,5 +1,6 @@
 """Examples made ready once, for any number of runs."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from threading import Lock
@@ -11,23 +12,25 @@ from xnn.arrays import as_matrix, on_gpu, on_host
 from xnn.errors import XnnError
 from xnn.images.distortion import distorted_inputs
 from xnn.maths import Array
+from xnn.maths.network import Parameters
 from xnn.maths.step import Examples
 from xnn.model import Inputs, Member, Model, Outputs
 from xnn.model.predictions import Predictions, labels_only
 from xnn.preprocessing import Stage, chain
 from xnn.training.encoding import ColumnStatistics
+from xnn.training.initial import SAMPLE_ROWS, fitted_parameters, uniform_parameters
 from xnn.training.lbfgs import Lbfgs
 from xnn.training.progress import Progress
 from xnn.training.recipe import Recipe
 from xnn.training.run import LoopOptions, Run
 from xnn.training.stochastic import Training
 from xnn.training.weights import weight_column
-from xnn_backends import Backend
+from xnn_backends import Backend, Plain
 from xnn_backends.base import Streamed
 from xnn_backends.tree import map_leaves
 
 MOST_ENCODED_BYTES = 2**29  # a table's larger encoding is computed anew, a part at a time
-MOST_ENCODINGS = 3  # to keep at once
+MOST_ENCODINGS = 4  # to keep at once
 
 
 class Encoded(Streamed):
@@ -81,7 +84,8 @@ class TrainingSet:
     ) -> Run:
         """A run from a seed or from earlier progress. Any validation inputs are like `x`."""
         outputs, distortion = self.outputs, recipe.distortion()
-        step = recipe.step(outputs.task)
+        rows = np.arange(len(self.y)) if options.rows is None else options.rows
+        step = recipe.step(outputs.task, recipe.epochs * math.ceil(len(rows) / recipe.batch_size))
         if recipe.loss == "poisson" and (outputs.scale is not None or self.y.min() < 0):
             raise XnnError("the poisson loss needs targets that are unscaled and not negative")
         stages, x = (self._stages(recipe), self.x) if distortion else self._encoding(recipe)
@@ -89,11 +93,9 @@ class TrainingSet:
         progress = origin
         if not isinstance(progress, Progress):
             random = np.random.RandomState(progress) if isinstance(progress, int) else progress
-            sizes = width_after(stages, self.x), outputs.units(self.y)
-            parameters = recipe.initial_parameters(*sizes, self.x.dtype, random)
-            progress = Progress.start(recipe, parameters, random)
+            progress = Progress.start(recipe, self._initial(recipe, stages, rows, random), random)
         if distortion:  # each epoch makes inputs of its own, so only of the rows that it needs
-            if (rows := options.rows) is not None:
+            if options.rows is not None:
                 examples = map_leaves(lambda matrix: matrix[rows], examples)
             shape: Any = self.inputs.image_shape
             inputs = distorted_inputs(
@@ -110,21 +112,53 @@ class TrainingSet:
 
     def predictions(self, model: Model, rows: np.ndarray | None = None) -> Predictions:
         """Those of a model that was trained here, for some `rows` or for all."""
-        x, y = (self.x, self.y) if rows is None else (self.x[rows], self.y[rows])
+        bare, x = self._shortcut(model, rows)
+        y = self.y if rows is None else self.y[rows]
+        return Predictions.gather(labels_only(y), model.outputs, map(on_host, bare.decoded(x)))
+
+    def logits(self, model: Model, rows: np.ndarray) -> np.ndarray:
+        """Those of a model that was trained here and that averages them."""
+        bare, x = self._shortcut(model, rows)
+        return np.concatenate([on_host(part) for part in bare.means(x)])
+
+    def _shortcut(self, model: Model, rows: np.ndarray | None) -> tuple[Model, Array]:
+        """The rest of the model, and the `rows` as far through it as they have been already."""
+        x = self.x
         for stages, encoded in self._encodings.values():
-            if all(member.preprocessing is stages for member in model.members):
-                x, model = encoded if rows is None else encoded[rows], _without_stages(model)
-        bare = replace(model, inputs=Inputs(x.shape[1]))
-        parts = (bare.decode(np, on_host(part)) for part in bare.forward(x))
-        return Predictions.gather(labels_only(y), model.outputs, parts)
+            is_shared = all(member.preprocessing is stages for member in model.members)
+            if is_shared and not isinstance(encoded, Encoded):
+                members = tuple(replace(member, preprocessing=()) for member in model.members)
+                x, model = encoded, replace(model, members=members)
+        return replace(model, inputs=Inputs(x.shape[1])), x if rows is None else x[rows]
+
+    def _initial(
+        self,
+        recipe: Recipe,
+        stages: Sequence[Stage],
+        rows: np.ndarray,
+        random: np.random.RandomState,
+    ) -> Parameters:
+        units, task = self.outputs.units(self.y), self.outputs.task
+        if not recipe.fitted_start:
+            return uniform_parameters(
+                recipe, width_after(stages, self.x), units, self.x.dtype, random
+            )
+        targets = self._examples.y[rows]
+        mean = targets.mean(axis=0, dtype=np.float64)
+        if task == "classes":
+            mean = np.bincount(targets[:, 0], minlength=units) / len(rows)
+        sample = self.x[random.permutation(rows)[: SAMPLE_ROWS if recipe.hidden else 1]]
+        sample = Plain().map(*chain(stages), on_host(sample))
+        return fitted_parameters(recipe, sample, mean, task, random)
 
     def _stages(self, recipe: Recipe) -> tuple[Stage, ...]:
         stages = [*recipe.image_stages(self.inputs.image_shape), *self.preprocessing]
-        stages += [self.statistics.encoder(recipe.bins)] if self.statistics else []
+        if self.statistics:
+            stages.append(self.statistics.encoder(recipe.bins, linear=not recipe.hidden))
         return tuple(stage.astype(self.x.dtype) for stage in stages)
 
     def _encoding(self, recipe: Recipe) -> tuple[tuple[Stage, ...], Array]:
-        key = recipe.image_features(), recipe.bins
+        key = recipe.image_features(), recipe.bins, bool(self.statistics and recipe.hidden)
         with self._lock:
             if key not in self._encodings:
                 if len(self._encodings) == MOST_ENCODINGS:
@@ -140,10 +174,6 @@ class TrainingSet:
         if self.statistics and np.prod(lazy.shape) * x.dtype.itemsize > MOST_ENCODED_BYTES:
             return lazy
         return self.backend.map(lazy.function, lazy.arrays, x)
-
-
-def _without_stages(model: Model) -> Model:
-    return replace(model, members=tuple(replace(one, preprocessing=()) for one in model.members))
 
 
 def shared(x: np.ndarray, backend: Backend) -> Array:

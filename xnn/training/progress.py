@@ -32,6 +32,7 @@ class Progress:
     best: float = -math.inf  # the highest value of the monitored metric; NaN if not yet measured
     best_parameters: Parameters | None = None  # those that had it, on a validation set
     best_epoch: int = 0
+    unexplained: float = math.inf  # the least validation loss, as a share of a constant's
     stale: int = 0  # epochs since the last improvement
     converged: bool = False
 

@@ -1,11 +1,6 @@
 """Every setting of a training run, and the maths that the settings select."""
 
-import math
 from dataclasses import dataclass
-from itertools import pairwise
-
-import numpy as np
-from numpy.typing import DTypeLike
 
 from xnn import settings
 from xnn.errors import XnnError
@@ -13,8 +8,8 @@ from xnn.images.distortion import Distortion
 from xnn.images.features import FEATURES, Features, check_shape
 from xnn.maths.activations import ACTIVATIONS, Activation
 from xnn.maths.losses import HEADS, PerOutput, Task
-from xnn.maths.network import Layer, Network, Parameters
-from xnn.maths.optimizers import Adam, Descent, Momentum, Optimizer
+from xnn.maths.network import Network
+from xnn.maths.optimizers import Adam, Averaged, Descent, Momentum, Optimizer
 from xnn.maths.step import Group, Objective, Step
 from xnn.maths.warping import Shape
 from xnn.preprocessing import Stage
@@ -51,14 +46,19 @@ class Recipe:
     features: settings.ImageFeatures = "pixels"
     distort: settings.Distort = 0.0
     bins: settings.Bins = 0
+    input_scale: settings.InputScale = False
+    fitted_start: settings.FittedStart = False
+    layer_rates: settings.LayerRates = False
+    adaptive_decay: settings.AdaptiveDecay = False
+    averaging: settings.Averaging = 0.0
 
     def __post_init__(self) -> None:
         for name, annotation in Recipe.__annotations__.items():
             object.__setattr__(self, name, settings.checked(name, annotation, getattr(self, name)))
         if self.solver == "lbfgs" and (self.dropout or self.weight_decay):
             raise XnnError("dropout and weight_decay need the solver sgd or adam; lbfgs has alpha")
-        if self.solver == "lbfgs" and self.distort:
-            raise XnnError("distort needs the epochs of the solver sgd or adam")
+        if self.solver == "lbfgs" and (self.distort or self.averaging):
+            raise XnnError("distort and averaging need the epochs of the solver sgd or adam")
         self.hidden_activations()
 
     @property
@@ -91,14 +91,19 @@ class Recipe:
             raise XnnError(f"{len(each)} activations were given for {len(self.hidden)} layers")
         return tuple(g if isinstance(g, Activation) else ACTIVATIONS[g] for g in each)
 
-    def optimizer(self) -> Optimizer:
+    def optimizer(self, steps: int = 1) -> Optimizer:
+        rule = self._rule()
+        return Averaged(rule, max(self.averaging * steps, 1.0)) if self.averaging else rule
+
+    def _rule(self) -> Optimizer:
         if self.solver == "adam":
             return Adam(float(self.beta_1), float(self.beta_2), float(self.epsilon))
         if self.solver == "sgd" and self.momentum:
             return Momentum(float(self.momentum), bool(self.nesterov))
         return Descent()
 
-    def step(self, task: Task) -> Step:
+    def step(self, task: Task, steps: int = 1) -> Step:
+        """The step of a run that takes so many `steps` in all."""
         heads = HEADS[task]
         name = self.loss or next(iter(heads))
         settings.Setting(choices=heads).check("loss", name)
@@ -109,20 +114,15 @@ class Recipe:
             raise XnnError("label smoothing applies to classes, not to regression")
         network = Network((*self.hidden_activations(), ACTIVATIONS[output]), float(self.dropout))
         objective = Objective(network, loss, float(self.alpha), float(self.label_smoothing))
-        groups = (Group("weights", weight_decay=float(self.weight_decay)),)
-        return Step(objective, self.optimizer(), groups)
+        return Step(objective, self.optimizer(steps), self._groups())
 
-    def initial_parameters(
-        self, inputs: int, outputs: int, dtype: DTypeLike, random: np.random.RandomState
-    ) -> Parameters:
-        """Uniform random weights and biases, drawn in the order that scikit-learn draws them."""
-        names = [g.name for g in self.hidden_activations()] or [str(self.activation)]
-        layers = []
-        for depth, (fan_in, fan_out) in enumerate(pairwise((inputs, *self.hidden, outputs))):
-            gain = 2 if names[min(depth, len(names) - 1)] == "logistic" else 6
-            bound = self.initial_range
-            if bound is None:
-                bound = math.sqrt(gain / (fan_in + fan_out))
-            weights = random.uniform(-bound, bound, (fan_in, fan_out)).astype(dtype)
-            layers.append(Layer(weights, random.uniform(-bound, bound, fan_out).astype(dtype)))
-        return Parameters(tuple(layers))
+    def _groups(self) -> tuple[Group, ...]:
+        decay = float(self.weight_decay)
+        if not self.layer_rates:
+            return (Group(".weights", weight_decay=decay),)
+        return (
+            Group(".weights", 16.0, per_fan_in=True, weight_decay=decay),  # 1 for 256 inputs
+            Group(f".{len(self.hidden)}.weights", 3.0),
+            Group(".biases", 4.8),
+            Group(".scale", 64.0, weight_decay=4 * decay),
+        )

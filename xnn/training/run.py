@@ -63,7 +63,7 @@ class Run(ABC):
 
     def model(self, parameters: Parameters | None = None) -> Model:
         """The model with these `parameters`: by default the best on validation, else the latest."""
-        parameters = parameters or self.snapshot().best_parameters or self.progress.state.parameters
+        parameters = parameters or self.snapshot().best_parameters or self._latest()
         member = replace(self.untrained.members[0], parameters=parameters)
         return replace(self.untrained, members=(member,))
 
@@ -72,6 +72,13 @@ class Run(ABC):
         for _ in self:
             pass
         return self.model()
+
+    def _latest(self) -> Parameters:
+        """The parameters as of the last snapshot, or their moving average if one is kept."""
+        state = self.progress.state
+        return (
+            state.slots[-1] if self.recipe.averaging and self.progress.steps else state.parameters
+        )
 
     def _measure(self, validation: Validation, parameters: Parameters) -> Measurement:
         """The validation inputs have been through the preprocessing, so the network alone runs."""
@@ -82,14 +89,12 @@ class Run(ABC):
     def _validate(self, validation: Validation) -> float | None:
         """Record how the latest parameters do, keep them if they are best, and give the metric."""
         progress = self.snapshot()
-        score, metric, loss = self._measure(validation, progress.state.parameters)
+        score, metric, loss, unexplained = self._measure(validation, self._latest())
+        progress.unexplained = min(progress.unexplained, unexplained)
         progress.scores.append(score)
         progress.validation_losses += [] if loss is None else [loss]
         if metric is not None and metric > progress.best:
-            progress.best_parameters, progress.best_epoch = (
-                progress.state.parameters,
-                progress.epoch,
-            )
+            progress.best_parameters, progress.best_epoch = self._latest(), progress.epoch
         return metric
 
     def _divergence(self, examples: Examples, advice: str = "Scale") -> XnnError:

@@ -19,6 +19,7 @@ def repays(recipe: Recipe, x: Any, state: State) -> bool:
     examples, inputs = x.shape
     units = state.parameters.layers[0].weights.shape[1]
     exact = recipe.solver == "sgd" and not recipe.alpha and not recipe.weight_decay
+    exact = exact and not (recipe.input_scale or recipe.layer_rates or recipe.averaging)
     worthwhile = 2 * examples <= inputs and recipe.epochs * units >= 50 * examples
     return exact and worthwhile and isinstance(x, np.ndarray)
 

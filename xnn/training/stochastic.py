@@ -21,6 +21,7 @@ from xnn_backends import in_batches
 from xnn_backends.tree import leaves, map_leaves
 
 ORDER_ROWS = 2**20  # the most row numbers to prepare for several epochs at once
+UNMEASURED_SHARE = 0.25  # of the loss, taken to be unexplained until there is a validation
 MANY = 10  # not the true number of runs, on which the bits of one must not depend
 
 
@@ -39,6 +40,7 @@ class Training(Run):
         super().__init__(recipe, step, untrained, progress, options)
         backend, kept, rows = self.backend, options.kept, options.rows
         self._each_epoch = bool(options.each_epoch or options.validation or options.inputs)
+        self._interval = options.validation.every if options.validation else 1
         self._count = examples.x.shape[0] if rows is None else len(rows)
         self._batch = min(recipe.batch_size, self._count)
         self._epoch_steps = -(-self._count // self._batch)
@@ -89,7 +91,8 @@ class Training(Run):
         epochs = min(
             recipe.epochs - progress.epoch,
             self._loop.pace // self._epoch_steps,
-            1 if self._each_epoch or recipe.schedule == "invscaling" else ORDER_ROWS // self._count,
+            1 if recipe.schedule == "invscaling" else ORDER_ROWS // self._count,
+            self._interval - progress.epoch % self._interval if self._each_epoch else recipe.epochs,
             recipe.epochs if recipe.patience is None else recipe.patience + 1 - progress.stale,
         )
         orders = [in_batches(self._next_order(), self._batch) for _ in range(max(epochs, 1))]
@@ -153,7 +156,11 @@ class Training(Run):
         if recipe.dropout:
             keys = scramble(scramble(keys) + progress.key)
         dtype = self.untrained.dtype
-        return Tick(rates.astype(dtype), numbers.astype(dtype), keys)
+        decay = None
+        if recipe.adaptive_decay:  # what cannot be explained is noise, which calls for decay
+            share = UNMEASURED_SHARE if progress.unexplained == math.inf else progress.unexplained
+            decay = np.full(count, math.sqrt(min(share, 1)), dtype)
+        return Tick(rates.astype(dtype), numbers.astype(dtype), keys, decay)
 
     def _finish_epochs(self, step_losses: np.ndarray) -> None:
         """Record some epochs, given a row of step losses for each, and act on how they went."""
@@ -168,7 +175,8 @@ class Training(Run):
             progress.losses.append(loss)
             if recipe.schedule == "invscaling":
                 progress.rate = recipe.rate / (progress.seen + 1) ** recipe.power_t
-            progress.monitor(recipe, self._epoch_metric(loss))
+            if progress.epoch % self._interval == 0 or progress.epoch == recipe.epochs:
+                progress.monitor(recipe, self._epoch_metric(loss))
 
     def _epoch_metric(self, loss: float) -> float:
         """What decides when to stop: the validation's metric if it has one, else the loss."""

@@ -9,7 +9,7 @@ from xnn.arrays import on_host
 from xnn.maths import Array
 from xnn.maths.step import Objective
 from xnn.model import Model
-from xnn.model.metrics import METRICS, score
+from xnn.model.metrics import METRICS, score, unexplained
 from xnn.model.predictions import Predictions, labels_only
 
 
@@ -17,6 +17,7 @@ class Measurement(NamedTuple):
     score: float  # the accuracy or R²
     metric: float | None  # signed so that higher is better
     loss: float | None
+    unexplained: float  # the squared error or log loss, as a share of the best constant's
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,7 @@ class Validation:
     weight: np.ndarray | None = None
     metric: str | None = None
     with_loss: bool = False
+    every: int = 1  # so many epochs, and after the last
 
     def measure(self, model: Model, objective: Objective) -> Measurement:
         parts, loss = map(on_host, model.forward(self.x)), None
@@ -46,7 +48,6 @@ class Validation:
                 )
         decoded = (model.decode(np, part) for part in parts)
         predictions = Predictions.gather(labels_only(self.y), model.outputs, decoded, self.weight)
-        if self.metric is None:
-            return Measurement(score(predictions), None, loss)
-        metric = METRICS[self.metric]
-        return Measurement(score(predictions), metric.sign * metric.function(predictions), loss)
+        chosen = METRICS[self.metric] if self.metric else None
+        metric = chosen.sign * chosen.function(predictions) if chosen else None
+        return Measurement(score(predictions), metric, loss, unexplained(predictions))

@@ -1,5 +1,6 @@
 """Keeping an unfinished `xnn train` on the disk: a checkpoint for each of its networks."""
 
+import re
 import time
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,6 +10,7 @@ from xnn.errors import XnnError
 from xnn.training import Progress, load_checkpoint, save_checkpoint
 
 FIRST = "checkpoint.safetensors"
+NAME = re.compile(r"checkpoint(-\d+|-refit)?\.safetensors")
 
 
 class Record(TypedDict):
@@ -52,9 +54,8 @@ def read_record(path: Path) -> Record:
 
 def checkpoints_in(folder: Path) -> list[Path]:
     """Those that exist, the first network's first."""
-    patterns = FIRST, "checkpoint-[0-9].safetensors", "checkpoint-[0-9][0-9].safetensors"
-    found = [path for pattern in patterns for path in sorted(folder.glob(pattern))]
-    return found + list(folder.glob("checkpoint-refit.safetensors"))
+    found = (path for path in folder.glob("checkpoint*") if NAME.fullmatch(path.name))
+    return sorted(found, key=lambda path: (len(path.name), path.name))
 
 
 def remove_checkpoints(folder: Path) -> None:

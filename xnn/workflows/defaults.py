@@ -1,37 +1,132 @@
-"""The recipe that `xnn train` and sweeps follow where they are given no settings."""
+"""The recipes that `xnn train` and sweeps follow where they are given no settings.
 
+Every rule depends on the size and kind of the data alone. docs/tables.md explains those for tables.
+"""
+
+import math
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from xnn.training import Recipe
 from xnn.workflows.problem import Problem
+from xnn_data import input_columns
 
-SMALL = 5_000  # examples
+SMALL = 5_000  # images
+LARGE_TABLE = 7_000  # rows
+MANY_CLASSES = 10
+BINS_IN_ALL = 512
+MOST_VISITS = 6_000_000  # of rows, by one network
 
 
-def default_recipe(problem: Problem, given: Mapping[str, Any]) -> Recipe:
+class Effort(NamedTuple):
+    """What one choice of `--recipe` spends on a table."""
+
+    folds: int
+    epochs: int
+    least_steps: int
+    penalties: tuple[float, ...]  # of the linear models, as in ridge regression
+
+
+EFFORTS = {
+    "fast": Effort(2, 8, 400, (3.0,)),
+    "default": Effort(4, 16, 1000, (0.1, 3.0, 100.0)),
+    "best": Effort(8, 24, 1500, (0.1, 1.0, 10.0, 100.0)),
+}
+
+
+def default_recipe(problem: Problem, given: Mapping[str, Any], effort: str = "default") -> Recipe:
     """Settings that suit the kind and number of examples, around those that were `given`."""
-    data, regression = problem.data, problem.is_regression
-    images, small = data.image_shape is not None, len(data) < SMALL
-    solver = given.get("solver", "adam")
+    solver, is_table = given.get("solver", "adam"), problem.inputs.image_shape is None
+    if solver == "adam" and problem.scaling == "table":
+        return _table_recipe(problem, given, EFFORTS[effort])
+    count, regression = len(problem.data), problem.is_regression
     settings: dict[str, Any] = {
-        "hidden": (256,) if images else (128, 128),
+        "hidden": (128, 128) if is_table else (256,),
         "activation": "silu" if regression else "relu",
     }
     if solver == "lbfgs":
         return Recipe(**{**settings, "epochs": 500, "alpha": 1e-2, **given})
-    epochs = min(max((300_000 if images else 1_000_000) // len(data), 20), 150)
+    epochs = min(max((1_000_000 if is_table else 300_000) // count, 20), 150)
     settings |= {
         "rate": 2e-2 if solver == "sgd" else 3e-3,
         "schedule": "cosine",
         "epochs": epochs,
         "patience": max(given.get("epochs", epochs) // 3, 10),
         "tolerance": 0.0,
-        "batch_size": 32 if small else 128,
-        "dropout": 0.0 if regression else 0.2 if images else 0.1,
+        "batch_size": 32 if count < SMALL else 128,
+        "dropout": 0.0 if regression else 0.1 if is_table else 0.2,
+        "label_smoothing": 0.0 if regression or is_table else 0.05,
     }
-    if images and not regression:
-        settings["label_smoothing"] = 0.05
-    if not images and solver == "adam":
-        settings["weight_decay"] = 0.3 if small else 0.05
     return Recipe(**{**settings, **given})
+
+
+def _table_recipe(problem: Problem, given: Mapping[str, Any], effort: Effort) -> Recipe:
+    count, classes = len(problem.data), problem.outputs.classes
+    is_large = count > LARGE_TABLE
+    has_many_classes = classes is not None and len(classes) >= MANY_CLASSES
+    width = 96 if not is_large else 224 if has_many_classes else 128
+    batch = given.get("batch_size", 256 if is_large else 64)
+    is_linear = given.get("hidden") == ()
+    settings = {
+        "hidden": (width, width),
+        "activation": "silu",
+        "bins": 0
+        if is_linear
+        else min(max(min(BINS_IN_ALL // _amounts(problem), count // 8), 4), 64),
+        "input_scale": not is_linear,
+        "fitted_start": "initial_range" not in given,
+        "layer_rates": True,
+        "rate": 0.01,
+        "schedule": "trapezoid",
+        "beta_2": 0.95,
+        "weight_decay": 1.28,
+        "adaptive_decay": "weight_decay" not in given,
+        "label_smoothing": 0.0 if problem.is_regression else 0.01,
+        "averaging": 0.04,
+        "batch_size": batch,
+        "epochs": _epochs(problem, batch, effort.epochs, effort.least_steps),
+        "tolerance": 0.0,
+    }
+    return Recipe(**{**settings, **given})
+
+
+def _amounts(problem: Problem) -> int:
+    if problem.inputs.schema is None:
+        return problem.inputs.width
+    return sum(column.kind == "amount" for column in input_columns(problem.inputs.schema)) or 1
+
+
+def _epochs(problem: Problem, batch: int, epochs: int, least_steps: int) -> int:
+    rows = len(problem.training_rows(0))
+    wanted = max(epochs, math.ceil(least_steps / math.ceil(rows / batch)))
+    return max(min(wanted, MOST_VISITS // rows), 2)
+
+
+def ensemble_recipes(problem: Problem, given: Mapping[str, Any], effort: str) -> list[Recipe]:
+    """The networks to train on every fold: the usual one first, then any variants of it."""
+    usual = default_recipe(problem, given, effort)
+    if effort != "best" or not usual.hidden or "hidden" in given:
+        return [usual]
+    width = usual.hidden[0]
+    variants = [
+        {"hidden": (2 * width, width, width), "bins": usual.bins // 4},
+        {"hidden": (width,), "weight_decay": 2 * usual.weight_decay},
+    ]
+    return [usual, *(replace(usual, **{**variant, **given}) for variant in variants)]
+
+
+def linear_recipes(problem: Problem, loss: str | None, effort: str) -> list[Recipe]:
+    """Linear models, with penalties from weak to strong."""
+    rows = len(problem.training_rows(0))
+    batch = min(256, rows)
+    linear = Recipe(
+        hidden=(),
+        loss=loss,
+        fitted_start=True,
+        rate=0.05,
+        schedule="trapezoid",
+        batch_size=batch,
+        epochs=_epochs(problem, batch, 2, 400),
+    )
+    return [replace(linear, alpha=penalty * batch / rows) for penalty in EFFORTS[effort].penalties]

@@ -1,6 +1,7 @@
 """Everything that decides the outcome of `xnn train`, settled before training starts."""
 
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from xnn.model.serialization import deserialize, serialize
 from xnn.settings import RecipeOptions, pick
 from xnn.training import Recipe
 from xnn.workflows.checkpoints import Record, checkpoint_path, checkpoints_in, read_record
-from xnn.workflows.defaults import default_recipe
+from xnn.workflows.defaults import EFFORTS, default_recipe, ensemble_recipes, linear_recipes
 from xnn.workflows.features import choose_features
 from xnn.workflows.problem import Problem, Trial, make_problem
 from xnn.workflows.sources import Sets
@@ -18,6 +19,8 @@ from xnn.workflows.sources import Sets
 VALIDATION_FRACTION = 0.1
 # With fewer examples than this the held-out ones would be missed, and training twice is cheap.
 REFIT_BELOW = 10_000
+MOST_OUT_OF_FOLD = 2**24  # logits, of all examples and classes
+ONE_NETWORK = {"validation", "validation_fraction", "refit"}  # the options that ask for one
 RECORDED = (
     "regression",
     "standardise",
@@ -56,18 +59,55 @@ class Plan:
 def make_plan(sets: Sets, options: Any, scaling: Any = None) -> Plan:
     """Fill in whatever the `TrainOptions` leave open."""
     given = pick(options, RecipeOptions)
-    problem = make_problem(sets, options, {given.get("loss")}, "brier")
+    is_table = sets.inputs.image_shape is None
+    problem = make_problem(sets, options, {given.get("loss")}, "log_loss" if is_table else "brier")
     problem = replace(problem, scaling=scaling or problem.scaling)
+    effort = options.get("recipe", "default")
+    if "recipe" in options and problem.scaling != "table":
+        raise XnnError("--recipe applies to a table that is standardised")
+    if folds := _folds(problem, options, EFFORTS[effort].folds):
+        problem = replace(problem.with_folds(folds), ensemble=True)
+        return Plan(problem, _members(problem, given, effort), False, options)
     problem = problem.holding_out(options.get("validation_fraction", VALIDATION_FRACTION))
     fold = 0 if problem.folds else None
     if not (problem.is_regression or problem.scaling != "none" or "features" in given):
         given["features"] = choose_features(problem.data, problem.training_rows(fold), problem.seed)
-    recipe = problem.check(default_recipe(problem, given))
+    recipe = problem.check(default_recipe(problem, given, effort))
     if fold is None and "patience" not in given:
         recipe = replace(recipe, patience=None)
     is_held_out = fold is not None and not problem.validation
     refit = is_held_out and options.get("refit", len(problem.data) < REFIT_BELOW)
     return Plan(problem, [Trial(recipe, problem.seed, fold, monitored=True)], refit, options)
+
+
+def _folds(problem: Problem, options: Any, usual: int) -> int:
+    """The number of folds of an ensemble, or 0 to train one network."""
+    wants_one, count = options.keys() & ONE_NETWORK, len(problem.data)
+    classes = problem.outputs.classes
+    is_too_large = classes is not None and count * len(classes) > MOST_OUT_OF_FOLD
+    if "folds" not in options:
+        is_usual = problem.scaling == "table" and not (wants_one or is_too_large)
+        return min(usual, count // 2) if is_usual and count >= 4 else 0
+    if wants_one:
+        raise XnnError(f"give --folds or --{min(wants_one).replace('_', '-')}, not both")
+    if is_too_large:
+        raise XnnError(f"--folds takes at most {MOST_OUT_OF_FOLD:,} examples times classes")
+    return options["folds"]
+
+
+def _members(problem: Problem, given: dict[str, Any], effort: str) -> list[Trial]:
+    """Each recipe on each fold. A table also gets linear models, which need no monitoring."""
+    if not (problem.is_regression or problem.scaling != "none" or "features" in given):
+        given["features"] = choose_features(problem.data, problem.training_rows(None), problem.seed)
+    networks = [problem.check(recipe) for recipe in ensemble_recipes(problem, given, effort)]
+    # Whoever chooses the layers gets just those.
+    is_open = problem.scaling == "table" and "hidden" not in given
+    linear = linear_recipes(problem, given.get("loss"), effort) if is_open else []
+    places = product(networks + linear, range(problem.folds))
+    return [
+        Trial(recipe, (problem.seed * 1000 + number) % 2**32, fold, monitored=recipe in networks)
+        for number, (recipe, fold) in enumerate(places)
+    ]
 
 
 def resume_plan(sets: Sets, options: Any, folder: Path) -> Plan:
@@ -102,7 +142,7 @@ def resume_plan(sets: Sets, options: Any, folder: Path) -> Plan:
     for place, trial in enumerate(trials):
         if (path := checkpoint_path(folder, place)) in paths:
             trials[place] = replace(trial, recipe=recorded(path))
-            for name in given:
+            for name in given if trial.monitored else ():
                 refuse_if_changed(
                     name, getattr(trials[place].recipe, name), getattr(trial.recipe, name)
                 )

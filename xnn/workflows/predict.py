@@ -1,4 +1,4 @@
-"""Ranking saved models on one labelled set, and writing records as CSV."""
+"""Using saved models: records of their predictions, and a ranking on one labelled set."""
 
 import csv
 import io
@@ -17,6 +17,21 @@ from xnn.workflows.sources import noting_unknown
 from xnn_data import Dataset, as_digits
 
 FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def records_of(
+    model: Model, predictions: Predictions, probabilities: bool, coverage: float | None
+) -> list[dict[str, Any]]:
+    """One JSON object an example, with every class's probability or an interval if asked."""
+    records, columns = predictions.records(), {}
+    if probabilities:
+        columns["probability"] = model.predict_proba(predictions.data)
+    if coverage is not None:
+        columns["low"], columns["high"] = model.predict_interval(predictions.data, coverage)
+    for name, column in columns.items():
+        for record, value in zip(records, column.tolist(), strict=True):
+            record[name] = value
+    return records
 
 
 def rank(

@@ -18,13 +18,16 @@ from xnn.training import Progress
 from xnn.training.parallel import run_in_parallel
 from xnn.training.run import Report
 from xnn.workflows.checkpoints import Checkpoint, checkpoint_path, remove_checkpoints
+from xnn.workflows.ensemble import combine
 from xnn.workflows.folders import MODEL, save_model
+from xnn.workflows.importance import HeldOut, permutation_importance
 from xnn.workflows.plan import Plan
 from xnn.workflows.problem import Trial
 from xnn.workflows.trainer import Outcome, Trainer
 from xnn_backends import Backend
 
 CHECKPOINT_SECONDS = 5
+MOST_SCORED = 10_000  # of the training examples, evenly spaced
 # A few held-out examples can favour a network that has hardly begun, so a refit takes at least:
 LEAST_REFIT_STEPS = 100
 
@@ -39,6 +42,8 @@ class TrainingResult:
     history: Progress  # of the first network
     refit_epochs: int | None
     predictions: dict[str, Predictions]  # on those of "test", "validation" and "training" it had
+    linear: Predictions | None  # a linear model's, on the validation examples
+    importance: dict[str, float]  # of a table's columns, if there is a folder for the report
     notes: list[str]
 
     @property
@@ -61,6 +66,9 @@ class TrainingResult:
             "task": "regression" if plan.problem.is_regression else "classes",
             "metric": plan.problem.metric,
             "scores": {name: score(one) for name, one in self.predictions.items()},
+            "folds": plan.problem.folds,
+            "linear": self.linear and scores(self.linear),
+            "importance": self.importance,
             "epochs": len(history.losses),
             "best_epoch": self.best_epoch,
             "losses": history.losses,
@@ -94,23 +102,43 @@ def carry_out(
         return outcomes
 
     outcomes: Any = run(dict(enumerate(plan.trials)), "Training")
-    validated = model = replace(outcomes[0].model, device=trainer.backend)
-    history, refit_epochs = outcomes[0].progress, None
-    if plan.refit:
+    history, examples = outcomes[0].progress, trainer.training_set(plan.trials[0])
+    model = replace(outcomes[0].model, device=trainer.backend)
+    by_fold, validation, linear, refit_epochs = [model] * problem.folds, None, None, None
+    if problem.ensemble:
+        models = [outcome.model for outcome in outcomes]
+        model, validation, linear, by_fold = combine(problem, examples, plan.trials, models)
+    elif plan.refit:
         steps = math.ceil(len(problem.data) / plan.recipe.batch_size)
         last = max(history.best_epoch or history.epoch, LEAST_REFIT_STEPS // steps)
         trial = Trial(replace(plan.recipe, patience=None), problem.seed, None, last_epoch=last)
         refit: Any = run({"refit": trial}, "Refitting")[0]
         model, refit_epochs = replace(refit.model, device=trainer.backend), refit.progress.epoch
+    if problem.folds == 1 and problem.is_regression:
+        model = _with_residuals(model, by_fold[0].predictions(problem.held_out(0)))
     notes = problem.notes + (save_model(model, folder / MODEL) if folder else [])
 
     predictions = {"test": model.predictions(problem.test)} if problem.test else {}
     if problem.folds:
-        predictions["validation"] = validated.predictions(problem.held_out(0))
-    rows = problem.training_rows(None if plan.refit else plan.trials[0].fold)
-    seen = problem.data if len(rows) == len(problem.data) else problem.data.take(rows)
-    predictions["training"] = model.predictions(seen)
-    return TrainingResult(plan, model, history, refit_epochs, predictions, notes)
+        predictions["validation"] = validation or by_fold[0].predictions(problem.held_out(0))
+    rows = problem.training_rows(None if plan.refit or problem.ensemble else plan.trials[0].fold)
+    rows = rows[:: -(-len(rows) // MOST_SCORED)]
+    predictions["training"] = model.predictions(problem.data.take(rows))
+    importance = {}
+    if folder and problem.folds and problem.inputs.image_shape is None:
+        parts = [
+            HeldOut(one, *trainer.held_out(examples, fold)) for fold, one in enumerate(by_fold)
+        ]
+        importance = permutation_importance(parts, problem.seed)
+    return TrainingResult(
+        plan, model, history, refit_epochs, predictions, linear, importance, notes
+    )
+
+
+def _with_residuals(model: Model, held_out: Predictions) -> Model:
+    outputs, scale = held_out.predicted.reshape(len(held_out.data), -1), model.outputs.scale
+    outputs = outputs if scale is None else scale.encode(outputs)
+    return replace(model, outputs=model.outputs.calibrated(outputs, held_out.labels))
 
 
 def _run_all(
@@ -135,6 +163,7 @@ def _run_all(
                     checkpoint.save(outcome.progress)
     places = [place for place in range(len(trials)) if place not in outcomes]
     jobs = [partial(trainer.run, trials[place], checkpoint=checkpoints[place]) for place in places]
-    with closing(run_in_parallel(jobs, trainer.backend, report)) as arrivals:
+    costs = [1 + 20 * bool(trials[place].recipe.hidden) for place in places]
+    with closing(run_in_parallel(jobs, trainer.backend, report, costs)) as arrivals:
         outcomes |= {places[number]: outcome for number, outcome in arrivals}
     return [outcomes[place] for place in range(len(trials))]

@@ -11,6 +11,7 @@ from typing import TypeAlias
 import numpy as np
 
 from xnn.errors import DivergenceError, NotFiniteError
+from xnn.maths import Array
 from xnn.model import Model
 from xnn.model.metrics import scores
 from xnn.model.outputs import TargetScale
@@ -27,6 +28,8 @@ from xnn.workflows.checkpoints import Checkpoint
 from xnn.workflows.problem import Problem, Trial
 from xnn.workflows.sources import check_finite
 from xnn_backends import Backend, get_backend
+
+VALIDATIONS, MOST_MONITORED = 10, 3000  # for each member of an ensemble: times, and examples
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,7 @@ class Trainer:
         """All examples, through inputs and outputs that have not seen the trial's fold."""
         fold = None if self.problem.ensemble or self.problem.validation else trial.fold
         with self._preparing:
-            return self._training_set(fold, trial.recipe.loss != "poisson")
+            return self._training_set(fold, trial.recipe.loss)
 
     def run(self, trial: Trial, report: Report, checkpoint: Checkpoint | None = None) -> Outcome:
         """Train, from the `checkpoint` if it exists, and keep that up to date."""
@@ -71,11 +74,21 @@ class Trainer:
             origin = (checkpoint and checkpoint.load()) or trial.seed
             run = examples.start(trial.recipe, origin, self._options(trial, examples, report))
             model = _finish(run, trial, checkpoint)
-            if trial.fold is not None and not trial.monitored:
+            if trial.fold is not None and not (trial.monitored or self.problem.ensemble):
                 return outcome(scores=scores(model.predictions(self.problem.held_out(trial.fold))))
         except (DivergenceError, NotFiniteError) as error:
             return outcome(error=str(error))
         return outcome(model=replace(model, device="auto"), progress=run.progress)  # it may travel
+
+    def held_out(
+        self, examples: TrainingSet, fold: int, most: int | None = None
+    ) -> tuple[Array, np.ndarray]:
+        """The prepared inputs and the labels of a fold, or of at `most` so many of its examples."""
+        if own := self.problem.validation:
+            return prepared(examples.inputs, own.rows), labels_of(own)
+        rows = self.problem.held_rows(fold)
+        rows = rows[:: -(-len(rows) // most)] if most else rows
+        return examples.x[rows], examples.y[rows]
 
     def _options(self, trial: Trial, examples: TrainingSet, report: Report) -> LoopOptions:
         problem, validation = self.problem, None
@@ -83,22 +96,24 @@ class Trainer:
         if trial.size is not None:
             rows = rows[random_subset(len(rows), trial.size, trial.seed)]
         if trial.monitored and trial.fold is not None:
-            if own := problem.validation:
-                x, y = prepared(examples.inputs, own.rows), labels_of(own)
-            else:
-                held = problem.held_rows(trial.fold)
-                x, y = examples.x[held], examples.y[held]
-            validation = Validation(x, y, problem.weights(y), problem.metric)
+            # An ensemble is scored on all of them in the end.
+            most = MOST_MONITORED if problem.ensemble else None
+            x, y = self.held_out(examples, trial.fold, most)
+            is_patient = problem.ensemble and trial.recipe.patience is None
+            every = max(trial.recipe.epochs // VALIDATIONS, 1) if is_patient else 1
+            validation = Validation(x, y, problem.weights(y), problem.metric, every=every)
         each_epoch = trial.last_epoch is not None
         return LoopOptions(
             rows, validation, report, each_epoch=each_epoch, resumable=True, one_of_many=True
         )
 
-    def _prepare(self, fold: int | None, scale_targets: bool) -> TrainingSet:
+    def _prepare(self, fold: int | None, loss: str | None) -> TrainingSet:
         problem, inputs, outputs = self.problem, self.problem.inputs, self.problem.outputs
         rows, y = problem.training_rows(fold), labels_of(problem.data)
-        if problem.is_regression and scale_targets:
-            outputs = replace(outputs, scale=TargetScale.fit(y[rows].reshape(len(rows), -1)))
+        if problem.is_regression and loss != "poisson":
+            may_log = problem.ensemble and loss is None  # its bias is corrected out of fold
+            scale = TargetScale.fit(y[rows].reshape(len(rows), -1), may_log, may_floor=True)
+            outputs = replace(outputs, scale=scale)
         statistics = None
         if problem.scaling == "table":
             targets = outputs.encode(y, np.float32)
@@ -131,6 +146,6 @@ def _finish(run: Run, trial: Trial, checkpoint: Checkpoint | None) -> Model:
         raise
     run.progress.converged = True
     model = run.model()
-    if checkpoint:
+    if checkpoint and (trial.monitored or trial.fold is None):  # any other is redone in a moment
         checkpoint.save(run.progress)
     return model

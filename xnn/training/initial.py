@@ -1,0 +1,59 @@
+"""A network's parameters before training."""
+
+import math
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from xnn.maths.losses import Task
+from xnn.maths.network import Layer, Parameters
+from xnn.training.recipe import Recipe
+
+SAMPLE_ROWS = 512
+ROWS_A_BIAS = 3
+
+
+def uniform_parameters(
+    recipe: Recipe, inputs: int, outputs: int, dtype: DTypeLike, random: np.random.RandomState
+) -> Parameters:
+    """Uniform random weights and biases, drawn in the order that scikit-learn draws them."""
+    names = [g.name for g in recipe.hidden_activations()] or [str(recipe.activation)]
+    layers = []
+    for depth, (fan_in, fan_out) in enumerate(pairwise((inputs, *recipe.hidden, outputs))):
+        gain = 2 if names[min(depth, len(names) - 1)] == "logistic" else 6
+        bound = recipe.initial_range
+        if bound is None:
+            bound = math.sqrt(gain / (fan_in + fan_out))
+        weights = random.uniform(-bound, bound, (fan_in, fan_out)).astype(dtype)
+        layers.append(Layer(weights, random.uniform(-bound, bound, fan_out).astype(dtype)))
+    return Parameters(tuple(layers), np.ones(inputs, dtype) if recipe.input_scale else None)
+
+
+def fitted_parameters(
+    recipe: Recipe, x: np.ndarray, mean: np.ndarray, task: Task, random: np.random.RandomState
+) -> Parameters:
+    """Random hidden units that each have a variance of 1 on the sample `x`, and a bend within it.
+
+    The output layer starts at zero weights, with the biases that predict the targets' `mean`.
+    """
+    dtype, inputs, layers = x.dtype, x.shape[1], []
+    for units, g in zip(recipe.hidden, recipe.hidden_activations(), strict=True):
+        weights = random.standard_normal((x.shape[1], units))
+        z = x @ weights
+        deviation = np.where(z.std(axis=0) > 1e-6, z.std(axis=0), math.sqrt(len(weights)))
+        weights, z = weights / deviation, z / deviation
+        rows = random.randint(len(z), size=(ROWS_A_BIAS, units))
+        biases = -np.take_along_axis(z, rows, axis=0).mean(axis=0)
+        layers.append(Layer(weights.astype(dtype), biases.astype(dtype)))
+        with np.errstate(over="ignore"):
+            x = g.forward(np, z + biases)
+    output, share = recipe.step(task).objective.network.activations[-1], mean.clip(1e-6, 1 - 1e-6)
+    inverses = {
+        "softmax": np.log(share),
+        "logistic": np.log(share / (1 - share)),
+        "exp": np.log(np.maximum(mean, 1e-6)),
+    }
+    biases = inverses.get(output.name, mean).astype(dtype)
+    layers.append(Layer(np.zeros((x.shape[1], len(mean)), dtype), biases))
+    return Parameters(tuple(layers), np.ones(inputs, dtype) if recipe.input_scale else None)

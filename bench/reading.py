@@ -1,9 +1,11 @@
-"""Time each format at MNIST's size beside the bare library call.
+"""Time each format beside the bare library call.
 
-    python bench/reading.py [FORMAT...] [--folder DIR] [--repeats N]
+    python bench/reading.py [FORMAT...] [--folder DIR] [--repeats N] [--cpu]
 
-Both sides end with the same float32 array. The bare side is told the format, the layout and the
-order of the files, and checks nothing. Files stay in --folder, so a second run need not write them.
+Images have MNIST's size, and both sides end with the same float32 array. The mixed tables have
+dates, codes, text and gaps, and both sides end with each column as a typed array. The bare side is
+told the format, the layout and the order of the files, and checks nothing. Files stay in --folder,
+so a second run need not write them.
 """
 
 import argparse
@@ -17,13 +19,18 @@ from typing import NamedTuple
 
 import h5py
 import numpy as np
+import openpyxl
+import pyarrow as pa
 import scipy.io
 from PIL import Image
-from pyarrow import csv
+from pyarrow import csv, parquet
+from python_calamine import CalamineWorkbook
 
 from xnn_data import load_dataset, load_mnist, write_pgm
 
 GOAL = 1.5
+TABLE_ROWS = 2_000_000
+WORKBOOK_ROWS = 100_000
 
 
 class Format(NamedTuple):
@@ -128,46 +135,131 @@ FORMATS = {
 }
 
 
-def ensure_written(form: Format, folder: Path) -> Path:
+class TableFormat(NamedTuple):
+    name: str
+    rows: int
+    write: Callable[[pa.Table, Path], object]
+    bare: Callable[[Path], list[np.ndarray]]
+
+
+def mixed_table(rows: int) -> pa.Table:
+    rng = np.random.default_rng(0)
+
+    def text(values: list[str], gaps: float = 0) -> pa.Array:
+        picks = pa.array(rng.integers(len(values), size=rows), mask=rng.random(rows) < gaps)
+        return pa.array(values).take(picks)
+
+    start = np.datetime64("2020-01-01")
+    return pa.table(
+        {
+            "id": np.arange(rows),
+            "date": start + rng.integers(1500, size=rows),
+            "seen": start + rng.integers(10**8, size=rows).astype("timedelta64[s]"),
+            "zip": text([f"{code:05}" for code in rng.choice(10**5, 5000, replace=False)]),
+            "shop": text([f"shop {letter}" for letter in "abcdefgh"], gaps=0.02),
+            "price": pa.array(rng.lognormal(5, 1, rows).round(2), mask=rng.random(rows) < 0.05),
+            "count": rng.integers(200, size=rows),
+            **{name: rng.normal(size=rows).round(5) for name in ("a", "b", "c", "d")},
+            "label": text(["yes", "no"]),
+        }
+    )
+
+
+def typed_arrays(table: pa.Table) -> list[np.ndarray]:
+    """Each column in NumPy: numbers and times as they are, and text as codes."""
+    return [
+        column.dictionary_encode().combine_chunks().indices.to_numpy(zero_copy_only=False)
+        if pa.types.is_string(column.type)
+        else column.to_numpy()
+        for column in table.columns
+    ]
+
+
+def bare_mixed_csv(path: Path) -> list[np.ndarray]:
+    options = csv.ConvertOptions(column_types={"zip": pa.string()})
+    return typed_arrays(csv.read_csv(path, convert_options=options))
+
+
+def write_workbook(table: pa.Table, path: Path) -> None:
+    book = openpyxl.Workbook(write_only=True)
+    sheet = book.create_sheet()
+    sheet.append(table.column_names)
+    for row in zip(*table.to_pydict().values(), strict=True):
+        sheet.append(row)
+    book.save(path)
+
+
+def bare_workbook(path: Path) -> list[np.ndarray]:
+    rows = (
+        CalamineWorkbook.from_path(path)
+    rows = book.get_sheet_by_index(0, load_merged_cells=False).to_python()
+    )
+    return list(np.array(rows[1:], object).T)
+
+
+TABLE_FORMATS = {
+    "mixed": TableFormat("mixed.csv", TABLE_ROWS, csv.write_csv, bare_mixed_csv),
+    "parquet": TableFormat(
+        "mixed.parquet",
+        TABLE_ROWS,
+        parquet.write_table,
+        lambda path: typed_arrays(parquet.read_table(path)),
+    ),
+    "xlsx": TableFormat("mixed.xlsx", WORKBOOK_ROWS, write_workbook, bare_workbook),
+}
+ALL_FORMATS = FORMATS | TABLE_FORMATS
+
+
+def ensure_written(form: Format | TableFormat, folder: Path) -> Path:
     path = folder / form.name
     if not path.exists():
-        digits = load_mnist("train")
-        images = np.rint(digits.x * 255).astype(np.uint8).reshape(-1, 28, 28)
         unfinished = Path(tempfile.mkdtemp(dir=folder), form.name)
-        form.write(unfinished, images, digits.y)
+        if isinstance(form, TableFormat):
+            form.write(mixed_table(form.rows), unfinished)
+        else:
+            digits = load_mnist("train")
+            form.write(unfinished, digits.values.reshape(-1, 28, 28), digits.y)
         unfinished.rename(path)
     return path
 
 
-def best_times(form: Format, path: Path, repeats: int) -> tuple[float, float]:
+def best_times(
+    form: Format | TableFormat, path: Path, repeats: int, clock: Callable[[], float]
+) -> tuple[float, float]:
     """The shortest time of xnn and of the bare call, taking turns."""
     ours, bare = [], []
+    is_table = isinstance(form, TableFormat)
     for _ in range(repeats):
-        start = time.perf_counter()
-        found = load_dataset(path).x
-        middle = time.perf_counter()
+        start = clock()
+        data = load_dataset(path)
+        found = data.rows if is_table else data.x
+        middle = clock()
         expected = form.bare(path)
         ours.append(middle - start)
-        bare.append(time.perf_counter() - middle)
-        if not np.array_equal(found, expected):
+        bare.append(clock() - middle)
+        if not (len(found) == len(expected[0]) if is_table else np.array_equal(found, expected)):
             raise SystemExit(f"{path}: the two readers disagree")
-        del found, expected
+        del data, found, expected
     return min(ours), min(bare)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("formats", nargs="*", default=list(FORMATS), help=", ".join(FORMATS))
+    parser.add_argument(
+        "formats", nargs="*", default=list(ALL_FORMATS), help=", ".join(ALL_FORMATS)
+    )
     parser.add_argument("--folder", type=Path)
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--cpu", action="store_true", help="compare CPU time, on a busy machine")
     options = parser.parse_args()
+    clock = time.process_time if options.cpu else time.perf_counter
     print(f"{'format':8}{'xnn, s':>8}{'bare, s':>9}{'ratio':>7}  goal {GOAL}")
     with tempfile.TemporaryDirectory() as scratch:
         folder = options.folder or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
         for name in options.formats:
-            path = ensure_written(FORMATS[name], folder)
-            ours, bare = best_times(FORMATS[name], path, options.repeats)
+            path = ensure_written(ALL_FORMATS[name], folder)
+            ours, bare = best_times(ALL_FORMATS[name], path, options.repeats, clock)
             verdict = "met" if ours <= GOAL * bare else "missed"
             print(f"{name:8}{ours:8.2f}{bare:9.2f}{ours / bare:7.2f}  {verdict}", flush=True)
 

@@ -83,7 +83,7 @@ def _in_another_convention(
     if rows.dtype.kind == "f" and white >= 255 and small.any():
         other[small] = (rows[small] % 1).any(axis=1)
     if black == 0 and (signed := small & (lowest < -0.5)).any():
-        other[signed] |= (rows[signed] < -0.5).mean(axis=1) > 0.25
+        other[signed] |= (rows[signed] < -0.5).mean(axis=1) > 0.1
     return other
 
 

@@ -248,3 +248,14 @@ def test_bad_files_are_named_with_the_cause(write, name, content, cause):
 
 def test_an_error_survives_pickling():
     assert str(pickle.loads(pickle.dumps(DataError("a.csv", "is empty")))) == "a.csv: is empty"
+
+
+def test_a_matrix_of_targets(tmp_path):
+    x, y = np.arange(15.0).reshape(5, 3), np.arange(10).reshape(5, 2)
+    np.savez(tmp_path / "a.npz", x=x, y=y)
+    scipy.io.savemat(tmp_path / "a.mat", {"x": x, "y": y})
+    scipy.io.savemat(tmp_path / "b.mat", {"x": x.T, "y": y.T})
+    for path in tmp_path.iterdir():
+        data = load_dataset(path)
+        np.testing.assert_array_equal(data.x, x)
+        np.testing.assert_array_equal(data.y, y.astype(float), strict=True)

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from xnn_data import DataError, load_dataset, load_split, read_picture, write_pgm
+from xnn_data import DataError, is_input, load_dataset, load_split, read_picture, write_pgm
 from xnn_data.pgm import parse_pgm
 
 gaps = st.sampled_from([b" ", b"\n", b"\r\n", b"\t ", b"\n# 12 34\n#\n", b"# note\r"])
@@ -205,3 +205,42 @@ def test_the_picture_of_another_size_is_named_or_redrawn(write, tmp_path, scans,
         load_dataset(path.parent)
     data = load_dataset(path.parent, redraw=lambda picture: picture[:2])
     np.testing.assert_allclose(data.x[odd] * 255, images[odd, :2].ravel(), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("parts", "has_test"),
+    [
+        (["training_set", "test_set"], True),
+        (["seg_train/seg_train", "seg_test/seg_test", "seg_pred"], True),
+        (["TrainingData", "Testing Data", "ValidationData"], True),
+        (["trainset", "testset"], True),
+        (["train_data", "val_data"], False),
+    ],
+)
+def test_parts_under_other_names(write, tmp_path, images, parts, has_test):
+    for part in parts:
+        for name in ("cat", "dog"):
+            write(f"{part}/{name}/a.png", encoded(images[0]))
+    train, test = load_split(tmp_path)
+    assert (train.y.tolist(), test is not None) == (["cat", "dog"], has_test)
+
+
+def test_classes_that_only_sound_like_parts(write, tmp_path, images):
+    for folder in ("test_tube", "train_station"):
+        write(f"{folder}/a.png", encoded(images[0]))
+    assert load_dataset(tmp_path).y.tolist() == ["test_tube", "train_station"]
+
+
+def test_which_files_are_inputs(write, tmp_path, images):
+    picture, report = write("set/test/a/1.png", encoded(images[0])), write("set/report.html", "x")
+    write("set/train/a/1.png", encoded(images[0]))
+    listed = write("a.list", "set\\test\\a\\1.png\n")
+    rows, labels = write("x_train.npy", "x"), write("y_train.npy", "y")
+    (tmp_path / "link").symlink_to(labels)
+    for path, source in [
+        *((picture, tmp_path / "set"), (picture, listed), (listed, str(listed))),
+        *((labels, rows), (tmp_path / "link", rows), (tmp_path / "set/../a.list", listed)),
+    ]:
+        assert is_input(path, source)
+    for source in (tmp_path / "set", listed, rows, "mnist", tmp_path / "absent", images):
+        assert not is_input(report, source) and not is_input(tmp_path / "set/new.png", source)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from xnn_data.tables.cells import EXACT_LIMIT, cells_from_objects
+from xnn_data.tables.cells import BOOLEANS, EXACT_LIMIT, NOT_A_TIME, cells_from_objects
 from xnn_data.tables.table import Cells, Text
 
 # Arrow keeps freed memory for itself, so it is told to return it after this many cells.
@@ -31,6 +31,18 @@ class Strings(Sequence[str]):
 
     def __iter__(self) -> Iterator[str]:
         return iter([*(value or "" for value in self.array.to_pylist()), ""])
+
+    def halves(self) -> tuple[list[str], np.ndarray, np.ndarray]:
+        """The strings split at their first space: the distinct pieces, and each one's two codes.
+
+        A string without a space has its only piece twice. The last, empty string is left out.
+        """
+        from pyarrow import compute
+
+        split = compute.split_pattern(self.array, " ", max_splits=1)
+        pieces = split.values.dictionary_encode()
+        codes, starts = (_values([a], "i4", np.intp, 0) for a in (pieces.indices, split.offsets))
+        return pieces.dictionary.to_pylist(), codes[starts[:-1]], codes[starts[1:] - 1]
 
 
 def convert_columns(columns: list[pa.ChunkedArray]) -> list[Cells]:
@@ -68,9 +80,7 @@ def cells_from_arrow(column: pa.ChunkedArray) -> Cells:
         strings = column.cast(pa.large_string()) if kind == pa.string_view() else column
         return cells_from_arrow(strings.dictionary_encode())
     if pa.types.is_boolean(kind):
-        return Text(
-            ("False", "True", ""), _values(column.cast(pa.int8()).chunks, "i1", np.int32, 2)
-        )
+        return Text((*BOOLEANS, ""), _values(column.cast(pa.int8()).chunks, "i1", np.int32, 2))
     if pa.types.is_decimal(kind):  # Through text, for the float that a CSV would give.
         return cells_from_arrow(column.cast(pa.string()).cast(pa.float64()))
     if pa.types.is_temporal(kind) and not pa.types.is_interval(kind):
@@ -81,7 +91,7 @@ def cells_from_arrow(column: pa.ChunkedArray) -> Cells:
 def _times(column: pa.ChunkedArray) -> np.ndarray:
     kind = column.type
     unit = "D" if kind == pa.date32() else "ms" if kind == pa.date64() else kind.unit
-    ticks = _values(column.chunks, f"i{kind.byte_width}", np.int64, np.iinfo(np.int64).min)
+    ticks = _values(column.chunks, f"i{kind.byte_width}", np.int64, NOT_A_TIME)
     if pa.types.is_duration(kind):
         return ticks.view(f"m8[{unit}]") / np.timedelta64(1, "s")
     code = "m8" if pa.types.is_time(kind) else "M8"

@@ -1,7 +1,7 @@
 """Typed columns from NumPy arrays and Python objects, and any column as text."""
 
 from collections.abc import Sequence
-from datetime import timedelta
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
@@ -11,6 +11,9 @@ from xnn_data.tables.table import Cells, Text
 
 # From here on float64 merges whole numbers, so longer ones are kept as text.
 EXACT_LIMIT = 2**53
+NOT_A_TIME = np.iinfo(np.int64).min
+_EPOCH, _UTC_EPOCH = datetime(1970, 1, 1), datetime(1970, 1, 1, tzinfo=UTC)
+_TICK = timedelta(microseconds=1)
 BOOLEANS = ("False", "True")
 _EMPTY_SPELLINGS = ("nan", "NaN", "NaT", "<NA>")
 _NUMBER_TYPES = (float, int, np.floating, np.integer, Decimal)
@@ -30,18 +33,32 @@ def cells_from_array(array: np.ndarray) -> Cells:
 
 
 def cells_from_objects(objects: Sequence[Any]) -> Cells:
-    """Numbers if all the `objects` are numbers or empty, else the text that a CSV would hold."""
+    """Numbers or times if all the `objects` are, else the text that a CSV would hold."""
     types = set(map(type, objects))
     if all(issubclass(t, _NUMBER_TYPES) and t is not bool for t in types - {type(None)}):
         numbers = np.array(objects, np.float64)
         if int not in types or not (np.abs(numbers) >= EXACT_LIMIT).any():
             return numbers
+    if datetime in types and types <= {datetime, date, type(None)}:
+        return _times(objects)
     # True and 1 are one key of a dictionary, and a list is none, so mixtures are spelled first.
     if len(types - {type(None)}) > 1 or any(t.__hash__ is None for t in types):
         objects = list(map(spell, objects))
     positions = {value: position for position, value in enumerate(dict.fromkeys(objects))}
     codes = np.fromiter(map(positions.__getitem__, objects), np.int32, len(objects))
     return Text(list(map(spell, positions)), codes)
+
+
+def _times(objects: Sequence[date | None]) -> np.ndarray:
+    """Many times quicker than NumPy's own conversion."""
+
+    def microseconds(value: date) -> int:
+        if not isinstance(value, datetime):
+            return (value - _EPOCH.date()) // _TICK
+        return (value - (_EPOCH if value.utcoffset() is None else _UTC_EPOCH)) // _TICK
+
+    ticks = [NOT_A_TIME if value is None else microseconds(value) for value in objects]
+    return np.array(ticks, np.int64).view("datetime64[us]")
 
 
 def is_empty(value: Any) -> bool:

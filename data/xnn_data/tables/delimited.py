@@ -181,7 +181,7 @@ class _Splitter:
             memoryview(self.buffer).cast("B")[:] = data
         with self._open() as stream:
             blocks = iter(lambda: stream.read(2**18), b"")
-            self.quotes = sum(block.count(b'"') for block in blocks if b'"' in block)
+            self.quotes = sum(np.count_nonzero(np.frombuffer(b, "u1") == ord('"')) for b in blocks)
 
     def split(self, types: Types) -> list[pa.ChunkedArray]:
         """The columns. Those in `types` are parsed, if all their cells allow it."""
@@ -219,7 +219,7 @@ class _Splitter:
             csv.ReadOptions(column_names=names, block_size=BLOCK_BYTES, use_threads=not careful),
             csv.ParseOptions(
                 delimiter=self.separator,
-                newlines_in_values=self.quotes > 0,
+                newlines_in_values=bool(self.quotes),
                 ignore_empty_lines=False,
                 invalid_row_handler=self._on_uneven_row if careful else None,
             ),

@@ -63,7 +63,7 @@ def _cells_from_series(series: Any) -> Cells:
         return cells_from_array(series.to_numpy(copy=dtype.kind in "fM"))
     if getattr(dtype, "tz", None) is not None:
         return cells_from_array(series.dt.tz_convert(None).to_numpy())
-    if hasattr(dtype, "pyarrow_dtype"):
+    if getattr(dtype, "storage", None) == "pyarrow":
         import pyarrow as pa
 
         from xnn_data.tables.arrow import cells_from_arrow

@@ -15,11 +15,9 @@ from xnn_data.tables.categories import (
 from xnn_data.tables.cells import EXACT_LIMIT, as_text
 from xnn_data.tables.dates import first_values, infer_dates
 from xnn_data.tables.spelling import has_leading_zero, is_missing, is_number
-from xnn_data.tables.table import Cells, Field, Text
+from xnn_data.tables.table import MANY_VALUES, Cells, Field, Text
 
 FEWEST_ROW_NUMBERS = 10
-# Text with more distinct values than this is judged before each is read.
-MANY_VALUES = 10_000
 HARDLY_REPEATS = "its values hardly repeat"
 _IDENTIFIER_NAME = re.compile(
     r"(?i:|index|unnamed: 0|row ?(no|num|number)?|(.*[ _.])?id)|.*[a-z]I[dD]"

@@ -15,7 +15,7 @@ from xnn_data.errors import DataError, StrPath
 from xnn_data.labels import tidy
 from xnn_data.limits import MAX_COLUMNS
 from xnn_data.tables.date_spelling import parse_moment
-from xnn_data.tables.spelling import is_missing, is_number, parse_number
+from xnn_data.tables.spelling import is_missing, is_number, is_plain, parse_number
 from xnn_data.tables.table import name_key
 
 TARGET_NAMES = ("label", "target", "class", "labels")
@@ -66,7 +66,9 @@ def choose_separator(path: StrPath, text: str) -> str:
     best = max(scores, key=scores.__getitem__, default=None)
     last = lines.strip().splitlines()[-1] if lines.strip() else ""
     # Aligned numbers may have a tab before one last column.
-    is_aligned = best == "\t" and re.search(r"\d {2,}[-\d]", last) is not None
+    is_aligned = (
+        best == "\t" and re.search(r"^ *[-\d.]+ {2,}[-\d.]+\s", lines, re.MULTILINE) is not None
+    )
     if (best is None or is_aligned) and _is_space_separated(path, lines.replace("\t", " "), last):
         return " "
     return best or ","
@@ -102,7 +104,7 @@ def find_layout(path: StrPath, rows: list[Row], known_names: Collection[str]) ->
 
 
 def _value(cell: str) -> float:
-    number, _ = parse_number(cell, ".") or parse_number(cell, ",") or (np.nan, "")
+    number = float(cell) if is_plain(cell, ".") else (parse_number(cell, ",") or (np.nan,))[0]
     return number if abs(number) < 1e300 else np.nan
 
 

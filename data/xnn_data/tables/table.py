@@ -13,6 +13,8 @@ from xnn_data.errors import DataError, StrPath
 from xnn_data.labels import tidy
 from xnn_data.schema import Schema
 
+# Text with more distinct values than this is not read one value at a time, if that can be avoided.
+MANY_VALUES = 10_000
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum):?", re.IGNORECASE)
 
 

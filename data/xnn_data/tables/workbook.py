@@ -1,9 +1,8 @@
 """Excel and OpenDocument workbooks, through calamine."""
 
 import zipfile
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
@@ -13,7 +12,7 @@ from xnn_data.files import open_seekable
 from xnn_data.limits import check_bytes, check_values
 from xnn_data.tables.cells import cells_from_objects, spell
 from xnn_data.tables.layout import SAMPLE_ROWS, find_layout
-from xnn_data.tables.table import Cells, Header, Table, listed, name_key
+from xnn_data.tables.table import Header, Table, listed, name_key
 
 
 def read_workbook(path: Path, known_names: Collection[str]) -> tuple[Table, list[str]]:
@@ -30,7 +29,10 @@ def read_workbook(path: Path, known_names: Collection[str]) -> tuple[Table, list
     body = rows[layout.rows_above :]
     if not body:
         raise DataError(path, "has a header but no rows")
-    columns = [_cells([row[index] for row in body]) for index in range(layout.width)]
+    columns = [
+        cells_from_objects([None if (cell := row[index]) == "" else cell for row in body])
+        for index in range(layout.width)
+    ]
     first = (sheet.start or (0, 0))[0] + layout.rows_above + 1
     table = Table(Header(path, layout.titles, layout.width), columns, first + np.arange(len(body)))
     others = [other.name for other in sheets if other is not sheet]
@@ -44,7 +46,7 @@ def _filled_sheets(path: Path) -> list[CalamineSheet]:
         file.seek(0)
         book = CalamineWorkbook.from_filelike(file)
     sheets = [
-        book.get_sheet_by_name(about.name)
+        book.get_sheet_by_name(about.name, load_merged_cells=False)
         for about in book.sheets_metadata
         if about.typ == SheetTypeEnum.WorkSheet and about.visible == SheetVisibleEnum.Visible
     ]
@@ -61,7 +63,3 @@ def _choose_sheet(sheets: list[CalamineSheet], known_names: Collection[str]) -> 
         return max(found), sheet.height * sheet.width
 
     return max(sheets, key=rank)
-
-
-def _cells(column: Sequence[Any]) -> Cells:
-    return cells_from_objects([None if cell == "" else cell for cell in column])

@@ -190,10 +190,8 @@ def write_workbook(table: pa.Table, path: Path) -> None:
 
 
 def bare_workbook(path: Path) -> list[np.ndarray]:
-    rows = (
-        CalamineWorkbook.from_path(path)
+    book = CalamineWorkbook.from_path(path)
     rows = book.get_sheet_by_index(0, load_merged_cells=False).to_python()
-    )
     return list(np.array(rows[1:], object).T)
 
 

@@ -129,5 +129,8 @@ def _refuse_multipliers(field: Field, text: Text, column: Column, units: list[st
     scaled = [has_multiplier(value) for value in text.values]
     others = [value for value, is_scaled in zip(text.values, scaled, strict=True) if not is_scaled]
     if any(scaled) and not any(v[-1].isalpha() for v in others if not is_missing(v)):
-        cause = "is short for thousands or millions, unlike other cells; write the number in full"
+        cause = (
+            "is short for thousands or millions, unlike other cells; "
+            "write the number in full, or take the column as --categorical"
+        )
         raise field.bad_value(text, scaled, cause)

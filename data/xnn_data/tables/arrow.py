@@ -66,7 +66,8 @@ def cells_from_arrow(column: pa.ChunkedArray) -> Cells:
     if pa.types.is_dictionary(kind):
         if not is_string(kind.value_type):
             return cells_from_arrow(column.cast(kind.value_type))
-        column = column.unify_dictionaries()
+        if not _share_dictionary(column.chunks):
+            column = column.unify_dictionaries()
         values = Strings(column.chunk(0).dictionary)
         indices = [chunk.indices for chunk in column.chunks]
         return Text(values, _values(indices, _stored(kind.index_type), np.int32, len(values) - 1))
@@ -86,6 +87,11 @@ def cells_from_arrow(column: pa.ChunkedArray) -> Cells:
     if pa.types.is_temporal(kind) and not pa.types.is_interval(kind):
         return _times(column)
     return cells_from_objects(column.to_pylist())
+
+
+def _share_dictionary(chunks: list[pa.Array]) -> bool:
+    """Arrow would unify even one shared dictionary, once for every chunk."""
+    return all(chunk.dictionary.equals(chunks[0].dictionary) for chunk in chunks[1:])
 
 
 def _times(column: pa.ChunkedArray) -> np.ndarray:

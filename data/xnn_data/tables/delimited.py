@@ -41,6 +41,7 @@ NULLS = [
 TEXT = pa.dictionary(pa.int32(), pa.string())
 BOM = b"\xef\xbb\xbf"
 _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?(Z|[+-]\d\d:?\d\d)?")
+_LONG_FRACTION = re.compile(r"[.,]\d{4}")
 _SPARE_SPACES = re.compile(rb'("[^"]*")|^ +| +(?=[ \r\n]|\Z)', re.MULTILINE)
 
 Types = dict[int, pa.DataType]
@@ -121,11 +122,10 @@ def _column_types(
     targets = find_targets(header, request) if request.wants_own_labels else []
     columns = zip(*(row for row in body if len(row) == header.width), strict=True)
     samples = [{cell for cell in set(cells) if not is_missing(cell)} for cells in columns]
-    # Only a target whose values hardly repeat is surely no class, such as 1.10 or 038.
     spelled.update(
         index
         for index, column in targets
-        if "categories" in column or (samples and len(samples[index]) < 0.75 * SAMPLE_ROWS)
+        if "categories" in column or (samples and _may_be_classes(samples[index]))
     )
     types = {}
     for index, cells in enumerate(samples):
@@ -138,13 +138,18 @@ def _column_types(
     return types
 
 
+def _may_be_classes(cells: Collection[str]) -> bool:
+    """Whether a target's first values could be classes whose spelling matters, such as 1.10."""
+    return len(cells) < 0.75 * SAMPLE_ROWS and not any(map(_LONG_FRACTION.search, cells))
+
+
 def _are_plain_numbers(cells: Collection[str], separator: str, decimal: str | None) -> bool:
     if decimal is None and any(is_ambiguous(cell, separator) for cell in cells):
         return False
     if all(map(str.isdigit, cells)):
         lengths = set(map(len, cells))
         # Codes have one length, and their leading zeros may come only further down.
-        if max(lengths) > 15 or (len(lengths) == 1 < len(cells) and 2 <= max(lengths) <= 6):
+        if max(lengths) > 15 or (len(lengths) == 1 < len(cells) and 2 <= max(lengths) <= 5):
             return False
     return all(is_plain(cell, decimal or ".") and not has_leading_zero(cell) for cell in cells)
 

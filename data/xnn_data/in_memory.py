@@ -10,7 +10,7 @@ from xnn_data.dataset import Dataset, NumberedNames
 from xnn_data.errors import DataError, StrPath
 from xnn_data.labels import tidy
 from xnn_data.limits import show_shape
-from xnn_data.request import Request
+from xnn_data.request import Request, as_list
 from xnn_data.schema import Column, Schema, input_columns, inputs_of
 from xnn_data.tables.cells import cells_from_objects, is_empty, spell
 from xnn_data.tables.frames import is_frame, table_from_array, table_from_frame
@@ -31,7 +31,7 @@ def source_name(source: Any) -> str:
 def dataset_from_memory(source: Any, request: Request) -> Dataset:
     name = source_name(source)
     if isinstance(source, Dataset):
-        return conform(source, name, request)
+        return conform(_with_target(source, request), name, request)
     if is_frame(source):
         table = table_from_frame(name, source)
     else:
@@ -48,7 +48,20 @@ def dataset_from_memory(source: Any, request: Request) -> Dataset:
     return dataset_from_table(table, request, ROW, notes)
 
 
+def _with_target(data: Dataset, request: Request) -> Dataset:
+    """`data`, read anew if the request names other targets than it has."""
+    table, wanted = data.values, as_list(request.target)
+    if not wanted or request.schema or not isinstance(table, Table) or wanted == list(data.targets):
+        return data
+    if tuple(table.header.names[table.header.find(name)] for name in wanted) == data.targets:
+        return data
+    prefix = data.names.prefix if isinstance(data.names, NumberedNames) else ROW
+    return dataset_from_table(table, request, prefix, [])
+
+
 def _as_array(name: str, source: Any) -> np.ndarray:
+    if isinstance(source, np.ma.MaskedArray) and source.dtype.kind in "biuf":
+        source = np.where(source.mask, np.nan, source.data) if source.mask.any() else source.data
     try:
         array = source.toarray() if hasattr(source, "toarray") else np.asarray(source)
     except ValueError as error:

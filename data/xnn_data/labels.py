@@ -43,7 +43,7 @@ def are_codes(spellings: Collection[str], count: int) -> bool:
     """
     if any(map(has_leading_zero, spellings)):
         return True
-    if len(spellings) > min(MAX_CATEGORIES, max(12, count / 2)):
+    if len(spellings) > min(MAX_CATEGORIES, max(5, count / 5)):
         return False
     fractions = [float(text) for text in spellings if _FRACTION.fullmatch(text)]
     return len(set(fractions)) < len(fractions)

@@ -80,10 +80,8 @@ def load_split(
     if not isinstance(source, str | PathLike):
         return train, None
     request = Request(None, label_field, **options)
-    request = replace(
-        request, schema=request.schema or train.schema, levels=request.levels or train.levels
-    )
-    test = _load(source, replace(request, labelled=None), "test")
+    request = replace(request, labelled=None, levels=request.levels or train.levels)
+    test = _load(source, request, "test")
     if test is None or test.y is None:
         return train, None
     if (test.image_shape, test.rows.shape[1]) != (train.image_shape, train.rows.shape[1]):

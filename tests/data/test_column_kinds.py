@@ -184,3 +184,13 @@ def test_schemas_without_kinds(read):
     saved[2]["categories"] = ["x", "y"]
     data = read(columns, schema={"columns": saved}, labelled=True)
     assert (data.x.tolist(), data.y.tolist()) == ([[1, 2, 0, 0], [2, 3, 1, 0]], [1, 0])
+
+
+def test_a_category_named_total_is_no_closing_row(read):
+    schema = read({"brand": ["Total", "Shell"] * 2}).schema
+    assert len(read({"brand": ["Shell", "Shell", "Total"]}, schema=schema)) == 3
+
+
+def test_amounts_that_are_typed_in_two_ways_are_no_codes(read):
+    cells = ["2.5", "2.50", "3.1", "4.75", "1.2", "8"]
+    assert read({"a": range(6), "label": cells}).y.tolist() == list(map(float, cells))

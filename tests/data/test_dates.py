@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
 from xnn_data import DataError, describe_columns, input_columns, load_dataset
@@ -73,7 +74,10 @@ def test_many_timestamps_are_read_by_their_halves(read):
     stamps = pd.date_range("2023-01-01", periods=12_000, freq="47min")
     cells = [*stamps.strftime("%d/%m/%Y %I:%M %p"), "", "5 Jan 2024 10:00"]
     expected = read([*stamps, "", "2024-01-05 10:00"])
-    np.testing.assert_array_equal(read(cells).rows[:], expected.rows[:])
+    frame = pl.DataFrame({"when": cells, "label": 1})
+    frames = (frame, frame.to_pandas(), frame.cast({"when": pl.Categorical}))
+    for data in (read(cells), *map(load_dataset, frames)):
+        np.testing.assert_array_equal(data.rows[:], expected.rows[:])
 
 
 @pytest.mark.parametrize(

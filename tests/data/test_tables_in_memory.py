@@ -184,3 +184,14 @@ def test_the_schema_is_plain_data_that_describes_x():
 def test_what_holds_no_examples_is_refused(source, cause):
     with pytest.raises(DataError, match=cause):
         load_dataset(source)
+
+
+def test_a_dataset_can_be_given_another_target():
+    data = load_dataset(pd.DataFrame(COLUMNS))
+    assert load_dataset(data, target=-1) is data
+    other = load_dataset(data, target="colour")
+    assert (other.y.tolist(), other.columns) == (["red", "blue", "red"], ("size", "label"))
+
+
+def test_masked_values_are_empty():
+    np.testing.assert_array_equal(load_dataset(np.ma.masked_equal([[1, 9]], 9)).x, [[1, np.nan]])

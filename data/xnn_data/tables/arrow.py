@@ -39,7 +39,7 @@ class Strings(Sequence[str]):
         """
         from pyarrow import compute
 
-        split = compute.split_pattern(self.array, " ", max_splits=1)
+        split = compute.split_pattern(self.array.cast(pa.large_string()), " ", max_splits=1)
         pieces = split.values.dictionary_encode()
         codes, starts = (_values([a], "i4", np.intp, 0) for a in (pieces.indices, split.offsets))
         return pieces.dictionary.to_pylist(), codes[starts[:-1]], codes[starts[1:] - 1]

@@ -37,7 +37,7 @@ def read_table(path: Path, form: str, request: Request) -> tuple[Table, list[str
 
         _refuse_other_formats(path)
         table = read_delimited(path, request)
-    table, dropped = without_filler(table)
+    table, dropped = without_filler(table, request.schema)
     return table, notes + dropped
 
 

@@ -166,10 +166,15 @@ class Field(NamedTuple):
         return self.error(rows, f"{text.at(int(rows.argmax()))[:60]!r} {cause}")
 
 
-def without_filler(table: Table) -> tuple[Table, list[str]]:
-    """`table` without blank rows and a closing total, and a note about the total."""
+def without_filler(table: Table, schema: Schema | None = None) -> tuple[Table, list[str]]:
+    """`table` without blank rows and a closing total, and a note about the total.
+
+    A row whose "Total" is one of the `schema`'s categories stays.
+    """
+    saved = schema["columns"] if schema else []
+    known = {value for column in saved for value in column.get("categories", ())}
     kept, notes = np.delete(np.arange(len(table)), _blank_rows(table)), []
-    if len(kept) > 2 and any(_is_total(cells, kept[-1]) for cells in table.columns):
+    if len(kept) > 2 and any(_is_total(cells, kept[-1], known) for cells in table.columns):
         notes.append(f"Row {table.row_numbers[kept[-1]]} is a total and was left out.")
         kept = kept[:-1]
     if not len(kept):
@@ -192,7 +197,7 @@ def _blank_rows(table: Table) -> np.ndarray:
     return rows
 
 
-def _is_total(cells: Cells, position: int) -> bool:
+def _is_total(cells: Cells, position: int, known: set[str]) -> bool:
     if not isinstance(cells, Text) or not _TOTAL.fullmatch(cells.at(position).strip()):
         return False
-    return cells.counts[cells.codes[position]] == 1
+    return cells.counts[cells.codes[position]] == 1 and cells.at(position).strip() not in known

@@ -12,8 +12,9 @@ import numpy as np
 
 from xnn_backends.base import Array, Loop, StepFunction
 from xnn_backends.compiled import Compiled, CompiledLoop, RowStep, sparse_matrices, widest_float
-from xnn_backends.compiler.sequence import make_sequence
+from xnn_backends.compiler.sequence import KernelSequence, make_sequence
 from xnn_backends.compiler.trace import Trace
+from xnn_backends.cpu import cache, fingerprint
 from xnn_backends.cpu.autotuner import Autotuner
 from xnn_backends.cpu.threads import POOL, core_limit, yield_address
 from xnn_backends.locks import COMPILING
@@ -77,7 +78,24 @@ def compile_program(
     target = machine.target(widest_float(traced))
     if independent:  # a thread takes whole steps, and needs no code for sharing a kernel
         target = replace(target, solo_cycles=math.inf)
-    return Program(make_sequence(traced, target, sparse), machine)
+    sequence = make_sequence(traced, target, sparse)
+    return Program(sequence, machine, _object_files(sequence, sparse, machine))
+
+
+def _object_files(
+    sequence: KernelSequence, sparse: frozenset[int], machine: "Machine"
+) -> list[bytes]:
+    """From the disk if possible. The key is what the IR is written from, so a hit writes none."""
+    if (source := fingerprint.AT_IMPORT) is None:
+        return machine.compile(sequence)
+    program = sequence.trace._signature, sequence.target, sorted(sparse)
+    memory = list(sequence.state.buffers.values()), sequence.scratch.size
+    key = repr((source, machine.toolchain, program, memory))
+    if (objects := cache.load(key)) is None:
+        objects = machine.compile(sequence)
+        if fingerprint.fingerprint() == source:  # or a late import may have read edited source
+            cache.store(key, objects)
+    return objects
 
 
 class CpuLoop(CompiledLoop):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+import llvmlite
 import llvmlite.binding as llvm
 
 from xnn_backends.compiler.sequence import KernelSequence
@@ -17,7 +18,7 @@ SOLO_CYCLES = 4000
 
 # The code of programs that are gone. It is freed when the next is made, because a finalizer can
 # run in any thread at any time, and a fork must never find LLVM's own lock held.
-_UNUSED: list[tuple[Any, Any]] = []
+_UNUSED: list[Any] = []
 
 
 @dataclass(frozen=True)
@@ -45,11 +46,24 @@ class Machine:
         lanes = self.vector_bytes // itemsize
         return Target(lanes, self.registers // 4, 3, SOLO_CYCLES, strip_major=True)
 
+    @property
+    def toolchain(self) -> str:
+        """All that decides which machine code some IR becomes."""
+        return f"{self}, llvmlite {llvmlite.__version__}, LLVM {llvm.llvm_version_info}"
+
+    def generator(self) -> Any:
+        target = llvm.Target.from_triple(self.triple)
+        return target.create_target_machine(self.cpu, self.features, opt=2, jit=True)
+
+    def compile(self, sequence: KernelSequence) -> list[bytes]:
+        """An object file for each module. Call it while holding `COMPILING`."""
+        context = llvm.create_context()  # its own, or LLVM would keep its types for ever
+        modules, generator = self.optimized(sequence, context)
+        return list(map(generator.emit_object, modules))
+
     def optimized(self, sequence: KernelSequence, context: Any) -> tuple[Iterator[Any], Any]:
         """The optimized modules, each made on demand, and the code generator for them."""
-        generator = llvm.Target.from_triple(self.triple).create_target_machine(
-            self.cpu, self.features, opt=2, jit=True
-        )
+        generator = self.generator()
 
         def optimize(text: str) -> Any:
             module = llvm.parse_assembly(text, context)
@@ -74,19 +88,15 @@ def _passes() -> Any:
 class Program:
     """Kernels as machine code. `run` releases the GIL. Make it while holding `COMPILING`."""
 
-    def __init__(self, sequence: KernelSequence, machine: Machine) -> None:
+    def __init__(self, sequence: KernelSequence, machine: Machine, objects: list[bytes]) -> None:
         self.sequence = sequence
         while _UNUSED:
-            for resource in _UNUSED.pop():
-                resource.close()
-        context = llvm.create_context()  # its own, or LLVM would keep its types for ever
-        modules, generator = machine.optimized(sequence, context)
-        engine = llvm.create_mcjit_compiler(next(modules), generator)
-        weakref.finalize(self, _UNUSED.append, (engine, context)).atexit = False
+            _UNUSED.pop().close()
+        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine.generator())
+        weakref.finalize(self, _UNUSED.append, engine).atexit = False
+        for code in objects:
+            engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         engine.finalize_object()
-        for module in modules:
-            engine.add_module(module)
-            engine.finalize_object()
         pointers = [ctypes.c_void_p] * (2 + count_pointers(sequence))
         signature = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 3, *pointers)
         self.run = signature(engine.get_function_address("run"))

@@ -102,7 +102,7 @@ def test_another_processor_or_llvm_is_a_miss(solve, monkeypatch):
 def test_processes_fill_one_cache_at_once_and_a_later_one_needs_no_compiler(folder):
     with ThreadPoolExecutor(3) as pool:
         results = set(pool.map(tanh_in_new_process, [""] * 3))
-    results.add(tanh_in_new_process("import xnn_backends.cpu.machine as m; del m.Machine.compile"))
+    results.add(tanh_in_new_process("import sys; sys.modules['xnn_backends.cpu.module'] = None"))
     assert list(results) == pytest.approx([np.tanh(0.5) + 1])
     assert len(list(folder.iterdir())) == 1
 

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -147,7 +147,7 @@ class CpuLoop(CompiledLoop):
         starts = [(self.address(array), array.nbytes // steps) for array in per_step]
         alive = self, arrivals, data, per_step  # even if the caller is interrupted while it waits
 
-        def run(_: object, *arguments: int | None) -> None:
+        def run(_: object, *arguments: Any) -> None:
             self._program.run(*arguments)
 
         def call(worker: int) -> Callable[[], None]:

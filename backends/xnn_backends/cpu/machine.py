@@ -12,7 +12,6 @@ import llvmlite.binding as llvm
 
 from xnn_backends.compiler.sequence import KernelSequence
 from xnn_backends.compiler.target import Target
-from xnn_backends.cpu.module import count_pointers, write_modules
 
 SOLO_CYCLES = 4000
 
@@ -63,6 +62,8 @@ class Machine:
 
     def optimized(self, sequence: KernelSequence, context: Any) -> tuple[Iterator[Any], Any]:
         """The optimized modules, each made on demand, and the code generator for them."""
+        from xnn_backends.cpu.module import write_modules  # cached code needs no lowering
+
         generator = self.generator()
 
         def optimize(text: str) -> Any:
@@ -97,6 +98,12 @@ class Program:
         for code in objects:
             engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         engine.finalize_object()
-        pointers = [ctypes.c_void_p] * (2 + count_pointers(sequence))
-        signature = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 3, *pointers)
-        self.run = signature(engine.get_function_address("run"))
+        self._address = engine.get_function_address("run")
+
+    def run(self, steps: int, worker: int, workers: int, *pointers: int | None) -> None:
+        _signature(len(pointers))(self._address)(steps, worker, workers, *pointers)
+
+
+@cache
+def _signature(pointers: int) -> Any:
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 3, *[ctypes.c_void_p] * pointers)

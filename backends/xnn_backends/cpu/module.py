@@ -85,7 +85,7 @@ declare void @llvm.x86.sse.ldmxcsr(ptr)""",
 }
 
 
-def count_pointers(sequence: KernelSequence) -> int:
+def _count_pointers(sequence: KernelSequence) -> int:
     return DATA + len(leaves((sequence.trace.data, sequence.trace.given, sequence.trace.outputs)))
 
 
@@ -95,7 +95,7 @@ def write_modules(sequence: KernelSequence, triple: str) -> Iterator[str]:
     lower(sequence, b)
     machine = X86 if triple.startswith("x86") else dict.fromkeys(X86, "")
     run = RUN.format(
-        pointers="".join(f", ptr %p{position}" for position in range(count_pointers(sequence))),
+        pointers="".join(f", ptr %p{position}" for position in range(_count_pointers(sequence))),
         entry="\n  ".join([machine["entry"], *b.entry]),
         enter=machine["enter"],
         body="\n  ".join(b.body),

@@ -169,17 +169,19 @@ def widest_float(traced: Trace) -> int:
 
 
 def sparse_matrices(backend: Backend, data: Tree, batch: int) -> frozenset[int]:
-    """The positions of the data matrices with enough zeros to skip, judging by a few rows."""
+    """The positions of the data matrices with enough zeros to skip."""
     fullest = 0.6 if batch == 1 else 0.3
-    found = set()
-    for position, matrix in enumerate(leaves(data)):
-        rows, columns = matrix.shape
-        if columns >= 64:
-            step = math.ceil(rows / 32)
-            sample = (
-                matrix[np.arange(0, rows, step)] if isinstance(matrix, Streamed) else matrix[::step]
-            )
-            sample = sample if isinstance(sample, np.ndarray) else backend.get(sample)
-            if np.count_nonzero(sample) < fullest * sample.size:
-                found.add(position)
-    return frozenset(found)
+    return frozenset(
+        position
+        for position, matrix in enumerate(leaves(data))
+        if matrix.shape[1] >= 64 and density(backend, matrix) < fullest
+    )
+
+
+def density(backend: Backend, matrix: Array) -> float:
+    """The share of a data matrix that is not zero, judging by a few rows."""
+    rows = matrix.shape[0]
+    step = math.ceil(rows / 32)
+    sample = matrix[np.arange(0, rows, step)] if isinstance(matrix, Streamed) else matrix[::step]
+    sample = sample if isinstance(sample, np.ndarray) else backend.get(sample)
+    return int(np.count_nonzero(sample)) / sample.size

@@ -21,6 +21,7 @@ class AddressSpace:
     b: Builder
     sequence: KernelSequence
     step: Index
+    turn: Index = None  # of the inner loop, within one
 
     def buffer(self, node: Node) -> tuple[Pointer, Buffer]:
         lasting = node in self.sequence.state.buffers
@@ -65,7 +66,7 @@ class Place:
         for node in self.kernel.nodes:
             if node.op == "rows":
                 self._find_row(node)
-            elif node.op not in ("product", "take", "window"):
+            elif node.op not in ("product", "take", "window", "row"):
                 for arg in node.args:
                     if arg.shape[axis] == 1 and arg not in self.kernel.nodes:
                         self.value(arg)
@@ -108,10 +109,14 @@ class Place:
         b, memory = self.memory.b, self.memory
         if node.op == "literal":
             return b.literal(node.detail, node.dtype, wide=True)
+        if node.op == "turn":
+            return b.splat(b.cast(b.index(memory.turn), INDEX))
         if node.op == "given":
             return b.splat(b.load_entry(memory.outside(node), memory.step))
-        pointer, buffer = memory.buffer(node.base)
-        row = self.row if node.shape[0] > 1 else 0
+        return self._in_row(node, self.row if node.shape[0] > 1 else 0)
+
+    def _in_row(self, node: Node, row: Index) -> Value:
+        b, (pointer, buffer) = self.memory.b, self.memory.buffer(node.base)
         if node.shape[1] == 1:
             return b.splat(b.load_entry(pointer, row))
         return b.load(pointer, buffer.vector_at(row, self.strip))
@@ -120,7 +125,7 @@ class Place:
         b, memory = self.memory.b, self.memory
         column = self.strip * b.lanes
         match node.op:
-            case "copy" | "assign" | "emit":
+            case "copy" | "carried" | "final" | "assign" | "emit":
                 return self.value(node.args[0])
             case "cast":
                 return b.cast(self.value(node.args[0]), node.dtype)
@@ -137,6 +142,8 @@ class Place:
                 pointer, (now, later) = memory.outside(node), self.row_starts[node]
                 b.prefetch(pointer, later + column)
                 return b.load(pointer, now + column, self.lanes_within(node.shape[1]))
+            case "row":
+                return self._in_row(node.args[0], memory.turn)
             case "take":
                 return self._take(*node.args)
             case "window":

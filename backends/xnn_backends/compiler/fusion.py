@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from xnn_backends.compiler.graph import INPUTS, Node, Shape
+from xnn_backends.compiler.regions import Region, regions
 
 # Each of these dictates its kernel's loop nest, so a kernel has at most one. Reading the batch's
 # rows suits a row reduction or no anchor at all.
@@ -14,13 +15,22 @@ LONGEST_CHAIN = 100  # of operations in a kernel, since the lowering recurses al
 
 @dataclass(eq=False)
 class Kernel:
-    """A pass over a matrix of `shape` that computes `nodes` and writes out the `stored` ones."""
+    """A pass over a matrix of `shape` that computes `nodes` and writes out the `stored` ones.
+
+    Or an inner loop. Each turn runs the lists of kernels in its `body`, with a barrier after each.
+    """
 
     shape: Shape
     nodes: list[Node] = field(default_factory=list)
     stored: list[Node] = field(default_factory=list)
     anchor: Node | None = None
     nonzeros: Node | None = None  # lists the only places of a sparse operand worth visiting
+    region: Region = field(default_factory=Region)
+    body: list[list["Kernel"]] = field(default_factory=list)
+
+    def passes(self) -> list["Kernel"]:
+        """Itself, or the kernels of its body."""
+        return [kernel for together in self.body for kernel in together] or [self]
 
     @property
     def op(self) -> str | None:
@@ -50,7 +60,7 @@ def uses(node: Node) -> Iterator[tuple[Node, bool]]:
     for position, arg in enumerate(node.args):
         if node.op in ("column_reduce", "row_reduce"):
             local = True
-        elif node.op in ANCHORS or (node.op in ("take", "window") and position == 0):
+        elif node.op in ANCHORS or (node.op in ("take", "window", "row") and position == 0):
             local = False
         else:
             local = arg.shape == node.shape
@@ -67,7 +77,7 @@ def fuse(nodes: list[Node], apart: Callable[[Node], bool]) -> list[Kernel]:
     writers: dict[Node, Kernel] = {}  # of each array of the state
     readers: dict[Node, dict[Kernel, bool]] = defaultdict(dict)
     chains: dict[tuple[Node, Kernel], int] = defaultdict(int)  # from a node to a kernel's results
-    for node in reversed(nodes):
+    for node, region in reversed(regions(nodes).items()):
         if node.op in INPUTS or node.op == "column":
             continue
         kernel = max(readers[node], key=kernels.__getitem__, default=None)
@@ -75,19 +85,21 @@ def fuse(nodes: list[Node], apart: Callable[[Node], bool]) -> list[Kernel]:
             kernel = next(reversed(kernels))
         if (
             kernel is None
+            or kernel.region != region
             or apart(node)
             or chains[node, kernel] >= LONGEST_CHAIN
             or not _can_join(node, kernel, readers[node])
             or _reads_too_late(node, kernel, writers, kernels)
         ):
             kernel = Kernel(node.args[0].shape if node.op == "row_reduce" else node.shape)
+            kernel.region = region
             kernels[kernel] = len(kernels)
         kernel.nodes.insert(0, node)
         if node.op == "assign":
             writers[node.detail] = kernel
         if node.op in ANCHORS:
             kernel.anchor = node
-        if readers[node].keys() - {kernel}:
+        if readers[node].keys() - {kernel} or node.op == "carried":
             kernel.stored.append(node)
         for arg, local in uses(node):
             readers[arg][kernel] = readers[arg].get(kernel, True) and local

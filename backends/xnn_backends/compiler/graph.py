@@ -13,11 +13,13 @@ operations copies nothing. The extreme case, a column, is only ever a `column` v
 | `take`, `window` | entries at computed places; columns shifted by a fixed number |
 | `product`, `transpose`, `column` | A B or Aᵀ B; a transposed copy; a row seen as a column |
 | `column_reduce`, `row_reduce` | down each column, or along each row; both give a row |
+| `turn`, `end`, `row` | an inner loop's counter; its end; a matrix's row at the counter |
+| `carried`, `final` | a copy that the body may `assign` to; a copy of that after the last turn |
 | `assign`, `emit` | results: the next state, and this step's outputs |
 """
 
 import math
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -61,6 +63,8 @@ class Graph:
     def __init__(self, lanes: int) -> None:
         self.lanes = lanes
         self.constants: list[Any] = []
+        self.kept: list[Node] = []  # what inner loops need, whether or not a result depends on it
+        self._turn: Node | None = None
         self._nodes: dict[Hashable, Node] = {}
         self._numbers: dict[Hashable, Node] = {}
 
@@ -182,6 +186,54 @@ class Graph:
         if width == 1:
             return self.take(x, self.transpose(self.iota(rows)), self.scalar(start, INDEX))
         return self.node("window", [x], (rows, width), x.dtype, start)
+
+    def assignments(self, olds: list[Node], news: list[Node]) -> list[Node]:
+        """The last nodes of a step or a body, ordered so that related ones share a kernel."""
+        changes = []
+        for old, new in zip(olds, news, strict=True):
+            if old.is_transposed:
+                old, new = self.transpose(old), self.transpose(new)
+            if new is not old:
+                # A copy can be made before any of the arrays has been overwritten.
+                in_place = new.op in ("state", "carried")
+                changes.append(
+                    (old, self.node("copy", [new], new.shape, new.dtype) if in_place else new)
+                )
+        changes.sort(key=lambda change: change[1].number)
+        return [self.node("assign", [new], new.shape, new.dtype, old) for old, new in changes]
+
+    def loop(
+        self, turns: int, body: Callable[[Node, list[Node]], list[Node]], firsts: list[Node]
+    ) -> list[Node]:
+        """The values that `firsts` come to, if each turn replaces them with what `body` gives."""
+        if self._turn is not None:
+            raise Untraceable("a loop within an inner loop")
+        self._turn = turn = self.node("turn", (), (1, 1), INDEX, (len(self._nodes), turns))
+        olds = [self._carried(first, position) for position, first in enumerate(firsts)]
+        self.kept += [old.args[0] if old.is_transposed else old for old in olds]
+        self.kept += [turn, *self.assignments(olds, body(turn, olds))]
+        self.kept.append(self.node("end", [turn], (1, 1), INDEX))
+        self._turn = None
+        return [self._copy("final", old, old.is_transposed) for old in olds]
+
+    def _carried(self, x: Node, position: int | None) -> Node:
+        assert self._turn is not None
+        return self._copy("carried", x, self.is_narrow(*x.shape), (self._turn.detail, position))
+
+    def _copy(self, op: str, x: Node, across: bool, detail: Hashable = None) -> Node:
+        x = self.transpose(x) if across else x
+        copy = self.node(op, [x], x.shape, x.dtype, detail)
+        return self.transpose(copy) if across else copy
+
+    def row(self, x: Node, turn: Node) -> Node:
+        """x[turn, :]. A matrix from before the loop is first copied to the loop's own memory."""
+        rows, columns = x.shape
+        if turn is not self._turn or turn.detail[1] > rows:
+            raise Untraceable("taking any row but that of an inner loop's turn")
+        x = self._carried(x, None) if x.base.number < turn.number else x
+        if x.op == "transpose":
+            return self.take(x, turn, self.iota(columns))
+        return x if rows == 1 else self.node("row", [x, turn], (1, columns), x.dtype)
 
 
 def _broadcast(*shapes: Shape) -> Shape:

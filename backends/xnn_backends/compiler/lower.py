@@ -50,6 +50,14 @@ def lower(
     """A device may `write` the kernels itself, in place of `lower_kernel` or around it."""
     write = write or _call_kernel
 
+    def write_solo(memory: AddressSpace, kernel: Kernel, share: Share) -> None:
+        with memory.b.loop(0, kernel.region.turns or 1) as turn:
+            inner = replace(memory, turn=turn) if kernel.body else memory
+            for together in kernel.body or [[kernel]]:
+                for one in together:
+                    write(inner, one, share)
+                memory.b.barrier(everyone=False)
+
     def write_section(section: list[tuple[str, Kernel | None]], b: Builder, step: Index) -> None:
         memory = AddressSpace(b, sequence, step)
         for role, group in groupby(section, key=lambda task: task[0]):
@@ -58,8 +66,7 @@ def lower(
                 with b.when(b.worker < b.team):
                     share = Share(0, 1) if b.team == 1 else Share(b.worker, b.team)
                     for kernel in kernels:
-                        write(memory, kernel, share)
-                        b.barrier(everyone=False)
+                        write_solo(memory, kernel, share)
             elif role == "shared":
                 for kernel in kernels:
                     write(memory, kernel, Share(b.worker, b.workers))
@@ -85,14 +92,14 @@ def _tasks(phase: Phase) -> Iterator[tuple[str, Kernel | None]]:
 def _call_kernel(memory: AddressSpace, kernel: Kernel, share: Share) -> None:
     """Small functions compile faster than one large one, and like layers share theirs."""
 
-    def write(b: Builder, step: Index) -> None:
+    def write(b: Builder, step: Index, turn: Index) -> None:
         own = share if isinstance(share.workers, int) else Share(b.worker, b.workers)
-        lower_kernel(replace(memory, b=b, step=step), kernel, own)
+        lower_kernel(replace(memory, b=b, step=step, turn=turn), kernel, own)
 
     if cycles(kernel, memory.sequence.target) >= CALL_CYCLES:
-        memory.b.call(write, memory.step)
+        memory.b.call(write, memory.step, memory.turn)
     else:
-        write(memory.b, memory.step)
+        write(memory.b, memory.step, memory.turn)
 
 
 def lower_kernel(memory: AddressSpace, kernel: Kernel, share: Share) -> None:

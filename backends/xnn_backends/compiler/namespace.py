@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from xnn_backends.compiler.graph import INDEX, Graph, Node, Shape, Untraceable
+from xnn_backends.tree import Tree, leaves, rebuild
 
 Class = TypeVar("Class")
 
@@ -328,7 +329,30 @@ class Recorder:
         return Traced(self, self.graph.take(x.node, row, indices.node), x.ndim)
 
     def take(self, x: Traced, indices: Traced, axis: int = 0) -> Traced:
+        if (x.ndim, axis) == (2, 0):
+            return Traced(self, self.graph.row(x.node, indices.node), 2)
         return self.take_along_axis(x, indices, axis)
+
+    def fori_loop(self, count: int, body: Callable[[Traced, Tree], Tree], carry: Tree) -> Tree:
+        """carry ← body([t], carry) for t in range(count), as a loop in the generated code.
+
+        It is the one function here that the standard lacks. One team of workers runs it.
+        """
+        firsts = [self.asarray(x) for x in leaves(carry)]
+
+        def as_tree(nodes: list[Node]) -> Tree:
+            pairs = zip(nodes, firsts, strict=True)
+            return rebuild(carry, (Traced(self, node, x.ndim) for node, x in pairs))
+
+        def record(turn: Node, olds: list[Node]) -> list[Node]:
+            news = [self.asarray(x) for x in leaves(body(Traced(self, turn, 1), as_tree(olds)))]
+            if [(x.shape, x.dtype) for x in news] != [(x.shape, x.dtype) for x in firsts]:
+                raise ValueError("a loop's body must keep the shapes and types that it is given")
+            return [x.node for x in news]
+
+        if count < 1:
+            return carry
+        return as_tree(self.graph.loop(count, record, [x.node for x in firsts]))
 
     def concat(self, arrays: Sequence[Traced], axis: int = 0) -> Traced:
         """Slide each array to its place in the result, and choose among them by column."""

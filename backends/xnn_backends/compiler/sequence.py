@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from itertools import groupby
 
 from xnn_backends.compiler.fusion import Kernel, fuse
 from xnn_backends.compiler.graph import Node
 from xnn_backends.compiler.layout import Arena
+from xnn_backends.compiler.regions import Part
 from xnn_backends.compiler.sparsity import skip_zeros
 from xnn_backends.compiler.target import Target
 from xnn_backends.compiler.tiling import cycles
@@ -39,19 +41,37 @@ def make_sequence(
     trace: Trace, target: Target, sparse: frozenset[int] = frozenset()
 ) -> KernelSequence:
     """Fuse and order `trace`. The data matrices numbered in `sparse` are mostly zeros."""
-    kernels = skip_zeros(fuse(trace.nodes, target.leaves_to_library), sparse, target)
+    kernels = _loops(skip_zeros(fuse(trace.nodes, target.leaves_to_library), sparse, target))
     cost = {kernel: cycles(kernel, target) for kernel in kernels}
     solo = {kernel for kernel in kernels if cost[kernel] < target.solo_cycles}
+    solo |= {kernel for kernel in kernels if kernel.region.part != Part.BEFORE}
     constants = [node for node in trace.nodes if node.op == "constant"]
     return KernelSequence(
         trace,
         target,
         _phases(kernels, solo),
         state=Arena(trace.state + constants, target),
-        scratch=Arena([node for kernel in kernels for node in kernel.stored], target),
+        scratch=Arena(
+            [*dict.fromkeys(node for kernel in kernels for node in kernel.stored)], target
+        ),
         solo_cycles=sum(cost[kernel] for kernel in kernels if kernel in solo),
         shared_cycles=sum(cost[kernel] for kernel in kernels if kernel not in solo),
     )
+
+
+def _loops(kernels: list[Kernel]) -> list[Kernel]:
+    """Gather the body of each inner loop into one kernel, which stores all that they write."""
+    gathered = []
+    for region, group in groupby(kernels, key=lambda kernel: kernel.region):
+        parts = list(group)
+        if region.part == Part.BODY:
+            nodes = [node for kernel in parts for node in kernel.nodes]
+            stored = [node for kernel in parts for node in kernel.stored]
+            stored += [node.detail for node in nodes if node.op == "assign"]
+            body = [phase.shared for phase in _phases(parts, set())]
+            parts = [Kernel((1, 1), nodes, stored, region=region, body=body)]
+        gathered += parts
+    return gathered
 
 
 def _phases(kernels: list[Kernel], solo: set[Kernel]) -> list[Phase]:

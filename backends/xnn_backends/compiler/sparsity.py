@@ -2,6 +2,7 @@
 
 from xnn_backends.compiler.fusion import Kernel
 from xnn_backends.compiler.graph import INDEX, Node
+from xnn_backends.compiler.regions import Part
 from xnn_backends.compiler.target import Target, ceil_div
 from xnn_backends.compiler.tiling import list_stride, tile_of
 
@@ -16,7 +17,7 @@ def skip_zeros(kernels: list[Kernel], sparse: frozenset[int], target: Target) ->
     result = []
     for kernel in kernels:
         for x in (operand.base for operand in kernel.operands()):
-            if x.op != "rows" or x.detail not in sparse:
+            if x.op != "rows" or x.detail not in sparse or kernel.region.part == Part.BODY:
                 continue
             if kernel.anchor and kernel.op == "product" and kernel.anchor.args[0] is x:
                 key = x, kernel.anchor.detail, tile_of(kernel, target).rows

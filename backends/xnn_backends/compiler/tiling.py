@@ -9,6 +9,7 @@ from xnn_backends.compiler.target import Target, ceil_div, round_up
 CYCLES = {"divide": 3, "sqrt": 5, "exp": 7, "expm1": 8, "log": 12, "log1p": 16, "tanh": 12}
 CYCLES |= {"take": 30, "cells": 30, "rows": 4, "transpose": 3, "assign": 1, "nonzeros": 2}
 ROW_REDUCE_CYCLES = 5
+LATENCY = 20  # cycles that a kernel in an inner loop waits for the one before it
 SPARSE_SHARE = 0.4
 
 
@@ -47,6 +48,8 @@ def cycles(kernel: Kernel, target: Target) -> float:
     def vectors(shape: tuple[int, int]) -> int:
         return shape[0] * ceil_div(shape[1], target.lanes)
 
+    if kernel.body:
+        return kernel.region.turns * sum(cycles(one, target) + LATENCY for one in kernel.passes())
     total = float(vectors(kernel.shape) * len(kernel.stored))
     for node in kernel.nodes:
         if node.op == "product":

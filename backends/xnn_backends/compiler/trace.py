@@ -113,7 +113,7 @@ def _record(
 
     olds, news = ([array.node for array in leaves(tree)] for tree in (before, after))
     return Trace(
-        nodes=needed(_emissions(graph, outputs) + _assignments(graph, olds, news)),
+        nodes=needed(_emissions(graph, outputs) + graph.assignments(olds, news) + graph.kept),
         state=[old.args[0] if old.is_transposed else old for old in olds],
         constants=graph.constants,
         outputs=map_leaves(ArraySpec.of, outputs),
@@ -139,17 +139,3 @@ def _input(graph: Graph, op: str, position: int, spec: ArraySpec, order: Node) -
 def _emissions(graph: Graph, outputs: Tree) -> list[Node]:
     values = [array.node.base for array in leaves(outputs)]
     return [graph.node("emit", [x], x.shape, x.dtype, place) for place, x in enumerate(values)]
-
-
-def _assignments(graph: Graph, olds: list[Node], news: list[Node]) -> list[Node]:
-    """The graph's last nodes, in the order of their values, so that related ones share a kernel."""
-    changes = []
-    for old, new in zip(olds, news, strict=True):
-        if old.is_transposed:
-            old, new = graph.transpose(old), graph.transpose(new)
-        if new is not old:
-            # A copy can be made before any array of the state has been overwritten.
-            copied = graph.node("copy", [new], new.shape, new.dtype) if new.op == "state" else new
-            changes.append((old, copied))
-    changes.sort(key=lambda change: change[1].number)
-    return [graph.node("assign", [new], new.shape, new.dtype, old) for old, new in changes]

@@ -74,7 +74,9 @@ class Program:
     def _seconds(self, sequence: KernelSequence, blocks: int) -> float:
         work = (sequence.solo_cycles + sequence.shared_cycles / blocks) * self._cycle_seconds
         barrier = self.tuning.barrier_seconds if blocks > 1 else BLOCK_BARRIER_SECONDS
-        solos = sum(len(phase.solo) for phase in sequence.phases)
+        solos = sum(
+            len(one.body) * one.region.turns or 1 for p in sequence.phases for one in p.solo
+        )
         return work + barrier * max(len(sequence.phases), 1) + BLOCK_BARRIER_SECONDS * solos
 
     def _choose_form(
@@ -104,7 +106,7 @@ class Program:
         for phase in (
             p for stage in self.stages if isinstance(stage, KernelSequence) for p in stage.phases
         ):
-            for kernel in phase.solo + phase.shared:
+            for kernel in (one for each in phase.solo + phase.shared for one in each.passes()):
                 blocks = self.blocks if self.grid and kernel in phase.shared else 1
                 if long := LongSum.of(kernel, self.limits.warps, blocks, self.tuning.part_terms):
                     found[kernel] = long
@@ -132,26 +134,22 @@ class Program:
         """
         nodes = [] if SCRATCH in self.on_chip else self._kept_to_one_block()
         buffers, moved = map(self.sequence.scratch.buffers.__getitem__, nodes), {}
-        for size, start in sorted((one.end - one.start, one.start) for one in buffers):
+        for size, start in sorted({(one.end - one.start, one.start) for one in buffers}):
             if used + size <= self.limits.shared_bytes // 2:
                 moved[SCRATCH, start], used = used, used + round_up(size, ALIGNMENT)
         return moved, used
 
     def _kept_to_one_block(self) -> list[Node]:
-        """The values that no other block, and no other launch, reads."""
+        """The values that no other block, and no other launch, reads or writes."""
         if not self.grid:
             return list(self.sequence.scratch.buffers)
-        everyone = [
-            kernel for phase in self.sequence.phases for kernel in phase.solo + phase.shared
-        ]
+        everyone = {one for phase in self.sequence.phases for one in phase.solo + phase.shared}
         kept = []
         for stage in self.stages:
             if isinstance(stage, KernelSequence):
-                team = {kernel for phase in stage.phases for kernel in phase.solo}
-                others = {
-                    node for kernel in everyone if kernel not in team for node in kernel.reads()
-                }
-                kept += [node for kernel in team for node in kernel.stored if node not in others]
+                team = {one for phase in stage.phases for one in phase.solo}
+                others = {node for one in everyone - team for node in (*one.reads(), *one.stored)}
+                kept += [node for one in team for node in one.stored if node not in others]
         return kept
 
 

@@ -1,9 +1,11 @@
 """Random training problems, and the back ends that must agree on them."""
 
+import math
 from dataclasses import dataclass, replace
 
 import array_api_strict
 import numpy as np
+import pytest
 
 from xnn.maths.losses import HEADS
 from xnn.maths.optimizers import Tick
@@ -23,7 +25,14 @@ OPTIMIZERS = {
     "nesterov": {"solver": "sgd"},
     "adam": {"solver": "adam", "epsilon": 1e-3},  # a tiny epsilon magnifies rounding near g = 0
 }
+CLASSIC = {"activation": "logistic", "loss": "squared_error", **OPTIMIZERS["descent"]}
 STEP_TOLERANCE = {"float32": 1e-5, "float64": 1e-9}
+
+
+def on(*names):
+    gpu = pytest.mark.gpu
+    cases = [pytest.param(name, marks=gpu if name.startswith("cu") else ()) for name in names]
+    return pytest.mark.parametrize("backend", cases, indirect=True)
 
 
 class Strict(Plain):
@@ -105,6 +114,41 @@ def random_problem(seed, dtype, widest=70):
         label_smoothing=0 if task == "values" else pick(0, 0.1),
         **pick(OPTIMIZERS["descent"], *OPTIMIZERS.values()),
     )  # fmt: skip
+
+
+def _g(z):
+    return 1 / (1 + math.exp(-z))
+
+
+def _dot(weights, inputs):
+    return sum(w * x for w, x in zip(weights, inputs, strict=True))
+
+
+def with_bias_weight(layer):
+    """One list of weights a unit, the last being for an input fixed at -1."""
+    return np.vstack([layer.weights, -layer.biases]).T.tolist()
+
+
+def weight_by_weight(problem):
+    """The layers after the classic rule, as the textbook writes it, `with_bias_weight`."""
+    layers = [with_bias_weight(layer) for layer in problem.state.parameters.layers]
+    for (row,), alpha in zip(problem.order, problem.ticks.rate, strict=True):
+        inputs = [[*problem.examples.x[row], -1]]
+        for units in layers:
+            inputs.append([*(_g(_dot(unit, inputs[-1])) for unit in units), -1])
+        outputs = inputs.pop()[:-1]
+        wanted = problem.examples.y[row]
+        deltas = [(y - a) * a * (1 - a) for y, a in zip(wanted, outputs, strict=True)]
+        for units, values in zip(layers[::-1], inputs[::-1], strict=True):
+            below = [
+                h * (1 - h) * _dot([unit[j] for unit in units], deltas)
+                for j, h in enumerate(values[:-1])
+            ]
+            for unit, delta in zip(units, deltas, strict=True):
+                for j, value in enumerate(values):
+                    unit[j] += alpha * delta * value
+            deltas = below
+    return layers
 
 
 def assert_close(found, expected, tolerance):

@@ -18,6 +18,7 @@ from problems import (
     TASKS_AND_LOSSES,
     assert_close,
     make_problem,
+    on,
 )
 from xnn.exercises import digits, gestures, perceptron
 from xnn.exercises.method import choose
@@ -32,12 +33,6 @@ pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 EPOCH_TOLERANCE = 1e-4
 FORMS = ["block", "grid", "library"]
-
-
-def on(*names):
-    gpu = pytest.mark.gpu
-    cases = [pytest.param(name, marks=gpu if name.startswith("cu") else ()) for name in names]
-    return pytest.mark.parametrize("backend", cases, indirect=True)
 
 
 every_backend = on("strict", "cpu", "emulated", "cupy", "cuda")

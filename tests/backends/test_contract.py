@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 
-from problems import OPTIMIZERS, assert_close, make_problem
+from problems import OPTIMIZERS, assert_close, make_problem, on
 from xnn.maths.activations import relu
 from xnn_backends import Plain, base, in_batches, purity
 from xnn_backends.compiler import trace
@@ -19,12 +19,6 @@ pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 X = np.random.default_rng(0).normal(size=(11, 70))
 ORDER = in_batches(np.arange(11)[::-1][:10], 4)  # the last batch holds rows 2 and 1
-
-
-def on(*names):
-    gpu = pytest.mark.gpu
-    cases = [pytest.param(name, marks=gpu if name.startswith("cu") else ()) for name in names]
-    return pytest.mark.parametrize("backend", cases, indirect=True)
 
 
 every_backend = on("strict", "cpu", "emulated", "cupy", "cuda")

@@ -1,18 +1,19 @@
 """The maths against things that share no code with it: literal loops and finite differences."""
 
-import math
 
 import numpy as np
 import pytest
 
 from problems import (
+    CLASSIC,
     HIDDEN_ACTIVATIONS,
-    OPTIMIZERS,
     TASKS_AND_LOSSES,
     Strict,
     assert_close,
     make_problem,
     random_problem,
+    weight_by_weight,
+    with_bias_weight,
 )
 from xnn.maths.network import Layer, Parameters
 from xnn.maths.noise import uniform_like
@@ -20,58 +21,15 @@ from xnn.maths.schedules import cosine, one_cycle
 from xnn_backends import Plain
 from xnn_backends.cpu.backend import Cpu
 
-CLASSIC = {"activation": "logistic", "loss": "squared_error", **OPTIMIZERS["descent"]}
 BACKENDS = pytest.mark.parametrize("backend", [Plain(), Cpu(always=True)], ids=["plain", "cpu"])
 
 
-def g(z):
-    return 1 / (1 + math.exp(-z))
-
-
-def dot(weights, inputs):
-    return sum(w * x for w, x in zip(weights, inputs, strict=True))
-
-
-def with_bias_weight(layer):
-    """One list of weights a unit, the last being for an input fixed at -1."""
-    return np.vstack([layer.weights, -layer.biases]).T.tolist()
-
-
 @BACKENDS
-def test_the_perceptron_follows_the_rule_weight_by_weight(backend):
-    problem = make_problem((21, 1), 1, 60, "labels", **CLASSIC)
-    (weights,) = with_bias_weight(problem.state.parameters.layers[0])
-    for (row,), alpha in zip(problem.order, problem.ticks.rate, strict=True):
-        x = [*problem.examples.x[row], -1]
-        output = g(dot(weights, x))
-        error = problem.examples.y[row, 0] - output
-        weights = [w + alpha * error * output * (1 - output) * x[j] for j, w in enumerate(weights)]
-
+@pytest.mark.parametrize("sizes", [(21, 1), (6, 5, 3)], ids=["perceptron", "back-propagation"])
+def test_single_steps_follow_the_rule_weight_by_weight(backend, sizes):
+    problem = make_problem(sizes, 1, 60, "labels", **CLASSIC)
     state, _ = problem.solve(backend)
-    np.testing.assert_allclose(with_bias_weight(state.parameters.layers[0]), [weights], atol=1e-13)
-
-
-@BACKENDS
-def test_back_propagation_follows_the_rule_weight_by_weight(backend):
-    problem = make_problem((6, 5, 3), 1, 40, "labels", **CLASSIC)
-    lower, upper = map(with_bias_weight, problem.state.parameters.layers)
-    for (row,), alpha in zip(problem.order, problem.ticks.rate, strict=True):
-        x = [*problem.examples.x[row], -1]
-        hidden = [*(g(dot(unit, x)) for unit in lower), -1]
-        outputs = [g(dot(unit, hidden)) for unit in upper]
-        above = [
-            (y - a) * a * (1 - a) for y, a in zip(problem.examples.y[row], outputs, strict=True)
-        ]
-        below = [
-            h * (1 - h) * dot([unit[j] for unit in upper], above) for j, h in enumerate(hidden[:-1])
-        ]
-        for units, deltas, inputs in ((upper, above, hidden), (lower, below, x)):
-            for unit, delta in zip(units, deltas, strict=True):
-                for j, value in enumerate(inputs):
-                    unit[j] += alpha * delta * value
-
-    state, _ = problem.solve(backend)
-    for layer, expected in zip(state.parameters.layers, (lower, upper), strict=True):
+    for layer, expected in zip(state.parameters.layers, weight_by_weight(problem), strict=True):
         np.testing.assert_allclose(with_bias_weight(layer), expected, atol=1e-13)
 
 

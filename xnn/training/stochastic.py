@@ -13,7 +13,7 @@ from xnn.maths.optimizers import Tick
 from xnn.maths.schedules import SCHEDULES
 from xnn.maths.step import Examples, Step
 from xnn.model import Model
-from xnn.training import span
+from xnn.training import blocks, span
 from xnn.training.progress import Progress
 from xnn.training.recipe import Recipe
 from xnn.training.run import LoopOptions, Run
@@ -64,7 +64,14 @@ class Training(Run):
         runs = math.inf if kept else MANY if options.one_of_many else 1
         steps = runs * recipe.epochs * self._epoch_steps
         make_loop = backend.loop if kept is None else partial(kept.loop, backend)
-        self._loop = make_loop(step, state, self._examples, self._ticks(0), self._batch, steps)
+        job = step, state, self._examples, self._ticks(0)
+        by_ones = self._batch == 1 and kept is None
+        size = blocks.block_size(recipe, *job[:3], backend, steps) if by_ones else 1
+        self._loop = (
+            blocks.BlockLoop(backend, *job, size, self._count)
+            if size > 1
+            else make_loop(*job, self._batch, steps)
+        )
 
     def __iter__(self) -> Iterator[float]:
         progress, epochs = self.progress, self.recipe.epochs

@@ -33,7 +33,13 @@ def every_function(xp, places, x):
     values = [getattr(xp, name)(each) for name in unary for each in both]
     values += [xp.pow(each, each) for each in both]
     whole = xp.astype(x * 100.0, xp.int32) - 50
-    return *values, xp.abs(whole) >> 1, (-whole << 2) ^ 5, xp.isfinite(x) & (x < 0.5)
+    return (
+        *values,
+        xp.astype(x * 255, xp.uint8) + 200,
+        xp.abs(whole) >> 1,
+        (-whole << 2) ^ 5,
+        xp.isfinite(x) & (x < 0.5),
+    )
 
 
 def compile_with_nvrtc(source, architecture):

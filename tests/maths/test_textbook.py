@@ -1,6 +1,5 @@
 """The maths against things that share no code with it: literal loops and finite differences."""
 
-
 import numpy as np
 import pytest
 

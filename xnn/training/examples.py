@@ -18,6 +18,7 @@ from xnn.maths.step import Examples
 from xnn.model import Inputs, Member, Model, Outputs
 from xnn.model.predictions import Predictions, labels_only
 from xnn.preprocessing import Stage, chain
+from xnn.training import eight_bit
 from xnn.training.encoding import ColumnStatistics
 from xnn.training.initial import SAMPLE_ROWS, fitted_parameters, uniform_parameters
 from xnn.training.jobs import Planned, training_job
@@ -70,6 +71,7 @@ class TrainingSet:
     preprocessing: Sequence[Stage] = ()
     statistics: ColumnStatistics | None = None
     _encodings: dict[Any, tuple[tuple[Stage, ...], Array]] = field(init=False, default_factory=dict)
+    _bytes: list[Array] = field(init=False, default_factory=list)  # made on first use
     _lock: Lock = field(init=False, default_factory=Lock)
 
     def __post_init__(self) -> None:
@@ -113,6 +115,9 @@ class TrainingSet:
         if recipe.loss == "poisson" and (outputs.scale is not None or self.y.min() < 0):
             raise XnnError("the poisson loss needs targets that are unscaled and not negative")
         stages, x = (self._stages(recipe), self.x) if distortion else self._encoding(recipe)
+        units = outputs.units(self.y)
+        if not (stages or distortion) and eight_bit.repays(recipe, options, x, units, self.backend):
+            x = self._as_bytes()
         examples = self._examples._replace(x=x, y=self._targets)
         progress = origin
         if not isinstance(progress, Progress):
@@ -194,6 +199,12 @@ class TrainingSet:
                 stages = self._stages(recipe)
                 self._encodings[key] = stages, self._through(stages, self.x)
             return self._encodings[key]
+
+    def _as_bytes(self) -> Array:
+        with self._lock:
+            if not self._bytes:
+                self._bytes.append(eight_bit.as_bytes(self.x, self.backend))
+            return self._bytes[0]
 
     def _through(self, stages: Sequence[Stage], x: Array) -> Array:
         if not stages:

@@ -108,5 +108,5 @@ class Run(ABC):
 
 
 def _finite_rows(xp: Namespace, _: None, examples: Examples) -> Array:
-    zeros = [xp.astype(part, examples.x.dtype) * 0.0 for part in leaves(examples)]
+    zeros = [xp.astype(part, xp.float64) * 0.0 for part in leaves(examples)]
     return xp.isfinite(sum(xp.sum(part, axis=1, keepdims=True) for part in zeros))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from xnn.maths.optimizers import Tick
 from xnn.maths.schedules import SCHEDULES
 from xnn.maths.step import Examples, Step
 from xnn.model import Model
-from xnn.training import blocks, span
+from xnn.training import blocks, eight_bit, span
 from xnn.training.progress import Progress
 from xnn.training.recipe import Recipe
 from xnn.training.run import LoopOptions, Run
@@ -64,9 +65,12 @@ class Training(Run):
         runs = math.inf if kept else MANY if options.one_of_many else 1
         steps = runs * recipe.epochs * self._epoch_steps
         make_loop = backend.loop if kept is None else partial(kept.loop, backend)
-        job = step, state, self._examples, self._ticks(0)
+        taken: Any = eight_bit.FromBytes(step) if examples.x.dtype == np.uint8 else step
+        job = taken, state, self._examples, self._ticks(0)
         by_ones = self._batch == 1 and kept is None
-        size = blocks.block_size(recipe, *job[:3], backend, steps) if by_ones else 1
+        size = (
+            blocks.block_size(recipe, step, state, self._examples, backend, steps) if by_ones else 1
+        )
         self._loop = (
             blocks.BlockLoop(backend, *job, size, self._count)
             if size > 1

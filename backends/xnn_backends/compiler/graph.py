@@ -27,7 +27,9 @@ import numpy as np
 
 Shape = tuple[int, int]
 INDEX = np.dtype(np.int32)
-DTYPES = [np.dtype(name) for name in ("float32", "float64", "int32", "uint32", "int64", "bool")]
+DTYPES = [
+    np.dtype(name) for name in ("float32", "float64", "int32", "uint32", "int64", "uint8", "bool")
+]
 INPUTS = ("state", "given", "constant", "literal")
 
 

@@ -177,6 +177,7 @@ class Recorder:
 
     float32, float64 = np.float32, np.float64
     int32, int64, uint32 = np.int32, np.int64, np.uint32
+    uint8 = np.uint8
     finfo = staticmethod(np.finfo)
     pi, e, inf, nan = math.pi, math.e, math.inf, math.nan
 

@@ -18,6 +18,7 @@ from xnn_backends.cuda.limits import WARP
 BOOL, BITS = np.dtype(bool), np.dtype(np.uint32)
 TYPES = {
     "bool": "bool",
+    "uint8": "unsigned char",
     "int32": "int",
     "uint32": "unsigned",
     "int64": "long long",

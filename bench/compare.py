@@ -14,20 +14,21 @@ import statistics
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 import numpy as np
 
-from workloads import WORKLOADS, random_workloads
+from workloads import DENSE, WORKLOADS, random_workloads
 
 PEERS = {
     "cpu": ["xnn_core", "jax", "torch", "torch_compile", "sklearn", "fann", "onnxruntime"],
-    "cuda": ["jax", "torch_graphs"],
+    "cuda": ["xnn_cpu", "jax", "torch_graphs"],
 }
 # These spend the same time on every step, so a long run of theirs can be scaled from a short one.
 STEADY = {"torch", "torch_compile", "torch_graphs", "sklearn", "fann", "plain"}
-OURS = {"xnn", "xnn_core", "plain"}
+OURS = {"xnn", "xnn_core", "xnn_cpu", "plain"}
 PREDICTIONS = 25  # calls in one round
 
 
@@ -107,6 +108,17 @@ def serve(pipe, name, *details):
         pipe.send(getattr(contestant, pipe.recv())())
 
 
+def shortened(workload, rows, options):
+    """The workload on so many `rows`, with no more whole epochs than the options allow."""
+    batch = min(workload.batch, rows)
+    epochs = (
+        1
+        if options.most_rows
+        else int(max(1, min(workload.epochs, options.most_steps * batch / rows)))
+    )
+    return replace(workload, batch=batch, epochs=epochs)
+
+
 def race(workload, names, options):
     """Each able contestant's results on one workload."""
     context, processes, pipes = multiprocessing.get_context("spawn"), {}, {}
@@ -117,8 +129,11 @@ def race(workload, names, options):
         return pipes[name].recv()
 
     with tempfile.TemporaryDirectory() as folder:
-        for key, array in workload.load().items():
+        data = {key: array[: options.most_rows] for key, array in workload.load().items()}
+        for key, array in data.items():
             np.save(Path(folder, key), array)
+        workload = shortened(workload, len(data["x"]), options)
+        del data
         for name in names:
             pipe, far_end = context.Pipe()
             details = far_end, name, workload, folder, options.device, options.patience
@@ -146,6 +161,12 @@ def ratio(results, key):
     """The fastest peer's time over xnn's."""
     peers = [r[key] for name, r in results.items() if name not in OURS and r[key]]
     return min(peers) / results["xnn"][key] if peers and "xnn" in results else None
+
+
+def cpu_ratio(results):
+    """xnn's time on the CPU over its time on the device."""
+    both = {"xnn", "xnn_cpu"} <= results.keys()
+    return results["xnn_cpu"]["median"] / results["xnn"]["median"] if both else None
 
 
 def show(name, entry):
@@ -176,9 +197,10 @@ def draw(entries, path):
         points = [
             (entry["results"][contestant]["median"] / entry["results"]["xnn"]["median"], row)
             for row, entry in enumerate(entries.values())
-            if contestant in entry["results"]
+            if {contestant, "xnn"} <= entry["results"].keys()
         ]
-        axes.scatter(*zip(*points, strict=True), marker=marker, label=contestant, zorder=3)
+        if points:
+            axes.scatter(*zip(*points, strict=True), marker=marker, label=contestant, zorder=3)
     axes.axvline(1, color="black", linewidth=1.5, label="xnn")
     axes.set_yticks(range(len(entries)), list(entries))
     axes.set(xscale="log", xlabel="time, as a multiple of xnn's", ylim=(len(entries) - 0.5, -0.5))
@@ -204,14 +226,20 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=", ".join(WORKLOADS))
     parser.add_argument("--random", type=int, metavar="SEED", help="twenty random shapes instead")
+    parser.add_argument(
+        "--dense", action="store_true", help="one example a step on dense rows instead"
+    )
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--peers", help="names in contestants/, with commas between")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--patience", type=float, default=2.0, help="seconds for a slow peer's run")
+    parser.add_argument("--most-steps", type=float, default=np.inf, help="drop epochs beyond these")
+    parser.add_argument("--most-rows", type=int, help="take one epoch of so many, to rehearse")
     parser.add_argument("--json", type=Path, default=Path("runs/compare.json"))
     options = parser.parse_args()
 
     offered = WORKLOADS if options.random is None else random_workloads(options.random)
+    offered = DENSE if options.dense else offered
     if unknown := set(options.workloads) - set(offered):
         parser.error(f"no such workload: {', '.join(unknown)}")
     peers = options.peers.split(",") if options.peers else PEERS[options.device.partition(":")[0]]
@@ -228,6 +256,7 @@ def main():
             "workload": workload.label,
             "goal": workload.goal,
             "ratio": ratio(results, "median"),
+            "cpu_ratio": cpu_ratio(results),
             "first_ratio": ratio(results, "first"),
             "results": results,
         }

@@ -1,7 +1,9 @@
-"""Check xnn on a real GPU, offline, within eight minutes: python bench/gpu_check.py [--json FILE]
+"""Check xnn on a real GPU, offline, within nine minutes: python bench/gpu_check.py [PART ...]
 
-It runs the GPU tests, then times each workload beside JAX and PyTorch in full float32. The file is
-rewritten after every part, and says which parts ran out of time. xnn need not be installed.
+The most telling parts come first: a few tests, the constants that `auto` and `Tuning` assume, then
+timings beside xnn's CPU path, JAX and PyTorch in full float32, and last all the GPU tests. The file
+is rewritten after every part, and says which ran out of time. xnn need not be installed, and the
+small packages that a machine lacks are taken from `bench/wheels`.
 """
 
 import argparse
@@ -14,22 +16,36 @@ import tempfile
 import time
 from importlib.util import find_spec
 from pathlib import Path
+from zipfile import ZipFile
 
 ROOT = Path(__file__).resolve().parent.parent
-NEEDED = ["array_api_compat", "array_api_strict", "llvmlite", "matplotlib", "pytest", "sklearn"]
-NEEDED += ["isal", "safetensors"]
-TOTAL_SECONDS, TEST_SECONDS, WORKLOAD_SECONDS = 465, 200, 90
-# Times the faster peer. One workload of each kind comes first, in case time runs out.
+NEEDED = [
+    "cupy",
+    "llvmlite",
+    "matplotlib",
+    "pytest",
+    "safetensors",
+    "sklearn",
+]  # besides the wheels
+TOTAL_SECONDS, PART_SECONDS = 530, 80
+MOST_STEPS = 200_000  # in a workload, or a peer's runs of the perceptron would use up the visit
+FIRST_TESTS = "full_size or at_once or weight_by_weight"
+# How many times as fast as the faster peer, and as xnn on the CPU, each should be.
 GOALS = {
-    "online": 10,
-    "batch32": 2,
-    "wide": 1,
-    "tabular": 2,
-    "batch200": 2,
-    "gestures": 10,
-    "perceptron": 10,
+    "online": {"ratio": 10, "cpu_ratio": 1},
+    "learning-curve": {"cpu_ratio": 1},
+    "batch32": {"ratio": 2, "cpu_ratio": 1},
+    "wide": {"ratio": 1, "cpu_ratio": 1},
+    "table": {"cpu_ratio": 10},
+    "tabular": {"ratio": 2, "cpu_ratio": 1},
+    "batch200": {"ratio": 2, "cpu_ratio": 1},
+    "full-batch": {"cpu_ratio": 1},
+    "perceptron": {"ratio": 10},
+    "gestures": {"ratio": 10},
 }
+PARTS = ["first-tests", "constants", *GOALS, "tests"]
 DESCRIBE = """
+import array_api_strict, isal.igzip, xnn.training
 from xnn_backends import DeviceError, get_backend
 try:
     print(get_backend("cuda").description)
@@ -38,16 +54,23 @@ except DeviceError as error:
 """
 
 
-def environment():
-    folders = [ROOT, ROOT / "backends", ROOT / "data", os.environ.get("PYTHONPATH")]
-    return os.environ | {
-        "PYTHONPATH": os.pathsep.join(str(folder) for folder in folders if folder),
-        "XNN_TEST_REQUIRE": "gpu",
-        "CUPY_TF32": "0",
-        "NVIDIA_TF32_OVERRIDE": "0",
+def prepare_environment(folder):
+    """Unpack the wheels that are needed into `folder`, and set what every part inherits."""
+    for wheel in (ROOT / "bench/wheels").glob("*.whl"):
+        if find_spec(wheel.name.partition("-")[0]) is None:
+            with ZipFile(wheel) as archive:
+                archive.extractall(folder / "packages")
+    path = [ROOT, ROOT / "backends", ROOT / "data", folder / "packages", os.getenv("PYTHONPATH")]
+    os.environ.update(
+        PYTHONPATH=os.pathsep.join(str(part) for part in path if part),
+        XNN_TEST_REQUIRE="gpu",
+        XNN_CACHE_DIR=str(folder / "xnn"),
+        CUPY_CACHE_DIR=str(folder / "cupy"),
+        CUPY_TF32="0",
+        NVIDIA_TF32_OVERRIDE="0",
         # A run that fell back to plain CuPy must not pass for a timing of the kernels.
-        "PYTHONWARNINGS": "error:the generated kernels failed",
-    }
+        PYTHONWARNINGS="error:the generated kernels failed,error:this code cannot be compiled",
+    )
 
 
 def run(seconds, *arguments):
@@ -57,7 +80,7 @@ def run(seconds, *arguments):
     with tempfile.TemporaryFile("w+", errors="replace") as log:
         command, started = [sys.executable, "-u", *map(str, arguments)], time.monotonic()
         process = subprocess.Popen(
-            command, cwd=ROOT, env=environment(), stdout=log, stderr=log, start_new_session=True
+            command, cwd=ROOT, stdout=log, stderr=log, start_new_session=True
         )
         try:
             status = "failed" if process.wait(seconds) else "passed"
@@ -81,47 +104,73 @@ def stop(process):
         process.wait()
 
 
-def time_workload(name, seconds):
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "compare.json")
-        options = "--device", "cuda", "--rounds", 2, "--patience", 1, "--json", path
-        outcome = run(seconds, "bench/compare.py", *options, name)
-        if not path.exists():
-            return outcome
-        report = json.loads(path.read_text())
-    entry = report["workloads"][name] | {"goal": GOALS[name], "machine": report["machine"]}
-    if "xnn" not in entry["results"]:
-        outcome["status"] = "failed"
-    both_peers = len(entry["results"]) == 3
-    return outcome | entry | {"goal_met": entry["ratio"] >= GOALS[name] if both_peers else None}
+def run_part(name, seconds, path, rehearse):
+    """How a part went, with the results that it left in `path`."""
+    if name.endswith("tests"):
+        chosen = ["-k", FIRST_TESTS if name == "first-tests" else f"not ({FIRST_TESTS})"]
+        files = "tests/test_equivalence.py", "tests/maths/test_blocks.py"
+        files += ("tests/backends/test_contract.py",)
+        return run(seconds, "-m", "pytest", *files, "-m", "gpu", *chosen, "-q", "--tb=short")
+    if name == "gestures" and "XNN_TEST_DATA" not in os.environ:
+        return {"status": "left out", "output": ["XNN_TEST_DATA is not set"]}
+    if name == "constants":
+        os.environ["CUPY_CACHE_DIR"] += "-empty"
+        outcome = run(seconds, "bench/gpu_costs.py", path, *["--rehearse"] * rehearse)
+    elif name in ("learning-curve", "table"):
+        outcome = run(seconds, "bench/gpu_many.py", name, path, *["--rehearse"] * rehearse)
+    else:
+        options = "--device", "cuda", "--rounds", 2 - rehearse, "--patience", 1, "--json", path
+        limit = "--most-rows" if rehearse else "--most-steps"
+        outcome = run(
+            seconds, "bench/compare.py", *options, limit, 40 if rehearse else MOST_STEPS, name
+        )
+    results = json.loads(path.read_text()) if path.exists() else {}
+    if "workloads" in results:
+        results = results["workloads"][name] | {"machine": results["machine"]}
+        if "xnn" not in results["results"]:
+            outcome["status"] = "failed"
+        if not {"jax", "torch_graphs"} <= results["results"].keys():
+            results["ratio"] = None  # the peer that is missing may be the faster
+    goals = {
+        key: {
+            "goal": goal,
+            "found": results.get(key),
+            "met": results.get(key) and results[key] >= goal,
+        }
+        for key, goal in GOALS.get(name, {}).items()
+    }
+    return outcome | results | {"goals": goals}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
     parser.add_argument("--json", type=Path, default=Path("runs/gpu_check.json"))
-    path, deadline = parser.parse_args().json, time.monotonic() + TOTAL_SECONDS
+    parser.add_argument("--rehearse", action="store_true", help="tiny jobs, for a mock GPU")
+    options, deadline = parser.parse_args(), time.monotonic() + TOTAL_SECONDS
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"no such part: {', '.join(unknown)}")
     if missing := [name for name in NEEDED if find_spec(name) is None]:
         parser.error(f"these must be installed, or in a folder on PYTHONPATH: {', '.join(missing)}")
-    path.parent.mkdir(parents=True, exist_ok=True)
+    options.json.parent.mkdir(parents=True, exist_ok=True)
     report = {}
 
     def record(name, outcome):
         report[name] = outcome
-        path.write_text(json.dumps(report, indent=1))
-        goal = f", goal {GOALS[name]}x met: {outcome['goal_met']}" if "goal_met" in outcome else ""
-        print(f"== {name}: {outcome['status']}{goal}", flush=True)
+        options.json.write_text(json.dumps(report, indent=1))
+        print(f"== {name}: {outcome['status']}", outcome.get("goals") or "", flush=True)
 
-    record("device", run(60, "-c", DESCRIBE))
-    if report["device"]["status"] != "passed":
-        sys.exit(2)
-    tests = "tests/test_equivalence.py", "-m", "gpu", "-q", "--tb=short"
-    record("tests", run(TEST_SECONDS, "-m", "pytest", *tests))
-    for name in GOALS:
-        if name == "gestures" and "XNN_TEST_DATA" not in os.environ:
-            record(name, {"status": "left out", "output": ["XNN_TEST_DATA is not set"]})
-        else:
-            record(name, time_workload(name, min(WORKLOAD_SECONDS, deadline - time.monotonic())))
-    print(f"Results: {path}")
+    with tempfile.TemporaryDirectory() as folder:
+        prepare_environment(Path(folder))
+        record("device", run(60, "-c", DESCRIBE))
+        if report["device"]["status"] != "passed":
+            sys.exit(2)
+        for name in options.parts or PARTS:
+            seconds = deadline - time.monotonic()
+            if not (name == "tests" or options.parts):
+                seconds = min(seconds, PART_SECONDS)
+            record(name, run_part(name, seconds, Path(folder, f"{name}.json"), options.rehearse))
+    print(f"Results: {options.json}")
     sys.exit(any(part["status"] in ("failed", "out of time") for part in report.values()))
 
 

@@ -103,6 +103,18 @@ WORKLOADS = {
     "predict-mnist": Workload("softmax", (784, 100, 10), 200, 1, "mnist", 0, 1.5, predict=True),
     "predict-table": Workload("softmax", (20, 64, 64, 3), 32, 1, "dense", 5000, 1.5, predict=True),
 }
+# One example a step on made-up rows with no zeros, in the shapes of small images and of tables.
+DENSE = {
+    "-".join(map(str, sizes)): Workload("classic", sizes, 1, epochs, "dense", 20_000, goal=4)
+    for sizes, epochs in [
+        ((784, 16, 10), 5),
+        ((784, 100, 10), 3),
+        ((784, 500, 10), 1),
+        ((20, 16, 3), 20),
+        ((54, 100, 7), 10),
+        ((128, 500, 10), 2),
+    ]
+}
 
 
 def random_workloads(seed: int, count: int = 20) -> dict[str, Workload]:

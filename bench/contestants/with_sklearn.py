@@ -24,7 +24,8 @@ def settings(workload, epochs):
 
 
 def fitted(model, x, y):
-    with warnings.catch_warnings(action="ignore"):  # the fixed number of epochs is no fault
+    # The fixed number of epochs is no fault. Other warnings may say that a slower path ran.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
         model.fit(x, y)
     return getattr(model, "predict_proba", model.predict)
 

@@ -46,6 +46,9 @@ inline double __longlong_as_double(long long bits) { return __builtin_bit_cast(d
 // Reading the entry lets AddressSanitizer check that even a hint stays within its array.
 inline void prefetch(const void* entry) { (void)*(const volatile char*)entry; }
 
+template <typename T>
+T __ldg(const T* entry) { return *entry; }
+
 // <math.h> would take longer to compile than most kernels.
 extern "C" {
 #define UNARY(name) double name(double); float name##f(float);

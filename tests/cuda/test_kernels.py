@@ -134,7 +134,7 @@ def test_the_thread_sanitizer_sees_a_missing_barrier_or_fence(call):
 
 def test_the_address_sanitizer_sees_a_missing_guard():
     def edit(source):
-        return re.sub(r"LANE < \S+( long\)\S+)? \? (m\d+\[.*\]) : 0", r"\2", source)
+        return re.sub(r"LANE < \S+( long\)\S+)? \? (__ldg\(.*\]\)) : 0", r"\2", source)
 
     with pytest.warns(RuntimeWarning, match="AddressSanitizer: heap-buffer-overflow"):
         BATCHES.solve(emulated("block", "address", edit=edit, **TWO_WARPS))

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from xnn_backends.compiler.builder import OFFSET, Builder, Index, Pointer, Value, Variables
+from xnn_backends.compiler.entries import ORDER
 from xnn_backends.compiler.graph import INDEX
 from xnn_backends.cuda.limits import WARP
 
@@ -77,6 +78,7 @@ class CudaBuilder(Builder):
         self._numbers, self._depth, self._loops, self._stores = count(), 0, 0, 0
         self._pointers: dict[tuple[int, int, np.dtype], Pointer] = {}
         self._shared: set[Pointer] = set()
+        self._callers: set[Pointer] = set()  # a kernel reads or writes each, but never both
         self._touched: dict[Pointer, tuple[bool, bool]] = {}  # since the last barrier
         self.steps, self.team = Value(self, "steps", OFFSET), self.index(warps)
         earlier = f"blockIdx.x * {warps} + " if grid else ""
@@ -186,6 +188,8 @@ class CudaBuilder(Builder):
             self._pointers[key] = self.pointer(address, dtype)
             if position in self._on_chip or moved is not None:
                 self._shared.add(self._pointers[key])
+            if position >= ORDER:
+                self._callers.add(self._pointers[key])
         return self._pointers[key]
 
     def private(self, dtype: np.dtype, wide: bool, count: int = 1) -> Variables:
@@ -212,8 +216,13 @@ class CudaBuilder(Builder):
     def _entry(self, pointer: Pointer, offset: Index, lane: str | None = None) -> str:
         return f"{pointer.text}[{self.index(offset).text}{f' + {lane}' if lane else ''}]"
 
+    def _read(self, pointer: Pointer, offset: Index, lane: str | None = None) -> str:
+        """Told that an array is only read, the compiler starts its loads ahead of any stores."""
+        entry = self._entry(pointer, offset, lane)
+        return f"__ldg(&{entry})" if pointer in self._callers else entry
+
     def load(self, pointer: Pointer, offset: Index, count: Index | None = None) -> Value:
-        entry = self._entry(pointer, offset, "LANE")
+        entry = self._read(pointer, offset, "LANE")
         if count is not None:
             entry = f"LANE < {self.index(count).text} ? {entry} : 0"
         with self._access(pointer, stores=False, crosses=False):
@@ -221,7 +230,7 @@ class CudaBuilder(Builder):
 
     def load_entry(self, pointer: Pointer, offset: Index) -> Value:
         with self._access(pointer, stores=False, crosses=True):
-            return self.value(self._entry(pointer, offset), pointer.dtype, self.index(offset).wide)
+            return self.value(self._read(pointer, offset), pointer.dtype, self.index(offset).wide)
 
     def store(
         self, pointer: Pointer, offset: Index, value: Value, count: Index | None = None

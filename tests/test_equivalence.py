@@ -107,6 +107,27 @@ def test_models_trained_at_once_on_shared_rows_get_the_same_bits_as_alone(backen
     assert_close(together, tuple(map(solve, problems)), 0)
 
 
+class Lent:
+    """Another library's array on a GPU, which offers DLPack and nothing of CuPy's."""
+
+    def __init__(self, array):
+        self.shape, self.ndim = array.shape, array.ndim
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+
+@on("cuda")
+@pytest.mark.parametrize("device", ["auto", "cpu"])
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_arrays_on_a_card_stay_there_unless_the_cpu_is_asked_for(backend, device):
+    x, y = make_problem(rows=40).examples.x, np.arange(40) % 3
+    expected = xnn.MLPClassifier(5, max_iter=3, random_state=0, device=Plain()).fit(x, y)
+    for given in (backend.put(x), Lent(backend.put(x))):
+        model = xnn.MLPClassifier(5, max_iter=3, random_state=0, device=device).fit(given, y)
+        found = model.predict_proba(given)
+        assert isinstance(found, np.ndarray) == (device == "cpu")
+        assert_close(backend.get(found), expected.predict_proba(x), 1e-9)
+
+
 @every_backend
 def test_distortions_and_features(backend):
     x = mnist()[1].x[:40, : 12 * 28].astype(np.float64) + 0.01

@@ -16,7 +16,7 @@ from xnn.settings import check_options, describe
 from xnn.workflows.checkpoints import checkpoints_in, remove_checkpoints, unfinished
 from xnn.workflows.folders import MODEL, RUNS, output_folder
 from xnn.workflows.plan import Plan, make_plan, resume_plan
-from xnn.workflows.sources import Sets, load_sets
+from xnn.workflows.sources import load_sets
 from xnn.workflows.train import Bars, carry_out
 from xnn_backends import get_backend
 
@@ -62,7 +62,7 @@ def train_and_report(
         raise XnnError(f"{out}: holds an unfinished run; add --resume, or give another --out")
     if out and options.get("resume") and (out / MODEL).exists() and not checkpoints_in(out):
         return _already_finished(out, backend)
-    plan, resumed = _plan(load_sets(data, options), options, out)
+    plan, resumed = _plan(data, options, out)
     options = options | {"out": resumed} if resumed else options
     with (
         output_folder("train", data, options) if with_folder or resumed else nullcontext() as folder
@@ -85,14 +85,14 @@ def train_and_report(
         return Finished(replace(result.model, summary=summary), sections, pages)
 
 
-def _plan(sets: Sets, options: Any, out: Path | None) -> tuple[Plan, Path | None]:
+def _plan(data: Data, options: Any, out: Path | None) -> tuple[Plan, Path | None]:
     """The plan, and the folder of the run that it resumes, if any."""
-    errors = []
+    sets, errors = load_sets(data, options), []
     for folder in (
         unfinished([out] if out else RUNS.glob("train-*")) if options.get("resume") else ()
     ):
         try:
-            return resume_plan(sets, options, folder), folder
+            return resume_plan(data, sets, options, folder), folder
         except XnnError as error:
             errors.append(error)
     if errors:

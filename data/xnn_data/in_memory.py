@@ -8,13 +8,13 @@ import numpy as np
 from xnn_data.arrays import as_images, dataset_from_array, with_levels
 from xnn_data.dataset import Dataset, NumberedNames
 from xnn_data.errors import DataError, StrPath
+from xnn_data.from_tables import dataset_from_table
 from xnn_data.labels import tidy
 from xnn_data.limits import show_shape
 from xnn_data.request import Request, as_list
 from xnn_data.schema import Column, Schema, input_columns, inputs_of
 from xnn_data.tables.cells import cells_from_objects, is_empty, spell
 from xnn_data.tables.frames import is_frame, table_from_array, table_from_frame
-from xnn_data.tables.reader import dataset_from_table
 from xnn_data.tables.table import Table, Text, name_key, without_filler
 from xnn_data.tables.targets import unlabelled_note
 

@@ -10,7 +10,6 @@ from xnn_data.errors import DataError, StrPath
 from xnn_data.files import base_name
 from xnn_data.limits import MAX_CATEGORIES, show_shape
 from xnn_data.pictures import PICTURE_SUFFIX
-from xnn_data.tables.spelling import has_leading_zero
 
 _PLAIN_NUMBER = re.compile(r"[+-]?\d{1,15}(\.\d*)?([eE][+-]\d\d)?")
 _WHOLE = re.compile(r"(-?\d+)\.0+")
@@ -24,6 +23,11 @@ def tidy(text: str) -> str:
     if text.isascii() and text.isprintable():
         return " ".join(text.split())
     return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())
+
+
+def has_leading_zero(cell: str) -> bool:
+    digits = cell.strip()
+    return len(digits) > 1 and digits[0] == "0" and digits.isdecimal()
 
 
 def stem(name: str) -> str:

@@ -13,6 +13,7 @@ from xnn_data.errors import DataError, StrPath, fitting_in_memory
 from xnn_data.exercises import GESTURE_WORD, gesture_lists, load_mnist
 from xnn_data.files import read_bytes, refuse_impostor
 from xnn_data.folders import labels_beside
+from xnn_data.from_tables import dataset_from_table
 from xnn_data.idx import read_idx
 from xnn_data.in_memory import conform, dataset_from_memory, source_name, with_labels
 from xnn_data.java import read_java_images
@@ -26,7 +27,6 @@ from xnn_data.npy import read_npy, read_npz
 from xnn_data.pictures import read_unscaled, stack_pictures
 from xnn_data.request import Options, Part, Request
 from xnn_data.tables.formats import read_table
-from xnn_data.tables.reader import dataset_from_table
 
 NO_PAIR = "has no labels; give a pair (x, y)"
 NO_LABELS = (

@@ -1,6 +1,7 @@
 import _thread
 import errno
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -8,6 +9,7 @@ from itertools import count
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 from xnn.workflows.checkpoints import Checkpoint
 
@@ -73,7 +75,67 @@ def test_a_full_disk_damages_no_earlier_file(xnn, table, monkeypatch, room):
         if next(writes) >= room:
             raise OSError(errno.ENOSPC, "No space left on device")
 
-    later, earlier, writes = contents(1), contents(0), count()
+    contents(1)  # so that every later run finds a model to keep, and notes the same name for it
+    earlier, later, writes = contents(0), contents(1), count()
+    contents(0)
     monkeypatch.setattr(os, "fsync", fsync)
     assert "No space left" in xnn.error("train", table, "--epochs", 2, "--out", "r", "--seed", 1)
-    assert all(path.read_bytes() in (earlier[path], later[path]) for path in later)
+    assert all(path.read_bytes() in (earlier[path], later[path]) for path in earlier)
+
+
+def test_an_ensemble_resumes_with_the_same_bits(xnn, table, monkeypatch):
+    command = ["train", table, "--recipe", "fast"]
+    unbroken = xnn.json(*command, "--out", "unbroken")
+    press_ctrl_c(monkeypatch, "checkpoint-2.safetensors", after=2)
+    assert xnn(*command, "--out", "r").status == 130
+    assert "its epochs was" in xnn.error(*command, "--out", "r", "--resume", "--epochs", 3)
+    resumed = xnn.json("train", table, "--out", "r", "--resume")
+    assert Path(resumed["model"]).read_bytes() == Path(unbroken["model"]).read_bytes()
+    assert not list(Path("r").glob("checkpoint*"))
+
+
+def test_a_finished_model_is_never_lost(xnn, table):
+    model = Path(xnn.json("train", table, "--epochs", 2, "--out", "r")["model"])
+    first = model.read_bytes()
+    assert (
+        "is kept" in xnn.json("train", table, "--epochs", 1, "--out", "r", "--resume")["notes"][0]
+    )
+    assert "saved model" in xnn.error("predict", shutil.copy(model, "copy"), table, "--out", model)
+    assert "FILE.onnx" in xnn.error("export", "copy", model)
+    assert model.read_bytes() == first
+    assert (
+        "model.1.safetensors" in xnn.json("sweep", table, "--epochs", 1, "--out", "r")["notes"][0]
+    )
+    assert Path("r/model.1.safetensors").read_bytes() == first != model.read_bytes()
+
+
+def test_a_model_is_saved_before_it_is_scored(xnn, table, monkeypatch):
+    def fail(*_):
+        raise MemoryError
+
+    monkeypatch.setattr("xnn.model.Model.predictions", fail)
+    assert "not enough memory" in xnn.error("train", table, "--epochs", 2, "--out", "r")
+    assert Path("r/model.safetensors").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        ("runs.csv", ["sweep", "runs.csv"]),
+        ("ranking.csv", ["sweep", "table.csv", "--validation", "ranking.csv"]),
+        ("results.json", ["train", "table.csv", "--test", "results.json"]),
+    ],
+)
+def test_no_command_writes_over_its_input(xnn, table, name, arguments):
+    shutil.copy(table, name)
+    assert "one of this command's inputs" in xnn.error(*arguments, "--epochs", 1, "--out", ".")
+    assert Path(name).read_bytes() == table.read_bytes()
+
+
+def test_a_picture_in_an_input_folder_is_not_drawn_over(xnn, digits):
+    for number, image in enumerate(digits[0][:6]):
+        Path(f"p/{number % 2}").mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(f"p/{number % 2}/{number}.png")
+    model, before = xnn.json("train", "p", "--epochs", 1)["model"], Path("p/0/0.png").read_bytes()
+    assert "inputs" in xnn.error("predict", model, "p", "--show", "p/0/0.png")
+    assert Path("p/0/0.png").read_bytes() == before

@@ -154,3 +154,40 @@ def test_an_exported_model_answers_alike(xnn, table):
 def test_a_mistake_gets_one_message_and_leaves_no_folder(xnn, table, options, cause):
     assert cause in xnn.error("train", "table.csv", *options)
     assert not list(Path().glob("runs/*"))
+
+
+def test_the_run_says_how_it_took_each_column_and_the_task(xnn):
+    rows = (f"{n},0{n % 3}1,2024-03-{n % 28 + 1:02},{n % 7},{n % 9}\n" for n in range(90))
+    Path("counts.csv").write_text("id,zip,day,rooms,target\n" + "".join(rows))
+    ran = xnn("train", "counts.csv", "--epochs", 1, "--categorical", "rooms", "--out", "r")
+    page = Path("r/report.html").read_text(encoding="utf-8")
+    for text in ("left out", "code, 3 values", "date", "category, 7 values", "give --regression"):
+        assert text in ran.err and text in page
+
+
+def test_several_targets_are_predicted_with_intervals(xnn):
+    size = np.random.default_rng(0).uniform(20, 200, 300)
+    rows = np.column_stack([size, 3 * size, 1000 - size])
+    np.savetxt("homes.csv", rows, "%.3f", ",", header="size,price,=tax", comments="")
+    model = xnn.json("train", "homes.csv", "--target", "price", "--target", "=tax")["model"]
+    Path("new.csv").write_text("size\n100\n")
+    assert xnn("predict", model, "new.csv", "--interval", 0.9, "--out", "said.csv").status == 0
+    [row] = read_csv("said.csv")
+    assert float(row["predicted price"]) == pytest.approx(300, rel=0.01)
+    assert (
+        float(row["low =tax"]) < float(row["predicted =tax"]) + 0.1 < float(row["high =tax"]) + 0.2
+    )
+    assert "Predicted price" in xnn("predict", model, "new.csv").out
+    assert "not probabilities" in xnn.error("predict", model, "new.csv", "--probabilities")
+
+
+def test_the_metric_decides_the_ranking(xnn):
+    random = np.random.default_rng(0)
+    rare = random.random(1000) < 0.08
+    rows = np.column_stack([random.normal(size=1000) + rare, rare])
+    np.savetxt("rare.csv", rows, "%.3f,%d", header="a,label", comments="")
+    command = ["train", "rare.csv", "--recipe", "fast"]
+    models = [xnn.json(*command, *more)["model"] for more in ([], ["--class-weight", "balanced"])]
+    for metric, order in [("accuracy", 1), ("log_loss", 1), ("balanced_accuracy", -1)]:
+        ranking = xnn.json("evaluate", *models, "--data", "rare.csv", "--metric", metric)
+        assert [one["model"] for one in ranking["results"]] == models[::order]

@@ -8,6 +8,8 @@ from sklearn.datasets import load_iris
 from sklearn.metrics import log_loss, recall_score
 
 import xnn
+from xnn_backends import Plain
+from xnn_backends.cpu.backend import Cpu
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -166,3 +168,35 @@ def test_dropout_draws_new_masks_in_each_further_call(method):
     model = xnn.MLPRegressor(dropout=0.5, random_state=0, **settings)
     losses = [getattr(model, method)(X, Y).loss_ for _ in range(4)]
     assert len(set(np.round(losses, 6))) == 4
+
+
+@pytest.mark.parametrize("rows", [150, 4500])
+@pytest.mark.parametrize(
+    "functions",
+    [
+        (lambda xp, z: xp.tanh(np.sqrt(0.6) * z), lambda xp, z, a: np.sqrt(0.6) * (1 - a * a)),
+        (lambda xp, z: xp.maximum(z, 0), lambda xp, z, a: xp.where(z > 0, 1.0, 0.0)),
+    ],
+)
+def test_an_own_activation_that_promotes_still_trains_in_float32(functions, rows):
+    x, y = np.resize(X, (rows, 4)).astype(np.float32), np.resize(Y, rows)
+    model = classifier(activation=xnn.Activation("own", *functions), max_iter=60).fit(x, y)
+    assert [w.dtype for w in model.coefs_] == [np.float32] * 2 and model.score(x, y) > 0.9
+
+
+def test_partial_fit_sees_what_an_own_activation_reads_now():
+    slope = [0.01]
+    own = xnn.Activation(
+        "leaky",
+        lambda xp, z: xp.where(z > 0, z, slope[0] * z),
+        lambda xp, z, a: xp.where(z > 0, xp.ones_like(z), slope[0]),
+    )
+    models = [classifier(activation=own, device=device) for device in (Cpu(always=True), Plain())]
+    for slope[0] in (0.01, 0.01, 0.5, 0.9):
+        compiled, plain = (model.partial_fit(X, Y, classes=[0, 1, 2]) for model in models)
+        assert_allclose(compiled.coefs_[0], plain.coefs_[0], atol=1e-9)
+
+
+def test_weights_too_small_for_float32_are_refused():
+    with pytest.raises(ValueError, match="beyond float32"):
+        classifier().fit(X.astype(np.float32), Y, np.full(150, 1e-40))

@@ -16,9 +16,11 @@ from problems import (
 )
 from xnn.maths.network import Layer, Parameters
 from xnn.maths.noise import uniform_like
+from xnn.maths.optimizers import Averaged, Descent, Tick
 from xnn.maths.schedules import cosine, one_cycle
 from xnn_backends import Plain
 from xnn_backends.cpu.backend import Cpu
+from xnn_backends.tree import leaves, rebuild
 
 CLASSIC = {"activation": "logistic", "loss": "squared_error", **OPTIMIZERS["descent"]}
 BACKENDS = pytest.mark.parametrize("backend", [Plain(), Cpu(always=True)], ids=["plain", "cpu"])
@@ -132,3 +134,45 @@ def test_schedules_pass_through_their_corners():
     np.testing.assert_allclose(cosine(np, np.array([0, 0.5, 1])), [1, 0.5, 0], atol=1e-15)
     corners = one_cycle(np, np.array([0, 0.25, 0.625, 1]))
     np.testing.assert_allclose(corners, [0.04, 1, 0.5, 0], atol=1e-15)
+
+
+def test_the_input_scales_gradient_matches_finite_differences():
+    problem = make_problem(input_scale=True, activation="tanh")
+    parameters = problem.state.parameters._replace(scale=np.linspace(-1, 2, 7))
+
+    def objective(parameters):
+        return problem.step.objective(np, parameters, problem.examples, np.ones((10, 1), bool))
+
+    random = np.random.default_rng(0)
+    for _ in range(5):
+        direction = [random.normal(size=array.shape) for array in leaves(parameters)]
+        above, below = (
+            objective(
+                rebuild(parameters, map(np.add, leaves(parameters), [h * d for d in direction]))
+            )[0]
+            for h in (1e-6, -1e-6)
+        )
+        slope = sum(map(np.vdot, leaves(objective(parameters)[1]), direction))
+        assert slope == pytest.approx((above - below) / 2e-6, abs=1e-7)
+
+
+def test_each_group_moves_at_its_own_rate():
+    usual, grouped = (
+        make_problem(batch=10, input_scale=True, layer_rates=flag, **OPTIMIZERS["descent"])
+        for flag in (False, True)
+    )
+    ends = (leaves(problem.solve(Plain())[0].parameters) for problem in (usual, grouped))
+    factors = [16 / 7**0.5, 4.8, 48 / 5**0.5, 4.8, 64]
+    for start, one, other, factor in zip(
+        leaves(usual.state.parameters), *ends, factors, strict=True
+    ):
+        np.testing.assert_allclose(other - start, factor * (one - start), atol=1e-12)
+
+
+def test_averaging_is_a_mean_at_first_and_then_a_moving_average():
+    optimizer, w, slots, seen = Averaged(Descent(), 3), np.zeros(1), (np.zeros(1),), []
+    for number in range(1, 6):
+        w, slots = optimizer.update(np, w, np.array([number**2]), slots, Tick(1.0, number, 0))
+        seen.append((w[0], slots[0][0]))
+    assert seen[2][1] == pytest.approx(np.mean([w for w, _ in seen[:3]]))
+    assert seen[4][1] == pytest.approx(2 / 3 * seen[3][1] + 1 / 3 * seen[4][0])

@@ -95,3 +95,26 @@ def test_a_scheduler_without_workers_is_explained(examples, monkeypatch):
     monkeypatch.setattr("xnn.workflows.cluster.WORKER_SECONDS", 0.3)
     with start_cluster(0) as cluster, pytest.raises(xnn.XnnError, match="has no workers"):
         xnn.run_sweep(examples, SPACE, scheduler=cluster.scheduler_address)
+
+
+def test_an_ensemble_from_the_cluster_is_the_local_one(client, examples, tmp_path):
+    options = {"recipe": "fast", "epochs": 5}
+    far = xnn.train(examples, scheduler=client.scheduler.address, out=tmp_path, **options)
+    assert far.to_bytes() == xnn.train(examples, **options).to_bytes()
+
+
+@pytest.mark.parametrize("lost", ["scheduler", "worker"])
+def test_losing_the_cluster_gives_a_message_and_keeps_finished_runs(
+    examples, tmp_path, monkeypatch, lost
+):
+    monkeypatch.setattr("xnn.workflows.cluster.WORKER_SECONDS", 1)
+    monkeypatch.setattr("xnn.workflows.cluster.CONNECT_SECONDS", 1)
+    with start_cluster(1) as cluster:
+
+        def lose(done):
+            cluster.scale(0) if lost == "worker" else cluster.sync(cluster.scheduler.close)
+
+        options = {"scheduler": cluster.scheduler_address, "report": lose, "out": tmp_path}
+        with pytest.raises(xnn.XnnError, match=r"lost.*Finished runs are kept"):
+            xnn.run_sweep(examples, {"epochs": [1, 10**9]}, **options)
+    assert len(read_journal(tmp_path)) == 1

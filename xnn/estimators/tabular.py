@@ -66,7 +66,8 @@ class Tabular(Estimator):
     def _check_inputs(self, X: Any, reset: bool = False) -> Any:
         if hasattr(X, "__arrow_c_stream__"):
             return validate_data(self, X, reset=True, skip_check_array=True) if reset else X
-        return validate_data(self, X, reset=reset, dtype=None, ensure_all_finite="allow-nan")
+        rules = {"dtype": None, "ensure_all_finite": "allow-nan", "ensure_min_samples": 1 + reset}
+        return validate_data(self, X, reset=reset, **rules)
 
 
 @documented

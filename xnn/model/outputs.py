@@ -128,7 +128,10 @@ class Outputs:
         scale, y = self.scale, y.reshape(len(y), -1)
         if scale is not None and scale.logged is not None:
             ratio = np.divide(
-                y.sum(0), scale.decode(np, outputs).sum(0), np.ones_like(scale.mean), where=scale.logged
+                y.sum(0),
+                scale.decode(np, outputs).sum(0),
+                np.ones_like(scale.mean),
+                where=scale.logged,
             )
             scale = scale._replace(mean=scale.mean + np.log(ratio))
         with np.errstate(all="ignore"):

@@ -14,24 +14,28 @@ from xnn_data import input_columns
 
 SMALL = 5_000  # images
 LARGE_TABLE = 7_000  # rows
-MANY_CLASSES = 10
-BINS_IN_ALL = 512
-MOST_VISITS = 6_000_000  # of rows, by one network
+BATCHES = {400: 32, LARGE_TABLE: 64, 60_000: 256, 200_000: 512, math.inf: 1024}  # by most rows
+FULL_DECAY_ROWS = 30_000  # more rows need less
+MANY_CLASSES = 6
+MOST_VISITS = 4_000_000  # of rows, by one network
 
 
 class Effort(NamedTuple):
-    """What one choice of `--recipe` spends on a table."""
+    """What one choice of `--recipe` spends on a table. A pair is for small, then large, tables."""
 
     folds: int
+    widths: tuple[int, int]
+    least_steps: tuple[int, int]
     epochs: int
-    least_steps: int
+    most_bins: int  # of a column; all columns together get 8 times as many
+    batch_share: float  # of the usual batch, on a large table
     penalties: tuple[float, ...]  # of the linear models, as in ridge regression
 
 
 EFFORTS = {
-    "fast": Effort(2, 8, 400, (3.0,)),
-    "default": Effort(4, 16, 1000, (0.1, 3.0, 100.0)),
-    "best": Effort(8, 24, 1500, (0.1, 1.0, 10.0, 100.0)),
+    "fast": Effort(4, (64, 64), (300, 300), 4, 32, 0.5, (3.0,)),
+    "default": Effort(6, (96, 128), (1500, 600), 8, 64, 1, (0.1, 3.0, 100.0)),
+    "best": Effort(8, (128, 128), (2000, 1200), 16, 64, 1, (0.1, 1.0, 10.0, 100.0)),
 }
 
 
@@ -63,29 +67,28 @@ def default_recipe(problem: Problem, given: Mapping[str, Any], effort: str = "de
 
 def _table_recipe(problem: Problem, given: Mapping[str, Any], effort: Effort) -> Recipe:
     count, classes = len(problem.data), problem.outputs.classes
-    is_large = count > LARGE_TABLE
+    is_large, is_linear = count > LARGE_TABLE, given.get("hidden") == ()
     has_many_classes = classes is not None and len(classes) >= MANY_CLASSES
-    width = 96 if not is_large else 224 if has_many_classes else 128
-    batch = given.get("batch_size", 256 if is_large else 64)
-    is_linear = given.get("hidden") == ()
+    width = effort.widths[is_large] * (2 if is_large and has_many_classes else 1)
+    batch = next(size for rows, size in BATCHES.items() if count <= rows)
+    batch = given.get("batch_size", int(batch * effort.batch_share) if is_large else batch)
+    bins = min(8 * effort.most_bins // _amounts(problem), count // 8, effort.most_bins)
     settings = {
         "hidden": (width, width),
         "activation": "silu",
-        "bins": 0
-        if is_linear
-        else min(max(min(BINS_IN_ALL // _amounts(problem), count // 8), 4), 64),
+        "bins": 0 if is_linear else max(bins, 4),
         "input_scale": not is_linear,
         "fitted_start": "initial_range" not in given,
         "layer_rates": True,
         "rate": 0.01,
         "schedule": "trapezoid",
         "beta_2": 0.95,
-        "weight_decay": 1.28,
+        "weight_decay": round(1.12 * min(math.sqrt(FULL_DECAY_ROWS / count), 1), 3),
         "adaptive_decay": "weight_decay" not in given,
         "label_smoothing": 0.0 if problem.is_regression else 0.01,
         "averaging": 0.04,
         "batch_size": batch,
-        "epochs": _epochs(problem, batch, effort.epochs, effort.least_steps),
+        "epochs": _epochs(problem, batch, effort.epochs, effort.least_steps[is_large]),
         "tolerance": 0.0,
     }
     return Recipe(**{**settings, **given})

@@ -8,6 +8,7 @@ from typing import Any
 from xnn.errors import XnnError
 from xnn.maths.activations import Activation
 from xnn.model.serialization import deserialize, serialize
+from xnn.options import Data
 from xnn.settings import RecipeOptions, pick
 from xnn.training import Recipe
 from xnn.workflows.checkpoints import Record, checkpoint_path, checkpoints_in, read_record
@@ -15,6 +16,7 @@ from xnn.workflows.defaults import EFFORTS, default_recipe, ensemble_recipes, li
 from xnn.workflows.features import choose_features
 from xnn.workflows.problem import Problem, Trial, make_problem
 from xnn.workflows.sources import Sets
+from xnn.workflows.version_1 import sets_of_version_1
 
 VALIDATION_FRACTION = 0.1
 # With fewer examples than this the held-out ones would be missed, and training twice is cheap.
@@ -110,7 +112,7 @@ def _members(problem: Problem, given: dict[str, Any], effort: str) -> list[Trial
     ]
 
 
-def resume_plan(sets: Sets, options: Any, folder: Path) -> Plan:
+def resume_plan(source: Data, sets: Sets, options: Any, folder: Path) -> Plan:
     """The plan of the unfinished run in `folder`. The `options` may only repeat its settings."""
     paths = checkpoints_in(folder)
     record, given = read_record(paths[0]), pick(options, RecipeOptions)
@@ -132,6 +134,8 @@ def resume_plan(sets: Sets, options: Any, folder: Path) -> Plan:
                 "To resume it, repeat its command with --resume added"
             )
 
+    if "number of folds" not in record["fingerprint"]:
+        sets = sets_of_version_1(source, options, sets)
     plan = make_plan(sets, record["options"] | options, record["scaling"])
     now = plan.record(plan.trials[0])
     for name, before in record["fingerprint"].items():

@@ -12,6 +12,7 @@ from pyarrow import csv
 
 from xnn_data.errors import DataError
 from xnn_data.files import decode_text, is_gzipped, read_bytes
+from xnn_data.labels import has_leading_zero
 from xnn_data.limits import check_values
 from xnn_data.request import Request, as_list
 from xnn_data.tables.arrow import convert_columns
@@ -21,7 +22,6 @@ from xnn_data.tables.spelling import (
     MISSING,
     SPREADSHEET_ERRORS,
     decimal_mark,
-    has_leading_zero,
     is_ambiguous,
     is_missing,
     is_plain,

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 
+from xnn_data.labels import has_leading_zero
 from xnn_data.schema import Column, DateOrder, Kind
 from xnn_data.tables.amounts import infer_amounts, read_amounts
 from xnn_data.tables.categories import (
@@ -14,7 +15,7 @@ from xnn_data.tables.categories import (
 )
 from xnn_data.tables.cells import EXACT_LIMIT, as_text
 from xnn_data.tables.dates import first_values, infer_dates
-from xnn_data.tables.spelling import has_leading_zero, is_missing, is_number
+from xnn_data.tables.spelling import is_missing, is_number
 from xnn_data.tables.table import MANY_VALUES, Cells, Field, Text
 
 FEWEST_ROW_NUMBERS = 10

@@ -51,11 +51,6 @@ def has_multiplier(cell: str) -> bool:
     return _MULTIPLIER.search(cell) is not None
 
 
-def has_leading_zero(cell: str) -> bool:
-    digits = cell.strip()
-    return len(digits) > 1 and digits[0] == "0" and digits.isdecimal()
-
-
 def is_number(cell: str) -> bool:
     return is_plain(cell, ".") or any(parse_number(cell, decimal) for decimal in _NUMBERS)
 

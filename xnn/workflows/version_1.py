@@ -1,0 +1,41 @@
+"""Reading a table as 0.1.0 did, so that a run which it left unfinished can resume."""
+
+from dataclasses import replace
+from typing import Any
+
+from xnn.options import Data
+from xnn.workflows.sources import Sets, load_sets
+from xnn_data import Schema, load_dataset
+
+FEW_VALUES = 12
+
+
+def sets_of_version_1(source: Data, options: Any, today: Sets) -> Sets:
+    """Codes and unnamed row numbers were amounts, and dates were text.
+
+    Text gave only its commonest values, and was left out if it hardly repeated.
+    """
+    if today.train.schema is None:
+        return today
+    columns = [one for one in today.train.schema["columns"] if one["role"] != "target"]
+    numeric = [
+        one["name"]
+        for one in columns
+        if one.get("kind") == "code"
+        or (one["name"].isdecimal() and "number" in one.get("reason", ""))
+    ]
+    dates = [one["name"] for one in columns if one.get("kind") == "date"]
+    sets = load_sets(source, options | {"numeric": numeric, "categorical": dates})
+    schema: Any = sets.train.schema
+    schema = Schema(columns=[_as_text(one, len(sets.train)) for one in schema["columns"]])
+    train, validation, test = (one and load_dataset(one, schema=schema) for one in sets[1:])
+    assert train is not None
+    inputs = replace(sets.inputs, schema=schema, width=train.rows.shape[1])
+    return Sets(inputs, train, validation, test)
+
+
+def _as_text(column: Any, rows: int) -> Any:
+    distinct = len(column.get("values", column.get("categories", ())))
+    if column["role"] == "input" and (distinct == rows > 2 or distinct > max(FEW_VALUES, rows / 2)):
+        return {"name": column["name"], "role": "ignored"}
+    return {key: value for key, value in column.items() if key != "values"}

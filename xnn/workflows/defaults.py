@@ -17,6 +17,7 @@ LARGE_TABLE = 7_000  # rows
 BATCHES = {400: 32, LARGE_TABLE: 64, 60_000: 256, 200_000: 512, math.inf: 1024}  # by most rows
 FULL_DECAY_ROWS = 30_000  # more rows need less
 MANY_CLASSES = 6
+MOST_EPOCHS = 100
 MOST_VISITS = 4_000_000  # of rows, by one network
 
 
@@ -33,9 +34,9 @@ class Effort(NamedTuple):
 
 
 EFFORTS = {
-    "fast": Effort(4, (64, 64), (300, 300), 4, 32, 0.5, (3.0,)),
-    "default": Effort(6, (96, 128), (1500, 600), 8, 64, 1, (0.1, 3.0, 100.0)),
-    "best": Effort(8, (128, 128), (2000, 1200), 16, 64, 1, (0.1, 1.0, 10.0, 100.0)),
+    "fast": Effort(4, (64, 64), (300, 300), 4, 32, 0.5, (1.0,)),
+    "default": Effort(6, (96, 128), (1500, 600), 8, 64, 1, (0.03, 1.0, 30.0)),
+    "best": Effort(6, (96, 128), (1500, 1200), 12, 64, 1, (0.01, 0.1, 1.0, 10.0, 100.0)),
 }
 
 
@@ -88,7 +89,7 @@ def _table_recipe(problem: Problem, given: Mapping[str, Any], effort: Effort) ->
         "label_smoothing": 0.0 if problem.is_regression else 0.01,
         "averaging": 0.04,
         "batch_size": batch,
-        "epochs": _epochs(problem, batch, effort.epochs, effort.least_steps[is_large]),
+        "epochs": _epochs(problem, batch, effort.epochs, effort.least_steps[is_large], MOST_EPOCHS),
         "tolerance": 0.0,
     }
     return Recipe(**{**settings, **given})
@@ -100,10 +101,12 @@ def _amounts(problem: Problem) -> int:
     return sum(column.kind == "amount" for column in input_columns(problem.inputs.schema)) or 1
 
 
-def _epochs(problem: Problem, batch: int, epochs: int, least_steps: int) -> int:
+def _epochs(
+    problem: Problem, batch: int, epochs: int, least_steps: int, most: float = math.inf
+) -> int:
     rows = len(problem.training_rows(0))
     wanted = max(epochs, math.ceil(least_steps / math.ceil(rows / batch)))
-    return max(min(wanted, MOST_VISITS // rows), 2)
+    return max(int(min(wanted, most, MOST_VISITS // rows)), 2)
 
 
 def ensemble_recipes(problem: Problem, given: Mapping[str, Any], effort: str) -> list[Recipe]:
@@ -113,8 +116,8 @@ def ensemble_recipes(problem: Problem, given: Mapping[str, Any], effort: str) ->
         return [usual]
     width = usual.hidden[0]
     variants = [
-        {"hidden": (2 * width, width, width), "bins": usual.bins // 4},
-        {"hidden": (width,), "weight_decay": 2 * usual.weight_decay},
+        {"bins": 3 * usual.bins, "weight_decay": usual.weight_decay / 2},
+        {"hidden": (width,) * 3, "bins": usual.bins // 2, "dropout": 0.05},
     ]
     return [usual, *(replace(usual, **{**variant, **given}) for variant in variants)]
 

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
         TabularRegressor,
     )
     from xnn.maths.activations import Activation
+    from xnn.maths.losses import Loss
+    from xnn.maths.optimizers import Optimizer
     from xnn.model import Model, load
     from xnn.workflows.sweep.search import run_sweep
     from xnn.workflows.sweep.space import Range
@@ -25,9 +27,11 @@ if TYPE_CHECKING:
 __all__ = [
     "Activation",
     "DivergenceError",
+    "Loss",
     "MLPClassifier",
     "MLPRegressor",
     "Model",
+    "Optimizer",
     "Perceptron",
     "Range",
     "TabularClassifier",
@@ -42,9 +46,11 @@ __all__ = [
 _HOMES = {
     "Activation": "xnn.maths.activations",
     "DivergenceError": "xnn.errors",
+    "Loss": "xnn.maths.losses",
     "MLPClassifier": "xnn.estimators",
     "MLPRegressor": "xnn.estimators",
     "Model": "xnn.model",
+    "Optimizer": "xnn.maths.optimizers",
     "Perceptron": "xnn.estimators",
     "Range": "xnn.workflows.sweep.space",
     "TabularClassifier": "xnn.estimators",

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack
 
@@ -12,6 +13,7 @@ from xnn.model import Model, load
 from xnn.model.inputs import name_of
 from xnn.options import Data, TrainOptions
 from xnn.report.blocks import Section
+from xnn.report.notebook import in_notebook, progress_bar, summary_html
 from xnn.settings import check_options, describe
 from xnn.workflows.checkpoints import checkpoints_in, remove_checkpoints, unfinished
 from xnn.workflows.folders import MODEL, RUNS, output_folder
@@ -42,7 +44,10 @@ def train(data: Data, y: Any = None, **options: Unpack[TrainOptions]) -> Model:
         y, options["target"] = None, y
     data = data if y is None else (data, y)
     given = check_options(options, TrainOptions)
-    return train_and_report(data, given, with_folder="out" in given).model
+    if not in_notebook():
+        return train_and_report(data, given, with_folder="out" in given).model
+    model, sections, _ = train_and_report(data, given, "out" in given, bars=progress_bar)
+    return replace(model, html=summary_html(sections)) if sections else model
 
 
 train.__doc__ = f"{train.__doc__}{describe(TrainOptions.__annotations__)}"
@@ -58,6 +63,13 @@ def train_and_report(
     """Do all that the checked `options` ask. `announce` is told the plan before training."""
     out, device = options.get("out") and Path(options["out"]), options.get("device", "auto")
     backend = get_backend("cpu" if "scheduler" in options else device)
+    start = options.get("from_")
+    if (
+        out
+        and isinstance(start, str | PathLike)
+        and (out / MODEL).resolve() == Path(start).resolve()
+    ):
+        raise XnnError(f"{start}: is the model to start from; give another --out")
     if out and not options.get("resume") and checkpoints_in(out):
         raise XnnError(f"{out}: holds an unfinished run; add --resume, or give another --out")
     if out and options.get("resume") and (out / MODEL).exists() and not checkpoints_in(out):
@@ -71,14 +83,16 @@ def train_and_report(
         result = carry_out(plan, folder, device, bars)
         result.notes.extend([f"Resumed the run in {resumed}."] if resumed else [])
         summary = {"device": backend.name, **result.summary(), "seed": plan.problem.seed}
-        if folder is None:
+        if folder is None and bars is None:  # nobody will look at a write-up
             return Finished(replace(result.model, summary=summary), [], [])
 
         from xnn.report.pages import write_pages
         from xnn.report.training import training_sections
 
-        summary |= {"model": str(folder / MODEL), "out": str(folder)}
         sections = training_sections(result)
+        if folder is None:
+            return Finished(replace(result.model, summary=summary), sections, [])
+        summary |= {"model": str(folder / MODEL), "out": str(folder)}
         title = f"A model of {Path(name_of(data)).name or data}"
         pages = write_pages(folder, title, backend.description, sections, summary)
         remove_checkpoints(folder)

@@ -71,6 +71,9 @@ class RunOptions(TypedDict, total=False):
 
 class FitOptions(TypedDict, total=False):
     recipe: Effort
+    from_: Annotated[
+        Data, Setting("Start from this saved model.", flags=("--from",), metavar="MODEL")
+    ]
     refit: Annotated[bool, Setting("Train one network, then train it anew with nothing held out.")]
     resume: Annotated[bool, Setting("Resume an unfinished run.", flags=("--resume",))]
     checkpoint_seconds: Annotated[float, Setting("Time between checkpoints; 5 if unset.", least=0)]

@@ -22,7 +22,8 @@ from typing import (
 
 from xnn.errors import XnnError
 from xnn.maths.activations import HIDDEN_ACTIVATIONS, Activation
-from xnn.maths.losses import HEADS
+from xnn.maths.losses import HEADS, Loss
+from xnn.maths.optimizers import Optimizer
 from xnn.maths.schedules import SCHEDULES
 
 if TYPE_CHECKING:
@@ -148,7 +149,7 @@ Activations = Annotated[
     str | Activation | list[str | Activation],
     Setting("Activation of the hidden layers, or one for each.", choices=HIDDEN_ACTIVATIONS),
 ]
-LossName = Annotated[str | None, Setting("Loss function.", choices=LOSS_NAMES)]
+LossName = Annotated[str | Loss | None, Setting("Loss function.", choices=LOSS_NAMES)]
 InitialRange = Annotated[
     float | None, Setting("Draw the initial weights within ± this, not by layer size.", least=0)
 ]
@@ -177,7 +178,7 @@ Averaging = Annotated[
     float,
     Setting("Keep a moving average of the weights, over this share of the run.", least=0, most=1),
 ]
-Solver = Annotated[str, Setting("Optimizer.", choices=("adam", "sgd", "lbfgs"))]
+Solver = Annotated[str | Optimizer, Setting("Optimizer.", choices=("adam", "sgd", "lbfgs"))]
 Rate = Annotated[float, Setting("Learning rate.", least=0, flags=("--lr", "--rate"))]
 Schedule = Annotated[
     str,

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -47,15 +48,27 @@ def test_the_bins_of_an_amount_add_up_to_its_place_among_the_edges():
     assert flag.tolist() == [0, 0, 0, 0, 0, 1]
 
 
-def test_a_values_mean_target_leaves_out_a_training_rows_own():
-    x, y = RANDOM.integers(40, size=(1000, 1)).astype(float), RANDOM.normal(size=(1000, 1))
-    inputs, seen, _ = encode_table(Inputs(1), x, np.arange(1000), y, seed=0)
+def test_a_categorys_mean_target_leaves_out_a_training_rows_own():
+    shops, y = RANDOM.integers(150, size=2000), RANDOM.normal(size=(2000, 1))
+    data = xnn.load_dataset(pd.DataFrame({"shop": [f"s{n}x" for n in shops]}))
+    inputs, seen, _ = encode_table(Inputs.of(data), data.rows, np.arange(2000), y, seed=0)
     standard = (y[:, 0] - y.mean()) / y.std()
-    wanted = standard[x[:, 0] == 7].sum() / (np.sum(x == 7) + PRIOR_EXAMPLES)
-    found = inputs.prepare(np, np.array([[7], [7.5], [np.nan]]), np.float32)[:, 1]
-    assert_allclose(found, [wanted, 0, 0], atol=1e-6)
-    leaked = inputs.prepare(np, x, np.float32)[:, 1]
-    assert abs(np.corrcoef(seen[:, 1], standard)[0, 1]) < 0.08 < np.corrcoef(leaked, standard)[0, 1]
+    wanted = standard[shops == 7].sum() / (np.sum(shops == 7) + PRIOR_EXAMPLES)
+    new = inputs.matrix(pd.DataFrame({"shop": ["s7x", "other", None]}))[:]
+    assert_allclose(inputs.prepare(np, new, np.float32)[:, -1], [wanted, 0, 0], atol=1e-6)
+    leaked = inputs.prepare(np, data.x, np.float32)[:, -1]
+    assert (
+        abs(np.corrcoef(seen[:, -1], standard)[0, 1]) < 0.08 < np.corrcoef(leaked, standard)[0, 1]
+    )
+
+
+def test_only_an_amount_whose_values_each_act_in_their_own_way_is_looked_up():
+    x = RANDOM.integers(50, size=(3000, 2)).astype(float)
+    y = np.sin(x[:, :1] / 8) + RANDOM.normal(size=50)[x[:, 1:].astype(int)]
+    inputs, *_ = encode_table(Inputs(2), x, np.arange(3000), y, seed=0)
+    assert [lookup.column for lookup in inputs.lookups] == [1]
+    exact, near = inputs.prepare(np, np.array([[0, 7], [0, 7.3]]), np.float32)[:, -1]
+    assert exact == near != 0
 
 
 def test_a_fitted_start_has_units_of_variance_one_and_predicts_the_prior():

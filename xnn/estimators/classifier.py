@@ -15,10 +15,10 @@ from xnn.estimators.checks import Labelled, ask, off_gpu
 from xnn.estimators.hyperparameters import documented
 from xnn.estimators.mlp import MLP
 from xnn.maths import Array
-from xnn.maths.losses import HEADS
+from xnn.maths.losses import HEADS, Loss
 from xnn.training.weights import class_weights, example_weights
 
-ClassLoss = Annotated[str, settings.Setting("Loss function.", choices=HEADS["classes"])]
+ClassLoss = Annotated[str | Loss, settings.Setting("Loss function.", choices=HEADS["classes"])]
 
 
 @documented

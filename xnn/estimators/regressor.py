@@ -10,9 +10,9 @@ from xnn import settings
 from xnn.estimators.checks import Labelled
 from xnn.estimators.hyperparameters import documented
 from xnn.estimators.mlp import MLP
-from xnn.maths.losses import HEADS
+from xnn.maths.losses import HEADS, Loss
 
-RegressionLoss = Annotated[str, settings.Setting("Loss function.", choices=HEADS["values"])]
+RegressionLoss = Annotated[str | Loss, settings.Setting("Loss function.", choices=HEADS["values"])]
 
 
 @documented

@@ -14,8 +14,8 @@ TEST_FRACTION = 0.2
 
 def load_digits(source: str, options: Any) -> tuple[Dataset, Dataset]:
     """Images of digits to train on, and others to test on, held out if there is no test set."""
-    _, train, _, test = load_sets(source, options)
-    train = as_digits(train, source)
+    sets = load_sets(source, options)
+    train, test = as_digits(sets.train, source), sets.test
     if test is not None:
         return train, as_digits(test, options.get("test", source))
     is_held = hold_out(labels_of(train), TEST_FRACTION, options.get("seed", 0)) == 0

@@ -7,11 +7,15 @@ from xnn.maths import Array, Namespace
 
 
 class Activation(NamedTuple):
-    """`forward(xp, z)` gives a = g(z); `derivative(xp, z, a)` gives g'(z) from either."""
+    """`forward(xp, z)` gives a = g(z); `derivative(xp, z, a)` gives g'(z) from either.
+
+    With `check`, the derivative is compared with finite differences before training.
+    """
 
     name: str
     forward: Callable[[Namespace, Array], Array]
     derivative: Callable[[Namespace, Array, Array], Array]
+    check: bool = True
 
 
 def identity(xp: Namespace, z: Array) -> Array:
@@ -76,7 +80,12 @@ def softmax(xp: Namespace, z: Array) -> Array:
 
 
 def softmax_derivative(xp: Namespace, z: Array, a: Array) -> Array:
-    raise ValueError("softmax mixes its units, so it serves only as the output for the log loss")
+    raise ValueError("softmax mixes its units, so it serves only as an output")
+
+
+def softmax_product(xp: Namespace, a: Array, v: Array) -> Array:
+    """The Jacobian of a = softmax(z), which is symmetric, times `v` along axis 1."""
+    return a * (v - xp.sum(a * v, axis=1, keepdims=True))
 
 
 ACTIVATIONS = {

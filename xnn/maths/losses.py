@@ -2,20 +2,24 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from xnn.maths import Array, Namespace
 
 
-class Loss(NamedTuple):
+@dataclass(frozen=True)
+class Loss:
     """An example's loss is the sum of `value(xp, a, y)` along its row.
 
-    `derivative(xp, a, y)` is taken with respect to a. It is None for a loss that is matched to its
-    output function g, where the chain rule through g collapses to a - y.
+    `derivative(xp, a, y)` is taken with respect to a. It is None for a built-in loss that is
+    matched to its output activation g, where the chain rule through g collapses to a - y. With
+    `check`, a custom one is compared with finite differences before training.
     """
 
+    name: str
     value: Callable[[Namespace, Array, Array], Array]
-    derivative: Callable[[Namespace, Array, Array], Array] | None = None
+    derivative: Callable[[Namespace, Array, Array], Array] | None
+    check: bool = True
 
 
 def safe_log(xp: Namespace, probability: Array) -> Array:
@@ -77,22 +81,25 @@ class PerOutput:
 # What the outputs stand for: one class of many, a yes or no each, or a number each.
 Task = Literal["classes", "labels", "values"]
 
-SQUARED_ERROR = Loss(squared_error, squared_error_derivative)
+SQUARED_ERROR = Loss("squared_error", squared_error, squared_error_derivative)
 
 # For each task, the losses on offer (the default first) and the output activation of each.
 HEADS: dict[Task, dict[str, tuple[Loss, str]]] = {
     "classes": {
-        "log_loss": (Loss(cross_entropy), "softmax"),
+        "log_loss": (Loss("log_loss", cross_entropy, None), "softmax"),
         "squared_error": (SQUARED_ERROR, "logistic"),
     },
     "labels": {
-        "log_loss": (Loss(binary_cross_entropy), "logistic"),
+        "log_loss": (Loss("log_loss", binary_cross_entropy, None), "logistic"),
         "squared_error": (SQUARED_ERROR, "logistic"),
     },
     "values": {
         "squared_error": (SQUARED_ERROR, "identity"),
-        "absolute_error": (Loss(absolute_error, absolute_error_derivative), "identity"),
-        "huber": (Loss(huber, huber_derivative), "identity"),
-        "poisson": (Loss(poisson), "exp"),
+        "absolute_error": (
+            Loss("absolute_error", absolute_error, absolute_error_derivative),
+            "identity",
+        ),
+        "huber": (Loss("huber", huber, huber_derivative), "identity"),
+        "poisson": (Loss("poisson", poisson, None), "exp"),
     },
 }

@@ -1,11 +1,11 @@
 """A dense network: the forward pass and back-propagation."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from xnn.maths import Array, Namespace
-from xnn.maths.activations import Activation
+from xnn.maths import Array, Namespace, cast_like
+from xnn.maths.activations import Activation, softmax_product
 from xnn.maths.losses import Loss
 from xnn.maths.noise import uniform_like
 
@@ -52,7 +52,7 @@ class Network:
         for depth, (layer, g) in enumerate(zip(layers, self.activations, strict=True), start=1):
             scaled = x * parameters.scale if depth == 1 and parameters.scale is not None else x
             z = scaled @ layer.weights + layer.biases
-            a = _like(xp, z, g.forward(xp, z))
+            a = cast_like(xp, z, g.forward(xp, z))
             kept = None
             if self.dropout and key is not None and depth < len(layers):
                 draws = uniform_like(xp, a, key ^ depth)
@@ -65,34 +65,45 @@ class Network:
         """Each example's ∂loss/∂z at the output layer."""
         if loss.derivative is None:
             return last.a - y
-        return loss.derivative(xp, last.a, y) * self.activations[-1].derivative(xp, last.z, last.a)
+        slope, g = cast_like(xp, last.a, loss.derivative(xp, last.a, y)), self.activations[-1]
+        if g.name == "softmax":
+            return softmax_product(xp, last.a, slope)
+        return slope * g.derivative(xp, last.z, last.a)
+
+    def deltas(
+        self, xp: Namespace, parameters: Parameters, signals: Sequence[Signals], delta: Array
+    ) -> Iterator[tuple[Signals, Array]]:
+        """Carry `delta`, the output's ∂loss/∂z, back. Yield each layer's signals and its delta."""
+        for depth in reversed(range(len(signals))):
+            yield signals[depth], delta
+            if depth > 0:
+                below, g = signals[depth - 1], self.activations[depth - 1]
+                delta = delta @ parameters.layers[depth].weights.mT
+                delta = delta * cast_like(xp, delta, g.derivative(xp, below.z, below.a))
+                if below.kept is not None:
+                    delta = delta * below.kept
+
+    def input_gradient(
+        self, xp: Namespace, parameters: Parameters, signals: Sequence[Signals], delta: Array
+    ) -> Array:
+        """Each example's ∂loss/∂x."""
+        *_, (_, first) = self.deltas(xp, parameters, signals, delta)
+        gradient = first @ parameters.layers[0].weights.mT
+        return gradient if parameters.scale is None else gradient * parameters.scale
 
     def backward(
         self, xp: Namespace, parameters: Parameters, signals: Sequence[Signals], delta: Array
     ) -> Parameters:
-        """Carry `delta`, the output's ∂loss/∂z, back through the layers. Return the gradients."""
-        layers, gradients = parameters.layers, []
-        for depth in reversed(range(len(layers))):
-            gradients.append(Layer(signals[depth].x.mT @ delta, xp.sum(delta, axis=0)))
-            if depth > 0:
-                below, g = signals[depth - 1], self.activations[depth - 1]
-                delta = delta @ layers[depth].weights.mT
-                delta = delta * _like(xp, delta, g.derivative(xp, below.z, below.a))
-                if below.kept is not None:
-                    delta = delta * below.kept
-        gradients.reverse()
+        """The gradient of each of the parameters."""
+        gradients = [
+            Layer(layer.x.mT @ own, xp.sum(own, axis=0))
+            for layer, own in self.deltas(xp, parameters, signals, delta)
+        ][::-1]
         if parameters.scale is None:
             return Parameters(tuple(gradients))
         # The first layer multiplies by scale·W, and so far has the gradient of that product.
         of_product, of_biases = gradients[0]
         gradients[0] = Layer(of_product * parameters.scale[:, None], of_biases)
-        return Parameters(tuple(gradients), xp.sum(of_product * layers[0].weights, axis=1))
-
-
-def _like(xp: Namespace, array: Array, result: Array) -> Array:
-    """`result` in the dtype of `array`, since a custom activation may promote it."""
-    return (
-        result
-        if getattr(result, "dtype", array.dtype) == array.dtype
-        else xp.astype(result, array.dtype)
-    )
+        return Parameters(
+            tuple(gradients), xp.sum(of_product * parameters.layers[0].weights, axis=1)
+        )

@@ -1,9 +1,11 @@
 """Optimizers: rules that move one array of parameters `w` against its gradient."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Protocol
 
-from xnn.maths import Array, Namespace
+from xnn.errors import XnnError
+from xnn.maths import Array, Namespace, cast_like
 
 Slots = tuple[Array, ...]  # an optimizer's state for one array of parameters
 
@@ -20,7 +22,7 @@ class Tick(NamedTuple):
     decay: Array | None = None
 
 
-class Optimizer(Protocol):
+class Rule(Protocol):
     """An immutable rule that keeps `slot_count` arrays for each `w`, all zero at the start."""
 
     @property
@@ -79,10 +81,33 @@ class Adam:
 
 
 @dataclass(frozen=True)
+class Optimizer:
+    """A rule of one's own: `step(xp, w, gradient, slots, tick)` gives the next w and slots."""
+
+    name: str
+    step: Callable[[Namespace, Array, Array, Slots, Tick], tuple[Array, Slots]]
+    slot_count: int = 0
+
+    def update(
+        self, xp: Namespace, w: Array, gradient: Array, slots: Slots, tick: Tick
+    ) -> tuple[Array, Slots]:
+        moved, kept = self.step(xp, w, gradient, slots, tick)
+        is_sequence = isinstance(kept, tuple | list)
+        if not is_sequence or [x.shape for x in (moved, *kept)] != [w.shape] * (
+            1 + self.slot_count
+        ):
+            raise XnnError(
+                f"the optimizer {self.name!r} must return w and a tuple of {self.slot_count} slots"
+                ", all in the shape of w"
+            )
+        return cast_like(xp, w, moved), tuple(cast_like(xp, w, slot) for slot in kept)
+
+
+@dataclass(frozen=True)
 class Averaged:
     """Another optimizer, with one more slot: the mean of w over about the last `steps` steps."""
 
-    optimizer: Optimizer
+    optimizer: Rule
     steps: float
 
     @property

@@ -17,6 +17,12 @@ class Standardise:
         scaled = (x - mean) / deviation
         return xp.where(xp.isnan(x), xp.zeros_like(x), scaled) if self.impute else scaled
 
+    def backward(
+        self, xp: Namespace, arrays: tuple[Array, ...], x: Array, gradient: Array
+    ) -> Array:
+        """A gradient by the results, as one by `x`."""
+        return xp.where(xp.isnan(x), xp.zeros_like(x), gradient / arrays[1])
+
 
 @dataclass(frozen=True)
 class Ramps:
@@ -33,3 +39,15 @@ class Ramps:
         x = xp.take(x, xp.astype(source, xp.int64), axis=1)
         z = xp.minimum(xp.maximum((x - centre) * slope, floor), ceiling)
         return xp.where(xp.isnan(x), fill, z / xp.sqrt(1 + softness * z * z))
+
+    def backward(
+        self, xp: Namespace, arrays: tuple[Array, ...], x: Array, gradient: Array
+    ) -> Array:
+        """A gradient by the results, as one by `x`. At a bin's edge, it is that from the right."""
+        source, centre, slope, floor, ceiling, softness, _ = arrays
+        z = (xp.take(x, xp.astype(source, xp.int64), axis=1) - centre) * slope
+        root = xp.sqrt(1 + softness * z * z)
+        moved = gradient * slope / (root * root * root)
+        moved = xp.where((z >= floor) & (z < ceiling), moved, xp.zeros_like(moved))
+        columns = xp.arange(x.shape[1], dtype=source.dtype, device=source.device)
+        return moved @ xp.astype(source[:, None] == columns, x.dtype)

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
-from xnn.maths import Array, Namespace
+from xnn.maths import Array, Namespace, cast_like
 from xnn.maths.losses import Loss
 from xnn.maths.network import Layer, Network, Parameters
-from xnn.maths.optimizers import Optimizer, Tick
+from xnn.maths.optimizers import Rule, Tick
 
 
 class Examples(NamedTuple):
@@ -54,7 +54,7 @@ class Objective:
 
         signals = self.network.forward(xp, parameters, batch.x, key)
         y = self.targets(xp, batch.y, signals[-1].a)
-        value = xp.sum(share * self.loss.value(xp, signals[-1].a, y))
+        value = xp.sum(share * cast_like(xp, share, self.loss.value(xp, signals[-1].a, y)))
         delta = share * self.network.output_delta(xp, self.loss, signals[-1], y)
         gradients = self.network.backward(xp, parameters, signals, delta)
 
@@ -95,7 +95,7 @@ class Step:
     """A pure function from a state and a batch to the next state and the batch's loss."""
 
     objective: Objective
-    optimizer: Optimizer
+    optimizer: Rule
     groups: tuple[Group, ...] = ()
     ignores_padding: ClassVar[bool] = True  # so the plain loop may leave it out
 

@@ -18,6 +18,7 @@ from xnn_data import (
     Schema,
     as_images,
     as_pictures,
+    input_columns,
     load_dataset,
     load_split,
 )
@@ -27,17 +28,19 @@ IN_MEMORY = "the input"  # what messages call data that has no path
 
 
 class Lookup(NamedTuple):
-    """A row of the `table` for each of a column's sorted `keys`, and a last for any other value."""
+    """A row of the `table` for each interval between a column's `edges`, and a last for a gap."""
 
     column: int
-    keys: np.ndarray
+    edges: np.ndarray
     table: np.ndarray
 
     def places(self, xp: Namespace, x: Array) -> Array:
-        keys, value, other = xp.asarray(self.keys), x[:, self.column], len(self.keys)
-        value = xp.where(xp.isnan(value), xp.full_like(value, xp.inf), value)
-        place = xp.minimum(xp.searchsorted(keys, value), other - 1)
-        return xp.where(xp.take(keys, place, axis=0) == value, place, xp.full_like(place, other))
+        value = x[:, self.column]
+        is_gap = xp.isnan(value)
+        place = xp.searchsorted(
+            xp.asarray(self.edges), xp.where(is_gap, xp.zeros_like(value), value)
+        )
+        return xp.where(is_gap, xp.full_like(place, len(self.edges) + 1), place)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,28 +79,40 @@ class Inputs:
             return f"rows of {self.width:,} numbers"
         return f"images {self.image_shape[1]} wide and {self.image_shape[0]} high"
 
+    @property
+    def amounts(self) -> dict[str, int]:
+        """The name of each numeric column, and its place in the matrix."""
+        if self.schema is None:
+            return {str(place): place for place in range(self.width)}
+        columns = enumerate(input_columns(self.schema))
+        return {one.name: place for place, one in columns if one.name == one.source}
+
     def read(
         self,
         source: Data,
         labels: File | None = None,
         *,
         labelled: bool = False,
-        test_part: bool = False,
         **reading: Unpack[ReadingOptions],
     ) -> Dataset:
         """The examples in `source`, as these inputs take them, or an error that says why not."""
         is_pair = labelled and isinstance(source, tuple)
         if self.image_shape and not (is_pair or _is_loadable(source)):
             return self._read_pictures(source)
-        options: dict[str, Any] = {**reading, "schema": self.schema, "labelled": labelled}
-        options["levels"] = self.levels or (None if isinstance(source, Dataset) else "each")
-        options["redraw"] = frame_of if self.digits else None
-        if test_part and labels is None:
-            data, test = load_split(source, **options)
-            data = data if test is None else test.noting(f"Using the test part of {source}.")
-        else:
-            data = load_dataset(source, labels, **options)
+        data = load_dataset(source, labels, **self._options(source, reading), labelled=labelled)
         return self.conform(data, name_of(source))
+
+    def read_split(
+        self, source: Data, labels: File | None = None, **reading: Unpack[ReadingOptions]
+    ) -> tuple[Dataset, Dataset | None]:
+        """The labelled examples in `source`, and its test part if it has one."""
+        train, test = load_split(source, labels, **self._options(source, reading), labelled=True)
+        return self.conform(train, name_of(source)), test and self.conform(test, name_of(source))
+
+    def _options(self, source: Data, reading: ReadingOptions) -> Any:
+        levels = self.levels or (None if isinstance(source, Dataset) else "each")
+        redraw = frame_of if self.digits else None
+        return {**reading, "schema": self.schema, "levels": levels, "redraw": redraw}
 
     def conform(self, data: Dataset, name: str) -> Dataset:
         """`data` as images or frames if these inputs take them. It must have the right size."""

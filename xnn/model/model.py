@@ -10,8 +10,9 @@ from xnn.arrays import is_sparse, on_gpu, on_host
 from xnn.errors import NotFiniteError, XnnError
 from xnn.files import StrPath, write_atomically
 from xnn.maths import Array, Namespace
-from xnn.maths.activations import Activation
+from xnn.maths.activations import Activation, softmax_product
 from xnn.model.container import pack, reading_tensors
+from xnn.model.gradients import logits_and_jacobian
 from xnn.model.inputs import Inputs
 from xnn.model.member import Member
 from xnn.model.metrics import score
@@ -43,6 +44,10 @@ class Model:
     averages_logits: bool = False  # and not the outputs that they give
     device: str | Backend = field(default="auto", metadata=UNSAVED)
     summary: dict[str, Any] = field(default_factory=dict, metadata=UNSAVED)
+    html: str | None = field(default=None, metadata=UNSAVED)  # that summary, for a notebook
+
+    def _repr_html_(self) -> str | None:
+        return self.html
 
     def __repr__(self) -> str:
         inputs, structures = str(self.inputs), [member.structure for member in self.members]
@@ -99,6 +104,44 @@ class Model:
         )
         low, high = concatenate(xp, parts, x.shape[0])
         return _squeezed(low), _squeezed(high)
+
+    def input_gradients(self, data: Data) -> np.ndarray:
+        """Each value's or probability's derivative by each numeric input, in the data's own units.
+
+        The shape is (rows, outputs, numeric columns), and `inputs.amounts` names those columns.
+        """
+        x, columns = self.inputs.matrix(data), list(self.inputs.amounts.values())
+        backend, g = get_backend(self.device), self.members[0].network.activations[-1]
+        length = max(PART_ENTRIES // (x.shape[1] * len(self.members[0].layers[-1].biases)), 1)
+        calls = -(-x.shape[0] // length) * len(self.members)
+
+        def activated(z: np.ndarray, jacobian: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            a = g.forward(np, z)
+            if g.name == "softmax":
+                return a, softmax_product(np, a[..., None], jacobian)
+            return a, jacobian * g.derivative(np, z, a)[..., None]
+
+        def part(start: int) -> np.ndarray:
+            rows = x[start : start + length]
+            rows = self.inputs.prepare(
+                np, on_host(rows.toarray() if is_sparse(x) else rows), self.dtype
+            )
+            each = (logits_and_jacobian(member, backend, rows, calls) for member in self.members)
+            if self.averages_logits:
+                outputs, jacobian = activated(*self.mean(each))
+            else:
+                outputs, jacobian = self.mean(activated(*pair) for pair in each)
+            return self.outputs.decode_jacobian(
+                outputs, self.decode(np, outputs), jacobian[..., columns]
+            )
+
+        with np.errstate(over="ignore"):
+            gradients = concatenate(np, map(part, range(0, max(x.shape[0], 1), length)), x.shape[0])
+        if not np.isfinite(gradients).all():
+            raise NotFiniteError(
+                "an example contains NaN, infinity or a value too large for the model"
+            )
+        return gradients
 
     def score(self, data: Data, y: Any = None, weight: Any = None) -> float:
         """The accuracy, or R² for regression. Without `y`, the labels are those in `data`."""

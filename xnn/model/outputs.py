@@ -38,6 +38,8 @@ class TargetScale(NamedTuple):
 
     def encode(self, y: np.ndarray) -> np.ndarray:
         if self.logged is not None:
+            if (y[:, self.logged] <= 0).any():
+                raise XnnError("this model learns the logarithm of a target, which must be above 0")
             y = np.log(y, y.astype(np.float64), where=self.logged)
         return (y - self.mean) / self.deviation
 
@@ -118,27 +120,38 @@ class Outputs:
         )  # all may have rounded to 0
         return outputs / xp.sum(outputs, axis=1, keepdims=True)
 
-    def calibrated(self, outputs: np.ndarray, y: np.ndarray) -> "Outputs":
-        """With the `residuals` of a regression whose held-out `outputs` should have given `y`.
+    def decode_jacobian(
+        self, outputs: np.ndarray, decoded: np.ndarray, jacobian: np.ndarray
+    ) -> np.ndarray:
+        """The (rows, units, inputs) `jacobian` of `outputs`, carried through `decode`."""
+        if self.classes is None and (scale := self.scale) is not None:
+            slopes = scale.deviation * (
+                1 if scale.logged is None else np.where(scale.logged, decoded, 1)
+            )
+            slopes = slopes * (decoded > (-np.inf if scale.floor is None else scale.floor))
+            return jacobian * slopes[..., None]
+        if decoded is outputs:
+            return jacobian
+        if decoded.shape != outputs.shape:
+            return np.concatenate([-jacobian, jacobian], axis=1)
+        of_total = jacobian.sum(axis=1, keepdims=True)
+        return (jacobian - decoded[..., None] * of_total) / outputs.sum(axis=1)[:, None, None]
 
-        The exponential of a mean logarithm is too small, so its scale is corrected too.
-        """
+    def unbiased(self, outputs: np.ndarray, y: np.ndarray) -> "Outputs":
+        """Scaled so that held-out `outputs` add up to `y`: the exponential of a mean log is low."""
+        if (scale := self.scale) is None or scale.logged is None:
+            return self
+        wanted, found = y.reshape(len(y), -1).sum(axis=0), scale.decode(np, outputs).sum(axis=0)
+        ratio = np.divide(wanted, found, np.ones_like(found), where=scale.logged)
+        return replace(self, scale=scale._replace(mean=scale.mean + np.log(ratio)))
+
+    def with_residuals(self, outputs: np.ndarray, y: np.ndarray) -> "Outputs":
+        """With those of a regression whose held-out `outputs` should have given `y`."""
         if self.classes is not None:
             return self
-        scale, y = self.scale, y.reshape(len(y), -1)
-        if scale is not None and scale.logged is not None:
-            ratio = np.divide(
-                y.sum(0),
-                scale.decode(np, outputs).sum(0),
-                np.ones_like(scale.mean),
-                where=scale.logged,
-            )
-            scale = scale._replace(mean=scale.mean + np.log(ratio))
-        with np.errstate(all="ignore"):
-            errors = (y if scale is None else scale.encode(y)) - outputs
         # Weibull's quantiles cover a new example at their level, however few the errors.
-        residuals = np.quantile(errors, QUANTILES, axis=0, method="weibull")
-        return replace(self, scale=scale, residuals=residuals)
+        errors = self.encode(y, np.float64) - outputs
+        return replace(self, residuals=np.quantile(errors, QUANTILES, axis=0, method="weibull"))
 
     def margins(self, coverage: float) -> np.ndarray:
         """Two rows, to add to the outputs for the ends of an interval."""

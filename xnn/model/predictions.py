@@ -55,9 +55,7 @@ class Predictions:
         places, is_known = np.zeros(len(data), int), np.zeros(len(data), bool)
         if labels is not None:
             classes, labels = in_common(classes, _shaped_like(places, labels))
-            order = np.argsort(classes)
-            places = order[np.searchsorted(classes[order], labels).clip(max=len(order) - 1)]
-            is_known = classes[places] == labels
+            places, is_known = find_classes(classes, labels)
         columns, kept, start = [], [], 0
         for part in parts:
             rows, best = np.arange(len(part)), part.argmax(axis=1)
@@ -142,6 +140,13 @@ def in_common(classes: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.n
     distinct, places = np.unique(labels, return_inverse=True)
     names = [spellings.get(_value(name), name) for name in distinct.astype(str).tolist()]
     return classes.astype(str), np.array(names)[places]
+
+
+def find_classes(classes: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each label's place in `classes`, and whether it is one of them at all."""
+    order = np.argsort(classes)
+    places = order[np.searchsorted(classes[order], labels).clip(max=len(order) - 1)]
+    return places, classes[places] == labels
 
 
 def _shaped_like(predicted: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -13,6 +13,8 @@ import numpy as np
 
 from xnn.errors import XnnError
 from xnn.maths.activations import ACTIVATIONS, Activation
+from xnn.maths.losses import Loss
+from xnn.maths.optimizers import Optimizer
 from xnn.model.container import Description, Tensors
 from xnn.preprocessing import TRANSFORMS, Arrays, Stage
 from xnn.settings import kinds_of
@@ -41,6 +43,8 @@ def serialize(value: Any) -> tuple[Description, Tensors]:
             return value.get_state()
         if isinstance(value, Activation):
             return _describe_activation(value)
+        if isinstance(value, Loss | Optimizer):
+            return {"name": value.name}
         if isinstance(value, Stage):
             return _describe_transform(value.transform) | {"arrays": describe(value.arrays, path)}
         if names := _field_names(type(value)):
@@ -53,9 +57,9 @@ def serialize(value: Any) -> tuple[Description, Tensors]:
 
 
 def deserialize(
-    kind: type[T], description: Any, tensors: Tensors, activations: Collection[Activation] = ()
+    kind: type[T], description: Any, tensors: Tensors, custom: Collection[Any] = ()
 ) -> T:
-    """The inverse of `serialize`. `activations` are any custom ones that the value holds."""
+    """The inverse of `serialize`. `custom` has the activations, losses and optimizers of a user."""
 
     def build(hint: Any, entry: Any) -> Any:
         kinds = kinds_of(hint)
@@ -73,7 +77,9 @@ def deserialize(
             random.set_state(tuple(entry))
             return random
         if hint is Activation:
-            return _find_activation(entry, activations)
+            return _find_activation(entry, [one for one in custom if isinstance(one, hint)])
+        if hint in (Loss, Optimizer):
+            return _find_named(entry["name"], [one for one in custom if isinstance(one, hint)])
         if hint is Stage:
             transform = build(_look_up("transform", entry["name"], TRANSFORMS), entry["options"])
             return Stage(transform, build(Arrays, entry["arrays"]))
@@ -133,6 +139,13 @@ def _find_activation(entry: Description, own: Collection[Activation]) -> Activat
         f"uses the custom activation {name!r}, and a model file holds no code; "
         "load it in Python with xnn.load(path, activations=[your_activation])"
     )
+
+
+def _find_named(name: str, given: Collection[Any]) -> Any:
+    for one in given:
+        if one.name == name:
+            return one
+    raise XnnError(f"the run used {name!r}, and a file holds no code: pass it to xnn.train again")
 
 
 def _describe_transform(transform: Any) -> Description:

@@ -55,7 +55,7 @@ def design(model: Model, recipe: Recipe) -> Facts:
         "Distortions": "random ones of each image, new in each epoch" if recipe.distort else "",
         "Hidden layers": ", then ".join(layers[:-1]),
         "Output": layers[-1],
-        "Loss": LOSSES.get(loss, loss.replace("_", " ")),
+        "Loss": LOSSES.get(loss, loss.replace("_", " ")) if isinstance(loss, str) else loss.name,
         "Training": _training(recipe),
         "Initial weights": "random, fitted to the data"
         if recipe.fitted_start
@@ -92,7 +92,7 @@ def _inputs(model: Model, recipe: Recipe) -> str:
 
 
 def _training(recipe: Recipe) -> str:
-    solver = SOLVERS.get(recipe.solver, recipe.solver)
+    solver = SOLVERS[recipe.solver] if isinstance(recipe.solver, str) else recipe.solver.name
     if recipe.solver == "lbfgs":
         return f"{solver}, at most {counted(recipe.epochs, 'step')} on all examples"
     if recipe.solver == "sgd" and recipe.momentum:

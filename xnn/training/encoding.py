@@ -21,7 +21,8 @@ LARGEST_OFFSET = 1e3  # in spreads, of a column that float32 still holds well
 SOFT_LIMIT = 3.0  # a scaled value approaches ± this, however wild its cell
 LINEAR_LIMIT = 10.0  # in deviations, of a linear model's inputs
 BIN_HEIGHT = 0.2
-FEW_VALUES, REPEATS = 32, 20  # an amount with more values, repeated so often, is looked up too
+FEW_VALUES, REPEATS = 32, 20  # an amount with more values, repeated so often, may be looked up
+LEAST_IRREGULARITY = 2.0
 CROSS_FITS = 10
 PRIOR_EXAMPLES = 10  # a category's mean target is shrunk as if this many were average
 MOST_CLASSES = 16  # whose shares describe a category
@@ -113,14 +114,15 @@ def encode_table(
     targets, and each training row gets the means of other rows, or the network would trust them
     too much.
     """
-    kinds = ["amount"] * inputs.width
+    kinds, sizes = ["amount"] * inputs.width, [0] * inputs.width
     if inputs.schema:
-        kinds = [column.kind for column in input_columns(inputs.schema)]
+        columns = input_columns(inputs.schema)
+        kinds, sizes = [one.kind for one in columns], [one.size for one in columns]
     inputs = replace(inputs, origin=_origin(matrix[_sample(rows, inputs.width)], kinds))
     x, described = prepared(inputs, matrix), _described(targets[rows])
     folds, lookups, blocks = k_folds(np.zeros(len(rows)), CROSS_FITS, seed), [], [x]
-    for column, keys in _looked_up(x, rows, kinds, described.shape[1]):
-        lookup = Lookup(column, keys, np.empty(0))
+    for column, keys in _looked_up(x, rows, kinds, sizes, described):
+        lookup = Lookup(column, (keys[:-1] + keys[1:]) / 2, np.empty(0))
         index = lookup.places(np, x)
         whole, by_fold = _mean_targets(index[rows], len(keys), described, folds)
         lookups.append(lookup._replace(table=whole))
@@ -132,19 +134,31 @@ def encode_table(
 
 
 def _looked_up(
-    x: np.ndarray, rows: np.ndarray, kinds: Sequence[str], targets: int
+    x: np.ndarray, rows: np.ndarray, kinds: Sequence[str], sizes: Sequence[int], targets: np.ndarray
 ) -> Iterator[tuple[int, np.ndarray]]:
-    """Each column of many categories, or of amounts that repeat like them, and its values."""
-    sample = x[_sample(rows, x.shape[1])]
-    for column, kind in enumerate(kinds):
-        if kind == "amount" and targets <= 2:
-            if not FEW_VALUES < len(np.unique(sample[:, column])) < len(sample) / REPEATS:
-                continue
-        elif kind != "index":
-            continue
-        values = np.unique(x[rows, column])
-        if len(values := values[~np.isnan(values)]):
-            yield column, values
+    """Each column of many categories, or of amounts that act like them, and its values."""
+    sample = _sample(np.arange(len(rows)), x.shape[1])
+    for column, (kind, size) in enumerate(zip(kinds, sizes, strict=True)):
+        if kind == "index":
+            yield column, np.arange(size, dtype=np.float32)
+        elif (
+            kind == "amount"
+            and targets.shape[1] <= 2
+            and _is_irregular(x[rows[sample], column], targets[sample, 0])
+        ):
+            values = np.unique(x[rows, column])
+            yield column, values[~np.isnan(values)]
+
+
+def _is_irregular(values: np.ndarray, targets: np.ndarray) -> bool:
+    """Whether values repeat, and their mean targets differ from their neighbours' beyond chance."""
+    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+    if not FEW_VALUES < len(counts) < len(values) / REPEATS:
+        return False
+    means, variances = np.bincount(places, targets) / counts, 1 / counts
+    bends = means[1:-1] - (means[:-2] + means[2:]) / 2
+    by_chance = variances[1:-1] + (variances[:-2] + variances[2:]) / 4
+    return bool(np.mean(bends**2 / by_chance) > LEAST_IRREGULARITY)
 
 
 def prepared(inputs: Inputs, matrix: Any) -> np.ndarray:
@@ -194,7 +208,7 @@ def _mean_targets(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each value's shrunk mean of each target: over all rows, and over those outside each fold.
 
-    One more row, of zeros, is for a value that is missing or unknown.
+    One more row, of zeros, is for a value that is missing, as an unknown category is.
     """
     cells, shape = folds * (size + 1) + index, (CROSS_FITS, size + 1, -1)
     known = index < size

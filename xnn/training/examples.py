@@ -17,6 +17,7 @@ from xnn.maths.step import Examples
 from xnn.model import Inputs, Member, Model, Outputs
 from xnn.model.predictions import Predictions, labels_only
 from xnn.preprocessing import Stage, chain
+from xnn.training.derivatives import check_derivatives
 from xnn.training.encoding import ColumnStatistics
 from xnn.training.initial import SAMPLE_ROWS, fitted_parameters, uniform_parameters
 from xnn.training.lbfgs import Lbfgs
@@ -86,6 +87,7 @@ class TrainingSet:
         outputs, distortion = self.outputs, recipe.distortion()
         rows = np.arange(len(self.y)) if options.rows is None else options.rows
         step = recipe.step(outputs.task, recipe.epochs * math.ceil(len(rows) / recipe.batch_size))
+        check_derivatives(recipe, outputs.task, outputs.units(self.y))
         if recipe.loss == "poisson" and (outputs.scale is not None or self.y.min() < 0):
             raise XnnError("the poisson loss needs targets that are unscaled and not negative")
         stages, x = (self._stages(recipe), self.x) if distortion else self._encoding(recipe)
@@ -171,7 +173,10 @@ class TrainingSet:
         if not stages:
             return x
         lazy = Encoded(stages, x, self.backend)
-        if self.statistics and np.prod(lazy.shape) * x.dtype.itemsize > MOST_ENCODED_BYTES:
+        if (
+            not self.inputs.image_shape
+            and np.prod(lazy.shape) * x.dtype.itemsize > MOST_ENCODED_BYTES
+        ):
             return lazy
         return self.backend.map(lazy.function, lazy.arrays, x)
 

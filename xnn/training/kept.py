@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from xnn.maths.activations import ACTIVATIONS
 from xnn.maths.optimizers import Tick
 from xnn.maths.step import Examples, State, Step
 from xnn_backends import Backend, Loop
+from xnn_backends.purity import is_pure
 from xnn_backends.tree import leaves
 
 
@@ -30,11 +30,10 @@ class KeptLoop:
         """As `backend.loop`, but the last one again if it will do."""
         slots, self._slots = self._slots, None
         specs = [None if part is None else (part.shape[1], part.dtype) for part in examples]
-        # A custom activation may read anything, which may have changed since the last run.
-        is_custom = any(g != ACTIVATIONS.get(g.name) for g in step.objective.network.activations)
-        if is_custom or (step, batch, specs) != self._job:
+        if (step, batch, specs) != self._job:
             self._loop = backend.loop(step, state, examples, ticks, batch, steps)
-            self._job = (step, batch, specs)
+            # Custom code may read anything, which may change before the next run.
+            self._job = (step, batch, specs) if is_pure(step) else None
         elif state.slots is not slots or _contents(state) != self._parameters:
             self._loop.write(state)
         return self._loop

@@ -1,15 +1,15 @@
 """Every setting of a training run, and the maths that the settings select."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from xnn import settings
 from xnn.errors import XnnError
 from xnn.images.distortion import Distortion
 from xnn.images.features import FEATURES, Features, check_shape
 from xnn.maths.activations import ACTIVATIONS, Activation
-from xnn.maths.losses import HEADS, PerOutput, Task
+from xnn.maths.losses import HEADS, Loss, PerOutput, Task
 from xnn.maths.network import Network
-from xnn.maths.optimizers import Adam, Averaged, Descent, Momentum, Optimizer
+from xnn.maths.optimizers import Adam, Averaged, Descent, Momentum, Optimizer, Rule
 from xnn.maths.step import Group, Objective, Step
 from xnn.maths.warping import Shape
 from xnn.preprocessing import Stage
@@ -91,11 +91,13 @@ class Recipe:
             raise XnnError(f"{len(each)} activations were given for {len(self.hidden)} layers")
         return tuple(g if isinstance(g, Activation) else ACTIVATIONS[g] for g in each)
 
-    def optimizer(self, steps: int = 1) -> Optimizer:
+    def optimizer(self, steps: int = 1) -> Rule:
         rule = self._rule()
         return Averaged(rule, max(self.averaging * steps, 1.0)) if self.averaging else rule
 
-    def _rule(self) -> Optimizer:
+    def _rule(self) -> Rule:
+        if isinstance(self.solver, Optimizer):
+            return self.solver
         if self.solver == "adam":
             return Adam(float(self.beta_1), float(self.beta_2), float(self.epsilon))
         if self.solver == "sgd" and self.momentum:
@@ -105,11 +107,13 @@ class Recipe:
     def step(self, task: Task, steps: int = 1) -> Step:
         """The step of a run that takes so many `steps` in all."""
         heads = HEADS[task]
-        name = self.loss or next(iter(heads))
-        settings.Setting(choices=heads).check("loss", name)
-        loss, output = heads[name]
+        settings.Setting(choices=heads).check("loss", self.loss)
+        loss, output = (
+            heads[self.loss] if isinstance(self.loss, str) else next(iter(heads.values()))
+        )
+        loss = self.loss if isinstance(self.loss, Loss) else loss
         if self.average_outputs:
-            loss = loss._replace(value=PerOutput(loss.value))
+            loss = replace(loss, value=PerOutput(loss.value))
         if self.label_smoothing and task == "values":
             raise XnnError("label smoothing applies to classes, not to regression")
         network = Network((*self.hidden_activations(), ACTIVATIONS[output]), float(self.dropout))

@@ -12,6 +12,8 @@ from xnn.model import Model
 from xnn.model.metrics import METRICS, score, unexplained
 from xnn.model.predictions import Predictions, labels_only
 
+LOSS = "loss"  # as a metric: the one that training descends
+
 
 class Measurement(NamedTuple):
     score: float  # the accuracy or R²
@@ -37,7 +39,7 @@ class Validation:
 
     def measure(self, model: Model, objective: Objective) -> Measurement:
         parts, loss = map(on_host, model.forward(self.x)), None
-        if self.with_loss:
+        if self.with_loss or self.metric == LOSS:
             outputs = np.concatenate(list(parts))
             targets = objective.targets(np, model.outputs.encode(self.y, model.dtype), outputs)
             with np.errstate(all="ignore"):
@@ -48,6 +50,7 @@ class Validation:
                 )
         decoded = (model.decode(np, part) for part in parts)
         predictions = Predictions.gather(labels_only(self.y), model.outputs, decoded, self.weight)
-        chosen = METRICS[self.metric] if self.metric else None
-        metric = chosen.sign * chosen.function(predictions) if chosen else None
+        metric = -loss if self.metric == LOSS and loss is not None else None
+        if chosen := METRICS.get(self.metric or ""):
+            metric = chosen.sign * chosen.function(predictions)
         return Measurement(score(predictions), metric, loss, unexplained(predictions))

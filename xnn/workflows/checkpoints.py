@@ -10,7 +10,7 @@ from xnn.errors import XnnError
 from xnn.training import Progress, load_checkpoint, save_checkpoint
 
 FIRST = "checkpoint.safetensors"
-NAME = re.compile(r"checkpoint(-\d+|-refit)?\.safetensors")
+NAME = re.compile(r"checkpoint(-refit)?(-\d+)?\.safetensors")
 
 
 class Record(TypedDict):

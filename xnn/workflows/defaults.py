@@ -8,6 +8,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from xnn.errors import XnnError
+from xnn.maths.losses import HEADS
+from xnn.model import Member
 from xnn.training import Recipe
 from xnn.workflows.problem import Problem
 from xnn_data import input_columns
@@ -115,14 +118,14 @@ def ensemble_recipes(problem: Problem, given: Mapping[str, Any], effort: str) ->
     if effort != "best" or not usual.hidden or "hidden" in given:
         return [usual]
     width = usual.hidden[0]
-    variants = [
+    variants: list[dict[str, Any]] = [
         {"bins": 3 * usual.bins, "weight_decay": usual.weight_decay / 2},
         {"hidden": (width,) * 3, "bins": usual.bins // 2, "dropout": 0.05},
     ]
     return [usual, *(replace(usual, **{**variant, **given}) for variant in variants)]
 
 
-def linear_recipes(problem: Problem, loss: str | None, effort: str) -> list[Recipe]:
+def linear_recipes(problem: Problem, loss: Any, effort: str) -> list[Recipe]:
     """Linear models, with penalties from weak to strong."""
     rows = len(problem.training_rows(0))
     batch = min(256, rows)
@@ -136,3 +139,25 @@ def linear_recipes(problem: Problem, loss: str | None, effort: str) -> list[Reci
         epochs=_epochs(problem, batch, 2, 400),
     )
     return [replace(linear, alpha=penalty * batch / rows) for penalty in EFFORTS[effort].penalties]
+
+
+def further_recipe(problem: Problem, member: Member, given: Mapping[str, Any]) -> Recipe:
+    """A short run, which moves a trained member no further than the new examples need."""
+    *hidden, output = member.network.activations
+    heads, is_image = HEADS[problem.outputs.task].items(), problem.inputs.image_shape is not None
+    batch = given.get("batch_size", 32 if len(problem.data) < SMALL else 128)
+    settings = {
+        "hidden": tuple(len(layer.biases) for layer in member.layers[:-1]),
+        "activation": hidden,
+        "input_scale": member.parameters.scale is not None,
+        "loss": next(name for name, (_, activation) in heads if activation == output.name),
+        "rate": 5e-4 if is_image else 2e-3 if hidden else 0.02,
+        "schedule": "trapezoid",
+        "batch_size": batch,
+        "epochs": _epochs(problem, batch, 10, 200, MOST_EPOCHS),
+        "label_smoothing": 0.05 if is_image and not problem.is_regression else 0.0,
+    }
+    recipe = Recipe(**{**settings, **given})
+    if recipe.step(problem.outputs.task).objective.network.activations[-1] != output:
+        raise XnnError(f"this loss does not suit the model's outputs, which are {output.name}")
+    return recipe

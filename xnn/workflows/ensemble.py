@@ -51,7 +51,8 @@ def combine(
 
     kept = np.flatnonzero(weights).tolist()
     outputs = base.activate(np, sum(logits[k] * float(weights[k]) for k in kept))
-    base = replace(base, outputs=base.outputs.calibrated(outputs, examples.y))
+    calibrated = base.outputs.unbiased(outputs, examples.y).with_residuals(outputs, examples.y)
+    base = replace(base, outputs=calibrated)
 
     def predictions(outputs: np.ndarray) -> Predictions:
         return Predictions.gather(problem.data, base.outputs, [base.decode(np, outputs)])

@@ -6,13 +6,19 @@ from pathlib import Path
 from typing import Any
 
 from xnn.errors import XnnError
-from xnn.maths.activations import Activation
+from xnn.model import Model
 from xnn.model.serialization import deserialize, serialize
 from xnn.options import Data
 from xnn.settings import RecipeOptions, pick
 from xnn.training import Recipe
 from xnn.workflows.checkpoints import Record, checkpoint_path, checkpoints_in, read_record
-from xnn.workflows.defaults import EFFORTS, default_recipe, ensemble_recipes, linear_recipes
+from xnn.workflows.defaults import (
+    EFFORTS,
+    default_recipe,
+    ensemble_recipes,
+    further_recipe,
+    linear_recipes,
+)
 from xnn.workflows.features import choose_features
 from xnn.workflows.problem import Problem, Trial, make_problem
 from xnn.workflows.sources import Sets
@@ -23,6 +29,10 @@ VALIDATION_FRACTION = 0.1
 REFIT_BELOW = 10_000
 MOST_OUT_OF_FOLD = 2**24  # logits, of all examples and classes
 ONE_NETWORK = {"validation", "validation_fraction", "refit"}  # the options that ask for one
+FIXED_BY_A_MODEL = {
+    *("hidden", "activation", "initial_range", "fitted_start", "input_scale", "features", "bins"),
+    *("standardise", "frame", "categorical", "numeric", "recipe", "folds"),
+}
 RECORDED = (
     "regression",
     "standardise",
@@ -36,7 +46,7 @@ RECORDED = (
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """The networks to train. With `refit`, the only one is then trained anew on every example."""
+    """The networks to train. With `refit`, each is then trained anew on every example."""
 
     problem: Problem
     trials: list[Trial]
@@ -64,6 +74,8 @@ def make_plan(sets: Sets, options: Any, scaling: Any = None) -> Plan:
     is_table = sets.inputs.image_shape is None
     problem = make_problem(sets, options, {given.get("loss")}, "log_loss" if is_table else "brier")
     problem = replace(problem, scaling=scaling or problem.scaling)
+    if problem.start is not None:
+        return _further_plan(problem, problem.start, options)
     effort = options.get("recipe", "default")
     if "recipe" in options and problem.scaling != "table":
         raise XnnError("--recipe applies to a table that is standardised")
@@ -77,9 +89,37 @@ def make_plan(sets: Sets, options: Any, scaling: Any = None) -> Plan:
     recipe = problem.check(default_recipe(problem, given, effort))
     if fold is None and "patience" not in given:
         recipe = replace(recipe, patience=None)
-    is_held_out = fold is not None and not problem.validation
-    refit = is_held_out and options.get("refit", len(problem.data) < REFIT_BELOW)
-    return Plan(problem, [Trial(recipe, problem.seed, fold, monitored=True)], refit, options)
+    trial = Trial(recipe, problem.seed, fold, monitored=True)
+    return Plan(problem, [trial], _refits(problem, options), options)
+
+
+def _refits(problem: Problem, options: Any) -> bool:
+    is_held_out = bool(problem.folds and not problem.validation)
+    return is_held_out and options.get("refit", len(problem.data) < REFIT_BELOW)
+
+
+def _further_plan(problem: Problem, start: Model, options: Any) -> Plan:
+    """Train each member of the model on."""
+    if fixed := options.keys() & FIXED_BY_A_MODEL:
+        option = min(fixed).replace("_", "-")
+        raise XnnError(f"--{option} cannot be given with --from, which keeps the model's own")
+    if options.get("regression", problem.is_regression) != problem.is_regression:
+        raise XnnError(
+            f"a model that is trained on keeps its task, which is to predict {start.outputs}"
+        )
+    problem = problem.holding_out(options.get("validation_fraction", VALIDATION_FRACTION))
+    given, fold = pick(options, RecipeOptions), 0 if problem.folds else None
+    trials = [
+        Trial(
+            further_recipe(problem, member, given),
+            (problem.seed + place) % 2**32,
+            fold,
+            True,
+            member=place,
+        )
+        for place, member in enumerate(start.members)
+    ]
+    return Plan(problem, trials, _refits(problem, options), options)
 
 
 def _folds(problem: Problem, options: Any, usual: int) -> int:
@@ -116,9 +156,11 @@ def resume_plan(source: Data, sets: Sets, options: Any, folder: Path) -> Plan:
     """The plan of the unfinished run in `folder`. The `options` may only repeat its settings."""
     paths = checkpoints_in(folder)
     record, given = read_record(paths[0]), pick(options, RecipeOptions)
-    custom = given.get("activation")
-    custom = [
-        g for g in (custom if isinstance(custom, list) else [custom]) if isinstance(g, Activation)
+    values = [
+        x for value in given.values() for x in (value if isinstance(value, list) else [value])
+    ]
+    custom = values + [
+        g for m in (sets.start.members if sets.start else ()) for g in m.network.activations
     ]
 
     def recorded(path: Path) -> Recipe:

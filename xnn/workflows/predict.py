@@ -55,7 +55,10 @@ def rank(
         inputs = model.inputs
         key = repr((inputs.width, inputs.schema, inputs.image_shape, inputs.levels, inputs.digits))
         if key not in readings:
-            readings[key] = inputs.read(source, labels, labelled=True, test_part=True, **reading)
+            first, test = inputs.read_split(source, labels, **reading)
+            readings[key] = (
+                test.noting(f"Using the test part of {source}.") if test and not labels else first
+            )
         data = readings[key]
         if data.image_shape and np.array_equal(np.asarray(model.classes), range(10)):
             data = as_digits(data, name_of(source))

@@ -9,9 +9,9 @@ import numpy as np
 
 from xnn.errors import XnnError
 from xnn.maths.losses import HEADS
-from xnn.model import Inputs, Outputs
+from xnn.model import Inputs, Model, Outputs
 from xnn.model.metrics import check_metric
-from xnn.model.predictions import labels_of, numbers_of
+from xnn.model.predictions import find_classes, in_common, labels_of, numbers_of
 from xnn.training import Recipe
 from xnn.training.splits import NEVER_HELD_OUT, hold_out, k_folds
 from xnn.training.weights import class_weights, example_weights
@@ -39,6 +39,7 @@ class Trial:
     monitored: bool = False
     size: int | None = None
     last_epoch: int | None = None
+    member: int | None = None  # of the problem's `start`, from which it trains on
     settings: dict[str, Any] = field(default_factory=dict)  # those that a sweep varies
 
 
@@ -60,6 +61,7 @@ class Problem:
     seed: int
     fold_of: np.ndarray
     ensemble: bool = False
+    start: Model | None = None  # whose inputs and outputs are kept
 
     @property
     def is_regression(self) -> bool:
@@ -128,21 +130,24 @@ class Problem:
             "class weights": None if self.class_weights is None else self.class_weights.tolist(),
             "standardise": self.scaling != "none",
             "number of folds": self.folds,
+            "starting model": self.start and f"{zlib.crc32(self.start.to_bytes()):08x}",
         }
         return {name: str(value) for name, value in parts.items()}
 
 
-def make_problem(sets: Sets, options: Any, losses: set[str | None], metric: str) -> Problem:
+def make_problem(sets: Sets, options: Any, losses: set[Any], metric: str) -> Problem:
     """The problem that the `TaskOptions` state, with nothing held out yet.
 
     `losses` are those that will be tried, and `metric` is the default for classes.
     """
-    inputs, data, validation, test = sets
+    inputs, data, validation, test, start = sets
     regression, wanted = options.get("regression"), options.get("class_weight")
-    if regression is None:
+    if start is not None:
+        regression = start.classes is None
+    elif regression is None:
         regression = bool(losses & (HEADS["values"].keys() - HEADS["classes"].keys()))
         regression = regression or looks_like_regression(data)
-    outputs, weights = Outputs(names=data.targets), None
+    outputs, weights = start.outputs if start else Outputs(names=data.targets), None
     if regression:
         if wanted is not None:
             raise XnnError("--class-weight applies to classes, not to regression")
@@ -150,7 +155,8 @@ def make_problem(sets: Sets, options: Any, losses: set[str | None], metric: str)
         data = replace(data, y=numbers_of(data))
         validation, test = (one and replace(one, y=numbers_of(one)) for one in (validation, test))
     else:
-        classes = _classes(labels_of(data))
+        data = data if start is None else _in_classes_of(start, data)
+        classes = _classes(labels_of(data)) if outputs.classes is None else outputs.classes
         outputs = replace(outputs, classes=classes)
         validation, test = (one and noting_unknown(classes, one) for one in (validation, test))
         weights = None if wanted is None else class_weights(wanted, classes, labels_of(data))
@@ -160,7 +166,19 @@ def make_problem(sets: Sets, options: Any, losses: set[str | None], metric: str)
     metric = check_metric(options.get("metric", "r2" if regression else metric), regression)
     fold_of = np.full(len(data), NEVER_HELD_OUT, np.int32)
     seed = options.get("seed", 0)
-    return Problem(inputs, outputs, data, validation, test, weights, scaling, metric, seed, fold_of)
+    return Problem(
+        inputs,
+        outputs,
+        data,
+        validation,
+        test,
+        weights,
+        scaling,
+        metric,
+        seed,
+        fold_of,
+        start=start,
+    )
 
 
 def looks_like_regression(data: Dataset) -> bool:
@@ -194,6 +212,21 @@ def _classes(labels: np.ndarray) -> np.ndarray:
     if len(classes) > MAX_CLASSES:
         raise XnnError(f"there are {len(classes):,} different labels; the limit is {MAX_CLASSES:,}")
     return classes
+
+
+def _in_classes_of(model: Model, data: Dataset) -> Dataset:
+    """`data` with each label as the model's own class."""
+    if model.classes is None or model.outputs.multilabel:
+        return data
+    names, labels = in_common(model.classes, labels_of(data))
+    places, is_known = find_classes(names, labels)
+    if not is_known.all():
+        row = int(is_known.argmin())
+        raise XnnError(
+            f"{data.names[row]}: the label {labels[row].item()!r} is new, but a model that is "
+            f"trained on keeps its {model.outputs}"
+        )
+    return replace(data, y=model.classes[places])
 
 
 def _checksum(data: Dataset, rows: np.ndarray) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 
 from xnn.errors import XnnError
 from xnn.images.frames import frame_of, holds_frames, in_frames
-from xnn.model import Inputs
+from xnn.model import Inputs, Model, load
 from xnn.model.inputs import name_of
 from xnn.model.predictions import in_common
 from xnn.options import Data, ReadingOptions
@@ -27,10 +27,33 @@ class Sets(NamedTuple):
     train: Dataset
     validation: Dataset | None
     test: Dataset | None
+    start: Model | None = None  # to train on from
 
 
 def load_sets(source: Data, options: Any) -> Sets:
     """The training examples, and those that the `options` or the source itself set apart."""
+    reading, start = pick(options, ReadingOptions), options.get("from_")
+    if start is None:
+        inputs, train, test = _load_training_set(source, options)
+    else:
+        start = start if isinstance(start, Model) else load(start)
+        inputs = start.inputs
+        train, test = inputs.read_split(source, options.get("labels"), **reading)
+
+    def other(part: str) -> Dataset | None:
+        labels = options.get(f"{part}_labels")
+        if part in options:
+            return inputs.read(options[part], labels, labelled=True, **reading)
+        if labels is not None:
+            raise DataError(labels, "is given as the labels of a set that is not given")
+        return None
+
+    test = other("test") if test is None or "test" in options else inputs.read(test, labelled=True)
+    return Sets(inputs, train, other("validation"), test, start)
+
+
+def _load_training_set(source: Data, options: Any) -> tuple[Inputs, Dataset, Dataset | None]:
+    """New inputs, the training examples, and any test part of the source."""
     reading, name, frame = pick(options, ReadingOptions), name_of(source), options.get("frame")
     labelled: Any = {**reading, "labelled": True, "redraw": frame_of if frame else None}
     if "test" in options:
@@ -51,16 +74,7 @@ def load_sets(source: Data, options: Any) -> Sets:
     if holds_frames(train):
         inputs = replace(inputs, digits=True, levels="each")
 
-    def other(part: str) -> Dataset | None:
-        labels = options.get(f"{part}_labels")
-        if part in options:
-            return inputs.read(options[part], labels, labelled=True, **reading)
-        if labels is not None:
-            raise DataError(labels, "is given as the labels of a set that is not given")
-        return None
-
-    test = other("test") if test is None else inputs.read(test, labelled=True)
-    return Sets(inputs, train, other("validation"), test)
+    return inputs, train, test
 
 
 def _looks_like_pixels(data: Dataset) -> bool:

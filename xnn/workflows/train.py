@@ -12,7 +12,7 @@ import numpy as np
 
 from xnn.errors import DivergenceError
 from xnn.model import Model
-from xnn.model.metrics import score, scores
+from xnn.model.metrics import METRICS, score, score_name, scores
 from xnn.model.predictions import Predictions
 from xnn.training import Progress
 from xnn.training.parallel import run_in_parallel
@@ -27,6 +27,7 @@ from xnn.workflows.trainer import Outcome, Trainer
 from xnn_backends import Backend
 
 CHECKPOINT_SECONDS = 5
+LEAST_RESIDUALS = 50
 MOST_SCORED = 10_000  # of the training examples, evenly spaced
 # A few held-out examples can favour a network that has hardly begun, so a refit takes at least:
 LEAST_REFIT_STEPS = 100
@@ -103,17 +104,19 @@ def carry_out(
 
     outcomes: Any = run(dict(enumerate(plan.trials)), "Training")
     history, examples = outcomes[0].progress, trainer.training_set(plan.trials[0])
-    model = replace(outcomes[0].model, device=trainer.backend)
+    model = _joined(problem.start, outcomes, trainer.backend)
     by_fold, validation, linear, refit_epochs = [model] * problem.folds, None, None, None
     if problem.ensemble:
         models = [outcome.model for outcome in outcomes]
         model, validation, linear, by_fold = combine(problem, examples, plan.trials, models)
     elif plan.refit:
-        steps = math.ceil(len(problem.data) / plan.recipe.batch_size)
-        last = max(history.best_epoch or history.epoch, LEAST_REFIT_STEPS // steps)
-        trial = Trial(replace(plan.recipe, patience=None), problem.seed, None, last_epoch=last)
-        refit: Any = run({"refit": trial}, "Refitting")[0]
-        model, refit_epochs = replace(refit.model, device=trainer.backend), refit.progress.epoch
+        refits = map(partial(_refit, len(problem.data)), plan.trials, outcomes)
+        names = ["refit", *(f"refit-{place}" for place in range(1, len(outcomes)))]
+        outcomes = run(dict(zip(names, refits, strict=True)), "Refitting")
+        model, refit_epochs = (
+            _joined(problem.start, outcomes, trainer.backend),
+            outcomes[0].progress.epoch,
+        )
     if problem.folds == 1 and problem.is_regression:
         model = _with_residuals(model, by_fold[0].predictions(problem.held_out(0)))
     notes = problem.notes + (save_model(model, folder / MODEL) if folder else [])
@@ -124,6 +127,16 @@ def carry_out(
     rows = problem.training_rows(None if plan.refit or problem.ensemble else plan.trials[0].fold)
     rows = rows[:: -(-len(rows) // MOST_SCORED)]
     predictions["training"] = model.predictions(problem.data.take(rows))
+    if problem.start is not None:
+        fairest = next(iter(predictions.values()))
+        metric, before = (
+            METRICS[score_name(problem.is_regression)],
+            problem.start.predictions(fairest.data),
+        )
+        notes.append(
+            f"On the {next(iter(predictions))} set, the starting model's {metric.title} was "
+            f"{metric.show(score(before))}."
+        )
     importance = {}
     if folder and problem.folds and problem.inputs.image_shape is None:
         parts = [
@@ -135,10 +148,31 @@ def carry_out(
     )
 
 
+def _joined(start: Model | None, outcomes: list[Any], device: Backend) -> Model:
+    """The first outcome's model; or `start`, with each member's parameters from its outcome."""
+    if start is None:
+        return replace(outcomes[0].model, device=device)
+    trained = (outcome.model.members[0].parameters for outcome in outcomes)
+    members = [
+        replace(old, parameters=new) for old, new in zip(start.members, trained, strict=True)
+    ]
+    return replace(start, members=tuple(members), device=device, html=None)
+
+
+def _refit(examples: int, trial: Trial, outcome: Any) -> Trial:
+    """The same schedule on all the `examples`, as far as the epoch that did best."""
+    steps, progress = math.ceil(examples / trial.recipe.batch_size), outcome.progress
+    last = max(progress.best_epoch or progress.epoch, LEAST_REFIT_STEPS // steps)
+    recipe = replace(trial.recipe, patience=None)
+    return replace(trial, recipe=recipe, fold=None, monitored=False, last_epoch=last)
+
+
 def _with_residuals(model: Model, held_out: Predictions) -> Model:
-    outputs, scale = held_out.predicted.reshape(len(held_out.data), -1), model.outputs.scale
-    outputs = outputs if scale is None else scale.encode(outputs)
-    return replace(model, outputs=model.outputs.calibrated(outputs, held_out.labels))
+    """A model that has some keeps them, unless enough examples were held out to replace them."""
+    if model.outputs.residuals is not None and len(held_out.data) < LEAST_RESIDUALS:
+        return model
+    outputs = model.outputs.encode(held_out.predicted, np.float64)
+    return replace(model, outputs=model.outputs.with_residuals(outputs, held_out.labels))
 
 
 def _run_all(

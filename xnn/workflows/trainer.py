@@ -12,18 +12,19 @@ import numpy as np
 
 from xnn.errors import DivergenceError, NotFiniteError
 from xnn.maths import Array
+from xnn.maths.losses import Loss
 from xnn.model import Model
 from xnn.model.metrics import scores
 from xnn.model.outputs import TargetScale
 from xnn.model.predictions import labels_of
-from xnn.preprocessing import standardiser
+from xnn.preprocessing import chain, standardiser
 from xnn.training import Progress, Run
 from xnn.training.encoding import encode_table, prepared
 from xnn.training.examples import TrainingSet, shared
 from xnn.training.parallel import Arrivals
 from xnn.training.run import LoopOptions, Report
 from xnn.training.splits import random_subset
-from xnn.training.validation import Validation
+from xnn.training.validation import LOSS, Validation
 from xnn.workflows.checkpoints import Checkpoint
 from xnn.workflows.problem import Problem, Trial
 from xnn.workflows.sources import check_finite
@@ -56,11 +57,14 @@ class Trainer:
     def __init__(self, problem: Problem, device: str | Backend) -> None:
         self.problem, self.backend = problem, get_backend(device)
         self._training_set, self._preparing = lru_cache(maxsize=3)(self._prepare), Lock()
+        self._training_set_of = lru_cache(maxsize=2)(self._prepare_for)
 
     def training_set(self, trial: Trial) -> TrainingSet:
         """All examples, through inputs and outputs that have not seen the trial's fold."""
         fold = None if self.problem.ensemble or self.problem.validation else trial.fold
         with self._preparing:
+            if trial.member is not None:
+                return self._training_set_of(trial.member)
             return self._training_set(fold, trial.recipe.loss)
 
     def run(self, trial: Trial, report: Report, checkpoint: Checkpoint | None = None) -> Outcome:
@@ -71,7 +75,7 @@ class Trainer:
             return Outcome(time.perf_counter() - started, self.backend.name, **results)  # type: ignore[arg-type]
 
         try:
-            origin = (checkpoint and checkpoint.load()) or trial.seed
+            origin = (checkpoint and checkpoint.load()) or self._origin(trial)
             run = examples.start(trial.recipe, origin, self._options(trial, examples, report))
             model = _finish(run, trial, checkpoint)
             if trial.fold is not None and not (trial.monitored or self.problem.ensemble):
@@ -79,6 +83,12 @@ class Trainer:
         except (DivergenceError, NotFiniteError) as error:
             return outcome(error=str(error))
         return outcome(model=replace(model, device="auto"), progress=run.progress)  # it may travel
+
+    def _origin(self, trial: Trial) -> int | Progress:
+        if trial.member is None or self.problem.start is None:
+            return trial.seed
+        parameters = self.problem.start.members[trial.member].parameters
+        return Progress.start(trial.recipe, parameters, np.random.RandomState(trial.seed))
 
     def held_out(
         self, examples: TrainingSet, fold: int, most: int | None = None
@@ -99,15 +109,26 @@ class Trainer:
             # An ensemble is scored on all of them in the end.
             most = MOST_MONITORED if problem.ensemble else None
             x, y = self.held_out(examples, trial.fold, most)
+            metric = LOSS if isinstance(trial.recipe.loss, Loss) else problem.metric
             is_patient = problem.ensemble and trial.recipe.patience is None
             every = max(trial.recipe.epochs // VALIDATIONS, 1) if is_patient else 1
-            validation = Validation(x, y, problem.weights(y), problem.metric, every=every)
+            validation = Validation(x, y, problem.weights(y), metric, every=every)
         each_epoch = trial.last_epoch is not None
         return LoopOptions(
             rows, validation, report, each_epoch=each_epoch, resumable=True, one_of_many=True
         )
 
-    def _prepare(self, fold: int | None, loss: str | None) -> TrainingSet:
+    def _prepare_for(self, member: int) -> TrainingSet:
+        """The examples as one member of the starting model takes them."""
+        problem, y = self.problem, labels_of(self.problem.data)
+        assert problem.start is not None
+        x = prepared(problem.inputs, problem.data.rows).astype(problem.start.dtype, copy=False)
+        stages = problem.start.members[member].preprocessing
+        check_finite(problem.data, x, gaps_allowed=chain(stages)[0].imputes)
+        weight = problem.weights(y)
+        return TrainingSet(problem.inputs, problem.outputs, x, y, self.backend, weight, stages)
+
+    def _prepare(self, fold: int | None, loss: str | Loss | None) -> TrainingSet:
         problem, inputs, outputs = self.problem, self.problem.inputs, self.problem.outputs
         rows, y = problem.training_rows(fold), labels_of(problem.data)
         if problem.is_regression and loss != "poisson":

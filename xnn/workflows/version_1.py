@@ -28,7 +28,7 @@ def sets_of_version_1(source: Data, options: Any, today: Sets) -> Sets:
     sets = load_sets(source, options | {"numeric": numeric, "categorical": dates})
     schema: Any = sets.train.schema
     schema = Schema(columns=[_as_text(one, len(sets.train)) for one in schema["columns"]])
-    train, validation, test = (one and load_dataset(one, schema=schema) for one in sets[1:])
+    train, validation, test = (one and load_dataset(one, schema=schema) for one in sets[1:4])
     assert train is not None
     inputs = replace(sets.inputs, schema=schema, width=train.rows.shape[1])
     return Sets(inputs, train, validation, test)

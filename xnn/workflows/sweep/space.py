@@ -64,7 +64,7 @@ def check_count(runs: float) -> None:
 
 def spelled(value: Any) -> str:
     """A setting's value, as the command line takes it."""
-    if isinstance(value, tuple | list):
+    if isinstance(value, tuple | list) and not hasattr(value, "name"):
         return ",".join(map(spelled, value)) or "none"
     return f"{value:.10g}" if isinstance(value, float) else str(getattr(value, "name", value))
 

@@ -34,7 +34,7 @@ def training_job(runs: Iterable[tuple[Planned, int]], x: Array, outputs: int) ->
         terms = batch * (3 * sum(weights) - weights[0])  # no gradient reaches the inputs
         pauses = epochs if validated or recipe.solver == "lbfgs" else 1
         loops.append(Work(epochs * rows / batch, terms, 3 * len(weights), pauses))
-        programs.add((inputs, recipe.hidden, str(recipe.activation), recipe.solver, batch))
+        programs.add((inputs, recipe.hidden, batch, str((recipe.activation, recipe.solver))))
     itemsize = x.dtype.itemsize
     # Sparse rows are filled out and sent again in each epoch.
     passes = epochs * len(loops) if is_sparse(x) else 1

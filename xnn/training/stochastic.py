@@ -65,7 +65,8 @@ class Training(Run):
         runs = math.inf if kept else MANY if options.one_of_many else 1
         steps = runs * recipe.epochs * self._epoch_steps
         make_loop = backend.loop if kept is None else partial(kept.loop, backend)
-        taken: Any = eight_bit.FromBytes(step) if examples.x.dtype == np.uint8 else step
+        in_bytes = isinstance(examples.x, np.ndarray) and examples.x.dtype == np.uint8
+        taken: Any = eight_bit.FromBytes(step) if in_bytes else step
         job = taken, state, self._examples, self._ticks(0)
         by_ones = self._batch == 1 and kept is None
         size = (

@@ -19,8 +19,8 @@ from xnn.training.initial import uniform_parameters
 from xnn_backends import get_backend, in_batches
 from xnn_backends.costs import CardCosts
 from xnn_backends.cuda.backend import Cuda
-from xnn_backends.cuda.limits import Limits
 from xnn_backends.cuda.program import Tuning
+from xnn_backends.limits import Limits
 
 OWN_PRODUCTS = Tuning(grid=True, library_terms=1e15)
 STEPS = 200  # in each timing

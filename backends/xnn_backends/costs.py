@@ -9,7 +9,7 @@ import os
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from xnn_backends.cuda.limits import MOST_LOOPS, Limits
+from xnn_backends.limits import MOST_LOOPS, Limits
 
 MOST_CORES = 16  # a larger machine is usually shared
 CORE_TERMS = 7.5e10  # float32 multiply-adds a second

@@ -8,7 +8,7 @@ from xnn_backends.base import Backend, DeviceError
 from xnn_backends.costs import CardCosts, Job, cpu_seconds
 from xnn_backends.cpu.backend import Cpu
 from xnn_backends.cuda import cards
-from xnn_backends.cuda.limits import Limits
+from xnn_backends.limits import Limits
 
 MARGIN = 1.5  # by which a card must be estimated to win, since estimates err
 BEST_CARD = Limits(192, 16, 2**18, cooperative=True, double_ratio=2)  # better than any real one

@@ -6,6 +6,7 @@ import pytest
 from problems import (
     CLASSIC,
     HIDDEN_ACTIVATIONS,
+    OPTIMIZERS,
     TASKS_AND_LOSSES,
     Strict,
     assert_close,

@@ -94,7 +94,7 @@ def test_adaptive_rate_falls_to_a_fifth_when_patience_runs_out():
 
 def test_training_stops_when_patience_runs_out_and_keeps_the_best_parameters(monkeypatch):
     scores = iter([0.1, 0.5, 0.4, 0.7, 0.2, 0.7, 0.6, 0.9])
-    monkeypatch.setattr(Validation, "measure", lambda *_: (0, next(scores), None))
+    monkeypatch.setattr(Validation, "measure", lambda *_: (0, next(scores), None, 1.0))
     model, progress = fit(replace(RECIPE, epochs=20, patience=2), X, Y, validation=(X, Y))
     assert (progress.epoch, progress.converged, progress.best) == (7, True, 0.7)
     fourth, _ = fit(replace(RECIPE, epochs=4), X, Y)

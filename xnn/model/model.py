@@ -112,8 +112,8 @@ class Model:
 
         The shape is (rows, outputs, numeric columns), and `inputs.amounts` names those columns.
         """
-        x, columns = self.inputs.matrix(data), list(self.inputs.amounts.values())
-        backend, g = get_backend(self.device), self.members[0].network.activations[-1]
+        x, backend = located(self.inputs.matrix(data), self.device)
+        columns, g = list(self.inputs.amounts.values()), self.members[0].network.activations[-1]
         length = max(PART_ENTRIES // (x.shape[1] * len(self.members[0].layers[-1].biases)), 1)
         calls = -(-x.shape[0] // length) * len(self.members)
 

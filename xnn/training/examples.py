@@ -160,7 +160,9 @@ class TrainingSet:
             if is_shared and not isinstance(encoded, Encoded):
                 members = tuple(replace(member, preprocessing=()) for member in model.members)
                 x, model = encoded, replace(model, members=members)
-        return replace(model, inputs=Inputs(x.shape[1])), x if rows is None else x[rows]
+        if rows is not None:
+            x = x[rows] if x is self.x or on_gpu(x) else self.backend.get(x)[rows]
+        return replace(model, inputs=Inputs(x.shape[1])), x
 
     def _initial(
         self,

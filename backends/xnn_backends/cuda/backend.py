@@ -12,9 +12,9 @@ from xnn_backends.compiler.trace import Trace
 from xnn_backends.cuda.card import Card, QueuedLoop
 from xnn_backends.cuda.diagnosis import first_line
 from xnn_backends.cuda.launch import KernelLoop
-from xnn_backends.cuda.limits import MOST_LOOPS, Limits
 from xnn_backends.cuda.program import Program, Tuning
 from xnn_backends.cuda.verification import KernelFault, verify
+from xnn_backends.limits import MOST_LOOPS, Limits
 from xnn_backends.locks import COMPILING
 from xnn_backends.plain import Plain, PlainLoop
 from xnn_backends.tree import Tree, leaves

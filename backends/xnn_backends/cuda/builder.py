@@ -14,7 +14,7 @@ import numpy as np
 from xnn_backends.compiler.builder import OFFSET, Builder, Index, Pointer, Value, Variables
 from xnn_backends.compiler.entries import ORDER
 from xnn_backends.compiler.graph import INDEX
-from xnn_backends.cuda.limits import WARP
+from xnn_backends.limits import WARP
 
 BOOL, BITS = np.dtype(bool), np.dtype(np.uint32)
 TYPES = {

@@ -6,7 +6,7 @@ from functools import cache
 
 from xnn_backends.base import Backend, DeviceError
 from xnn_backends.cuda import diagnosis
-from xnn_backends.cuda.limits import Limits
+from xnn_backends.limits import Limits
 from xnn_backends.locks import COMPILING
 
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from xnn_backends.base import DeviceError
-from xnn_backends.cuda.limits import MOST_LOOPS
+from xnn_backends.limits import MOST_LOOPS
 
 if TYPE_CHECKING:
     from xnn_backends.cuda.card import Card

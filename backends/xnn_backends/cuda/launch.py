@@ -11,9 +11,9 @@ from xnn_backends.compiler.entries import SCRATCH
 from xnn_backends.compiler.graph import Node
 from xnn_backends.compiler.trace import Trace
 from xnn_backends.cuda.card import Card
-from xnn_backends.cuda.limits import WARP
 from xnn_backends.cuda.program import Program
 from xnn_backends.cuda.source import OPTIONS, kernel_name, write_source
+from xnn_backends.limits import WARP
 from xnn_backends.tree import Tree
 
 

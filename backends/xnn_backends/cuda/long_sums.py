@@ -16,7 +16,7 @@ from xnn_backends.compiler.lower import Share
 from xnn_backends.compiler.products import Listed
 from xnn_backends.compiler.target import ceil_div
 from xnn_backends.cuda.builder import CudaBuilder
-from xnn_backends.cuda.limits import WARP
+from xnn_backends.limits import WARP
 
 TILE_ROWS = 4
 

@@ -11,8 +11,8 @@ from xnn_backends.compiler.layout import ALIGNMENT
 from xnn_backends.compiler.sequence import KernelSequence, Phase, make_sequence
 from xnn_backends.compiler.target import Target, round_up
 from xnn_backends.compiler.trace import Trace
-from xnn_backends.cuda.limits import WARP, Limits
 from xnn_backends.cuda.long_sums import TILE_ROWS, LongSum
+from xnn_backends.limits import WARP, Limits
 from xnn_backends.locks import Lock
 
 BLOCK_BARRIER_SECONDS = 3e-7

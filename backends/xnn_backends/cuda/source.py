@@ -11,8 +11,8 @@ from xnn_backends.compiler.lower import Share, lower, lower_kernel
 from xnn_backends.compiler.sequence import KernelSequence
 from xnn_backends.compiler.trace import ArraySpec
 from xnn_backends.cuda.builder import CudaBuilder
-from xnn_backends.cuda.limits import WARP
 from xnn_backends.cuda.program import Program
+from xnn_backends.limits import WARP
 from xnn_backends.tree import leaves
 
 # The trace says where to fuse a multiplication with an addition.

@@ -78,6 +78,14 @@ def test_a_shift_has_its_stated_size_and_fades():
     assert_allclose(spreads, [2.1, 1.05, 0], atol=0.07)
 
 
+def test_the_undistorted_epochs_share_their_features():
+    stages = Features().stages((9, 12))
+    inputs = distorted_inputs(Distortion(), ROWS, (9, 12), stages, Plain(), 0, 10)
+    assert inputs(8) is inputs(9)
+    assert_allclose(inputs(8), through(stages, ROWS))
+    assert not np.allclose(inputs(7), inputs(8))
+
+
 def test_a_run_with_distortions_resumes_with_the_same_bits():
     recipe = Recipe(hidden=(4,), epochs=4, batch_size=2, features="edges", distort=1)
     data, options = (ROWS, np.arange(5) % 2), {"image_shape": (9, 12), "device": "cpu"}

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass
+from functools import cache
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -72,12 +73,16 @@ def distorted_inputs(
     """A function from an epoch's number to the images `x`, distorted, after `stages`."""
     tables, (after, of_after) = distortion.tables(shape, x.dtype), chain(stages)
     function, images = Distorted(Distort(shape), after), backend.put_rows(x)
+    undistorted = cache(lambda: backend.map(after, of_after, images) if stages else images)
 
     def inputs(epoch: int) -> Array:
+        strength = 1 - epoch / epochs / FADED_AT
+        if strength <= 0:
+            return undistorted()
         size = (x.shape[0], len(tables[-1]))
         draws = np.random.default_rng([seed, epoch]).random(size, x.dtype)
         draws -= 0.5
-        draws *= 12**0.5 * max(1 - epoch / epochs / FADED_AT, 0)  # from a deviation of 1, to 0
+        draws *= 12**0.5 * strength  # the deviation of the draws
         return backend.map(function, (tables, of_after), (images, draws), calls=epochs)
 
     return inputs

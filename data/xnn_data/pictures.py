@@ -85,13 +85,19 @@ def grey_levels(image: "Image", levels: Levels = "each") -> np.ndarray:
 
 
 def _on_contrasting_ground(image: "Image") -> "Image":
-    """Dark ink goes on white and light ink on black, so that neither vanishes."""
-    from PIL import Image, ImageStat
+    """What is clear takes the level of the paper, if there is any, or else the ink's opposite."""
+    from PIL import Image
 
-    ink, opacity = image.convert("L"), image.getchannel("A")
-    visible = ImageStat.Stat(ink, mask=opacity)
-    is_dark = visible.sum[0] < 128 * visible.count[0]
-    return Image.composite(ink, Image.new("L", image.size, 255 if is_dark else 0), opacity)
+    grey, opacity = image.convert("L"), image.getchannel("A")
+    counts = np.array(grey.histogram(opacity))
+    ground = 255 if counts @ np.arange(256) < 128 * counts.sum() else 0
+    left, top, right, bottom = opacity.getbbox() or (0, 0, 0, 0)
+    # Paper is a sheet that fills most of its box, and has marks of another level on it.
+    if counts.sum() > 0.7 * (right - left) * (bottom - top):
+        usual = int(np.searchsorted(counts.cumsum(), counts.sum() / 2))
+        solid = np.flatnonzero(grey.histogram(opacity.point(lambda level: 255 * (level > 200))))
+        ground = usual if np.any(abs(solid - usual) > 48) else ground
+    return Image.composite(grey, Image.new("L", image.size, ground), opacity)
 
 
 def stack_pictures(

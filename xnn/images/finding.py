@@ -17,6 +17,7 @@ ENOUGH_DETAIL = 56  # a digit that has fewer pixels than this on a side is looke
 LEAST_HEIGHT = 7
 LEAST_CONTRAST = 0.03
 LEAST_CRISPNESS = 0.006  # the share of the paper's brightness lost in a pixel at a stroke's edge
+MOST_ENDS = 6  # the places where a digit may touch the picture's edge; a grid has more
 NEIGHBOURS = np.ones((3, 3), bool)
 
 
@@ -94,26 +95,30 @@ def _search(grey: np.ndarray, broadest: int) -> Find | None:
     if ink.max() < max(faintest, LEAST_CONTRAST):
         return None
     unlined = erase_lines(ink, faintest)
-    find = _choose(grey, unlined, faintest)
-    if unlined is not ink and _is_cropped_tight(ink, find):
-        return _choose(grey, ink, faintest)
-    return find
+    return _choose(grey, np.where(_lone_figure(ink, unlined), ink, unlined), faintest)
 
 
-def _is_cropped_tight(ink: np.ndarray, rest: Find | None) -> bool:
-    """Whether lines that cross the picture are the digit's own strokes, as it has no margin.
+def _lone_figure(ink: np.ndarray, unlined: np.ndarray) -> np.ndarray:
+    """The mask of the mark that is nearly all the ink, if it stands upright in the middle.
 
-    Then all the ink is one mark, from top to bottom, and erasing them left no smaller digit.
+    Such a mark is no ruling, even if it is cropped so tight that its strokes cross the picture.
+    Ruled lines that touch a digit differ in that they go on both above it and below it.
     """
-    height, width = ink.shape
-    marks, _ = ndimage.label(ink > 0.4 * ink.max(), NEIGHBOURS)
+    level = 0.4 * ink.max()
+    marks, _ = ndimage.label(ink > level, NEIGHBOURS)
     areas = np.bincount(marks.ravel())[1:]
+    mark = marks == areas.argmax() + 1
     rows, columns = ndimage.find_objects(marks)[areas.argmax()]
-    if areas.max() < 0.9 * areas.sum() or rows.stop - rows.start < 0.85 * height:
-        return False
-    if rest is None:  # a 1, unless it is as fine as a printed line or lies to one side
-        return areas.max() > height**2 / 30 and columns.start < width / 2 < columns.stop
-    return len(rest.ink) > 0.6 * height or areas.max() > 0.2 * ink.size
+    rim = np.concatenate([mark[0], mark[:, -1], mark[-1, ::-1], mark[::-1, 0]])
+    left = (mark & (unlined > level))[rows].any(axis=1)
+    is_figure = (
+        areas.max() > 0.9 * areas.sum()
+        and columns.stop - columns.start < 1.5 * (rows.stop - rows.start)
+        and abs((columns.start + columns.stop) / ink.shape[1] - 1) < 0.3
+        and np.sum(rim & ~np.roll(rim, 1)) <= MOST_ENDS
+        and min(left.argmax(), left[::-1].argmax()) < 0.1 * len(left)
+    )
+    return ndimage.binary_dilation(mark, NEIGHBOURS) if is_figure else np.zeros_like(mark)
 
 
 def _choose(grey: np.ndarray, ink: np.ndarray, faintest: float) -> Find | None:
@@ -147,7 +152,7 @@ def _plausibility(box: Box, shape: tuple[int, ...]) -> float:
     for span, size in zip(box, shape, strict=True):
         from_edge = min(span.start + span.stop, 2 * size - span.start - span.stop) / (2 * size)
         score *= min(1.0, from_edge / 0.2) ** 2
-        score *= 0.3 if span.start == 0 or span.stop == size else 1.0
+        score *= 0.3 if (span.start == 0) != (span.stop == size) else 1.0  # it runs off one side
     return score
 
 

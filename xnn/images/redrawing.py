@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
+from xnn.images.borders import without_border
 from xnn.images.finding import LEAST_CONTRAST, NEIGHBOURS, find_digit, resized
 from xnn.images.geometry import BOX, SIDE
 
@@ -13,9 +14,10 @@ STROKES = (0.11, 0.16)  # the finest and the boldest to keep, as shares of the d
 
 def redraw(picture: np.ndarray) -> np.ndarray:
     """A (height, width) picture with levels from 0 to 1, as (28, 28) float32."""
-    ink = None
+    ink, is_scan = None, max(picture.shape) <= LARGEST_SCAN
+    picture = without_border(picture) if is_scan else picture
     if min(picture.shape) > 1 and np.ptp(picture) >= LEAST_CONTRAST:
-        ink = _ink_of_scan(picture) if max(picture.shape) <= LARGEST_SCAN else None
+        ink = _ink_of_scan(picture) if is_scan else None
         ink = find_digit(picture) if ink is None else ink
     return np.zeros((SIDE, SIDE), np.float32) if ink is None else _centred(_redrawn(ink))
 

@@ -9,6 +9,7 @@ import xnn
 from xnn.exercises import digits, gestures, perceptron
 from xnn.exercises.method import choose
 from xnn.model.metrics import accuracy
+from xnn.report.digits import digits_section
 from xnn.training.splits import random_subset
 from xnn_data import Dataset, load_gestures, load_mnist
 
@@ -50,9 +51,50 @@ def test_there_are_five_default_sizes_that_leave_room_to_differ(available):
     assert 0 < min(sizes) < max(sizes) < available
 
 
-def test_the_fast_recipe_makes_under_60_mistakes(mnist):
-    [run] = digits.run_digits(*mnist, sizes=[60_000]).runs
-    assert run.accuracy > 0.994
+@pytest.fixture(scope="module")
+def fast(mnist):
+    return digits.run_digits(*mnist, sizes=[60_000])
+
+
+def test_the_fast_recipe_makes_under_60_mistakes(fast):
+    assert fast.runs[0].accuracy > 0.994
+
+
+@pytest.mark.parametrize(
+    ("name", "digit"),
+    [
+        ("is4_height92", 4),
+        ("is7_height92", 7),
+        ("grey_edge_is7_0", 7),
+        ("soft_edge_is7_0", 7),
+        ("clear_margins_is7_0", 7),
+        ("is1_upstroke", 1),
+    ],
+)
+def test_tight_crops_borders_and_an_upstroke(fast, name, digit):
+    path = Path(__file__).parent / "pictures" / f"{name}.png"
+    assert fast.model.predict(path).tolist() == [digit]
+
+
+@pytest.mark.skipif("XNN_TEST_DATA" not in os.environ, reason="XNN_TEST_DATA is not set")
+def test_the_fast_recipe_reads_continental_handwriting(fast):
+    with np.load(Path(os.environ["XNN_TEST_DATA"], "handwriting", "continental.npz")) as scans:
+        assert fast.model.score(scans["x"], scans["y"]) > 0.975
+
+
+@pytest.mark.parametrize(
+    ("name", "shift", "drawn"), [("fast", 0, [5, 20]), ("classic", 0, [0, 0]), ("fast", 1, [0, 0])]
+)
+def test_drawn_digits_join_only_digits_and_are_reported_but_not_scored(mnist, name, shift, drawn):
+    train, test = (replace(p.take(slice(400)), y=(p.y[:400] + shift) % 10) for p in mnist)
+    method = choose(digits.METHODS, name, {"epochs": 2})
+    result = digits.run_digits(train, test, method, sizes=[100, 400])
+    assert [run.drawn for run in result.runs] == drawn
+    assert ("20 beside the 400 real" in str(digits_section(result).blocks)) == any(drawn)
+    assert result.runs[1].train_accuracy == pytest.approx(result.model.score(train))
+    assert result.runs[1].accuracy == pytest.approx(result.model.score(test))
+    alone = digits.run_digits(train, test, method, sizes=[100])
+    assert result.runs[0].accuracy == pytest.approx(alone.model.score(test))
 
 
 def test_the_classic_recipe_is_784_100_10_with_sigmoids(mnist):
@@ -88,4 +130,5 @@ def test_an_ensemble_answers_with_the_mean_of_its_members(mnist, tmp_path):
     mean = np.mean([one.predict_proba(test.x) for one in alone], axis=0)
     assert [len(member.preprocessing) for member in model.members] == [2, 2, 1]
     np.testing.assert_allclose(result.model.predict_proba(test.x), mean, atol=1e-6)
+    np.testing.assert_allclose(result.predictions.probabilities, mean, atol=1e-6)
     assert result.runs[0].accuracy > 0.8

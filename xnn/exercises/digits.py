@@ -4,8 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from xnn.exercises.method import CLASSIC, Method, training_set
+from xnn.exercises.scoring import predictions_of
+from xnn.images.drawing import draw_digits, holds_digits
 from xnn.images.features import Pose
+from xnn.images.frames import CHUNK
 from xnn.model import Model
 from xnn.model.metrics import accuracy
 from xnn.model.predictions import Predictions, labels_of
@@ -15,6 +20,7 @@ from xnn.training.run import Report
 from xnn.training.splits import check_sizes, random_subset
 from xnn_backends import Backend
 from xnn_data import Dataset
+from xnn_data.dataset import NumberedNames
 
 FAST = Recipe(
     hidden=(128,),
@@ -36,6 +42,7 @@ POSES = (
     Pose(aspect=0.8, slant=0.3),
     None,
 )
+DRAWN_SHARE = 0.05
 METHODS = {
     "classic": Method(
         replace(CLASSIC, epochs=20),
@@ -53,6 +60,7 @@ METHODS = {
         "a prediction is badly wrong, Adam gives each weight its own step size, and the rate rises "
         "and then falls to zero, so that training ends settled.",
         least_steps=600,
+        drawn_share=DRAWN_SHARE,
     ),
     "best": Method(
         replace(FAST, hidden=(256,), rate=4e-3, epochs=20, label_smoothing=0.05, distort=1.4),
@@ -62,6 +70,7 @@ METHODS = {
         "randomly bent, turned and thickened copies of the images, which fade into the real ones.",
         poses=POSES,
         least_steps=1000,
+        drawn_share=DRAWN_SHARE,
     ),
 }
 
@@ -72,6 +81,7 @@ class DigitsRun:
     accuracy: float
     train_accuracy: float
     losses: list[float]  # one an epoch
+    drawn: int  # the digits that xnn drew and trained on besides
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +94,7 @@ class DigitsResult:
     def summary(self) -> dict[str, Any]:
         return {
             "runs": [
-                {"size": run.size, "accuracy": run.accuracy, "train_accuracy": run.train_accuracy}
+                {key: getattr(run, key) for key in ("size", "accuracy", "train_accuracy", "drawn")}
                 for run in self.runs
             ],
             "classes": self.predictions.classes.tolist(),
@@ -106,11 +116,37 @@ def run_digits(
     if sizes is None:
         sizes = [max(len(train) // part, 1) for part in (60, 6, 1) if len(train) >= 10 * part]
         sizes = sizes if len(sizes) > 1 else [-(-len(train) // 2), len(train)]
-    sizes, runs = check_sizes(sizes, len(train)), []
-    examples = training_set(train, labels_of(train), device)
+    sizes, trained = check_sizes(sizes, len(train)), []
+    joined = _with_drawn_digits(train, method.drawn_share, seed)
+    examples = training_set(joined, labels_of(train), device)
     for size, tell in zip(sizes, shares(report, sizes), strict=True):
-        rows = None if size == len(train) else random_subset(len(train), size, seed)
+        drawn, rows = (len(joined) - len(train)) * size // len(train), None
+        if size < len(train):
+            rows = np.append(random_subset(len(train), size, seed), len(train) + np.arange(drawn))
         model, losses = method.train(examples, rows, seed, tell)
-        predictions, seen = model.predictions(test), examples.predictions(model, rows)
-        runs.append(DigitsRun(size, accuracy(predictions), accuracy(seen), losses))
-    return DigitsResult(method, runs, model, predictions)
+        seen = examples.predictions(model, rows)
+        train_accuracy = float(np.mean((seen.predicted == seen.labels)[:size]))
+        trained.append((model, train_accuracy, losses, drawn))
+    tested = predictions_of([model for model, *_ in trained], test, examples.backend)
+    runs = [
+        DigitsRun(size, accuracy(predictions), train_accuracy, losses, drawn)
+        for size, predictions, (_, train_accuracy, losses, drawn) in zip(
+            sizes, tested, trained, strict=True
+        )
+    ]
+    return DigitsResult(method, runs, model, tested[-1])
+
+
+def _with_drawn_digits(train: Dataset, share: float, seed: int) -> Dataset:
+    """`train`, followed by that `share` of drawn digits if it holds frames of the ten digits."""
+    count, labels = int(share * len(train)), labels_of(train)
+    if not (count and holds_digits(train)):
+        return train
+    frames, digits = draw_digits(count, seed)
+    y = np.append(labels, digits.astype(labels.dtype))
+    x = np.empty((len(y), frames.shape[1]), np.float32)
+    for start in range(0, len(train), CHUNK):  # so that there is never a second copy of them all
+        part = train.rows[start : start + CHUNK]
+        x[start : start + len(part)] = part
+    x[len(train) :] = frames
+    return Dataset(x, y, NumberedNames("image ", range(len(y))), train.image_shape)

@@ -32,13 +32,15 @@ class Method:
     """One choice of `--recipe`: its settings, and the reasons for them.
 
     With `poses` it trains an ensemble: a network on the recipe's features in each pose. A small set
-    gets more epochs, so that it takes at least `least_steps`.
+    gets more epochs, so that it takes at least `least_steps`. A set of digits is joined by
+    `drawn_share` as many again that xnn draws itself.
     """
 
     recipe: Recipe
     reasons: str
     poses: tuple[Pose | None, ...] = ()
     least_steps: int = 0
+    drawn_share: float = 0
 
     def train(
         self, examples: TrainingSet, rows: np.ndarray | None, seed: int, report: Report | None
@@ -80,6 +82,7 @@ def choose(methods: Mapping[str, Method], name: str, changes: Mapping[str, Any])
         f"This is the {name} recipe with some settings given, as the table shows.",
         () if "features" in changes else method.poses,
         0 if "epochs" in changes else method.least_steps,
+        method.drawn_share,
     )
 
 

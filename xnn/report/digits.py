@@ -2,7 +2,7 @@
 
 import math
 
-from xnn.exercises.digits import DigitsResult
+from xnn.exercises.digits import DigitsResult, DigitsRun
 from xnn.report.blocks import (
     Finding,
     Heading,
@@ -30,7 +30,8 @@ def digits_section(result: DigitsResult) -> Section:
         ),
         Heading("Design"),
         Paragraph(result.method.reasons),
-        design(result.model, result.method.recipe_for(last.size)),
+        *([Paragraph(_drawn(last))] if last.drawn else []),
+        design(result.model, result.method.recipe_for(last.size + last.drawn)),
         Heading("Results"),
         Finding(_finding(result)),
         _error_rates(result),
@@ -41,6 +42,16 @@ def digits_section(result: DigitsResult) -> Section:
     ]
     headline = f"Every digit: the test accuracy of a {result.model.members[0].structure} network"
     return Section("A network that reads every digit", blocks, (percent(last.accuracy), headline))
+
+
+def _drawn(run: DigitsRun) -> str:
+    return (
+        "Much of the world writes a 1 with an upstroke, a 7 with a bar and a 9 with a curled tail, "
+        "which are rare in American collections such as MNIST. So xnn draws digits of its own from "
+        "pen strokes, in these forms and in the usual ones, and the network trains on them too: "
+        f"{run.drawn:,} beside the {run.size:,} real images, and in proportion at any smaller "
+        "size. The sizes and error rates below count only real images."
+    )
 
 
 def _finding(result: DigitsResult) -> str:

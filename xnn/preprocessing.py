@@ -14,6 +14,7 @@ from numpy.typing import DTypeLike
 from xnn.errors import XnnError
 from xnn.maths import Array, Namespace
 from xnn.maths.edges import Edges
+from xnn.maths.planes import Columns, Grey, Joined
 from xnn.maths.scaling import Ramps, Standardise
 from xnn.maths.warping import Straighten
 
@@ -29,6 +30,9 @@ TRANSFORMS: dict[str, type] = {
     "ramps": Ramps,
     "straighten": Straighten,
     "edges": Edges,
+    "columns": Columns,
+    "grey": Grey,
+    "joined": Joined,
 }
 
 

@@ -160,7 +160,10 @@ LabelSmoothing = Annotated[
 ]
 ImageFeatures = Annotated[
     Union[str, "Features"],
-    Setting("Features that are taken of an image.", choices=("pixels", "edges", "digit")),
+    Setting(
+        "Features that are taken of an image.",
+        choices=("pixels", "edges", "digit", "dinov2", "dinov2+edges"),
+    ),
 ]
 Distort = Annotated[
     Union[float, "Distortion"],

@@ -9,6 +9,7 @@ from xnn_data.locations import is_input
 from xnn_data.pgm import write_pgm
 from xnn_data.picture_arrays import as_pictures
 from xnn_data.pictures import read_picture
+from xnn_data.resizing import dataset_from_pictures, with_size
 from xnn_data.schema import InputColumn, Schema, describe_columns, input_columns
 from xnn_data.sources import load_dataset, load_split
 from xnn_data.tables.table import Table
@@ -23,6 +24,7 @@ __all__ = [
     "as_digits",
     "as_images",
     "as_pictures",
+    "dataset_from_pictures",
     "describe_columns",
     "input_columns",
     "is_input",
@@ -31,5 +33,6 @@ __all__ = [
     "load_mnist",
     "load_split",
     "read_picture",
+    "with_size",
     "write_pgm",
 ]

@@ -11,13 +11,18 @@ from xnn_data.errors import DataError, StrPath
 from xnn_data.files import base_name
 from xnn_data.levels import Levels, as_levels, guess_levels, scale_rows
 from xnn_data.limits import first_too_large, show_shape
-from xnn_data.pictures import grey_levels
+from xnn_data.pictures import has_colour, image_levels
 
 CHANNEL_COUNTS = (1, 3, 4)
 
 
-def dataset_from_array(path: StrPath, array: np.ndarray, levels: Levels | None) -> Dataset:
-    """Unlabelled examples along the first axis. Without `levels`, their range is guessed."""
+def dataset_from_array(
+    path: StrPath, array: np.ndarray, levels: Levels | None, channels: int | None = 1
+) -> Dataset:
+    """Unlabelled examples along the first axis. Without `levels`, their range is guessed.
+
+    Any colour is kept, unless `channels` is 1.
+    """
     if array.dtype.kind not in "biuf":
         raise DataError(path, f"holds values of type {array.dtype}, not real numbers")
     if array.size == 0 or not 2 <= array.ndim <= 4:
@@ -30,15 +35,15 @@ def dataset_from_array(path: StrPath, array: np.ndarray, levels: Levels | None) 
         return Dataset(array, None, names)
     levels = _checked_levels(path, array, names, levels)
     if array.ndim == 4:
-        array, levels = _without_channels(path, array, levels)
+        array, levels = _as_planes(path, array, levels, channels != 1)
     return dataset_from_images(array, names, levels)
 
 
 def dataset_from_images(
     images: np.ndarray, names: Sequence[str], levels: Levels | None = None
 ) -> Dataset:
-    count, height, width = images.shape
-    return Dataset(images.reshape(count, height * width), None, names, (height, width), levels)
+    count, *_, height, width = images.shape
+    return Dataset(images.reshape(count, -1), None, names, (height, width), levels)
 
 
 def _checked_levels(
@@ -51,10 +56,10 @@ def _checked_levels(
     return as_levels(levels) or guess_levels(source, images)
 
 
-def _without_channels(
-    path: StrPath, array: np.ndarray, levels: Levels
+def _as_planes(
+    path: StrPath, array: np.ndarray, levels: Levels, colour: bool
 ) -> tuple[np.ndarray, Levels]:
-    """Grey images, and their range."""
+    """Grey images, or with `colour` perhaps (n, 3, height, width), and their range."""
     if array.shape[3] not in CHANNEL_COUNTS:
         if array.shape[1] not in CHANNEL_COUNTS:
             shape = show_shape(array.shape)
@@ -66,11 +71,17 @@ def _without_channels(
 
     # Through Pillow, so that a colour image turns the same grey as it does from a PNG.
     colours = np.rint(scale_rows(array.reshape(len(array), -1), levels) * 255).astype(np.uint8)
-    greys = np.stack([grey_levels(Image.fromarray(each)) for each in colours.reshape(array.shape)])
+    colours = colours.reshape(array.shape)
+    colour = colour and any(map(has_colour, colours))
+    pictures = (image_levels(Image.fromarray(each), colour=colour) for each in colours)
+    if colour:
+        each = 3, *array.shape[1:3]
+        pictures = (np.broadcast_to(np.moveaxis(np.atleast_3d(p), 2, 0), each) for p in pictures)
+    planes = np.stack(list(pictures))
     black, white = (0, 255) if levels == "each" else levels
     if white >= 255:
-        return np.rint(greys * 255).astype(np.uint8), (black, white)
-    return greys * (white - black) + black, (black, white)
+        return np.rint(planes * 255).astype(np.uint8), (black, white)
+    return planes * (white - black) + black, (black, white)
 
 
 def _as_matrix(data: Dataset) -> np.ndarray:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from math import prod
 from typing import Any, overload
 
 import numpy as np
@@ -43,7 +44,8 @@ class Dataset:
         y: (n,) int64 if every label is a whole number, float64 for other numbers, else str;
             (n, k) float64 for several targets. None when the source has no labels.
         names: where each example came from.
-        image_shape: (height, width), or None when the rows are not images.
+        image_shape: (height, width), or None when the rows are not images. A row in colour holds
+            the red plane, then the green, then the blue.
         levels: the (black, white) by which images are scaled, or "each" if every image has its
             own. None if `values` already run from 0 to 1, or are not images.
         schema: how a table's columns become `x`, to read another table the same way.
@@ -87,6 +89,16 @@ class Dataset:
         if isinstance(self.rows, TableRows):
             return self.rows.build(slice(None), np.float32)
         return np.require(self.rows[:], np.float32, ["C", "W"])
+
+    @property
+    def channels(self) -> int:
+        """3 for images in colour, else 1."""
+        return self.rows.shape[1] // prod(self.image_shape) if self.image_shape else 1
+
+    def pictures(self, rows: slice | np.ndarray = slice(None)) -> np.ndarray:
+        """Some images from 0 to 1, as (n, height, width), or (n, height, width, 3) in colour."""
+        planes = self.rows[rows].reshape(-1, self.channels, *self.image_shape or ())
+        return planes[:, 0] if self.channels == 1 else np.moveaxis(planes, 1, 3)
 
     @property
     def columns(self) -> tuple[str, ...] | None:

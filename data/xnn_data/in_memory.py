@@ -37,7 +37,7 @@ def dataset_from_memory(source: Any, request: Request) -> Dataset:
     else:
         array = _as_array(name, source)
         if array.ndim != 2 or array.dtype.kind in "biufc":
-            data = dataset_from_array(name, array, request.levels)
+            data = dataset_from_array(name, array, request.levels, request.channels)
             return conform(
                 replace(data, names=NumberedNames(ROW, np.arange(len(data)))), name, request
             )

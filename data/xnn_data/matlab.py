@@ -31,7 +31,7 @@ def read_mat(path: StrPath, request: Request, part: Part) -> Dataset | None:
             return None
         inputs, labels = chosen
         array = _examples_first(load(inputs), shapes[labels] if labels else ())
-        data = dataset_from_array(path, array, request.levels)
+        data = dataset_from_array(path, array, request.levels, request.channels)
         if labels is None or not request.wants_own_labels:
             return data
         return replace(data, y=labels_from_array(path, load(labels), len(data)))

@@ -36,7 +36,9 @@ def read_npz(path: StrPath, request: Request, part: Part) -> Dataset | None:
         if not (chosen := choose_variables(path, shapes, part)):
             return None
         inputs, labels = chosen
-        data = dataset_from_array(path, _read_array(path, members[inputs]), request.levels)
+        data = dataset_from_array(
+            path, _read_array(path, members[inputs]), request.levels, request.channels
+        )
         if labels is None or not request.wants_own_labels:
             return data
         y = labels_from_array(path, _read_array(path, members[labels]), len(data))

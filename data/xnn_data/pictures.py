@@ -1,4 +1,4 @@
-"""Picture files as grey levels from 0 to 1, the same whichever format they arrive in."""
+"""Picture files as grey levels or colours from 0 to 1, the same whichever format they arrive in."""
 
 import io
 import re
@@ -14,6 +14,7 @@ from xnn_data.files import read_bytes, refuse_impostor
 from xnn_data.levels import Levels, scale_picture
 from xnn_data.limits import MAX_PICTURE_PIXELS, check_values
 from xnn_data.pgm import PGM_MAGIC, parse_pgm
+from xnn_data.progress import tracked
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 PILLOW_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
 # Where Pillow keeps an orientation. Asking it to look slows a folder of small JPEGs.
 ORIENTATION_KEYS = frozenset(("exif", "xmp", "Raw profile type exif", "XML:com.adobe.xmp"))
+GREY_TOLERANCE = 3
 PICTURE_SUFFIX = r"\.(?:pgm|png|jpe?g|jfif|bmp|gif|p[bnp]m|tiff?|webp|hei[cf]|avif)(?:\.gz)?"
 _PICTURE_NAME = re.compile(PICTURE_SUFFIX + "$", re.IGNORECASE)
 
@@ -29,26 +31,34 @@ def is_picture_name(name: str) -> bool:
     return _PICTURE_NAME.search(name) is not None
 
 
-def read_picture(path: StrPath, levels: Levels = "each") -> np.ndarray:
+def read_picture(
+    path: StrPath, levels: Levels = "each", colour: bool = False, least: int | None = None
+) -> np.ndarray:
     """One picture, upright and opaque, as (height, width) float32 from 0 (black) to 1.
 
     `levels` serve for 16-bit, 32-bit and floating-point pictures, which do not say what white is.
+    With `colour`, a picture that has any is (height, width, 3). A large one may be shrunk as it is
+    read, to at `least` so many pixels each way.
     """
-    picture, is_scaled = read_unscaled(path)
+    picture, is_scaled = read_unscaled(path, colour, least)
     return picture if is_scaled else scale_picture(picture, levels)
 
 
-def read_unscaled(path: StrPath) -> tuple[np.ndarray, bool]:
+def read_unscaled(
+    path: StrPath, colour: bool = False, least: int | None = None
+) -> tuple[np.ndarray, bool]:
     """A picture, and whether it runs from 0 to 1. If not, its levels are as the file has them."""
     data = read_bytes(path)
     if data.startswith(PGM_MAGIC):
         return parse_pgm(path, data), True
     with decoding(path, "picture"):
-        image = _open_upright(path, data)
-        return (_deep_levels(image), False) if _is_deep(image) else (grey_levels(image), True)
+        image = _open_upright(path, data, least)
+        if _is_deep(image):
+            return _deep_levels(image), False
+        return image_levels(image, colour=colour, least=least), True
 
 
-def _open_upright(path: StrPath, data: bytes) -> "Image":
+def _open_upright(path: StrPath, data: bytes, least: int | None) -> "Image":
     from PIL import Image, ImageOps, UnidentifiedImageError
 
     try:
@@ -60,6 +70,8 @@ def _open_upright(path: StrPath, data: bytes) -> "Image":
     except Image.DecompressionBombError:
         raise DataError(path, f"is over the limit of {MAX_PICTURE_PIXELS:,} pixels") from None
     check_values(path, (image.height, image.width), MAX_PICTURE_PIXELS)
+    if least:
+        image.draft(None, (least, least))  # a JPEG then decodes at a half to an eighth of its size
     image.load()
     if not ORIENTATION_KEYS.isdisjoint(image.info):
         ImageOps.exif_transpose(image, in_place=True)
@@ -74,24 +86,38 @@ def _deep_levels(image: "Image") -> np.ndarray:
     return np.nan_to_num(np.asarray(image, np.float32))
 
 
-def grey_levels(image: "Image", levels: Levels = "each") -> np.ndarray:
-    """An image of any colour mode as (height, width) float32 from 0 to 1."""
+def image_levels(
+    image: "Image", levels: Levels = "each", colour: bool = False, least: int | None = None
+) -> np.ndarray:
+    """An image of any colour mode as `read_picture` gives it."""
     if _is_deep(image):
         return scale_picture(_deep_levels(image), levels)
+    mode = "RGB" if colour and image.mode != "L" else "L"
     if image.has_transparency_data:
-        image = _on_contrasting_ground(image.convert("RGBA"))
-    grey = image if image.mode == "L" else image.convert("L")
-    return np.divide(np.asarray(grey), 255, dtype=np.float32)
+        image = _on_contrasting_ground(image.convert("RGBA"), mode)
+    image = image if image.mode == mode else image.convert(mode)
+    if least and (factor := min(image.size) // (2 * least)) > 1:
+        image = image.reduce(factor)
+    if mode == "RGB" and not has_colour(np.asarray(image)):
+        image = image.convert("L")
+    return np.divide(np.asarray(image), 255, dtype=np.float32)
 
 
-def _on_contrasting_ground(image: "Image") -> "Image":
+def has_colour(pixels: np.ndarray) -> bool:
+    """Whether bytes with the channels last differ from grey by more than compression explains."""
+    red, green, blue = (pixels[..., channel].astype(np.int16) for channel in range(3))
+    return bool(max(abs(red - green).max(), abs(blue - green).max()) > GREY_TOLERANCE)
+
+
+def _on_contrasting_ground(image: "Image", mode: str) -> "Image":
     """Dark ink goes on white and light ink on black, so that neither vanishes."""
     from PIL import Image, ImageStat
 
     ink, opacity = image.convert("L"), image.getchannel("A")
     visible = ImageStat.Stat(ink, mask=opacity)
     is_dark = visible.sum[0] < 128 * visible.count[0]
-    return Image.composite(ink, Image.new("L", image.size, 255 if is_dark else 0), opacity)
+    ground = Image.new(mode, image.size, "white" if is_dark else "black")
+    return Image.composite(image.convert(mode), ground, opacity)
 
 
 def stack_pictures(
@@ -101,7 +127,7 @@ def stack_pictures(
     first = read(paths[0])
     check_values(paths[0], (len(paths), *first.shape))
     stack = np.empty((len(paths), *first.shape), first.dtype)
-    for index, path in enumerate(paths):
+    for index, path in enumerate(tracked(paths, "Reading")):
         picture = read(path) if index else first
         if picture.shape != first.shape:
             neighbours = paths[max(index - 5, 0) : index + 5]

@@ -12,6 +12,9 @@ from xnn_data.schema import Schema
 
 Part = Literal["train", "test"]
 Redraw = Callable[[np.ndarray], np.ndarray]
+# (height, width), or a function that chooses it from the shapes of a sample of the pictures.
+Sizing = tuple[int, int] | Callable[[list[tuple[int, ...]]], tuple[int, int]]
+Channels = int | None
 # Columns by name or by position from 0.
 Columns = str | int | Sequence[str | int] | None
 
@@ -30,6 +33,8 @@ class Options(TypedDict, total=False):
     levels: Levels | None
     transpose: bool
     redraw: Redraw | None
+    size: Sizing | None
+    channels: Channels
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,8 @@ class Request:
     levels: Levels | None = None
     transpose: bool = False
     redraw: Redraw | None = None
+    size: Sizing | None = None
+    channels: Channels = 1
     paired: bool = False
 
     @property

@@ -5,9 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Unpack
 
-import numpy as np
-
-from xnn_data.arrays import dataset_from_array, dataset_from_images, transposed
+from xnn_data.arrays import dataset_from_array, transposed
 from xnn_data.dataset import Dataset
 from xnn_data.errors import DataError, StrPath, fitting_in_memory
 from xnn_data.exercises import GESTURE_WORD, gesture_lists, load_mnist
@@ -19,13 +17,14 @@ from xnn_data.in_memory import conform, dataset_from_memory, source_name, with_l
 from xnn_data.java import read_java_images
 from xnn_data.label_files import read_labels
 from xnn_data.labels import labels_from_field, labels_from_texts, labels_from_word
-from xnn_data.levels import as_levels, scale_picture
+from xnn_data.levels import as_levels
 from xnn_data.lists import PictureFiles, read_list
 from xnn_data.locations import file_format, is_mnist, is_pair, locate, plain_file_name
 from xnn_data.matlab import read_mat
 from xnn_data.npy import read_npy, read_npz
-from xnn_data.pictures import read_unscaled, stack_pictures
+from xnn_data.picture_files import read_picture_files
 from xnn_data.request import Options, Part, Request
+from xnn_data.resizing import with_size
 from xnn_data.tables.formats import read_table
 
 NO_PAIR = "has no labels; give a pair (x, y)"
@@ -60,6 +59,10 @@ def load_dataset(
         levels: the (black, white) of images in arrays, or "each" to judge every image by itself.
         transpose: swap the rows and columns of each image.
         redraw: brings each picture file to one size as it is read, so that their own may differ.
+        size: the (height, width) to which picture files are stretched as they are read, or a
+            function that chooses it from the shapes of a sample of them.
+        channels: 1 makes images grey, and None keeps colour if there is any. Picture files keep
+            theirs only if a `size` is given, and then 3 gives grey ones three planes too.
 
     Raises:
         DataError: naming the file and the cause.
@@ -81,13 +84,17 @@ def load_split(
         return train, None
     request = Request(None, label_field, **options)
     request = replace(request, labelled=None, levels=request.levels or train.levels)
-    test = _load(source, request, "test")
+    if request.size:
+        request = replace(request, size=train.image_shape)
+    test = _load(source, replace(request, channels=train.channels), "test")
     if test is None or test.y is None:
         return train, None
-    if (test.image_shape, test.rows.shape[1]) != (train.image_shape, train.rows.shape[1]):
-        raise DataError(source, "has training and test examples of different sizes")
     if train.y is not None and train.y.dtype.kind == "U":
         test = replace(test, y=test.y.astype(str))
+    if train.image_shape and test.image_shape == train.image_shape:
+        test = with_size(test, train.image_shape, train.channels)
+    if (test.image_shape, test.rows.shape[1]) != (train.image_shape, train.rows.shape[1]):
+        raise DataError(source, "has training and test examples of different sizes")
     return train, test
 
 
@@ -139,25 +146,7 @@ def _dataset_from_files(source: StrPath, found: PictureFiles, request: Request) 
         stray = found.files[found.classes.index("")]
         raise DataError(stray, "has no class, unlike the others; move it, or give it one")
 
-    unscaled = set()
-
-    def read(path: str) -> np.ndarray:
-        picture, is_scaled = read_unscaled(path)
-        picture = picture.T if request.transpose else picture
-        if request.redraw:
-            levels = request.levels or "each"
-            return request.redraw(picture if is_scaled else scale_picture(picture, levels))
-        if not is_scaled:
-            unscaled.add(path)
-        return picture
-
-    stack = stack_pictures(found.files, read)
-    if unscaled.issuperset(found.files):  # Such pictures share one range, as an array's do.
-        data = replace(dataset_from_array(source, stack, request.levels), names=found.names)
-    else:
-        for index in (i for i, path in enumerate(found.files) if path in unscaled):
-            stack[index] = scale_picture(stack[index], request.levels or "each")
-        data = dataset_from_images(stack, found.names)
+    data = read_picture_files(source, found, request)
     return replace(data, y=labels_from_texts(found.classes)) if has_classes else data
 
 
@@ -187,7 +176,7 @@ def _read_file(path: Path, request: Request, part: Part) -> Dataset | PictureFil
         return None
     if form in ("idx", "npy"):
         array = read_idx(path) if form == "idx" else read_npy(path)
-        data = dataset_from_array(path, array, request.levels)
+        data = dataset_from_array(path, array, request.levels, request.channels)
         if request.wants_own_labels and (labels := labels_beside(path)):
             data = replace(data, y=read_labels(labels, data.names, request.encoding))
         is_emnist = form == "idx" and name.startswith("emnist") and data.image_shape

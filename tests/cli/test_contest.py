@@ -28,7 +28,6 @@ def test_a_model_of_digits_takes_any_picture(xnn, digits_file, pictures, command
 
 
 def test_pictures_of_any_sizes_train_with_frame(xnn, pictures):
-    assert "one size" in xnn.error("train", pictures)
     results = xnn.json("train", pictures, "--frame", "--features", "digit", "--distort", 1)
     assert results["scores"]["training"] == 1
 

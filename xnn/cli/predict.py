@@ -42,7 +42,8 @@ def predict(
     for path in filter(None, (out, show)):
         refuse_to_overwrite(path, [model, *inputs])
     loaded = load(model, screen.backend)
-    parts = [loaded.predictions(loaded.inputs.read(path, **reading)) for path in inputs]
+    with screen.bars():
+        parts = [loaded.predictions(loaded.inputs.read(path, **reading)) for path in inputs]
     screen.pass_on(note for part in parts for note in part.data.notes)
     records = [one for part in parts for one in records_of(loaded, part, probabilities, interval)]
     if show is not None:

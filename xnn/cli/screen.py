@@ -13,6 +13,7 @@ from typer import Exit
 from xnn.report.blocks import Section, Table, printable
 from xnn.report.terminal import print_section, print_table
 from xnn_backends import get_backend
+from xnn_data.progress import showing_progress
 
 INTERRUPTED = 130
 
@@ -63,7 +64,8 @@ class Screen:
                 return lambda done: bars.update(task, completed=round(1000 * done))
 
             bars.live.transient = True  # so that an error's message is left on its own
-            yield add
+            with showing_progress(add):
+                yield add
             bars.live.transient = False
 
     def show(self, *parts: Section | Table) -> None:

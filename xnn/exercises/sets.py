@@ -14,7 +14,7 @@ TEST_FRACTION = 0.2
 
 def load_digits(source: str, options: Any) -> tuple[Dataset, Dataset]:
     """Images of digits to train on, and others to test on, held out if there is no test set."""
-    _, train, _, test = load_sets(source, options)
+    _, train, _, test = load_sets(source, options, grey=True)
     train = as_digits(train, source)
     if test is not None:
         return train, as_digits(test, options.get("test", source))

@@ -1,16 +1,30 @@
 """The settings of image features, and the stages and tables that they select."""
 
 from dataclasses import dataclass
+from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
 from xnn.errors import XnnError
 from xnn.maths.edges import Edges
+from xnn.maths.planes import Columns, Grey, Joined
 from xnn.maths.warping import Shape, Straighten
 from xnn.preprocessing import Stage
+from xnn_data.resizing import LUMA
 
 LEAST_SIDE = 3
 MOST_PIXELS = 256 * 256
+PRETRAINED = ("dinov2", "dinov2+edges")  # the features that take a backbone's embedding
+EMBEDDING_WEIGHT = 1.0  # beside edges
+
+
+class Layout(NamedTuple):
+    """What a network is given of an image: its planes, then so many numbers of an `embedding`."""
+
+    shape: Shape
+    channels: int = 1
+    embedding: int = 0
 
 
 @dataclass(frozen=True)
@@ -54,7 +68,29 @@ class Features:
         return Stage(edges, (pooling[width + 1 : -width - 1],))
 
 
-FEATURES = {"edges": Features(), "digit": Features(Pose())}
+FEATURES = {"edges": Features(), "digit": Features(Pose()), "dinov2+edges": Features()}
+
+
+def feature_stages(features: str | Features, layout: Layout) -> tuple[Stage, ...]:
+    """The preprocessing that gives the `features` of rows with this `layout`."""
+    area, edges = prod(layout.shape), edges_in(features)
+    end = area * layout.channels
+    grey = (Stage(Grey(area, LUMA), ()),) if edges and layout.channels > 1 else ()
+    stages = edges.stages(layout.shape) if edges else ()
+    if features not in PRETRAINED:
+        planes = (Stage(Columns(0, end), ()),) if layout.embedding else ()
+        return *planes, *grey, *stages
+    if not layout.embedding:
+        raise XnnError(f"the features {features} are offered by xnn train and sweeps, for pictures")
+    if not edges:
+        return (Stage(Columns(end, end + layout.embedding), ()),)
+    ((transform, arrays),) = stages
+    assert isinstance(transform, Edges)
+    return *grey, Stage(Joined(transform, area, EMBEDDING_WEIGHT), arrays)
+
+
+def edges_in(features: str | Features) -> Features | None:
+    return features if isinstance(features, Features) else FEATURES.get(features)
 
 
 def check_shape(shape: Shape) -> None:

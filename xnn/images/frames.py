@@ -69,7 +69,7 @@ def in_frames(data: Dataset, source: str) -> Dataset:
 
 def holds_frames(data: Dataset) -> bool:
     """Whether nearly all of a sample of the images are frames."""
-    if data.image_shape != SHAPE:
+    if data.image_shape != SHAPE or data.channels > 1:
         return False
     sample = data.rows[:: -(-len(data) // SAMPLE)].reshape(-1, *SHAPE)
     return bool(sample.any() and np.mean(are_frames(sample)) >= 0.95)

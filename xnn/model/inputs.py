@@ -1,16 +1,21 @@
 """What a model takes, and the way from any data to its matrix."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Unpack
+from typing import Any, Literal, NamedTuple, Unpack
 
 import numpy as np
 
 from xnn.arrays import as_matrix, is_sparse, on_gpu, on_host
 from xnn.errors import XnnError
+from xnn.images.backbone import Backbone
+from xnn.images.features import Layout
 from xnn.images.frames import frame_of, frames_of, in_frames
 from xnn.maths import Array, Namespace
+from xnn.maths.planes import pool
 from xnn.options import Data, File, ReadingOptions
+from xnn_backends import Backend
 from xnn_data import (
     DataError,
     Dataset,
@@ -18,10 +23,13 @@ from xnn_data import (
     Schema,
     as_images,
     as_pictures,
+    dataset_from_pictures,
     load_dataset,
     load_split,
+    with_size,
 )
 from xnn_data.dataset import NumberedNames
+from xnn_data.progress import tracked
 
 IN_MEMORY = "the input"  # what messages call data that has no path
 
@@ -47,6 +55,9 @@ class Inputs:
     Data becomes a matrix of `width` columns, as `load_dataset` gives it: a table by its `schema`,
     pictures by their `levels` of black and white, and `digits` by being redrawn. Then `prepare`
     subtracts the `origin` before any precision is lost, and appends the `lookups`.
+
+    Pictures get `image_shape` and `channels`, if there is a way to `resize` them. Of photographs,
+    `prepare` gives the means of squares `pooling` pixels wide, then any `backbone`'s embedding.
     """
 
     width: int
@@ -56,12 +67,17 @@ class Inputs:
     digits: bool = False
     origin: np.ndarray | None = None
     lookups: tuple[Lookup, ...] = ()
+    channels: Literal[1, 3] = 1
+    resize: Literal["stretch"] | None = None
+    pooling: int = 1
+    backbone: Backbone | None = None
 
     @classmethod
     def of(cls, data: Dataset) -> "Inputs":
         """The inputs that take other data as `data` was taken."""
         levels = None if data.image_shape is None else data.levels or "each"
-        return cls(data.rows.shape[1], data.schema, data.image_shape, levels)
+        channels: Any = data.channels
+        return cls(data.rows.shape[1], data.schema, data.image_shape, levels, channels=channels)
 
     @classmethod
     def named(cls, names: list[str]) -> "Inputs":
@@ -74,7 +90,16 @@ class Inputs:
             return "pictures of digits"
         if self.image_shape is None:
             return f"rows of {self.width:,} numbers"
-        return f"images {self.image_shape[1]} wide and {self.image_shape[0]} high"
+        kind = "images" if self.channels == 1 else "colour images"
+        return f"{kind} {self.image_shape[1]} wide and {self.image_shape[0]} high"
+
+    @property
+    def layout(self) -> Layout | None:
+        """That of the images which `prepare` gives."""
+        if self.image_shape is None:
+            return None
+        height, width = (side // self.pooling for side in self.image_shape)
+        return Layout((height, width), self.channels, self.backbone.width if self.backbone else 0)
 
     def read(
         self,
@@ -92,6 +117,7 @@ class Inputs:
         options: dict[str, Any] = {**reading, "schema": self.schema, "labelled": labelled}
         options["levels"] = self.levels or (None if isinstance(source, Dataset) else "each")
         options["redraw"] = frame_of if self.digits else None
+        options |= {"size": self.resize and self.image_shape, "channels": self.channels}
         if test_part and labels is None:
             data, test = load_split(source, **options)
             data = data if test is None else test.noting(f"Using the test part of {source}.")
@@ -104,9 +130,12 @@ class Inputs:
         if self.digits:
             return in_frames(data, name)
         if self.image_shape and not data.image_shape and data.rows.shape[1] == self.width:
-            data = replace(
-                as_images(data, name, self.levels or "each"), image_shape=self.image_shape
-            )
+            images = replace(data, image_shape=self.image_shape, levels=self.levels or "each")
+            if self.channels == 1:
+                images = as_images(data, name, self.levels or "each")
+            data = replace(images, image_shape=self.image_shape)
+        if self.resize and self.image_shape and data.image_shape:
+            data = with_size(data, self.image_shape, self.channels)
         found = Inputs.of(data)
         if self.image_shape is None:  # an estimator does not know that it takes images
             fits = found.width == self.width and not (self.schema and found.image_shape)
@@ -118,14 +147,18 @@ class Inputs:
 
     def _read_pictures(self, source: Any) -> Dataset:
         source, levels = on_host(source) if on_gpu(source) else source, self.levels or "each"
-        if not self.digits and np.ndim(source) == 2 and np.shape(source)[1] == self.width:
+        if not self.digits and _shape_of(source)[1:] == (self.width,):
             # These may be rows as `load_dataset` gives them, which run from 0 to 1.
             levels = (0, 1) if not isinstance(levels, str) and levels[0] < 0 else levels
-            source = np.reshape(source, (-1, *(self.image_shape or ()), 1))
-        pictures = as_pictures(source, IN_MEMORY, levels)
+            planes = np.reshape(source, (-1, self.channels, *(self.image_shape or ())))
+            source = np.moveaxis(planes, 1, 3)
+        size = self.image_shape if self.resize else None
+        pictures = as_pictures(source, IN_MEMORY, levels, self.channels > 1, size and max(size))
         names = NumberedNames("picture ", range(len(pictures)))
         if self.digits:
             return Dataset(frames_of(pictures), None, names, self.image_shape)
+        if size and not (self.channels == 1 and getattr(pictures, "shape", ())[1:] == size):
+            return dataset_from_pictures(pictures, names, size, self.channels)
         for name, picture in zip(names, pictures, strict=True):
             if picture.shape != self.image_shape:
                 found = Inputs(picture.size, image_shape=(len(picture), picture.shape[1]))
@@ -147,8 +180,17 @@ class Inputs:
             raise XnnError(f"the model takes {self.width} inputs an example, not {width}")
         return x
 
-    def prepare(self, xp: Namespace, x: Array, dtype: Any) -> Array:
+    def starts(self, count: int, length: int) -> Iterable[int]:
+        """Where each part of `count` rows starts, with a progress bar if `prepare` is slow."""
+        starts = range(0, count, length)
+        return tracked(starts, "Features") if self.backbone else starts
+
+    def prepare(self, xp: Namespace, x: Array, dtype: Any, backend: Backend | None = None) -> Array:
         """Some rows of the matrix as the members take them, in their `dtype`."""
+        if self.image_shape and self.pooling > 1:
+            parts = [pool(xp, x, self.image_shape[1], self.pooling)]
+            parts += [self.backbone.embed(xp, x, backend)] if self.backbone else []
+            return xp.concat([xp.astype(part, dtype) for part in parts], axis=1)
         if is_sparse(x):
             if self.origin is None and not self.lookups:
                 return x.astype(dtype, copy=False)
@@ -164,6 +206,13 @@ def _is_loadable(source: Any, by_name: bool = True) -> bool:
     """Whether `source` is a path, a `Dataset`, or a data frame that is to be read `by_name`."""
     is_frame = hasattr(source, "__arrow_c_stream__")
     return isinstance(source, str | os.PathLike | Dataset) or (is_frame and by_name)
+
+
+def _shape_of(source: Any) -> tuple[int, ...]:
+    try:
+        return np.shape(source)
+    except ValueError:  # pictures of several sizes
+        return ()
 
 
 def name_of(source: Data) -> str:

@@ -145,9 +145,9 @@ class Model:
         width = len(self.members[0].layers[-1].biases) + (0 if is_sparse(x) else x.shape[1])
         length = max(PART_ENTRIES // width, 1)
         calls = -(-count // length) * len(self.members)
-        for start in range(0, max(count, 1), length):
+        for start in self.inputs.starts(max(count, 1), length):
             rows = x if count <= length and hasattr(x, "ndim") else x[start : start + length]
-            rows = self.inputs.prepare(xp, rows, self.dtype)
+            rows = self.inputs.prepare(xp, rows, self.dtype, backend)
             results = self.mean(
                 m.run(backend, rows, self.averages_logits, calls) for m in self.members
             )
@@ -206,10 +206,8 @@ def load(
 def _check_parts_fit(model: Model) -> None:
     """A checksum shows only that a file is as written, so try the parts on no rows, then one."""
     inputs, dtype = model.inputs, model.dtype
-    if inputs.image_shape and (len(inputs.image_shape), np.prod(inputs.image_shape)) != (
-        2,
-        inputs.width,
-    ):
+    shape = inputs.image_shape
+    if shape and (len(shape) != 2 or np.prod(shape) * inputs.channels != inputs.width):
         raise ValueError("the images' shape does not match the inputs")
     if inputs.schema and len(input_columns(inputs.schema)) != inputs.width:
         raise ValueError("the columns do not match the inputs")

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from reportlab.graphics.shapes import Drawing
 
+from xnn.images.features import PRETRAINED
 from xnn.model import Model
 from xnn.model.predictions import Predictions
 from xnn.report.blocks import BLUE, Block, Facts, Figure, Paragraph, Table
@@ -76,17 +77,27 @@ def _ensemble(model: Model) -> str:
 
 
 def _inputs(model: Model, recipe: Recipe) -> str:
-    shape, stages = model.inputs.image_shape, model.members[0].preprocessing
-    if shape is None:
+    layout, stages = model.inputs.layout, model.members[0].preprocessing
+    if layout is None:
         bins = f", and amounts in up to {recipe.bins} quantile bins" * bool(recipe.bins)
         return counted(model.inputs.width, "number") + f", scaled{bins}" * bool(stages)
-    text = f"the grey levels of {shape[1]} × {shape[0]} pixels"
-    if features := recipe.image_features():
+    (height, width), features, backbone = (
+        layout.shape,
+        recipe.image_features(),
+        model.inputs.backbone,
+    )
+    kind = "grey levels" if features or layout.channels == 1 else "colours"
+    text = f"the {kind} of {width} × {height} pixels"
+    embedding = f"the fixed features of the pretrained {backbone.name}" if backbone else ""
+    if recipe.features == "dinov2":
+        return embedding
+    if features:
         directions = features.directions // (1 if features.signed else 2)
         return (
             f"the strength of the edges in {directions} directions, at {features.grid} × "
             f"{features.grid} places, from {text}"
             + ("; the ink is first centred, set upright and scaled" if features.pose else "")
+            + (f"; and {embedding}" if recipe.features in PRETRAINED else "")
         )
     return f"{text}, standardised" if stages else f"{text}, from 0 to 1"
 
@@ -156,8 +167,9 @@ def worst_mistakes(name: str, predictions: Predictions, most: int = 20) -> list[
 def examples(data: Dataset, rows: np.ndarray, captions: Sequence[Sequence[str]]) -> Drawing:
     """Some of the images in `data`, fewer to a line if their captions are long."""
     longest = max(len(line) for caption in captions for line in caption)
-    images = data.rows[rows].reshape(len(rows), *data.image_shape or ())
-    return gallery(images, captions, columns=10 if longest <= 9 else 5 if longest > 14 else 7)
+    return gallery(
+        data.pictures(rows), captions, columns=10 if longest <= 9 else 5 if longest > 14 else 7
+    )
 
 
 def samples(name: str, data: Dataset, labels: np.ndarray, most: int = 20) -> Figure:

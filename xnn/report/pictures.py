@@ -22,9 +22,9 @@ def picture(levels: np.ndarray, pixels: int) -> Pillow.Image:
 
 
 def gallery(images: np.ndarray, captions: Sequence[Sequence[str]], columns: int = 10) -> Drawing:
-    """(n, height, width) images in rows, above their captions. Dim ones are brightened."""
+    """Grey or colour images in rows, above their captions. Dim ones are brightened."""
     step, lines = WIDTH / columns, max(map(len, captions))
-    scale = (step - 5) / max(images.shape[1:])
+    scale = (step - 5) / max(images.shape[1:3])
     height, width = images.shape[1] * scale, images.shape[2] * scale
     row_height = height + lines * LINE_HEIGHT + 8
     drawing = Drawing(WIDTH, row_height * -(-len(images) // columns))

@@ -19,18 +19,21 @@ LONGEST_TEXT = 19
 
 def draw_seen(parts: Sequence[Predictions]) -> bytes:
     """A PNG of the first examples."""
-    shape = parts[0].data.image_shape
-    if shape is None:
+    if parts[0].data.image_shape is None:
         raise XnnError("--show needs a model that takes images")
-    pairs = (pair for part in parts for pair in zip(part.data.x, part.records(), strict=True))
+    pairs = (
+        pair
+        for part in parts
+        for pair in zip(part.data.pictures(slice(MOST)), part.records(), strict=False)
+    )
     examples = list(islice(pairs, MOST))
     width, height = SIDE + MARGIN, SIDE + 2 * LINE + MARGIN
     size = min(len(examples), COLUMNS) * width, -(-len(examples) // COLUMNS) * height
     sheet = Image.new("RGB", (size[0] + MARGIN, size[1] + MARGIN), "white")
     pen = ImageDraw.Draw(sheet)
-    for number, (row, record) in enumerate(examples):
+    for number, (image, record) in enumerate(examples):
         x, y = MARGIN + number % COLUMNS * width, MARGIN + number // COLUMNS * height
-        sheet.paste(picture(row.reshape(shape), SIDE), (x, y))
+        sheet.paste(picture(image, SIDE), (x, y))
         sure = f"  {record['confidence']:.0%}" if record["confidence"] else ""
         lines = (f"{record['predicted']}{sure}", INK), (PurePath(record["name"]).name, MUTED)
         for line, (text, colour) in enumerate(lines):

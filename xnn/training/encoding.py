@@ -12,6 +12,7 @@ from xnn.model import Inputs
 from xnn.model.inputs import Lookup
 from xnn.preprocessing import Stage
 from xnn.training.splits import k_folds
+from xnn_backends import Backend
 from xnn_backends.base import concatenate
 from xnn_data import input_columns
 
@@ -147,12 +148,14 @@ def _looked_up(
             yield column, values
 
 
-def prepared(inputs: Inputs, matrix: Any) -> np.ndarray:
+def prepared(inputs: Inputs, matrix: Any, backend: Backend | None = None) -> np.ndarray:
     """All rows of a matrix from `inputs`, prepared for float32 networks."""
     count, length = matrix.shape[0], max(PART_ENTRIES // matrix.shape[1], 1)
-    parts = (matrix[start : start + length] for start in range(0, count, length))
+    parts = (matrix[start : start + length] for start in inputs.starts(count, length))
     with np.errstate(over="ignore"):
-        x = concatenate(np, (inputs.prepare(np, part, np.float32) for part in parts), count)
+        x = concatenate(
+            np, (inputs.prepare(np, part, np.float32, backend) for part in parts), count
+        )
     return np.ascontiguousarray(x)
 
 

@@ -152,13 +152,13 @@ class TrainingSet:
         return fitted_parameters(recipe, sample, mean, task, random)
 
     def _stages(self, recipe: Recipe) -> tuple[Stage, ...]:
-        stages = [*recipe.image_stages(self.inputs.image_shape), *self.preprocessing]
+        stages = [*recipe.image_stages(self.inputs.layout), *self.preprocessing]
         if self.statistics:
             stages.append(self.statistics.encoder(recipe.bins, linear=not recipe.hidden))
         return tuple(stage.astype(self.x.dtype) for stage in stages)
 
     def _encoding(self, recipe: Recipe) -> tuple[tuple[Stage, ...], Array]:
-        key = recipe.image_features(), recipe.bins, bool(self.statistics and recipe.hidden)
+        key = recipe.features, recipe.bins, bool(self.statistics and recipe.hidden)
         with self._lock:
             if key not in self._encodings:
                 if len(self._encodings) == MOST_ENCODINGS:

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from xnn import settings
 from xnn.errors import XnnError
 from xnn.images.distortion import Distortion
-from xnn.images.features import FEATURES, Features, check_shape
+from xnn.images.features import Features, Layout, check_shape, edges_in, feature_stages
 from xnn.maths.activations import ACTIVATIONS, Activation
 from xnn.maths.losses import HEADS, PerOutput, Task
 from xnn.maths.network import Network
 from xnn.maths.optimizers import Adam, Averaged, Descent, Momentum, Optimizer
 from xnn.maths.step import Group, Objective, Step
-from xnn.maths.warping import Shape
 from xnn.preprocessing import Stage
 
 
@@ -66,17 +65,18 @@ class Recipe:
         return self.features != "pixels" or bool(self.distort)
 
     def image_features(self) -> Features | None:
-        return self.features if isinstance(self.features, Features) else FEATURES.get(self.features)
+        return edges_in(self.features)
 
-    def image_stages(self, shape: Shape | None) -> tuple[Stage, ...]:
-        """The preprocessing that gives the `features` of images of this shape, or an error."""
+    def image_stages(self, layout: Layout | None) -> tuple[Stage, ...]:
+        """The preprocessing that gives the `features` of images with this layout, or an error."""
         if not self.needs_images:
-            return ()
-        if shape is None:
+            return feature_stages(self.features, layout) if layout else ()
+        if layout is None:
             raise XnnError("features and distort apply to images, and these examples are not")
-        check_shape(shape)
-        features = self.image_features()
-        return features.stages(shape) if features else ()
+        check_shape(layout.shape)
+        if self.distort and (layout.channels > 1 or layout.embedding):
+            raise XnnError("distort applies to grey pixels or their edges, not to colour or dinov2")
+        return feature_stages(self.features, layout)
 
     def distortion(self) -> Distortion | None:
         if isinstance(self.distort, Distortion):

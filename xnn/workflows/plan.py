@@ -13,7 +13,7 @@ from xnn.settings import RecipeOptions, pick
 from xnn.training import Recipe
 from xnn.workflows.checkpoints import Record, checkpoint_path, checkpoints_in, read_record
 from xnn.workflows.defaults import EFFORTS, default_recipe, ensemble_recipes, linear_recipes
-from xnn.workflows.features import choose_features
+from xnn.workflows.features import with_features
 from xnn.workflows.problem import Problem, Trial, make_problem
 from xnn.workflows.sources import Sets
 from xnn.workflows.version_1 import sets_of_version_1
@@ -69,11 +69,11 @@ def make_plan(sets: Sets, options: Any, scaling: Any = None) -> Plan:
         raise XnnError("--recipe applies to a table that is standardised")
     if folds := _folds(problem, options, EFFORTS[effort].folds):
         problem = replace(problem.with_folds(folds), ensemble=True)
+        problem, given = with_features(problem, given, None, options)
         return Plan(problem, _members(problem, given, effort), False, options)
     problem = problem.holding_out(options.get("validation_fraction", VALIDATION_FRACTION))
     fold = 0 if problem.folds else None
-    if not (problem.is_regression or problem.scaling != "none" or "features" in given):
-        given["features"] = choose_features(problem.data, problem.training_rows(fold), problem.seed)
+    problem, given = with_features(problem, given, fold, options)
     recipe = problem.check(default_recipe(problem, given, effort))
     if fold is None and "patience" not in given:
         recipe = replace(recipe, patience=None)
@@ -99,8 +99,6 @@ def _folds(problem: Problem, options: Any, usual: int) -> int:
 
 def _members(problem: Problem, given: dict[str, Any], effort: str) -> list[Trial]:
     """Each recipe on each fold. A table also gets linear models, which need no monitoring."""
-    if not (problem.is_regression or problem.scaling != "none" or "features" in given):
-        given["features"] = choose_features(problem.data, problem.training_rows(None), problem.seed)
     networks = [problem.check(recipe) for recipe in ensemble_recipes(problem, given, effort)]
     # Whoever chooses the layers gets just those.
     is_open = problem.scaling == "table" and "hidden" not in given

@@ -3,6 +3,7 @@
 import csv
 import io
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
@@ -53,7 +54,7 @@ def rank(
     results = []
     for name, model in models.items():
         inputs = model.inputs
-        key = repr((inputs.width, inputs.schema, inputs.image_shape, inputs.levels, inputs.digits))
+        key = repr(replace(inputs, origin=None, lookups=(), pooling=1, backbone=None))
         if key not in readings:
             readings[key] = inputs.read(source, labels, labelled=True, test_part=True, **reading)
         data = readings[key]

@@ -107,7 +107,7 @@ class Problem:
         """`recipe`, if it suits these examples."""
         recipe.step(self.outputs.task)
         if recipe.needs_images:
-            recipe.image_stages(self.inputs.image_shape)
+            recipe.image_stages(self.inputs.layout)
             if self.scaling != "none":
                 raise XnnError("--features and --distort take images without --standardise")
         if recipe.bins and self.scaling != "table":

@@ -13,6 +13,7 @@ from xnn.model.inputs import name_of
 from xnn.model.predictions import in_common
 from xnn.options import Data, ReadingOptions
 from xnn.settings import pick
+from xnn.workflows.sizing import Sizing
 from xnn_data import DataError, Dataset, as_images, load_dataset, load_split
 
 SMALLEST_PIXEL_TABLE = 16 * 16
@@ -29,10 +30,16 @@ class Sets(NamedTuple):
     test: Dataset | None
 
 
-def load_sets(source: Data, options: Any) -> Sets:
-    """The training examples, and those that the `options` or the source itself set apart."""
+def load_sets(source: Data, options: Any, grey: bool = False) -> Sets:
+    """The training examples, and those that the `options` or the source itself set apart.
+
+    With `grey`, pictures must have one size, and lose their colour.
+    """
     reading, name, frame = pick(options, ReadingOptions), name_of(source), options.get("frame")
     labelled: Any = {**reading, "labelled": True, "redraw": frame_of if frame else None}
+    sizing = None if grey or frame else Sizing.of(options)
+    if sizing:
+        labelled |= {"size": sizing, "channels": 1 if options.get("distort") else None}
     if "test" in options:
         train, test = load_dataset(source, options.get("labels"), **labelled), None
     else:
@@ -48,8 +55,10 @@ def load_sets(source: Data, options: Any) -> Sets:
             f"The rows look like grey levels, and were read as {Inputs.of(train)}."
         )
     inputs = replace(Inputs.of(train), schema=schema)
+    if sizing and train.image_shape:
+        inputs, train = sizing.apply(inputs, train)
     if holds_frames(train):
-        inputs = replace(inputs, digits=True, levels="each")
+        inputs = replace(inputs, digits=True, levels="each", resize=None)
 
     def other(part: str) -> Dataset | None:
         labels = options.get(f"{part}_labels")

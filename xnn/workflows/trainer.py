@@ -120,12 +120,14 @@ class Trainer:
             inputs, x, statistics = encode_table(
                 inputs, problem.data.rows, rows, targets, problem.seed
             )
+        elif inputs.pooling > 1:
+            x = prepared(inputs, problem.data.rows, self.backend)
         else:
             x = problem.data.x
         gaps_allowed = problem.scaling != "none"
         check_finite(problem.data, x, gaps_allowed)
         for other in filter(None, (problem.validation, problem.test)):
-            check_finite(other, prepared(inputs, other.rows), gaps_allowed)
+            check_finite(other, prepared(inputs, other.rows, self.backend), gaps_allowed)
         stages = [standardiser(x[rows], impute=True)] if problem.scaling == "standard" else []
         x = x if statistics else shared(x, self.backend)
         weight = problem.weights(y)

@@ -1,4 +1,4 @@
-"""Reading a table as 0.1.0 did, so that a run which it left unfinished can resume."""
+"""Reading data as 0.1.0 did, so that a run which it left unfinished can resume."""
 
 from dataclasses import replace
 from typing import Any
@@ -15,6 +15,8 @@ def sets_of_version_1(source: Data, options: Any, today: Sets) -> Sets:
 
     Text gave only its commonest values, and was left out if it hardly repeated.
     """
+    if today.train.image_shape and today.train.schema is None:
+        return load_sets(source, options, grey=True)
     if today.train.schema is None:
         return today
     columns = [one for one in today.train.schema["columns"] if one["role"] != "target"]

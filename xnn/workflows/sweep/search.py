@@ -18,6 +18,7 @@ from xnn.training.run import Report
 from xnn.training.splits import check_sizes
 from xnn.workflows.defaults import default_recipe
 from xnn.workflows.problem import Problem, Trial, make_problem
+from xnn.workflows.sizing import picture_settings
 from xnn.workflows.sources import load_sets
 from xnn.workflows.sweep.journal import add_to_journal, read_journal
 from xnn.workflows.sweep.results import SweepResult, rank
@@ -65,7 +66,8 @@ def plan_sweep(data: Data, space: Mapping[str, Any], options: Any) -> tuple[Prob
     seed, seeds = options.get("seed", 0), options.get("seeds", 1)
     choices = settings_in(space, options.get("samples"), seed)
     losses = {one.get("loss") for one in choices}
-    problem = _split(make_problem(load_sets(data, options), options, losses, CLASS_METRIC), options)
+    sets = load_sets(data, options | picture_settings(choices))
+    problem = _split(make_problem(sets, options, losses, CLASS_METRIC), options)
     check_count(len(choices) * seeds * problem.folds)
     if sizes := [one["size"] for one in choices if one.get("size") is not None]:
         check_sizes(sizes, len(problem.training_rows(0)))  # no fold is larger than the first

@@ -11,12 +11,12 @@ import numpy as np
 from xnn.errors import XnnError
 from xnn.images.dinov2 import FOLDER_VARIABLE, NAME, SIDE, find_weights, read_weights
 from xnn.maths import Array, Namespace
-from xnn.maths.transformer import Transformer, embedding
+from xnn.maths.transformer import CELLS, Transformer, embedding
 from xnn_backends import Backend
 from xnn_backends.tree import map_leaves
 
 GPU_BATCH = 64
-MOST_REMEMBERED = 100_000
+MOST_REMEMBERED = 40_000
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Backbone:
 
     @property
     def width(self) -> int:
-        return 2 * len(self.weights.scale)
+        return (1 + CELLS**2) * len(self.weights.scale)
 
     def embed(self, xp: Namespace, x: Array, backend: Backend | None = None) -> Array:
         """The embeddings of rows of pictures. Those on the host are worked out on the `backend`."""

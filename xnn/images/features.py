@@ -16,7 +16,6 @@ from xnn_data.resizing import LUMA
 LEAST_SIDE = 3
 MOST_PIXELS = 256 * 256
 PRETRAINED = ("dinov2", "dinov2+edges")  # the features that take a backbone's embedding
-EMBEDDING_WEIGHT = 1.0  # beside edges
 
 
 class Layout(NamedTuple):
@@ -86,7 +85,7 @@ def feature_stages(features: str | Features, layout: Layout) -> tuple[Stage, ...
         return (Stage(Columns(end, end + layout.embedding), ()),)
     ((transform, arrays),) = stages
     assert isinstance(transform, Edges)
-    return *grey, Stage(Joined(transform, area, EMBEDDING_WEIGHT), arrays)
+    return *grey, Stage(Joined(transform, area), arrays)
 
 
 def edges_in(features: str | Features) -> Features | None:

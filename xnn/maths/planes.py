@@ -41,12 +41,11 @@ class Grey:
 
 @dataclass(frozen=True)
 class Joined:
-    """The `edges` of a plane of `area` pixels, then the later columns times `weight`."""
+    """The `edges` of a plane of `area` pixels, then the later columns."""
 
     edges: Edges
     area: int
-    weight: float
 
     def __call__(self, xp: Namespace, arrays: tuple[Array, ...], x: Array) -> Array:
         edges = self.edges(xp, arrays, x[:, : self.area])
-        return xp.concat([edges, x[:, self.area :] * self.weight], axis=1)
+        return xp.concat([edges, x[:, self.area :]], axis=1)

@@ -11,6 +11,7 @@ from xnn.maths.network import Layer
 
 HEAD_WIDTH = 64
 EPSILON = 1e-6
+CELLS, CELL_WEIGHT = 4, 0.5  # each way; and of each, beside the class token
 # The Array API has no erf. With this polynomial p, highest power first, 1 / (1 + exp(x·p(x²))) is
 # the normal distribution function, closely enough that GELU is within 4e-6.
 NORMAL_LOGIT = (-2.2769156e-06, 6.1894059e-05, 0.00024580748, -0.07293118, -1.5956584)
@@ -32,11 +33,12 @@ class Transformer(NamedTuple):
 
 
 def embedding(xp: Namespace, weights: Transformer, pictures: Array) -> Array:
-    """The class token, then the mean of the patches' tokens, each with a mean square of 1."""
-    x = tokens(xp, weights, pictures)
-    return xp.concat(
-        [normalise(xp, x[:, 0, :]), normalise(xp, xp.mean(x[:, 1:, :], axis=1))], axis=1
-    )
+    """The class token, then the mean token in each cell of a grid, which tells where things are."""
+    x, width = tokens(xp, weights, pictures), weights.scale.shape[0]
+    side = math.isqrt(weights.patches.biases.shape[0]) // CELLS
+    cells = xp.mean(xp.reshape(x[:, 1:, :], (-1, CELLS, side, CELLS, side, width)), axis=(2, 4))
+    cells = xp.reshape(normalise(xp, cells) * CELL_WEIGHT, (-1, CELLS**2 * width))
+    return xp.concat([normalise(xp, x[:, 0, :]), cells], axis=1)
 
 
 def tokens(xp: Namespace, weights: Transformer, pictures: Array) -> Array:

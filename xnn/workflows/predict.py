@@ -56,7 +56,10 @@ def rank(
         inputs = model.inputs
         key = repr(replace(inputs, origin=None, lookups=(), pooling=1, backbone=None))
         if key not in readings:
-            readings[key] = inputs.read(source, labels, labelled=True, test_part=True, **reading)
+            first, test = inputs.read_split(source, labels, **reading)
+            readings[key] = (
+                test.noting(f"Using the test part of {source}.") if test and not labels else first
+            )
         data = readings[key]
         if data.image_shape and np.array_equal(np.asarray(model.classes), range(10)):
             data = as_digits(data, name_of(source))

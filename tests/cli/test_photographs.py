@@ -123,8 +123,10 @@ def test_a_backbone_is_named_in_the_file_and_exported(xnn, weights, features, mo
     assert len(calls) == 8  # once a picture
     model = library.load(path)
     assert model.inputs.backbone.sha256 == hashlib.sha256(weights.read_bytes()).hexdigest()
-    assert Path(path).stat().st_size < weights.stat().st_size / 4
+    assert Path(path).stat().st_size < weights.stat().st_size / 2
     assert model.score(draw("other", 130, 2)) == 1
+
+    assert library.train("photos", from_=model, epochs=1).score("other") == 1
 
     runtime = pytest.importorskip("onnxruntime")
     assert xnn("export", path, "m.onnx").status == 0

@@ -8,8 +8,12 @@ import pytest
 from scipy.special import ndtr, softmax
 
 from tiny_dinov2 import DEPTH, GRID, PATCH, WIDTH, write_weights
+from xnn.images.backbone import Backbone
 from xnn.images.dinov2 import FILE, NAME, read_weights
+from xnn.images.features import Layout, feature_stages
+from xnn.maths.planes import pool
 from xnn.maths.transformer import gelu, tokens
+from xnn.preprocessing import chain
 from xnn_backends.tree import map_leaves
 
 PICTURES = np.random.default_rng(0).random((2, 3, 224, 224), np.float32)
@@ -51,6 +55,37 @@ def test_the_tokens_are_those_of_a_literal_loop(xp, tmp_path):
     found = np.asarray(tokens(xp, weights, xp.asarray(PICTURES)))
     assert found.dtype == np.float32
     np.testing.assert_allclose(found, [literal(tensors, one) for one in STANDARD], atol=1e-4)
+
+
+@pytest.mark.parametrize("backend", ["strict", "cupy"], indirect=True)
+def test_other_back_ends_give_the_same_embeddings(backend, tmp_path, monkeypatch):
+    write_weights(tmp_path)
+    monkeypatch.setenv("XNN_WEIGHTS_DIR", str(tmp_path))
+    x = PICTURES.reshape(2, -1)
+    expected = Backbone.find().embed(np, x)
+    np.testing.assert_allclose(Backbone.find().embed(np, x, backend), expected, atol=1e-4)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("backend", ["strict", "cpu"], indirect=True)
+def test_joined_features_are_the_edges_of_the_grey_and_then_the_embedding(backend):
+    x = np.random.default_rng(0).random((3, 3 * 64 + 5), np.float32)
+
+    def features(name, layout, x):
+        stages = [stage.astype(x.dtype) for stage in feature_stages(name, layout)]
+        return backend.get(backend.map(*chain(stages), x))
+
+    grey = np.float32([0.299, 0.587, 0.114]) @ x[:, :-5].reshape(3, 3, 64)
+    edges, layout = features("edges", Layout((8, 8)), grey), Layout((8, 8), 3, 5)
+    np.testing.assert_array_equal(features("dinov2", layout, x), x[:, -5:])
+    np.testing.assert_allclose(
+        features("dinov2+edges", layout, x), np.c_[edges, x[:, -5:]], atol=1e-4
+    )
+
+
+def test_pooling_is_the_mean_of_each_square():
+    expected = PICTURES.reshape(2, 3, 56, 4, 56, 4).mean(axis=(3, 5)).reshape(2, -1)
+    np.testing.assert_allclose(pool(np, PICTURES.reshape(2, -1), 224, 4), expected, atol=1e-6)
 
 
 def test_gelu_is_close_to_exact_everywhere():

@@ -99,7 +99,7 @@ class TrainingSet:
         if distortion:  # each epoch makes inputs of its own, so only of the rows that it needs
             if options.rows is not None:
                 examples = map_leaves(lambda matrix: matrix[rows], examples)
-            shape: Any = self.inputs.image_shape
+            shape: Any = self.inputs.layout and self.inputs.layout.shape
             inputs = distorted_inputs(
                 distortion, examples.x, shape, stages, self.backend, progress.key, recipe.epochs
             )
@@ -154,7 +154,9 @@ class TrainingSet:
         return fitted_parameters(recipe, sample, mean, task, random)
 
     def _stages(self, recipe: Recipe) -> tuple[Stage, ...]:
-        stages = [*recipe.image_stages(self.inputs.layout), *self.preprocessing]
+        stages = list(self.preprocessing)  # a trained member's has its features already
+        if recipe.needs_images or not stages:
+            stages[:0] = recipe.image_stages(self.inputs.layout)
         if self.statistics:
             stages.append(self.statistics.encoder(recipe.bins, linear=not recipe.hidden))
         return tuple(stage.astype(self.x.dtype) for stage in stages)

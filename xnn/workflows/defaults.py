@@ -9,10 +9,11 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from xnn.errors import XnnError
+from xnn.images.features import PRETRAINED
 from xnn.maths.losses import HEADS
 from xnn.model import Member
 from xnn.training import Recipe
-from xnn.workflows.problem import Problem
+from xnn.workflows.problem import FEW_CLASSES, Problem
 from xnn_data import input_columns
 
 SMALL = 5_000  # images
@@ -53,9 +54,15 @@ def default_recipe(problem: Problem, given: Mapping[str, Any], effort: str = "de
         "hidden": (128, 128) if is_table else (256,),
         "activation": "silu" if regression else "relu",
     }
+    if is_pretrained := given.get("features") in PRETRAINED:  # thousands of features, ready to use
+        classes = problem.outputs.classes
+        is_small = count < SMALL and (classes is None or len(classes) <= FEW_CLASSES)
+        settings = {"hidden": (64,) if is_small else (256,), "activation": "tanh"}
     if solver == "lbfgs":
         return Recipe(**{**settings, "epochs": 500, "alpha": 1e-2, **given})
-    epochs = min(max((1_000_000 if is_table else 300_000) // count, 20), 150)
+    epochs = min(
+        max((1_000_000 if is_table else 300_000) // count, 20), 60 if is_pretrained else 150
+    )
     settings |= {
         "rate": 2e-2 if solver == "sgd" else 3e-3,
         "schedule": "cosine",
@@ -66,6 +73,8 @@ def default_recipe(problem: Problem, given: Mapping[str, Any], effort: str = "de
         "dropout": 0.0 if regression else 0.1 if is_table else 0.2,
         "label_smoothing": 0.0 if regression or is_table else 0.05,
     }
+    if is_pretrained:
+        settings |= {"rate": 5e-3 if solver == "sgd" else 1e-3, "dropout": 0.0}
     return Recipe(**{**settings, **given})
 
 

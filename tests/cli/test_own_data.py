@@ -1,5 +1,6 @@
 import csv
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 from PIL import Image
 
 import xnn as library
+from xnn import load
 
 
 def read_csv(path):
@@ -40,12 +42,15 @@ def test_an_image_gets_one_answer_in_any_format(xnn, digits, digits_file, traine
     assert others == [first] * 4
 
 
-def test_an_image_of_another_size_is_named(xnn, digits):
+def test_an_image_of_another_size_is_stretched_or_else_named(xnn, digits):
     images, labels = digits
     np.savez("inverted.npz", x=255 - images, y=labels)
     model = xnn.json("train", "inverted.npz", "--epochs", 1)["model"]
     Image.fromarray(images[300, :, :20]).save("narrow.png")
-    assert "narrow.png: holds images 20 wide" in xnn.error("predict", model, "narrow.png")
+    assert "stretched to 28 x 28" in xnn.json("predict", model, "narrow.png")["notes"][0]
+    model = load(model)
+    replace(model, inputs=replace(model.inputs, resize=None)).save("older")
+    assert "narrow.png: holds images 20 wide" in xnn.error("predict", "older", "narrow.png")
 
 
 def test_evaluate_ranks_models_on_the_test_part(xnn, digits, digits_file):

@@ -8,7 +8,6 @@ import pytest
 from PIL import Image
 
 import xnn as library
-from xnn import load
 
 
 def read_csv(path):
@@ -48,7 +47,7 @@ def test_an_image_of_another_size_is_stretched_or_else_named(xnn, digits):
     model = xnn.json("train", "inverted.npz", "--epochs", 1)["model"]
     Image.fromarray(images[300, :, :20]).save("narrow.png")
     assert "stretched to 28 x 28" in xnn.json("predict", model, "narrow.png")["notes"][0]
-    model = load(model)
+    model = library.load(model)
     replace(model, inputs=replace(model.inputs, resize=None)).save("older")
     assert "narrow.png: holds images 20 wide" in xnn.error("predict", "older", "narrow.png")
 

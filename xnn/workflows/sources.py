@@ -13,6 +13,7 @@ from xnn.model.inputs import name_of
 from xnn.model.predictions import in_common
 from xnn.options import Data, ReadingOptions
 from xnn.settings import pick
+from xnn.workflows.sizing import Sizing
 from xnn_data import DataError, Dataset, as_images, load_dataset, load_split
 
 SMALLEST_PIXEL_TABLE = 16 * 16
@@ -30,11 +31,14 @@ class Sets(NamedTuple):
     start: Model | None = None  # to train on from
 
 
-def load_sets(source: Data, options: Any) -> Sets:
-    """The training examples, and those that the `options` or the source itself set apart."""
+def load_sets(source: Data, options: Any, grey: bool = False) -> Sets:
+    """The training examples, and those that the `options` or the source itself set apart.
+
+    With `grey`, pictures must have one size, and lose their colour.
+    """
     reading, start = pick(options, ReadingOptions), options.get("from_")
     if start is None:
-        inputs, train, test = _load_training_set(source, options)
+        inputs, train, test = _load_training_set(source, options, grey)
     else:
         start = start if isinstance(start, Model) else load(start)
         inputs = start.inputs
@@ -52,10 +56,15 @@ def load_sets(source: Data, options: Any) -> Sets:
     return Sets(inputs, train, other("validation"), test, start)
 
 
-def _load_training_set(source: Data, options: Any) -> tuple[Inputs, Dataset, Dataset | None]:
+def _load_training_set(
+    source: Data, options: Any, grey: bool
+) -> tuple[Inputs, Dataset, Dataset | None]:
     """New inputs, the training examples, and any test part of the source."""
     reading, name, frame = pick(options, ReadingOptions), name_of(source), options.get("frame")
     labelled: Any = {**reading, "labelled": True, "redraw": frame_of if frame else None}
+    sizing = None if grey or frame else Sizing.of(options)
+    if sizing:
+        labelled |= {"size": sizing, "channels": 1 if options.get("distort") else None}
     if "test" in options:
         train, test = load_dataset(source, options.get("labels"), **labelled), None
     else:
@@ -71,9 +80,10 @@ def _load_training_set(source: Data, options: Any) -> tuple[Inputs, Dataset, Dat
             f"The rows look like grey levels, and were read as {Inputs.of(train)}."
         )
     inputs = replace(Inputs.of(train), schema=schema)
+    if sizing and train.image_shape:
+        inputs, train = sizing.apply(inputs, train)
     if holds_frames(train):
-        inputs = replace(inputs, digits=True, levels="each")
-
+        inputs = replace(inputs, digits=True, levels="each", resize=None)
     return inputs, train, test
 
 

@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import cross_val_score
 from sklearn.utils.estimator_checks import check_estimator
 
@@ -19,7 +19,7 @@ FRAME = pd.DataFrame(
         "cut": pd.date_range("2024-01-01", periods=300),
     }
 )
-PRICE = FRAME["size"].fillna(2) + 3 * (FRAME.wood == "ash") + 2 * (FRAME.cut.dt.weekday == 6)
+PRICE = FRAME["size"].fillna(2) + 3 * (FRAME.wood == "ash") + 2 * (FRAME.cut.dt.day_of_week == 6)
 
 
 @pytest.mark.parametrize("kind", [xnn.TabularClassifier, xnn.TabularRegressor])
@@ -40,7 +40,7 @@ def test_they_have_the_defaults_of_train_and_survive_pickling():
     labels = np.where(PRICE > 2, "01", "1")
     estimator = pickle.loads(pickle.dumps(xnn.TabularClassifier().fit(FRAME, labels)))
     wanted = xnn.train(FRAME, labels).predict_proba(FRAME)
-    assert_array_equal(estimator.predict_proba(FRAME.iloc[:, ::-1]), wanted)
+    assert_allclose(estimator.predict_proba(FRAME.iloc[:, ::-1]), wanted, atol=1e-5)
     assert estimator.classes_.tolist() == ["01", "1"]
     assert estimator.feature_names_in_.tolist() == ["size", "wood", "cut"]
 

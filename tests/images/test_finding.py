@@ -6,7 +6,7 @@ from PIL import Image, ImageDraw
 
 from xnn.images.frames import frame_of
 from xnn_data import load_mnist
-from xnn_data.pictures import grey_levels
+from xnn_data.pictures import image_levels
 
 IMAGES = load_mnist("test").take(slice(10)).x.reshape(-1, 28, 28)
 STROKES = {
@@ -73,7 +73,7 @@ def test_a_border_alone_is_blank():
 def test_a_clear_margin_is_more_of_the_paper(paper, ink, opacity):
     grey, alpha = np.uint8(paper + (ink - paper) * IMAGES[0]), np.full((28, 28), 255, np.uint8)
     alpha[:, [0, 1, -2, -1]] = opacity
-    found = grey_levels(Image.fromarray(np.dstack([grey, alpha])))
+    found = image_levels(Image.fromarray(np.dstack([grey, alpha])))
     np.testing.assert_allclose(found, grey / 255, atol=0.005)
 
 
@@ -81,5 +81,5 @@ def test_a_clear_margin_is_more_of_the_paper(paper, ink, opacity):
 @pytest.mark.parametrize("shape", [IMAGES[0], np.pad(np.ones((20, 3)), ((4, 4), (12, 13)))])
 def test_ink_on_nothing_stands_out(ink, shape):
     layers = np.dstack([np.full((28, 28), ink), 255 * shape]).astype(np.uint8)
-    found = grey_levels(Image.fromarray(layers))
+    found = image_levels(Image.fromarray(layers))
     np.testing.assert_allclose(found, shape if ink else 1 - shape, atol=0.01)

@@ -53,7 +53,9 @@ def test_a_gap_is_a_value_that_the_network_sees(random):
 
 def test_dates_give_their_trend_weekday_and_season(random):
     days = pd.date_range("2021-01-01", periods=900)
-    sales = 30 * (days.weekday >= 5) + 20 * np.sin(days.dayofyear / 58.1) + np.arange(900) / 30
+    sales = (
+        30 * (days.day_of_week >= 5) + 20 * np.sin(days.day_of_year / 58.1) + np.arange(900) / 30
+    )
     table = pd.DataFrame(
         {"date": days.strftime("%d/%m/%Y"), "target": sales + random.normal(size=900)}
     )

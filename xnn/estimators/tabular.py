@@ -1,6 +1,6 @@
 """`xnn.train` on tables, as scikit-learn estimators."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -48,7 +48,9 @@ class Tabular(Estimator):
         if not is_regressor(self):
             check_classification_targets(y)
         given |= {"seed": seed, "regression": is_regressor(self), **further}
-        self._model = train(X, y, **given)
+        model = train(X, y, **given)
+        # In float32, BLAS rounds a row by its place among the rest more than scikit-learn allows.
+        self._model = replace(model, members=tuple(one.astype(np.float64) for one in model.members))
         if self._model.classes is not None:
             self.classes_ = self._model.classes
         self.summary_ = self._model.summary

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from xnn.arrays import on_host
 from xnn.model import Model
 from xnn.model.predictions import Predictions
 from xnn.preprocessing import chain
@@ -20,7 +19,7 @@ def predictions_of(models: Sequence[Model], data: Dataset, backend: Backend) -> 
     outputs: list[list[tuple[np.ndarray]]] = [[] for _ in models]
     for number, member in enumerate(first.members):
         stages = member.preprocessing
-        features = on_host(backend.map(*chain(stages), x)) if stages else x
+        features = backend.get(backend.map(*chain(stages), x)) if stages else x
         for model, own in zip(models, outputs, strict=True):
             bare = replace(model, members=(replace(model.members[number], preprocessing=()),))
             own.append((np.concatenate(list(bare.forward(features))),))

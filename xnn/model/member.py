@@ -1,14 +1,16 @@
 """One network of a model, and its forward pass as a row function."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from xnn.arrays import is_sparse
 from xnn.maths import Array, Namespace
 from xnn.maths.network import Layer, Network, Parameters
 from xnn.preprocessing import Arrays, Chain, Stage, chain
 from xnn_backends import Backend
+from xnn_backends.tree import map_leaves
 
 SPARSE_DENSITY = 0.03  # an estimate of where filling out the rows overtakes SciPy's product
 
@@ -54,6 +56,11 @@ class Member:
         """The widths from the first layer's inputs to the outputs, such as 784-100-10."""
         widths = [len(self.layers[0].weights), *(len(layer.biases) for layer in self.layers)]
         return "-".join(map(str, widths))
+
+    def astype(self, dtype: DTypeLike) -> "Member":
+        parameters = map_leaves(lambda array: array.astype(dtype), self.parameters)
+        stages = tuple(stage.astype(dtype) for stage in self.preprocessing)
+        return replace(self, parameters=parameters, preprocessing=stages)
 
     def forward(self, logits: bool) -> tuple[Forward, Fixed]:
         """The member as a pure function and its arrays."""

@@ -177,14 +177,12 @@ class Model:
 
     def forward(self, x: Array) -> Iterator[Array]:
         """The output layer's values for a matrix from `inputs`, some rows at a time."""
-        for mean in self.means(x):
-            with np.errstate(over="ignore"):
-                outputs = self.activate(self._namespace(x), mean)
-            yield outputs
+        return (self.activate(self._namespace(x), mean) for mean in self.means(x))
 
     def activate(self, xp: Namespace, mean: Array) -> Array:
         g = self.members[0].network.activations[-1]
-        return g.forward(xp, mean) if self.averages_logits else mean
+        with np.errstate(over="ignore"):
+            return g.forward(xp, mean) if self.averages_logits else mean
 
     def means(self, x: Array) -> Iterator[Array]:
         """As `forward`, but the logits if it is those that are averaged."""

@@ -39,12 +39,12 @@ class Trace:
     batch: int
     data: tuple[ArraySpec, ...]  # of a batch
     given: tuple[ArraySpec, ...]
-    _signature: Hashable = field(init=False)
+    signature: Hashable = field(init=False)
     _hash: int = field(init=False)
 
     def __post_init__(self) -> None:
-        self._signature = self._structure()
-        self._hash = hash(self._signature)
+        self.signature = self._structure()
+        self._hash = hash(self.signature)
 
     def _structure(self) -> Hashable:
         place = {node: number for number, node in enumerate(self.state + self.nodes)}
@@ -65,7 +65,7 @@ class Trace:
         )
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Trace) and self._signature == other._signature
+        return isinstance(other, Trace) and self.signature == other.signature
 
     def __hash__(self) -> int:
         return self._hash

@@ -88,7 +88,7 @@ def _object_files(
     """From the disk if possible. The key is what the IR is written from, so a hit writes none."""
     if (source := fingerprint.AT_IMPORT) is None:
         return machine.compile(sequence)
-    program = sequence.trace._signature, sequence.target, sorted(sparse)
+    program = sequence.trace.signature, sequence.target, sorted(sparse)
     memory = list(sequence.state.buffers.values()), sequence.scratch.size
     key = repr((source, machine.toolchain, program, memory))
     if (objects := cache.load(key)) is None:

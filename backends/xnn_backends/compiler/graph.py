@@ -116,6 +116,11 @@ class Graph:
             with np.errstate(all="ignore"):
                 result = values[0] if op in ("cast", "copy") else getattr(np, op)(*values)
                 return self.scalar(np.asarray(result).astype(dtype), dtype)
+        if op == "cast" and args[0].op == "where" and dtype == np.float32:
+            # A choice between two Python numbers is float64, which would halve every vector.
+            condition, *choices = args[0].args
+            choices = [self.elementwise("cast", [one], dtype) for one in choices]
+            return self.elementwise("where", [condition, *choices], dtype, shape)
         if op not in ("multiply", "add", "subtract"):
             return None
         for position, (one, other) in enumerate((args, args[::-1])):

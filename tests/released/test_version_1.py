@@ -48,6 +48,15 @@ def test_an_unfinished_run_finishes_with_its_recorded_settings(tmp_path):
     assert results["accuracy"] > 0.9
 
 
+def test_an_unfinished_run_reads_dates_codes_and_row_numbers_as_it_did(tmp_path):
+    folder = shutil.copytree(FOLDER / "unfinished-shops", tmp_path / "unfinished")
+    before, _ = load_checkpoint(folder / "checkpoint.safetensors")
+    options = {"hidden": 4, "epochs": 2000, "patience": 2000, "refit": False}
+    model = xnn.train(FOLDER / "shops.csv", target="price", **options, out=folder, resume=True)
+    assert model.summary["losses"][: len(before.losses)] == before.losses
+    assert model.score(FOLDER / "shops.csv") > 0.8
+
+
 def test_a_checkpoint_resumes():
     progress, _ = load_checkpoint(FOLDER / "checkpoint.safetensors")
     model, _ = fit(Recipe(hidden=(6,), epochs=10), X, Y, progress=progress, resumable=True)

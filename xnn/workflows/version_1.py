@@ -5,13 +5,14 @@ from typing import Any
 
 from xnn.options import Data
 from xnn.workflows.sources import Sets, load_sets
-from xnn_data import Schema, load_dataset
+from xnn_data import DataError, Schema, load_dataset
+from xnn_data.tables.kinds import HARDLY_REPEATS, IDENTIFIER_NAME
 
 FEW_VALUES = 12
 
 
 def sets_of_version_1(source: Data, options: Any, today: Sets) -> Sets:
-    """Codes and unnamed row numbers were amounts, and dates were text.
+    """Codes and most row numbers were amounts, and dates were text.
 
     Text gave only its commonest values, and was left out if it hardly repeated.
     """
@@ -20,12 +21,7 @@ def sets_of_version_1(source: Data, options: Any, today: Sets) -> Sets:
     if today.train.schema is None:
         return today
     columns = [one for one in today.train.schema["columns"] if one["role"] != "target"]
-    numeric = [
-        one["name"]
-        for one in columns
-        if one.get("kind") == "code"
-        or (one["name"].isdecimal() and "number" in one.get("reason", ""))
-    ]
+    numeric = [one["name"] for one in columns if _was_amount(one, source, options)]
     dates = [one["name"] for one in columns if one.get("kind") == "date"]
     sets = load_sets(source, options | {"numeric": numeric, "categorical": dates})
     schema: Any = sets.train.schema
@@ -34,6 +30,18 @@ def sets_of_version_1(source: Data, options: Any, today: Sets) -> Sets:
     assert train is not None
     inputs = replace(sets.inputs, schema=schema, width=train.rows.shape[1])
     return Sets(inputs, train, validation, test)
+
+
+def _was_amount(column: Any, source: Data, options: Any) -> bool:
+    if column.get("reason") == "row numbers":
+        return not IDENTIFIER_NAME.fullmatch(column["name"])
+    if column.get("reason") != HARDLY_REPEATS:
+        return column.get("kind") == "code"
+    try:
+        load_sets(source, options | {"numeric": [column["name"]]})
+    except DataError:  # it is text, and not a code
+        return False
+    return True
 
 
 def _as_text(column: Any, rows: int) -> Any:

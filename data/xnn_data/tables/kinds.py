@@ -20,7 +20,7 @@ from xnn_data.tables.table import MANY_VALUES, Cells, Field, Text
 
 FEWEST_ROW_NUMBERS = 10
 HARDLY_REPEATS = "its values hardly repeat"
-_IDENTIFIER_NAME = re.compile(
+IDENTIFIER_NAME = re.compile(
     r"(?i:|index|unnamed: 0|row ?(no|num|number)?|(.*[ _.])?id)|.*[a-z]I[dD]"
 )
 _COUNTER_NAME = re.compile(
@@ -43,7 +43,7 @@ def is_row_number(field: Field) -> bool:
     """Whether the column holds consecutive whole numbers, under no name or an identifier's."""
     is_named = field.table.header.titles is not None
     if is_named and not (
-        _IDENTIFIER_NAME.fullmatch(field.name) or _COUNTER_NAME.fullmatch(field.name)
+        IDENTIFIER_NAME.fullmatch(field.name) or _COUNTER_NAME.fullmatch(field.name)
     ):
         return False
     cells = field.cells
@@ -77,7 +77,7 @@ def settle_input(
         column["kind"] = "date"
         return times
     elif (
-        _IDENTIFIER_NAME.fullmatch(field.name) and len(field.cells) > 1 and _all_differ(field.cells)
+        IDENTIFIER_NAME.fullmatch(field.name) and len(field.cells) > 1 and _all_differ(field.cells)
     ):
         leave_out(column, "it identifies the rows")
     elif _is_free_text(field):

@@ -196,5 +196,8 @@ def _training(result: TrainingResult) -> Section:
             " With so few examples the held-out ones would be missed, so the saved model was "
             f"trained anew on all of them, for {counted(result.refit_epochs, 'epoch')}."
         )
-    headline = (result.model.members[0].structure, f"network, after {counted(epochs, 'epoch')}")
+    first, *others = result.model.members
+    headline = (first.structure, f"network, after {counted(epochs, 'epoch')}")
+    if others:
+        headline = (str(1 + len(others)), "members in the ensemble")
     return Section("Training", [Paragraph(text), *blocks], headline)

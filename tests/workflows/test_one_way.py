@@ -71,7 +71,7 @@ def test_every_way_in_gives_the_same_predictions(tmp_path, capsys, one_network):
         models.append(xnn.load(command(capsys, "sweep", file, *options)["model"]))
     else:
         estimator = xnn.TabularClassifier(settings=SMALL).fit(table.iloc[:, :-1], table.grade)
-        models.append(estimator.model_)
+        assert_allclose(estimator.predict_proba(table), models[0].predict_proba(file), atol=1e-6)
 
     wanted = models[0].predict_proba(file)
     assert wanted[:, 0].std() > 0.01

@@ -12,6 +12,8 @@ from xnn_backends.cuda.diagnosis import import_cupy
 
 DLPACK_CUDA = (2, 13)  # the device types of a card's own memory and of managed memory
 
+LARGEST_OFFSET = 1e3  # from zero, in spreads, of a column that float32 still holds well
+
 
 def on_gpu(array: Any) -> bool:
     if isinstance(array, np.ndarray):

@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from xnn.arrays import LARGEST_OFFSET
 from xnn.errors import XnnError
 from xnn.files import StrPath, write_atomically
 from xnn.model import Model
 from xnn_backends.tree import map_leaves
 from xnn_data import input_columns
-
-LARGEST_OFFSET = 1e3  # in deviations, of a target that float32 still holds well
 
 
 def export_onnx(model: Any, path: StrPath) -> None:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from xnn.arrays import LARGEST_OFFSET
 from xnn.maths.scaling import Ramps
 from xnn.model import Inputs
 from xnn.model.inputs import Lookup
@@ -18,7 +19,6 @@ from xnn_data import input_columns
 
 SAMPLE_ROWS, SAMPLE_ENTRIES = 50_000, 2**23  # from which quantiles are taken
 PART_ENTRIES = 2**21
-LARGEST_OFFSET = 1e3  # in spreads, of a column that float32 still holds well
 SOFT_LIMIT = 3.0  # a scaled value approaches ± this, however wild its cell
 LINEAR_LIMIT = 10.0  # in deviations, of a linear model's inputs
 BIN_HEIGHT = 0.2

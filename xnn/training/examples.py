@@ -111,13 +111,12 @@ class TrainingSet:
         placed = self.placed([Planned(recipe, len(rows), bool(options.validation))])
         if placed is not self:
             return placed.start(recipe, origin, options)
-        outputs, distortion = self.outputs, recipe.distortion()
+        outputs, units, distortion = self.outputs, self.outputs.units(self.y), recipe.distortion()
         step = recipe.step(outputs.task, recipe.epochs * math.ceil(len(rows) / recipe.batch_size))
-        check_derivatives(recipe, outputs.task, outputs.units(self.y))
+        check_derivatives(recipe, outputs.task, units)
         if recipe.loss == "poisson" and (outputs.scale is not None or self.y.min() < 0):
             raise XnnError("the poisson loss needs targets that are unscaled and not negative")
         stages, x = (self._stages(recipe), self.x) if distortion else self._encoding(recipe)
-        units = outputs.units(self.y)
         if not (stages or distortion) and eight_bit.repays(recipe, options, x, units, self.backend):
             x = self._as_bytes()
         examples = self._examples._replace(x=x, y=self._targets)

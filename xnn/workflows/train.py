@@ -121,7 +121,8 @@ def carry_out(
             outcomes[0].progress.epoch,
         )
     if problem.folds == 1 and problem.is_regression:
-        model = _with_residuals(model, by_fold[0].predictions(problem.held_out(0)))
+        validation = by_fold[0].predictions(problem.held_out(0))
+        model = _with_residuals(model, validation)
     notes = problem.notes + (save_model(model, folder / MODEL) if folder else [])
 
     predictions = {"test": model.predictions(problem.test)} if problem.test else {}

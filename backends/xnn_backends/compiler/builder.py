@@ -24,7 +24,7 @@ def _operator(op: str, reflected: bool = False) -> Callable[["Value", Any], Any]
     return method
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Value:
     """A scalar, or a vector if `wide`, in the code being written. Operators write more code.
 
@@ -163,8 +163,11 @@ class Builder(ABC):
         """A scalar; or, for a vector of int32 offsets, a vector."""
 
     @abstractmethod
-    def store_chosen(self, pointer: Pointer, offset: Index, values: Value, chosen: Value) -> Index:
-        """Store the `chosen` lanes side by side and count them. A whole vector may be written."""
+    def store_chosen(self, pointer: Pointer, offset: Index, first: Value, chosen: Value) -> Index:
+        """Store `first` plus the number of each `chosen` lane, side by side, and count them.
+
+        A whole vector may be written.
+        """
 
     @abstractmethod
     def any(self, mask: Value) -> Value: ...

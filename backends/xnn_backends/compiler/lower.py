@@ -19,6 +19,7 @@ from xnn_backends.compiler.tiling import cycles, list_stride, tile_of
 IDENTITY = {"add": 0.0, "maximum": -math.inf, "minimum": math.inf}
 LARGE_BATCH = 128
 SECTION_TASKS = 100  # kernels and barriers; compiling is slow on a longer function
+CHEAP_CYCLES = 10  # a vector
 CALL_CYCLES = 200  # the least work that repays a call
 
 
@@ -149,8 +150,9 @@ def _by_rows(place: Place, share: Share) -> None:
     b, (rows, columns), reduction = place.memory.b, place.kernel.shape, place.kernel.anchor
     whole, rest = divmod(columns, b.lanes)
 
-    # A lone row's sum would wait on itself, so several partial sums take turns.
-    sets = 4 if reduction and rows == 1 and whole >= 8 else 1
+    # A lone row's sum of cheap terms would wait on itself, so several partial sums take turns.
+    cheap = cycles(place.kernel, place.memory.sequence.target) < CHEAP_CYCLES * whole
+    sets = 4 if reduction and rows == 1 and whole >= 8 and cheap else 1
 
     def visit(here: Place, turn: int = 0) -> None:
         if reduction:
@@ -265,7 +267,7 @@ def _nonzeros(place: Place, node: Node, share: Share) -> None:
                 found = nonzero(top, strip)
                 for more in range(1, height):
                     found |= nonzero(top + more, strip)
-                column = b.lane_numbers() + b.splat(b.cast(b.index(strip * b.lanes), INDEX))
-                found &= column < depth
-                count[0] += b.store_chosen(lists, start + 1 + count[0], column, found)
+                first = b.splat(b.cast(b.index(strip * b.lanes), INDEX))
+                found &= b.lane_numbers() + first < depth
+                count[0] += b.store_chosen(lists, start + 1 + count[0], first, found)
         b.store(lists, start, b.cast(count[0], INDEX))

@@ -18,14 +18,19 @@ class Autotuner:
         self._guess = guess
         self._seconds: dict[int, float] = {}  # the stalest first
         self._next_trial = time.perf_counter() + TRIAL_SECONDS
+        self._threads = 0  # of the last slice
+        self._waking = False  # whether that slice woke threads, whose caches were then cold
+        self._lost = 0.0  # seconds, in this trial
 
     def choose(self, most: int) -> tuple[int, int]:
         """The threads to use next, and the steps to take before asking again."""
         counts = [most >> halvings for halvings in range(most.bit_length())]
         known = [count for count in self._seconds if count in counts]
         if not known:
-            return most, self._steps(2 * TRIAL_SECONDS, self._guess)
+            return most, self._steps(TRIAL_SECONDS, self._guess)
         best = min(known, key=self._seconds.__getitem__)
+        if self._waking and self._threads in counts:
+            return self._threads, self._steps(TRIAL_SECONDS, self._seconds[best])
         if time.perf_counter() < self._next_trial:
             return best, self._steps(SLICE_SECONDS, self._seconds[best])
         beside = [count for count in counts if best in (count >> 1, 2 * count, 2 * count + 1)]
@@ -35,10 +40,13 @@ class Autotuner:
     def record(self, threads: int, steps: int, seconds: float) -> None:
         self._seconds.pop(threads, None)
         self._seconds[threads] = seconds / steps
+        self._waking, self._threads = threads > self._threads, threads
         now = time.perf_counter()
         if now >= self._next_trial + seconds and len(self._seconds) > 1:
-            lost = seconds - steps * min(self._seconds.values())
-            self._next_trial = now + max(SLICE_SECONDS, lost / TRIAL_SHARE)
+            self._lost += seconds - steps * min(self._seconds.values())
+            if not self._waking:
+                self._next_trial = now + max(SLICE_SECONDS, self._lost / TRIAL_SHARE)
+                self._lost = 0.0
 
     def _steps(self, seconds: float, each: float) -> int:
         return max(1, round(seconds / each))

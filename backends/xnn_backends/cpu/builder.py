@@ -295,14 +295,17 @@ class LLVMBuilder(Builder):
             instruction = self._call(result, intrinsic, *args)
         return self.cast(self.value(instruction, dtype, wide), pointer.dtype)
 
-    def store_chosen(self, pointer: Pointer, offset: Index, values: Value, chosen: Value) -> Index:
-        vector = self.type(values.dtype, True)
-        intrinsic = f"experimental.vector.compress.{self._suffix(values.dtype)}"
-        call = self._call(
-            vector, intrinsic, self.typed(values), self.typed(chosen), f"{vector} undef"
-        )
-        self.store(pointer, offset, self.value(call, values.dtype, True))
-        return self.apply("ctpop", self._bits(chosen))
+    def store_chosen(self, pointer: Pointer, offset: Index, first: Value, chosen: Value) -> Index:
+        bits, vector = self._bits(chosen), self.type(INDEX, True)
+        if self.lanes > 8:  # AVX-512 has an instruction; elsewhere LLVM would go lane by lane
+            operands = self.typed(self.lane_numbers()), self.typed(chosen), f"{vector} undef"
+            intrinsic = f"experimental.vector.compress.{self._suffix(INDEX)}"
+            numbers = self.value(self._call(vector, intrinsic, *operands), INDEX, True)
+        else:
+            self.declarations["set_bits"] = _set_bits(self.lanes)
+            numbers = self.cast(self.load(Pointer("@set_bits", BYTE), bits * self.lanes), INDEX)
+        self.store(pointer, offset, numbers + first)
+        return self.apply("ctpop", bits)
 
     def transpose(
         self, source: Pointer, rows: list[Index], target: Pointer, columns: list[Index]
@@ -322,6 +325,13 @@ class LLVMBuilder(Builder):
     def prefetch(self, pointer: Pointer, offset: Index) -> None:
         address = f"ptr {self._address(pointer, offset)}"
         self.body.append(self._call("void", "prefetch.p0", address, "i32 0", "i32 3", "i32 1"))
+
+
+def _set_bits(lanes: int) -> str:
+    """A table with a row of `lanes` bytes for each mask: first the numbers of its set bits."""
+    masks = np.arange(2**lanes)[:, None] >> np.arange(lanes) & 1
+    text = "".join(f"\\{lane:02x}" for lane in np.argsort(-masks, stable=True).flat)
+    return f'@set_bits = private constant [{masks.size} x i8] c"{text}"'
 
 
 def _in_memory(dtype: np.dtype) -> np.dtype:

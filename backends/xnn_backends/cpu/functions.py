@@ -18,6 +18,11 @@ if TYPE_CHECKING:
 LN2_HIGH = 0.693359375
 LN2_LOW = -2.1219444005469058277e-4
 
+# tanh x = x P(x²) / Q(x²) to 2.4e-8 of its value, up to where it is 1 in float32: a minimax fit.
+TANH_P = [1.0, 0.13377501, 0.00349129194, 2.05341199e-05, 1.32429032e-08]
+TANH_Q = [1.0, 0.467108212, 0.0258609199, 0.000327842357, 7.73248066e-07]
+TANH_END = 10.0
+
 
 def _series(b: "LLVMBuilder", x: Value, coefficients: list[float]) -> Value:
     total = b.literal(coefficients[-1], x.dtype, x.wide)
@@ -56,7 +61,15 @@ def expm1(b: "LLVMBuilder", x: Value) -> Value:
     return b.apply("where", half < math.inf, near, half + p)
 
 
+def _within(b: "LLVMBuilder", x: Value, bound: float) -> Value:
+    return b.apply("maximum", b.apply("minimum", x, bound), -bound)
+
+
 def tanh(b: "LLVMBuilder", x: Value) -> Value:
+    if x.dtype == np.float32:  # two short series side by side wait less than one long one
+        x = _within(b, x, TANH_END)
+        square = x * x
+        return _within(b, x * _series(b, square, TANH_P) / _series(b, square, TANH_Q), 1.0)
     half, p = _split_power(b, b.apply("minimum", x + x, 40.0))
     rise = b.apply("multiply_add", half, p, half - 0.5)  # (exp(2x) - 1) / 2
     return rise / (rise + 1.0)

@@ -52,7 +52,7 @@ class Machine:
 
     def generator(self) -> Any:
         target = llvm.Target.from_triple(self.triple)
-        return target.create_target_machine(self.cpu, self.features, opt=2, jit=True)
+        return target.create_target_machine(self.cpu, self.features, opt=1, jit=True)
 
     def compile(self, sequence: KernelSequence) -> list[bytes]:
         """An object file for each module. Call it while holding `COMPILING`."""

@@ -240,11 +240,11 @@ class CudaBuilder(Builder):
         with self._access(pointer, stores=True, crosses=not value.wide):
             self.line(f"{guard}{self._entry(pointer, offset, 'LANE')} = {value.text};")
 
-    def store_chosen(self, pointer: Pointer, offset: Index, values: Value, chosen: Value) -> Index:
+    def store_chosen(self, pointer: Pointer, offset: Index, first: Value, chosen: Value) -> Index:
         votes = self._ballot(chosen).text
         entry = self._entry(pointer, offset, f"__popc({votes} & ((1u << LANE) - 1))")
         with self._access(pointer, stores=True, crosses=True):
-            self.line(f"if ({chosen.text}) {entry} = {values.text};")
+            self.line(f"if ({chosen.text}) {entry} = {first.text} + LANE;")
         return self.value(f"__popc({votes})", OFFSET, False)
 
     def transpose(

@@ -54,7 +54,7 @@ class Contestant:
         self.first += max(cold - whole, 0) * self.share
         while self.share < 1 and self.share * whole < patience / 2:
             self.share = 1.0 if whole < 2 * patience else patience / whole
-            whole = self._train(self.share)
+            whole = min(self._train(self.share) for _ in range(2))  # a new size may compile anew
         self.first += whole
 
     def _steps(self):
@@ -80,11 +80,18 @@ class Contestant:
             times.append(time.perf_counter() - started)
         return statistics.median(times)
 
+    def _score(self):
+        return self.workload.score(self.predict(self.data["test_x"]), self.data["test_y"])
+
+    def score_after(self, share):
+        """What a peer that runs only this `share` should score too."""
+        self._train(share)
+        return self._score()
+
     def summary(self):
-        score = self.workload.score(self.predict(self.data["test_x"]), self.data["test_y"])
         return {
             "first": None if self.workload.predict else self.first,
-            "score": score if self.share == 1 else None,
+            "score": self._score(),
             "share_run": self.share,
             "peak_mb": peak_megabytes(),
         }
@@ -105,7 +112,8 @@ def serve(pipe, name, *details):
     able = contestant is not None and contestant.fit is not None
     pipe.send(able)
     while able:
-        pipe.send(getattr(contestant, pipe.recv())())
+        request, *arguments = pipe.recv()
+        pipe.send(getattr(contestant, request)(*arguments))
 
 
 def shortened(workload, rows, options):
@@ -123,7 +131,7 @@ def race(workload, names, options):
     """Each able contestant's results on one workload."""
     context, processes, pipes = multiprocessing.get_context("spawn"), {}, {}
 
-    def ask(name, request):
+    def ask(name, *request):
         time.sleep(0.15)  # for the last contestant's thread pools to stop spinning
         pipes[name].send(request)
         return pipes[name].recv()
@@ -151,6 +159,9 @@ def race(workload, names, options):
         times = [one[name] for one in rounds]
         spread = {"median": statistics.median(times), "least": min(times), "most": max(times)}
         results[name] = spread | ask(name, "summary")
+    for result in results.values():
+        if result["share_run"] < 1 and "xnn" in pipes:
+            result["xnn_score"] = ask("xnn", "score_after", result["share_run"])
     for process in processes.values():
         process.kill()
         process.join()
@@ -178,7 +189,10 @@ def show(name, entry):
         f"first call {cell(entry['first_ratio'], '.2f')}x"
     )
     for contestant, r in entry["results"].items():
-        scaled = "" if r["share_run"] == 1 else f"  scaled from {r['share_run']:.1%} of the run"
+        scaled = ""
+        if r["share_run"] < 1:
+            ours = cell(r.get("xnn_score"), ".4f")
+            scaled = f" after {r['share_run']:.1%} of the run, where xnn has {ours}"
         print(
             f"  {contestant:14}{r['median']:9.4g} s ({r['least']:.4g} to {r['most']:.4g})  first "
             f"{cell(r['first'], '.3g')} s  {cell(r['peak_mb'], '.0f')} MB  score "

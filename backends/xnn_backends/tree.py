@@ -1,6 +1,7 @@
 """Trees of arrays: tuples, named or not, nested to any depth, with None for a missing branch."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, TypeAlias
 
 Tree: TypeAlias = Any
@@ -21,13 +22,17 @@ def leaves(tree: Tree) -> list[Any]:
 
 def map_leaves(function: Callable[[Any], Any], tree: Tree) -> Tree:
     """A tree of the same structure, holding `function` of each array."""
-    if isinstance(tree, tuple):
-        branches = [map_leaves(function, branch) for branch in tree]
-        return getattr(tree, "_make", tuple)(branches)
-    return None if tree is None else function(tree)
+    if not isinstance(tree, tuple):
+        return None if tree is None else function(tree)
+    branches = []
+    for branch in tree:  # a call for each leaf would take as long as a small array's arithmetic
+        if isinstance(branch, tuple):
+            branches.append(map_leaves(function, branch))
+        else:
+            branches.append(None if branch is None else function(branch))
+    return tuple.__new__(type(tree), branches)
 
 
 def rebuild(structure: Tree, arrays: Iterable[Any]) -> Tree:
     """A tree like `structure` whose leaves are `arrays`."""
-    remaining = iter(arrays)
-    return map_leaves(lambda _: next(remaining), structure)
+    return map_leaves(partial(next, iter(arrays)), structure)

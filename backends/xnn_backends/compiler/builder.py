@@ -178,11 +178,11 @@ class Builder(ABC):
     ) -> None:
         """Transpose a square block, given the offsets of its evenly spaced vectors on each side."""
 
-    def prefetch(self, pointer: Pointer, offset: Index) -> None:  # noqa: B027
-        """Hint, from the loop along a row, at a vector of a later row. It need not exist."""
+    def prefetch(self, pointer: Pointer, offset: Index, to_store: bool = False) -> None:  # noqa: B027
+        """Hint at an entry that will soon be needed. It need not exist."""
 
     def prefetch_row(self, pointer: Pointer, offset: Index, width: int) -> None:
-        """Hint at that later row, ahead of the loop. `prefetch` misses an unaligned row's end."""
+        """Hint at a later row, ahead of a loop that will `prefetch` it but for an unaligned end."""
         self.prefetch(pointer, offset + width - 1)
 
 

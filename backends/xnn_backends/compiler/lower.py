@@ -19,6 +19,7 @@ from xnn_backends.compiler.tiling import cycles, list_stride, tile_of
 IDENTITY = {"add": 0.0, "maximum": -math.inf, "minimum": math.inf}
 LARGE_BATCH = 128
 SECTION_TASKS = 100  # kernels and barriers; compiling is slow on a longer function
+LINE_BYTES = 64  # of a cache
 CHEAP_CYCLES = 10  # a vector
 CALL_CYCLES = 200  # the least work that repays a call
 
@@ -119,17 +120,19 @@ def lower_kernel(memory: AddressSpace, kernel: Kernel, share: Share) -> None:
         nests[kernel.anchor.op](place, kernel.anchor, share)
 
 
-def _divide(place: Place, share: Share) -> tuple[tuple[Index, Index], Share]:
-    """This worker's strips, and its share of their rows.
-
-    With small batches the state outweighs the batch, so workers keep to their own strips of it from
-    kernel to kernel. With large ones they keep to their own rows, which divide more evenly.
+def _keeps_own_rows(place: Place) -> bool:
+    """With small batches the state outweighs the batch, so workers keep to their own strips of it
+    from kernel to kernel. With large ones they keep to their own rows, which divide more evenly.
     """
-    b, (rows, columns) = place.memory.b, place.kernel.shape
-    strips = ceil_div(columns, b.lanes)
-    sequence = place.memory.sequence
-    own_rows = sequence.trace.batch >= LARGE_BATCH and rows >= 16 and sequence.target.strip_major
-    group, within = share.across(b, 1 if own_rows else strips)
+    sequence, rows = place.memory.sequence, place.kernel.shape[0]
+    return sequence.trace.batch >= LARGE_BATCH and rows >= 16 and sequence.target.strip_major
+
+
+def _divide(place: Place, share: Share) -> tuple[tuple[Index, Index], Share]:
+    """This worker's strips, and its share of their rows."""
+    b = place.memory.b
+    strips = ceil_div(place.kernel.shape[1], b.lanes)
+    group, within = share.across(b, 1 if _keeps_own_rows(place) else strips)
     return group.of(strips), within
 
 
@@ -199,7 +202,8 @@ def _column_reduce(place: Place, node: Node, share: Share) -> None:
 def _product(place: Place, node: Node, share: Share) -> None:
     """Sum a tile in registers, then do the rest of the kernel on it while it is at hand."""
     memory, kernel = place.memory, place.kernel
-    b, rows, tile = memory.b, kernel.shape[0], tile_of(kernel, memory.sequence.target)
+    b, rows, target = memory.b, kernel.shape[0], memory.sequence.target
+    tile = tile_of(kernel, target)
     sums = b.private(node.dtype, wide=True, count=tile.rows * tile.strips)
     (begin, end), within = _divide(place, share)
     panels = (end - begin + tile.strips - 1) // tile.strips
@@ -212,6 +216,8 @@ def _product(place: Place, node: Node, share: Share) -> None:
         first, last = (begin + edge for edge in Share(panel, panels).of(end - begin))
         with b.loop(*within.of(ceil_div(rows, tile.rows))) as number:
             top = number * tile.rows
+            if _keeps_own_rows(place) and cycles(kernel, target) >= target.solo_cycles:
+                _claim_state(place, top, tile.rows, first, last)
             for width in sorted(widths):
                 with b.when(b.apply("equal", b.index(last - first), width)):
                     multiply_tile(memory, kernel, tile._replace(strips=width), number, first, sums)
@@ -223,6 +229,16 @@ def _product(place: Place, node: Node, share: Share) -> None:
                     here = above.in_row(top + row)
                     here.known[node] = sums[(strip - first) * tile.rows + row]
                     here.finish()
+
+
+def _claim_state(place: Place, top: Index, height: int, first: Index, last: Index) -> None:
+    """Take a tile of the state from the other workers' caches while its product is summed."""
+    b, assigned = place.memory.b, sorted(place.kernel.assigned(), key=lambda node: node.number)
+    if assigned:
+        in_a_line = ceil_div(LINE_BYTES, b.lanes * assigned[0].dtype.itemsize)
+        with b.loop(first, last) as strip, b.loop(in_a_line - 1, height, in_a_line) as row:
+            for pointer, buffer in map(place.memory.buffer, assigned):
+                b.prefetch(pointer, buffer.vector_at(top + row, strip), to_store=True)
 
 
 def _transpose(place: Place, node: Node, share: Share) -> None:

@@ -10,7 +10,6 @@ from xnn_backends.compiler.tiling import Tile, list_stride
 
 CALL_TERMS = 32  # the fewest, in vectors, that repay a call
 FAR_BYTES = 2**17  # a larger operand has left the nearer caches when it is next read
-AHEAD = 4  # strips
 
 
 @dataclass(frozen=True)
@@ -47,7 +46,7 @@ def multiply_tile(
     transposed, top, size = product.detail, number * tile.rows, tile.rows * tile.strips
 
     # A tile reads a little of each strip of a left operand: a pattern that hardware cannot foresee.
-    far = a.strip_major and not transposed and not kernel.nonzeros and a.end - a.start > FAR_BYTES
+    far = a.strip_major and not transposed and a.end - a.start > FAR_BYTES
 
     def write(
         b: Builder, result: Variables, left: Pointer, corner: Index, a_stride: Index,
@@ -64,8 +63,8 @@ def multiply_tile(
         def add_term(position: Index, turn: int) -> None:
             k = listed[position]
             a_k, w_k = corner + in_a(0, k), first + w.vector_at(k, 0)
-            if far:
-                b.prefetch(left, a_k + AHEAD * a_stride + k % b.lanes * (tile.rows - 1))
+            if far:  # a strip's terms walk through the next tile's part of that strip
+                b.prefetch(left, a_k + tile.rows * b.lanes + k % b.lanes * (tile.rows - 1))
             vectors = [b.load(right, w_k + j * w_stride) for j in range(tile.strips)]
             for i in range(tile.rows):
                 factor = b.splat(b.load_entry(left, a_k + in_a(i, 0)))

@@ -322,9 +322,9 @@ class LLVMBuilder(Builder):
         for column, vector in zip(columns, vectors, strict=True):
             self.store(target, column, vector)
 
-    def prefetch(self, pointer: Pointer, offset: Index) -> None:
-        address = f"ptr {self._address(pointer, offset)}"
-        self.body.append(self._call("void", "prefetch.p0", address, "i32 0", "i32 3", "i32 1"))
+    def prefetch(self, pointer: Pointer, offset: Index, to_store: bool = False) -> None:
+        args = f"ptr {self._address(pointer, offset)}", f"i32 {to_store:d}", "i32 3", "i32 1"
+        self.body.append(self._call("void", "prefetch.p0", *args))
 
 
 def _set_bits(lanes: int) -> str:

@@ -21,6 +21,7 @@ import xnn
 from workloads import CLASSIC_RATE, WORKLOADS, Workload
 from xnn.exercises import perceptron
 from xnn.training import Recipe
+from xnn.training.initial import uniform_parameters
 from xnn.training.splits import random_subset
 from xnn_backends.cpu.threads import core_limit
 from xnn_data import load_mnist
@@ -115,7 +116,7 @@ def with_jax(race, options):
 
     def layers(member):
         (inputs, *hidden, last), random = workload.sizes, np.random.RandomState(member.seed)
-        return Recipe(tuple(hidden)).initial_parameters(inputs, last, np.float32, random)
+        return uniform_parameters(Recipe(tuple(hidden)), inputs, last, np.float32, random).layers
 
     def score(group):
         each = [(np.float32(one.rate), layers(one), orders(one)) for one in group]

@@ -62,12 +62,13 @@ def without_spare_decimals(spellings: Sequence[str]) -> list[str]:
     ]
 
 
-def labels_from_texts(texts: Sequence[str]) -> np.ndarray:
-    """Numbers if every text spells one and they are no codes, else tidy text."""
+def labels_from_texts(texts: Sequence[str], keep_codes: bool = True) -> np.ndarray:
+    """Numbers if every text spells one and they are no codes to keep, else tidy text."""
     distinct = list(set(texts))
     tidied = without_spare_decimals([tidy(text) for text in distinct])
     spellings = dict(zip(distinct, tidied, strict=True))
-    if all(map(_PLAIN_NUMBER.fullmatch, tidied)) and not are_codes(set(tidied), len(texts)):
+    are_numbers = all(map(_PLAIN_NUMBER.fullmatch, tidied))
+    if are_numbers and not (keep_codes and are_codes(set(tidied), len(texts))):
         return labels_from_numbers(np.array([float(spellings[text]) for text in texts]))
     return np.array([spellings[text] for text in texts])
 

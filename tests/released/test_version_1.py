@@ -57,6 +57,16 @@ def test_an_unfinished_run_reads_dates_codes_and_row_numbers_as_it_did(tmp_path)
     assert model.score(FOLDER / "shops.csv") > 0.8
 
 
+def test_an_unfinished_run_reads_labels_with_leading_zeros_as_it_did(tmp_path):
+    folder = shutil.copytree(FOLDER / "unfinished-padded", tmp_path / "unfinished")
+    before, _ = load_checkpoint(folder / "checkpoint.safetensors")
+    options = {"hidden": 4, "epochs": 200, "patience": 200, "refit": False}
+    model = xnn.train(FOLDER / "padded.csv", target="code", **options, out=folder, resume=True)
+    assert model.summary["losses"][: len(before.losses)] == before.losses
+    assert model.classes.tolist() == [2, 7, 10]
+    assert xnn.load(folder / "model.safetensors").score(FOLDER / "padded.csv") > 0.9
+
+
 def test_a_checkpoint_resumes():
     progress, _ = load_checkpoint(FOLDER / "checkpoint.safetensors")
     model, _ = fit(Recipe(hidden=(6,), epochs=10), X, Y, progress=progress, resumable=True)

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from xnn.errors import XnnError
 from xnn.maths import Array, Namespace
 from xnn.model.member import Fixed, Forward, Member
 from xnn_backends import Backend
@@ -35,8 +34,6 @@ def logits_and_jacobian(
     member: Member, backend: Backend, x: np.ndarray, calls: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """For prepared rows `x`: (rows, units), and (rows, units, columns of x)."""
-    if not all(hasattr(stage.transform, "backward") for stage in member.preprocessing):
-        raise XnnError("input gradients are not offered through image features")
     forward, fixed = member.forward(logits=True)
     picks = np.eye(len(member.layers[-1].biases), dtype=x.dtype)[:, None]
     results = [backend.map(Backward(forward), (fixed, one), x, calls * len(picks)) for one in picks]

@@ -112,7 +112,8 @@ class Model:
 
         The shape is (rows, outputs, numeric columns), and `inputs.amounts` names those columns.
         """
-        if self.inputs.pooling > 1:
+        stages = (stage for member in self.members for stage in member.preprocessing)
+        if self.inputs.pooling > 1 or not all(hasattr(s.transform, "backward") for s in stages):
             raise XnnError("input gradients are not offered through image features")
         x, backend = located(self.inputs.matrix(data), self.device)
         columns, g = list(self.inputs.amounts.values()), self.members[0].network.activations[-1]

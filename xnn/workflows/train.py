@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -79,16 +79,45 @@ class TrainingResult:
         }
 
 
+class Trained(NamedTuple):
+    """`by_fold` holds, for each fold, a model that has not seen it."""
+
+    model: Model
+    by_fold: list[Model]
+    history: Progress
+    validation: Predictions | None = None  # if they were needed to finish the model
+    linear: Predictions | None = None
+    refit_epochs: int | None = None
+
+
 def carry_out(
     plan: Plan, folder: Path | None, device: str | Backend, bars: Bars | None = None
 ) -> TrainingResult:
     """Train, from any checkpoints in `folder`. The model is saved there before it is scored."""
-    problem, scheduler = plan.problem, plan.options.get("scheduler")
-    trainer = Trainer(problem, "cpu" if scheduler else device)
-    predictor = trainer.backend
+    problem = plan.problem
+    trainer = Trainer(problem, "cpu" if plan.options.get("scheduler") else device)
+    trained = _train(plan, trainer, folder, device, bars)
+    notes = problem.notes + (save_model(trained.model, folder / MODEL) if folder else [])
+    predictions, importance = _predictions(plan, trained), {}
+    if problem.start is not None:
+        notes.append(_starting_score(problem.start, predictions))
+    if folder and problem.folds and problem.inputs.image_shape is None:
+        examples, models = trainer.training_set(plan.trials[0]), enumerate(trained.by_fold)
+        parts = [HeldOut(model, *trainer.held_out(examples, fold)) for fold, model in models]
+        importance = permutation_importance(parts, problem.seed)
+    model, _, history, _, linear, refit_epochs = trained
+    return TrainingResult(
+        plan, model, history, refit_epochs, predictions, linear, importance, notes
+    )
+
+
+def _train(
+    plan: Plan, trainer: Trainer, folder: Path | None, device: str | Backend, bars: Bars | None
+) -> Trained:
+    problem, predictor = plan.problem, trainer.backend
     trainer.choose_device(plan.trials)
 
-    def run(trials: dict[int | str, Trial], title: str) -> list[Outcome]:
+    def run(trials: dict[int | str, Trial], title: str) -> list[Any]:
         report = bars(title) if bars else lambda done: None
         seconds = plan.options.get("checkpoint_seconds", CHECKPOINT_SECONDS)
         checkpoints = [
@@ -97,6 +126,7 @@ def carry_out(
             else None
             for name, trial in trials.items()
         ]
+        scheduler = plan.options.get("scheduler")
         outcomes = _run_all(trainer, [*trials.values()], checkpoints, scheduler, device, report)
         if error := next((one.error for one in outcomes if one.error), None):
             if folder:  # they lead nowhere, and would stand in the way of a new attempt
@@ -104,52 +134,43 @@ def carry_out(
             raise DivergenceError(error)
         return outcomes
 
-    outcomes: Any = run(dict(enumerate(plan.trials)), "Training")
-    history, examples = outcomes[0].progress, trainer.training_set(plan.trials[0])
-    model = _joined(problem.start, outcomes, predictor)
-    by_fold, validation, linear, refit_epochs = [model] * problem.folds, None, None, None
+    outcomes = run(dict(enumerate(plan.trials)), "Training")
+    history = outcomes[0].progress
     if problem.ensemble:
-        models = [outcome.model for outcome in outcomes]
+        examples, models = trainer.training_set(plan.trials[0]), [one.model for one in outcomes]
         model, validation, linear, by_fold = combine(problem, examples, plan.trials, models)
-        model = replace(model, device=predictor)
-    elif plan.refit:
+        return Trained(replace(model, device=predictor), by_fold, history, validation, linear)
+    model = _joined(problem.start, outcomes, predictor)
+    trained = Trained(model, [model] * problem.folds, history)
+    if plan.refit:
         refits = map(partial(_refit, len(problem.data)), plan.trials, outcomes)
         names = ["refit", *(f"refit-{place}" for place in range(1, len(outcomes)))]
         outcomes = run(dict(zip(names, refits, strict=True)), "Refitting")
-        model, refit_epochs = (
-            _joined(problem.start, outcomes, predictor),
-            outcomes[0].progress.epoch,
-        )
-    if problem.folds == 1 and problem.is_regression:
-        validation = by_fold[0].predictions(problem.held_out(0))
-        model = _with_residuals(model, validation)
-    notes = problem.notes + (save_model(model, folder / MODEL) if folder else [])
+        refitted = _joined(problem.start, outcomes, predictor)
+        trained = trained._replace(model=refitted, refit_epochs=outcomes[0].progress.epoch)
+    if problem.folds and problem.is_regression:
+        held = model.predictions(problem.held_out(0))
+        trained = trained._replace(model=_with_residuals(trained.model, held), validation=held)
+    return trained
 
-    predictions = {"test": model.predictions(problem.test)} if problem.test else {}
+
+def _predictions(plan: Plan, trained: Trained) -> dict[str, Predictions]:
+    """On each set that there is, the fairest first."""
+    problem, model = plan.problem, trained.model
+    found = {"test": model.predictions(problem.test)} if problem.test else {}
     if problem.folds:
-        predictions["validation"] = validation or by_fold[0].predictions(problem.held_out(0))
+        first = trained.by_fold[0]
+        found["validation"] = trained.validation or first.predictions(problem.held_out(0))
     rows = problem.training_rows(None if plan.refit or problem.ensemble else plan.trials[0].fold)
     rows = rows[:: -(-len(rows) // MOST_SCORED)]
-    predictions["training"] = model.predictions(problem.data.take(rows))
-    if problem.start is not None:
-        fairest = next(iter(predictions.values()))
-        metric, before = (
-            METRICS[score_name(problem.is_regression)],
-            problem.start.predictions(fairest.data),
-        )
-        notes.append(
-            f"On the {next(iter(predictions))} set, the starting model's {metric.title} was "
-            f"{metric.show(score(before))}."
-        )
-    importance = {}
-    if folder and problem.folds and problem.inputs.image_shape is None:
-        parts = [
-            HeldOut(one, *trainer.held_out(examples, fold)) for fold, one in enumerate(by_fold)
-        ]
-        importance = permutation_importance(parts, problem.seed)
-    return TrainingResult(
-        plan, model, history, refit_epochs, predictions, linear, importance, notes
-    )
+    return found | {"training": model.predictions(problem.data.take(rows))}
+
+
+def _starting_score(start: Model, predictions: dict[str, Predictions]) -> str:
+    name, fairest = next(iter(predictions.items()))
+    metric, before = METRICS[score_name(start.classes is None)], start.predictions(fairest.data)
+    shown = metric.show(score(before))
+    return f"On the {name} set, the starting model's {metric.title} was {shown}."
 
 
 def _joined(start: Model | None, outcomes: list[Any], device: Backend) -> Model:

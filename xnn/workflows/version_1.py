@@ -5,13 +5,28 @@ from typing import Any
 
 from xnn.options import Data
 from xnn.workflows.sources import Sets, load_sets
-from xnn_data import DataError, Schema, load_dataset
+from xnn_data import DataError, Dataset, Schema, load_dataset
+from xnn_data.labels import labels_from_texts
 from xnn_data.tables.kinds import HARDLY_REPEATS, IDENTIFIER_NAME
 
 FEW_VALUES = 12
 
 
 def sets_of_version_1(source: Data, options: Any, today: Sets) -> Sets:
+    """Labels such as 007 were numbers, and the inputs differed too."""
+    sets = _with_old_inputs(source, options, today)
+    train, validation, test = (one and _with_old_labels(one) for one in sets[1:4])
+    assert train is not None
+    return Sets(sets.inputs, train, validation, test)
+
+
+def _with_old_labels(data: Dataset) -> Dataset:
+    if data.y is None or data.y.dtype.kind != "U":
+        return data
+    return replace(data, y=labels_from_texts(data.y.tolist(), keep_codes=False))
+
+
+def _with_old_inputs(source: Data, options: Any, today: Sets) -> Sets:
     """Codes and most row numbers were amounts, and dates were text.
 
     Text gave only its commonest values, and was left out if it hardly repeated.

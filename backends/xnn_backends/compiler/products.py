@@ -9,6 +9,7 @@ from xnn_backends.compiler.fusion import Kernel
 from xnn_backends.compiler.tiling import Tile, list_stride
 
 CALL_TERMS = 32  # the fewest, in vectors, that repay a call
+STREAMS = 8  # that a processor's own prefetching can follow
 FAR_BYTES = 2**17  # a larger operand has left the nearer caches when it is next read
 
 
@@ -46,7 +47,8 @@ def multiply_tile(
     transposed, top, size = product.detail, number * tile.rows, tile.rows * tile.strips
 
     # A tile reads a little of each strip of a left operand: a pattern that hardware cannot foresee.
-    far = a.strip_major and not transposed and a.end - a.start > FAR_BYTES
+    scattered = a.strip_major and not transposed and a.padded[1] > STREAMS
+    far = scattered and a.end - a.start > FAR_BYTES
 
     def write(
         b: Builder, result: Variables, left: Pointer, corner: Index, a_stride: Index,

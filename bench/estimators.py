@@ -1,6 +1,6 @@
 """Times xnn's estimators against scikit-learn's, with default settings and float64 data.
 
-    python bench/estimators.py [digits] [table] [first-call] [partial-fit] [predict]
+    python bench/estimators.py [digits] [table] [lbfgs] [first-call] [partial-fit] [predict]
 
 Both sides get the same data and seed, and take turns. Each time is the best of `--repeats`.
 """
@@ -14,7 +14,7 @@ from functools import partial
 
 import numpy as np
 import sklearn.neural_network
-from sklearn.datasets import load_digits, make_classification
+from sklearn.datasets import load_digits, load_iris, make_classification
 from sklearn.exceptions import ConvergenceWarning
 
 import xnn
@@ -68,6 +68,18 @@ def table(repeats):
     time_fit("20,000 rows of 20 columns", x, y, repeats)
 
 
+def lbfgs(repeats):
+    """Ten seeds, since rounding sends the two searches different ways."""
+
+    def fit(library, x, y):
+        for seed in range(10):
+            library.MLPClassifier(solver="lbfgs", random_state=seed).fit(x, y)
+
+    for name, load in (("iris", load_iris), ("digits", load_digits)):
+        jobs = [partial(fit, library, *load(return_X_y=True)) for library in LIBRARIES]
+        show(f"L-BFGS, {name}", best_times(jobs, repeats) / 10, "1x")
+
+
 def first_call(repeats):
     """A whole new process: importing, compiling, fitting and predicting."""
     for data in ("iris", "digits"):
@@ -101,7 +113,7 @@ def predict(repeats):
 
 
 def main():
-    cases = (digits, table, first_call, partial_fit, predict)
+    cases = (digits, table, lbfgs, first_call, partial_fit, predict)
     by_name = {case.__name__.replace("_", "-"): case for case in cases}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("cases", nargs="*", help=f"of {', '.join(by_name)}; by default all")

@@ -8,6 +8,7 @@ from xnn.cli.parameters import (
     DEVICE,
     DIGIT_SETS,
     IMAGE_RECIPE,
+    Authors,
     Data,
     Json,
     Sizes,
@@ -22,6 +23,7 @@ def digits(
     data: Data = "mnist",
     sizes: Sizes = None,
     recipe: Annotated[str, Option(help="classic, fast or best.")] = "fast",
+    authors: Authors = None,
     json: Json = False,
 ) -> None:
     """Train a network to read all ten digits."""
@@ -31,6 +33,6 @@ def digits(
     from xnn.settings import RecipeOptions, pick
 
     method = choose(METHODS, recipe, pick(options, RecipeOptions))
-    with exercises("digits", data, {"frame": True} | options, json) as run:
-        outcome = run.digits(run.load_digits(), method=method, sizes=sizes_from(sizes))
-        run.publish("The ten-digit exercise", outcome)
+    with exercises("digits", data, {"frame": True} | options, authors, json) as run:
+        section, results = run.digits(run.load_digits(), method=method, sizes=sizes_from(sizes))
+        run.publish("The ten-digit exercise", [section], results)

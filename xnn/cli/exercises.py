@@ -2,20 +2,22 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from xnn.cli.screen import Screen
+from xnn.errors import XnnError
 from xnn.exercises import digits, gestures, perceptron
 from xnn.exercises.method import Method
 from xnn.exercises.sets import load_digits
 from xnn.model import Model
-from xnn.report.blocks import Section
+from xnn.report.blocks import Author, Section
 from xnn.report.digits import digits_section
+from xnn.report.fonts import can_typeset
 from xnn.report.gestures import better_gestures_section, gestures_section
-from xnn.report.perceptron import perceptron_section, write_weights
+from xnn.report.perceptron import perceptron_section
 from xnn.training import Recipe
 from xnn.workflows.folders import output_folder, save_model
 from xnn_data import Dataset
@@ -37,6 +39,7 @@ class Exercises:
     options: Any
     screen: Screen
     folder: Path
+    authors: Sequence[Author]
 
     def load_digits(self) -> Parts:
         train, test = load_digits(self.source, self.options)
@@ -53,7 +56,6 @@ class Exercises:
     ) -> WriteUp:
         run = partial(perceptron.run_perceptron, digit=digit, sizes=sizes, runs=runs, recipe=recipe)
         result = self._run("Perceptron", partial(run, *parts))
-        write_weights(self.folder, result)
         return self._shown(perceptron_section(result), result.summary())
 
     def digits(
@@ -77,8 +79,17 @@ class Exercises:
         saved = self._save("gestures-best", result.model)
         return self._shown(better_gestures_section(result), result.summary() | saved)
 
-    def publish(self, title: str, write_up: WriteUp) -> None:
-        self.screen.publish(self.folder, title, [write_up.section], write_up.results)
+    def publish(self, title: str, sections: list[Section], results: dict[str, Any]) -> None:
+        # Said only now, since the report's sources quote the notes that come before.
+        self.screen.pass_on(
+            f"The PDF cannot show every letter of “{text}”, and spells some as \\u escapes. To "
+            "have them all, print report.html to a PDF from a browser."
+            for author in self.authors
+            for text in (author.name, author.contribution or "")
+            if not can_typeset(text)
+        )
+        authors = {"authors": [asdict(author) for author in self.authors]}
+        self.screen.publish(self.folder, title, sections, results | authors, pdf=True)
 
     def _run(self, title: str, run: Callable[..., T]) -> T:
         with self.screen.bars() as bars:
@@ -95,7 +106,16 @@ class Exercises:
 
 
 @contextmanager
-def exercises(command: str, source: Any, options: Any, as_json: bool) -> Iterator[Exercises]:
-    screen = Screen(options, as_json)
+def exercises(
+    command: str, source: Any, options: Any, authors: Sequence[str] | None, as_json: bool
+) -> Iterator[Exercises]:
+    named, screen = [_author(text) for text in authors or ()], Screen(options, as_json)
     with output_folder(command, source, options) as folder:
-        yield Exercises(source, options, screen, folder)
+        yield Exercises(source, options, screen, folder, named)
+
+
+def _author(text: str) -> Author:
+    name, _, contribution = (" ".join(part.split()) for part in text.partition(":"))
+    if not name:
+        raise XnnError(f'--author takes "Your Name" or "Your Name: what you did", not {text!r}')
+    return Author(name, contribution or None)

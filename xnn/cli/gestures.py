@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from xnn.cli.parameters import DEVICE, IMAGE_RECIPE, Json, taking
+from xnn.cli.parameters import DEVICE, IMAGE_RECIPE, Authors, Json, taking
 
 
 @taking("out", *DEVICE, *IMAGE_RECIPE)
@@ -13,6 +13,7 @@ def gestures(
     options: Any,
     directory: Annotated[Path, Argument(metavar="DIR", help="Holds the two downgesture lists.")],
     recipe: Annotated[str, Option(help="classic or best.")] = "classic",
+    authors: Authors = None,
     json: Json = False,
 ) -> None:
     """Train a network to see a thumbs-down gesture."""
@@ -23,5 +24,6 @@ def gestures(
     from xnn_data import load_gestures
 
     method, parts = choose(METHODS, recipe, pick(options, RecipeOptions)), load_gestures(directory)
-    with exercises("gestures", directory, options, json) as run:
-        run.publish("The gesture exercise", run.gestures(parts, method))
+    with exercises("gestures", directory, options, authors, json) as run:
+        section, results = run.gestures(parts, method)
+        run.publish("The gesture exercise", [section], results)

@@ -35,6 +35,14 @@ DataArgument = Annotated[str, Argument(help=DATA_HELP)]
 Data = Annotated[str, Option(help=DATA_HELP)]
 ModelFile = Annotated[str, Argument(help="A saved model.")]
 Sizes = Annotated[str | None, Option(metavar="A,B", help="Training-set sizes.")]
+Authors = Annotated[
+    list[str] | None,
+    Option(
+        "--author",
+        metavar="NAME",
+        help='Name an author: "Your Name", or "Your Name: what you did". Repeat it for each.',
+    ),
+]
 
 Command = Callable[..., None]
 

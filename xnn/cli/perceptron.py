@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from xnn.cli.parameters import DEVICE, DIGIT_SETS, Data, Json, Sizes, sizes_from, taking
+from xnn.cli.parameters import DEVICE, DIGIT_SETS, Authors, Data, Json, Sizes, sizes_from, taking
 
 
 @taking("out", *DEVICE, *DIGIT_SETS, "rate", "epochs", "initial_range", "shuffle")
@@ -15,6 +15,7 @@ def perceptron(
     digit: Annotated[str, Option(help="The digit to recognise.")] = "7",
     sizes: Sizes = None,
     runs: Annotated[int, Option(min=1, max=1000, help="Runs at each size.")] = 5,
+    authors: Authors = None,
     json: Json = False,
 ) -> None:
     """Train one sigmoid unit to tell a digit from the rest."""
@@ -23,6 +24,6 @@ def perceptron(
     from xnn.settings import RecipeOptions, pick
 
     recipe = replace(RECIPE, **pick(options, RecipeOptions))
-    with exercises("perceptron", data, options, json) as run:
-        outcome = run.perceptron(run.load_digits(), digit, sizes_from(sizes), runs, recipe)
-        run.publish("The perceptron exercise", outcome)
+    with exercises("perceptron", data, options, authors, json) as run:
+        section, results = run.perceptron(run.load_digits(), digit, sizes_from(sizes), runs, recipe)
+        run.publish("The perceptron exercise", [section], results)

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from xnn.cli.parameters import DEVICE, DIGIT_SETS, Data, Json, taking
+from xnn.cli.parameters import DEVICE, DIGIT_SETS, Authors, Data, Json, taking
 
 TITLE = "From one neuron to a network"
 
@@ -17,6 +17,7 @@ def report(
         Path | None, Option(metavar="DIR", help="Holds the two downgesture lists.")
     ] = None,
     data: Data = "mnist",
+    authors: Authors = None,
     json: Json = False,
 ) -> None:
     """Run every exercise, and write them up as HTML and PDF."""
@@ -28,7 +29,7 @@ def report(
     from xnn_data import load_gestures
 
     hands = None if gestures is None else load_gestures(gestures)
-    with exercises("report", data, options, json) as run:
+    with exercises("report", data, options, authors, json) as run:
         screen, parts = run.screen, run.load_digits()
         outcomes = {"perceptron": run.perceptron(parts)}
         outcomes["digits"] = run.digits((in_frames(parts[0], data), in_frames(parts[1], data)))
@@ -40,4 +41,4 @@ def report(
         sections = [outcome.section for outcome in outcomes.values()] + [NOT_RUN] * (not hands)
         sections.append(sources_section(data, gestures is not None, screen.notes))
         results = {name: outcome.results for name, outcome in outcomes.items()}
-        screen.publish(run.folder, TITLE, sections, {"gestures": None, **results}, pdf=True)
+        run.publish(TITLE, sections, {"gestures": None, **results})

@@ -1,7 +1,7 @@
 """What a document is made of. All text is plain: each renderer escapes it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, TypeAlias
 
 if TYPE_CHECKING:
@@ -9,6 +9,7 @@ if TYPE_CHECKING:
 
 INK, MUTED, RULE, WASH = "#1c2430", "#5b6675", "#d9dee5", "#f2f5f9"
 BLUE, RED, GREEN = "#1f5fa8", "#c0392b", "#2e8567"
+JOINERS = "\u200c\u200d"  # invisible, but part of the spelling of Persian and Indian names
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,13 @@ class Section:
     title: str
     blocks: Sequence[Block]
     headline: tuple[str, str] | None = None
+    files: Mapping[str, bytes] = field(default_factory=dict)  # to write beside the document
+
+
+@dataclass(frozen=True)
+class Author:
+    name: str
+    contribution: str | None = None
 
 
 @dataclass(frozen=True)
@@ -77,6 +85,10 @@ class Document:
     title: str
     subtitle: str
     sections: Sequence[Section]
+    authors: Sequence[Author] = ()
+
+    def byline(self) -> str:
+        return ", ".join(author.name for author in self.authors)
 
     def headlines(self) -> list[tuple[str, str]]:
         return [section.headline for section in self.sections if section.headline]
@@ -88,10 +100,9 @@ class Document:
 
 def printable(text: str) -> str:
     """`text` with control characters and undecodable bytes spelled out, so that none can act."""
-    return (
-        text
-        if text.isprintable()
-        else "".join(
-            c if c.isprintable() or (c.isspace() and c >= "\xa0") else ascii(c)[1:-1] for c in text
-        )
+    if text.isprintable():
+        return text
+    return "".join(
+        c if c.isprintable() or c in JOINERS or (c.isspace() and c >= "\xa0") else ascii(c)[1:-1]
+        for c in text
     )

@@ -1,14 +1,18 @@
-"""A document as PDF pages."""
+"""A document as PDF pages, and a figure as a PDF of its own."""
 
 import io
 from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
 from itertools import count
 from typing import Any
 from xml.sax.saxutils import escape
 
 from reportlab import platypus
+from reportlab.graphics import renderPDF
+from reportlab.graphics.shapes import Drawing, Group, String
 from reportlab.lib.pagesizes import A4
 from reportlab.lib.styles import ParagraphStyle
+from reportlab.pdfgen.canvas import Canvas
 from reportlab.platypus import Flowable, KeepTogether, Spacer
 
 from xnn.report.blocks import (
@@ -18,6 +22,7 @@ from xnn.report.blocks import (
     RED,
     RULE,
     WASH,
+    Author,
     Block,
     Document,
     Facts,
@@ -30,6 +35,7 @@ from xnn.report.blocks import (
     printable,
 )
 from xnn.report.charts import WIDTH
+from xnn.report.fonts import typeset
 
 
 def _style(font: str, size: float, colour: str = INK, **more: Any) -> ParagraphStyle:
@@ -38,6 +44,7 @@ def _style(font: str, size: float, colour: str = INK, **more: Any) -> ParagraphS
 
 
 TITLE = _style("Helvetica-Bold", 23, spaceAfter=4)
+AUTHOR = _style("Helvetica", 11, spaceBefore=2)
 SECTION = _style("Helvetica-Bold", 15, spaceBefore=18)
 HEADING = _style("Helvetica-Bold", 10.5, BLUE, spaceBefore=10, spaceAfter=3, keepWithNext=True)
 BODY = _style("Times-Roman", 11, spaceAfter=6)
@@ -45,12 +52,12 @@ FORMULA = _style("Times-Italic", 11, leftIndent=150, spaceAfter=2)
 SMALL = _style("Helvetica", 8.5, MUTED, spaceBefore=4, spaceAfter=5)
 NUMBER = _style("Helvetica-Bold", 21, BLUE)
 ALIGNMENTS = {"<": 0, ">": 2}
-SYMBOLS = "α←"  # what the built-in Symbol font adds to Western European text
+FIGURE_MARGIN = 6
 
 
 def render_pdf(document: Document) -> bytes:
-    story = [_text(document.title, TITLE), _text(document.subtitle, SMALL), Spacer(0, 8)]
-    story.append(_headlines(document.headlines()))
+    story = [_text(document.title, TITLE), *map(_author, document.authors)]
+    story += [_text(document.subtitle, SMALL), Spacer(0, 8), _headlines(document.headlines())]
     numbers = {"Figure": count(1), "Table": count(1)}
     for section in document.sections:
         story += [platypus.CondPageBreak(110), _text(section.title, SECTION)]
@@ -65,9 +72,38 @@ def render_pdf(document: Document) -> bytes:
 
     file, side = io.BytesIO(), (A4[0] - WIDTH) / 2 - 6  # a frame pads itself by 6 points
     margins = {"leftMargin": side, "rightMargin": side, "topMargin": 42, "bottomMargin": 48}
-    pages = platypus.SimpleDocTemplate(file, pagesize=A4, title=document.title, **margins)
+    about = {"title": document.title, "author": printable(document.byline()), "creator": "xnn"}
+    pages = platypus.SimpleDocTemplate(file, pagesize=A4, subject="", **about, **margins)
     pages.build(story, onFirstPage=footer, onLaterPages=footer)
     return file.getvalue()
+
+
+def render_figure(figure: Figure) -> bytes:
+    """One page that is just large enough, to include in another document."""
+    drawing, file = _with_fonts(figure.drawing), io.BytesIO()
+    page = Canvas(file, (drawing.width + 2 * FIGURE_MARGIN, drawing.height + 2 * FIGURE_MARGIN))
+    page.setTitle(figure.name)
+    renderPDF.draw(drawing, page, FIGURE_MARGIN, FIGURE_MARGIN)
+    page.save()
+    return file.getvalue()
+
+
+def _with_fonts(shape: Any) -> Drawing:
+    """A copy of a drawing or a part of one, with each label in a font that has its letters."""
+    shape = copy(shape)
+    if isinstance(shape, Group):
+        shape.contents = [_with_fonts(part) for part in shape.contents]
+    elif isinstance(shape, String):
+        shape.text, font, _ = typeset(shape.text)
+        shape.fontName = font or shape.fontName
+    return shape
+
+
+def _author(author: Author) -> Flowable:
+    markup = _markup(author.name)
+    if author.contribution:
+        markup += f'<font color="{MUTED}" size="9.5"> — {_markup(author.contribution)}</font>'
+    return platypus.Paragraph(markup, AUTHOR)
 
 
 def _flowables(block: Block, numbers: Mapping[str, Iterator[int]]) -> list[Flowable]:
@@ -87,7 +123,8 @@ def _flowables(block: Block, numbers: Mapping[str, Iterator[int]]) -> list[Flowa
             bar = ("LINEBEFORE", (0, 0), (0, 0), 2, BLUE)
             return [_shaded([_text(text, BODY)], bar), Spacer(0, 8)]
         case Figure(_, drawing, text):
-            return [KeepTogether([Spacer(0, 6), drawing, caption("Figure", text)]), Spacer(0, 4)]
+            parts = [Spacer(0, 6), _with_fonts(drawing), caption("Figure", text)]
+            return [KeepTogether(parts), Spacer(0, 4)]
         case Facts(text, rows):
             cells = [[_cell(name, bold=True), _cell(value)] for name, value in rows]
             return [KeepTogether([caption("Table", text), _ruled(cells, [1, 4])]), Spacer(0, 10)]
@@ -137,11 +174,13 @@ def _cell(text: str, bold: bool = False, colour: str = INK, side: str = "<") -> 
 
 
 def _text(text: str, style: ParagraphStyle, markup_before: str = "") -> Flowable:
-    """Letters that the fonts lack are spelled as escapes, not lost as black boxes."""
-    letters = (
-        letter
-        if letter in SYMBOLS
-        else letter.encode("cp1252", "backslashreplace").decode("cp1252")
-        for letter in printable(text).replace("−", "–")
+    return platypus.Paragraph(markup_before + _markup(text), style)
+
+
+def _markup(text: str) -> str:
+    if text.isascii():
+        return escape(printable(text))
+    return " ".join(
+        f'<font face="{font}">{escape(word)}</font>' if font else escape(word)
+        for word, font, _ in map(typeset, text.split(" "))
     )
-    return platypus.Paragraph(markup_before + escape("".join(letters)), style)

@@ -1,11 +1,8 @@
 """The perceptron exercise, written up."""
 
-from pathlib import Path
-
 import numpy as np
 
 from xnn.exercises.perceptron import PerceptronResult
-from xnn.files import replacing
 from xnn.report.blocks import (
     BLUE,
     RED,
@@ -20,7 +17,7 @@ from xnn.report.blocks import (
 )
 from xnn.report.charts import Axis, Series, chart, linear_axis
 from xnn.report.parts import compared, counted, percent
-from xnn.report.pictures import panels, picture, signed_colour, signed_grey
+from xnn.report.pictures import encoded, panels, signed_colour, signed_grey
 
 REGIONS = (
     *("upper left", "top", "upper right"),
@@ -38,6 +35,7 @@ def perceptron_section(result: PerceptronResult) -> Section:
             percent(best),
             f"{result.digit} or not {result.digit}: the test accuracy of one sigmoid unit",
         ),
+        _weight_files(result),
     )
 
 
@@ -140,10 +138,10 @@ def _region(weights: np.ndarray) -> str:
     return REGIONS[np.argmax(sums)]
 
 
-def write_weights(folder: Path, result: PerceptronResult) -> None:
+def _weight_files(result: PerceptronResult) -> dict[str, bytes]:
     """The weights as a PGM file with a pixel each, and as a larger PNG in colour."""
     weights = _weight_picture(result)
-    with replacing(folder / "perceptron-weights.pgm") as file:
-        picture(signed_grey(weights), max(weights.shape)).save(file, "PPM")
-    with replacing(folder / "figures" / "perceptron-weights.png") as file:
-        picture(signed_colour(weights), 560).save(file, "PNG")
+    return {
+        "perceptron-weights.pgm": encoded(signed_grey(weights), max(weights.shape), "PPM"),
+        "figures/perceptron-weights.png": encoded(signed_colour(weights), 560, "PNG"),
+    }

@@ -1,5 +1,6 @@
 """Images and weights as drawings."""
 
+import io
 from collections.abc import Sequence
 
 import numpy as np
@@ -19,6 +20,13 @@ def picture(levels: np.ndarray, pixels: int) -> Pillow.Image:
     image.thumbnail((pixels, pixels))
     zoom = pixels // max(image.size)
     return image.resize((image.width * zoom, image.height * zoom), Pillow.Resampling.NEAREST)
+
+
+def encoded(levels: np.ndarray, pixels: int, kind: str) -> bytes:
+    """That `picture` as a file of a `kind` that Pillow knows."""
+    file = io.BytesIO()
+    picture(levels, pixels).save(file, kind)
+    return file.getvalue()
 
 
 def gallery(images: np.ndarray, captions: Sequence[Sequence[str]], columns: int = 10) -> Drawing:

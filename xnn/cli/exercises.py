@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from xnn.cli.screen import Screen
 from xnn.errors import XnnError
-from xnn.exercises import digits, gestures, perceptron
+from xnn.exercises import digits, gestures, library, perceptron
 from xnn.exercises.method import Method
 from xnn.exercises.sets import load_digits
 from xnn.model import Model
@@ -24,6 +24,9 @@ from xnn_data import Dataset
 
 T = TypeVar("T")
 Parts = tuple[Dataset, Dataset]
+NOT_COMPARED = (
+    "scikit-learn would be slow at this size, so it was not compared: xnn gestures --compare does."
+)
 
 
 class WriteUp(NamedTuple):
@@ -68,9 +71,15 @@ class Exercises:
         saved = self._save("digits", result.model)
         return self._shown(digits_section(result), result.summary() | saved)
 
-    def gestures(self, parts: Parts, method: Method) -> WriteUp:
+    def gestures(self, parts: Parts, method: Method, compare: bool | None = None) -> WriteUp:
+        """Unless `compare` says, scikit-learn trains the network too if it would be quick."""
         result = self._run("Gestures", partial(gestures.run_gestures, *parts, method))
         saved = self._save("gestures", result.model)
+        if compare is None and not (compare := library.is_quick(result.model, len(parts[0]))):
+            self.screen.pass_on([NOT_COMPARED])
+        if compare:
+            theirs = library.run_library(*parts, result.model, method.recipe, self.screen.seed)
+            result = replace(result, library=theirs)
         return self._shown(gestures_section(result), result.summary() | saved)
 
     def better_gestures(self, parts: Parts) -> WriteUp:

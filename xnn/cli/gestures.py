@@ -13,6 +13,10 @@ def gestures(
     options: Any,
     directory: Annotated[Path, Argument(metavar="DIR", help="Holds the two downgesture lists.")],
     recipe: Annotated[str, Option(help="classic or best.")] = "classic",
+    compare: Annotated[
+        bool | None,
+        Option(help="Train the network with scikit-learn too. By default, if that is quick."),
+    ] = None,
     authors: Authors = None,
     json: Json = False,
 ) -> None:
@@ -25,5 +29,5 @@ def gestures(
 
     method, parts = choose(METHODS, recipe, pick(options, RecipeOptions)), load_gestures(directory)
     with exercises("gestures", directory, options, authors, json) as run:
-        section, results = run.gestures(parts, method)
+        section, results = run.gestures(parts, method, compare)
         run.publish("The gesture exercise", [section], results)

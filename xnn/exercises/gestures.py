@@ -1,17 +1,21 @@
 """A network learns to see a thumbs-down gesture."""
 
-from dataclasses import dataclass, replace
+import time
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from xnn.exercises.library import LibraryResult
 from xnn.exercises.method import CLASSIC, Method, training_set
+from xnn.exercises.optimisations import Optimisations, optimisations_of
+from xnn.exercises.plateau import Plateau, plateau_of
 from xnn.images.features import Features
 from xnn.model import Model
-from xnn.model.metrics import accuracy
+from xnn.model.metrics import accuracy, balanced_accuracy
 from xnn.model.predictions import Predictions
 from xnn.training import Recipe
-from xnn.training.run import Report
+from xnn.training.run import Report, Run
 from xnn_backends import Backend
 from xnn_data import Dataset
 
@@ -37,7 +41,8 @@ METHODS = {
         "sees edges instead: how much outline runs in each direction near each point, whether it "
         "is light on dark or dark on light, and scaled to one contrast. Training on shifted, "
         "turned and bent copies of the images teaches it that the hand's exact place does not "
-        "matter. The settings were chosen by cross-validation on the training list.",
+        "matter. The settings were chosen beforehand, by cross-validation "
+        "on the exercise's own training list.",
     ),
 }
 
@@ -49,6 +54,10 @@ class GesturesResult:
     losses: list[float]  # one an epoch
     train: Predictions
     test: Predictions
+    seconds: float  # of training alone
+    optimisations: Optimisations
+    plateau: Plateau | None
+    library: LibraryResult | None = None
 
     @property
     def baseline(self) -> float:
@@ -59,7 +68,11 @@ class GesturesResult:
         return {
             "accuracy": accuracy(self.test),
             "train_accuracy": accuracy(self.train),
+            "balanced_accuracy": balanced_accuracy(self.test),
             "baseline": self.baseline,
+            "seconds": self.seconds,
+            "plateau_epochs": self.plateau and self.plateau.epochs,
+            "library": self.library and asdict(self.library),
             "predictions": self.test.records(),
         }
 
@@ -74,5 +87,17 @@ def run_gestures(
     report: Report | None = None,
 ) -> GesturesResult:
     """Train on one list and predict for both. The label 1 means "down"."""
-    model, losses = method.train(training_set(train, (0, 1), device), None, seed, report)
-    return GesturesResult(method, model, losses, model.predictions(train), model.predictions(test))
+    examples, runs = training_set(train, (0, 1), device), list[Run]()
+    started = time.perf_counter()
+    model, losses = method.train(examples, None, seed, report, runs.append)
+    seconds = time.perf_counter() - started
+    return GesturesResult(
+        method,
+        model,
+        losses,
+        model.predictions(train),
+        model.predictions(test),
+        seconds,
+        optimisations_of(runs[0]),
+        plateau_of(runs[0], examples, seed),
+    )

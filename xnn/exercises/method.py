@@ -1,7 +1,7 @@
 """The ways to train that `--recipe` chooses among."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from statistics import fmean
@@ -18,7 +18,7 @@ from xnn.training import Recipe
 from xnn.training.examples import TrainingSet, shared
 from xnn.training.jobs import Planned
 from xnn.training.parallel import run_in_parallel
-from xnn.training.run import LoopOptions, Report
+from xnn.training.run import LoopOptions, Report, Run
 from xnn_backends import Backend, get_backend
 from xnn_data import Dataset
 
@@ -44,9 +44,17 @@ class Method:
     drawn_share: float = 0
 
     def train(
-        self, examples: TrainingSet, rows: np.ndarray | None, seed: int, report: Report | None
+        self,
+        examples: TrainingSet,
+        rows: np.ndarray | None,
+        seed: int,
+        report: Report | None,
+        keep: Callable[[Run], None] = lambda run: None,
     ) -> tuple[Model, list[float]]:
-        """The model that learns those `rows`, or all, and its members' mean loss in each epoch."""
+        """The model that learns those `rows`, or all, and its members' mean loss in each epoch.
+
+        `keep` is given each member's run.
+        """
         count = len(examples.y if rows is None else rows)
         recipes = self._recipes(count)
         examples = examples.placed([Planned(recipe, count) for recipe in recipes])
@@ -54,6 +62,7 @@ class Method:
         def train(number: int, tell: Report) -> tuple[Model, list[float]]:
             own = (seed * len(recipes) + number) % 2**32
             run = examples.start(recipes[number], own, LoopOptions(rows, report=tell))
+            keep(run)
             return run.finish(), run.progress.losses
 
         jobs = [partial(train, number) for number in range(len(recipes))]

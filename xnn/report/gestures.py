@@ -8,18 +8,32 @@ from xnn.exercises.gestures import GesturesResult
 from xnn.model.metrics import accuracy
 from xnn.model.predictions import Predictions
 from xnn.report.blocks import Finding, Heading, Paragraph, Section, Table
+from xnn.report.challenges import challenges
+from xnn.report.implementation import data_structures, optimisations
+from xnn.report.library import comparison
 from xnn.report.parts import (
     compared,
     counted,
     design,
     loss_curve,
     percent,
+    right,
     samples,
     worst_mistakes,
 )
 
 TITLE = "A network that sees a thumbs-down gesture"
 WORDS = np.array(["not down", "down"])
+APPLICATIONS = (
+    "Networks trained by back-propagation are used where examples are plentiful and the rule is "
+    "hard to write down. Recognising a hand's pose lets people control a television, a game or a "
+    "car's dashboard without touching it, and is a step towards reading sign language. The same "
+    "method reads postcodes and cheques, finds faults on production lines, flags card fraud and "
+    "screens medical images. Small dense networks like this one suit short lists of measurements, "
+    "and devices with little power. For large images, convolutional networks and transformers "
+    "are usual, since they share their weights across the picture; they too learn by "
+    "back-propagation."
+)
 
 NOT_RUN = Section(
     TITLE,
@@ -46,10 +60,16 @@ def gestures_section(result: GesturesResult) -> Section:
         Heading("Design"),
         Paragraph(result.method.reasons),
         design(result.model, result.method.recipe),
+        *data_structures(result),
+        *optimisations(result),
         Heading("Results"),
         Finding(_finding(result)),
-        loss_curve("gestures-loss", result.losses),
+        *([loss_curve("gestures-loss", result.losses)] if result.losses else []),
         *worst_mistakes("gestures-mistakes", test),
+        *challenges(result),
+        *comparison(result),
+        Heading("Applications"),
+        Paragraph(APPLICATIONS),
         Heading("Every prediction"),
         _predictions(test),
     ]
@@ -77,9 +97,6 @@ def _in_words(predictions: Predictions) -> Predictions:
 
 
 def _finding(result: GesturesResult) -> str:
-    def right(score: float, predictions: Predictions) -> str:
-        return f"{round(score * len(predictions.data))}/{len(predictions.data)} ({percent(score)})"
-
     test, wrong = result.test, result.test.labels[result.test.mistakes()]
     return (
         f"The accuracy on the test list is {right(accuracy(test), test)}. That "

@@ -33,6 +33,27 @@ def compared(score: float, baseline: float) -> str:
     return "beats" if score > baseline else "falls short of" if score < baseline else "only equals"
 
 
+def right(score: float, predictions: Predictions) -> str:
+    """An accuracy on the examples of `predictions`, as a count and as a percentage."""
+    return f"{round(score * len(predictions.data))}/{len(predictions.data)} ({percent(score)})"
+
+
+def parameter_count(model: Model) -> int:
+    """The weights and biases of its first member."""
+    return sum(layer.weights.size + layer.biases.size for layer in model.members[0].layers)
+
+
+def loss_name(model: Model, recipe: Recipe) -> str:
+    loss = recipe.loss or ("squared_error" if model.classes is None else "log_loss")
+    return LOSSES.get(loss, loss.replace("_", " ")) if isinstance(loss, str) else loss.name
+
+
+def solver_name(recipe: Recipe) -> str:
+    name = SOLVERS[recipe.solver] if isinstance(recipe.solver, str) else recipe.solver.name
+    has_momentum = recipe.solver == "sgd" and recipe.momentum
+    return f"{name} with momentum {recipe.momentum:g}" if has_momentum else name
+
+
 def design(model: Model, recipe: Recipe) -> Facts:
     """The network's form and how it was trained."""
     member = model.members[0]
@@ -40,9 +61,7 @@ def design(model: Model, recipe: Recipe) -> Facts:
         counted(len(layer.biases), f"{UNITS.get(g.name, g.name)} unit")
         for layer, g in zip(member.layers, member.network.activations, strict=True)
     ]
-    size = sum(layer.weights.size + layer.biases.size for layer in member.layers)
-    loss = recipe.loss or ("squared_error" if model.classes is None else "log_loss")
-    start = recipe.initial_range
+    size, start = parameter_count(model), recipe.initial_range
     regularisers = {
         "dropout": recipe.dropout,
         "label smoothing": recipe.label_smoothing,
@@ -56,7 +75,7 @@ def design(model: Model, recipe: Recipe) -> Facts:
         "Distortions": "random ones of each image, new in each epoch" if recipe.distort else "",
         "Hidden layers": ", then ".join(layers[:-1]),
         "Output": layers[-1],
-        "Loss": LOSSES.get(loss, loss.replace("_", " ")) if isinstance(loss, str) else loss.name,
+        "Loss": loss_name(model, recipe),
         "Training": _training(recipe),
         "Initial weights": "random, fitted to the data"
         if recipe.fitted_start
@@ -103,11 +122,9 @@ def _inputs(model: Model, recipe: Recipe) -> str:
 
 
 def _training(recipe: Recipe) -> str:
-    solver = SOLVERS[recipe.solver] if isinstance(recipe.solver, str) else recipe.solver.name
+    solver = solver_name(recipe)
     if recipe.solver == "lbfgs":
         return f"{solver}, at most {counted(recipe.epochs, 'step')} on all examples"
-    if recipe.solver == "sgd" and recipe.momentum:
-        solver += f" with momentum {recipe.momentum:g}"
     return (
         f"{solver} at rate {recipe.rate:g} ({recipe.schedule.replace('_', ' ')}); "
         f"{'' if recipe.patience is None else 'at most '}{counted(recipe.epochs, 'epoch')}; "

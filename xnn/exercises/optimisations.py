@@ -1,0 +1,41 @@
+"""Which of xnn's optimisations a run used, read from the run itself."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from xnn.training.blocks import BlockLoop
+from xnn.training.run import Run
+from xnn.training.stochastic import Training
+from xnn_backends.compiled import CompiledLoop
+
+
+@dataclass(frozen=True)
+class Compilation:
+    lanes: int  # the numbers in a vector
+    skips_zeros: bool
+
+
+@dataclass(frozen=True)
+class Optimisations:
+    compilation: Compilation | None  # None for the plain loop
+    span: int | None  # the inputs of the first layer, if it trained in the examples' span
+    block: int | None  # the one-example steps that were taken together
+    on_gpu: bool
+
+
+def optimisations_of(run: Run) -> Optimisations:
+    """Those of a finished run, since a GPU may fall back to the plain loop after it has started."""
+    loop: Any = vars(run)["_loop"]
+    span = run._span.x.shape[1] if isinstance(run, Training) and run._span else None
+    block = None
+    if isinstance(loop, BlockLoop):
+        loop, block = loop._inner, loop._inner.batch
+    loop = getattr(loop, "inner", loop)  # a GPU's queue wraps its loop
+    compilation = _compilation(loop) if isinstance(loop, CompiledLoop) else None
+    return Optimisations(compilation, span, block, run.backend.name != "cpu")
+
+
+def _compilation(loop: CompiledLoop) -> Compilation:
+    kernels = (kernel for phase in loop.sequence.phases for kernel in phase.solo + phase.shared)
+    skips_zeros = any(kernel.nonzeros is not None for kernel in kernels)
+    return Compilation(loop.sequence.target.lanes, skips_zeros)

@@ -30,6 +30,10 @@ def hands(tmp_path):
     return folder
 
 
+def pdf_text(path):
+    return " ".join(" ".join(page.extract_text() for page in PdfReader(path).pages).split())
+
+
 def test_help_loads_nothing_heavy():
     code = "import sys; from xnn.cli import build_app; build_app(); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
@@ -73,20 +77,54 @@ def test_gestures_prints_every_prediction_and_the_baseline(xnn, hands):
     assert "6/6 (100.0%). That beats always saying no, which scores 4/6" in " ".join(
         ran.out.split()
     )
+    assert "MLPClassifier scores 6/6" in ran.out
     assert "Device:" in ran.out
+
+
+def test_an_exercise_is_handed_in_as_pdf_with_its_authors(xnn, hands):
+    authors = "--author", " Your  Name: ran it: twice", "--author", "שם"
+    results = xnn.json("gestures", hands, "--epochs", 1, "--no-compare", "--out", "r", *authors)
+    assert results["authors"] == [
+        {"name": "Your Name", "contribution": "ran it: twice"},
+        {"name": "שם", "contribution": None},
+    ]
+    assert PdfReader("r/report.pdf").metadata.author == "Your Name, שם"
+    assert r"Your Name — ran it: twice \u05e9\u05dd" in pdf_text("r/report.pdf")
+    assert "cannot show every letter of “שם”" in results["notes"][-1]
+    assert results["library"] is None
+    svg, pdf = ({path.stem for path in Path("r/figures").glob(f"*.{x}")} for x in ("svg", "pdf"))
+    assert svg == pdf
+    assert "Mean loss" in pdf_text("r/figures/gestures-loss.pdf")
+
+
+def test_a_file_that_cannot_be_written_costs_no_other(xnn, digits_file):
+    Path("r/perceptron-weights.pgm").mkdir(parents=True)
+    command = "perceptron", "--data", digits_file, "--sizes", 20, "--runs", 1, "--epochs", 1
+    assert "perceptron-weights.pgm: cannot be written" in xnn.error(*command, "--out", "r")
+    [[score]] = (
+        one["accuracies"] for one in json.loads(Path("r/results.json").read_text())["curve"]
+    )
+    assert f"the mean score is {score:.1%}" in pdf_text("r/report.pdf")
+    assert len(list(Path("r/figures").iterdir())) == 5
 
 
 def test_report_says_the_same_in_json_html_and_pdf(xnn, digits, hands):
     np.savez("few.npz", x=digits[0][:100], y=digits[1][:100])
-    results = xnn.json("report", "--data", "few.npz", "--gestures", hands, "--out", "r")
+    results = xnn.json(
+        "report", "--data", "few.npz", "--gestures", hands, "--out", "r", "--author", "Your Name"
+    )
     page = Path("r/report.html").read_text(encoding="utf-8")
-    pdf = " ".join(" ".join(p.extract_text() for p in PdfReader("r/report.pdf").pages).split())
+    pdf = pdf_text("r/report.pdf")
     assert json.loads(Path("r/results.json").read_text()) == results
     assert set(results["gestures"]["predictions"][0]) >= {"name", "label", "predicted"}
     for text in (page, pdf):
         assert f"an error rate of {1 - results['digits']['runs'][-1]['accuracy']:.2%}" in text
         assert f"is {np.mean(results['perceptron']['curve'][-1]['accuracies']):.1%}" in text
         assert "test_down_3.pgm" in text
+        assert "Your Name" in text
+        assert (
+            f"MLPClassifier scores {6 * results['gestures']['library']['accuracy']:.0f}/6" in text
+        )
     assert all(
         link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="(.*?)"', page)
     )
@@ -105,6 +143,7 @@ def test_report_says_how_to_add_the_gestures(xnn, digits):
         (["perceptron", "--sizes", "301"], "the 300 training examples"),
         (["perceptron", "--sizes", "ten"], "whole numbers"),
         (["perceptron", "--digit", "11"], "label 11"),
+        (["digits", "--author", ": all of it"], "Your Name: what you did"),
         (["digits", "--recipe", "slow"], "classic, fast"),
         (["digits", "--device", "toaster"], "toaster"),
         (["digits", "--lr", "-1"], "rate"),

@@ -1,18 +1,32 @@
 import io
+from dataclasses import replace
 from html.parser import HTMLParser
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+import reportlab
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pypdf import PdfReader
 from rich.console import Console
 
-from xnn.report.blocks import Document, Facts, Figure, Finding, Paragraph, Section, Table, printable
+from xnn.report import fonts
+from xnn.report.blocks import (
+    Author,
+    Document,
+    Facts,
+    Figure,
+    Finding,
+    Paragraph,
+    Section,
+    Table,
+    printable,
+)
 from xnn.report.charts import confusion_matrix, curve, linear_axis
 from xnn.report.html import render_html, render_svg
-from xnn.report.pdf import render_pdf
+from xnn.report.pdf import render_figure, render_pdf
 from xnn.report.pictures import gallery, picture, signed_grey
 from xnn.report.terminal import print_section
 
@@ -63,6 +77,26 @@ def test_any_text_can_be_rendered(text):
     assert printable(f"a{text}z") in Texts(render_html(written).decode()).texts
     assert svg_texts(written.figures()[0].drawing)[0].endswith("z")
     assert render_pdf(written).startswith(b"%PDF")
+
+
+def test_authors_stay_text_and_are_in_the_metadata():
+    persian = "نیک\u200cنام"
+    written = replace(document("a"), authors=[Author(AWKWARD, "<b>all"), Author(persian)])
+    assert {AWKWARD, "<b>all", persian} <= set(Texts(render_html(written).decode()).texts)
+    pdf = PdfReader(io.BytesIO(render_pdf(written)))
+    assert f"{AWKWARD} — <b>all" in pdf.pages[0].extract_text()
+    assert pdf.metadata.author == f"{AWKWARD}, {persian}"
+
+
+def test_other_letters_are_set_in_an_installed_font_or_else_escaped(monkeypatch, tmp_path):
+    damaged, vera = tmp_path / "arial.ttf", Path(reportlab.__file__).parent / "fonts" / "Vera.ttf"
+    damaged.write_bytes(vera.read_bytes()[:300])
+    monkeypatch.setattr(fonts, "_installed", lambda: [damaged, vera])
+    written = document("Łc\u030c 猫")
+    for pdf in (render_pdf(written), render_figure(written.figures()[0])):
+        assert r"Łč \u732b" in PdfReader(io.BytesIO(pdf)).pages[0].extract_text()
+    assert svg_texts(written.figures()[0].drawing) == ["Łc\u030c 猫"]
+    assert (fonts.can_typeset("Łč é"), fonts.can_typeset("Łč 猫")) == (True, False)
 
 
 def test_control_characters_are_spelled_out():

@@ -78,6 +78,7 @@ class Exercises:
         if compare is None and not (compare := library.is_quick(result.model, len(parts[0]))):
             self.screen.pass_on([NOT_COMPARED])
         if compare:
+            self.screen.say("Training the same network with scikit-learn, to compare.")
             theirs = library.run_library(*parts, result.model, method.recipe, self.screen.seed)
             result = replace(result, library=theirs)
         return self._shown(gestures_section(result), result.summary() | saved)

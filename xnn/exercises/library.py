@@ -47,7 +47,7 @@ def run_library(
     """Train `MLPClassifier` with the `model`'s layers and inputs, and test it.
 
     Its solver is L-BFGS, which its manual advises for small sets. It has one thread, since NumPy's
-    and SciPy's pools contend: two took three times as long on the gestures.
+    and SciPy's pools contend: with more it is slower, and its scores depend on their number.
     """
     import sklearn
     from sklearn.exceptions import ConvergenceWarning

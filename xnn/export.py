@@ -1,6 +1,7 @@
 """Writing a model as ONNX. ndonnx is an Array API namespace, so the forward code exports itself."""
 
 import json
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -47,11 +48,32 @@ def _needs_float64(model: Model) -> bool:
     return bool(is_far or model.inputs.origin is not None)
 
 
+@dataclass(frozen=True)
+class _Matrix:
+    """A fixed right operand, which ndonnx would guard against being empty.
+
+    That puts each product in a conditional subgraph, which is slow to build and hides it from a
+    runtime's optimiser.
+    """
+
+    xp: Any
+    entries: np.ndarray
+
+    def __rmatmul__(self, x: Any) -> Any:
+        from spox.opset.ai.onnx import v21
+
+        right = v21.const(self.entries.astype(x.dtype.unwrap_numpy()))
+        return self.xp.asarray(v21.matmul(x.unwrap_spox(), right))
+
+
 def _results(xp: Any, model: Model, x: Any) -> dict[str, Any]:
+    def constant(array: np.ndarray) -> Any:
+        return _Matrix(xp, array) if array.ndim == 2 else xp.asarray(array)
+
     rows = model.inputs.prepare(xp, x, getattr(xp, model.dtype.name))
     functions = (member.forward(model.averages_logits) for member in model.members)
     (outputs,) = model.mean(
-        (f.outputs(xp, map_leaves(xp.asarray, own), rows),) for f, own in functions
+        (f.outputs(xp, map_leaves(constant, own), rows),) for f, own in functions
     )
     decoded = model.decode(xp, model.activate(xp, outputs))
     if model.classes is None:

@@ -13,7 +13,7 @@ _UNIT = rf"%|{_CURRENCY}|[^\W\d_]{{1,5}}(?:/[^\W\d_]{{1,3}})?[23]?|°[cf]?"
 
 
 def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
-    whole = rf"[1-9]\d{{0,2}}(?:[{thousands} '’]\d{{3}})+|\d+"
+    whole = rf"[1-9]\d{{0,2}}(?:[{thousands}]\d{{3}})+|\d+"
     digits = rf"(?:(?:{whole})(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:e[+-]?\d+)?|inf(?:inity)?"
     return re.compile(
         rf"(?P<open>\()?(?P<sign>[+-])?(?:(?P<currency>{_CURRENCY}) ?)?(?P<inner>-)?"
@@ -21,7 +21,9 @@ def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
     )
 
 
-_NUMBERS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+_THOUSANDS = {".": ", '’", ",": ". '’"}  # the marks that go with each decimal mark
+_NUMBERS = {decimal: _number_pattern(decimal, marks) for decimal, marks in _THOUSANDS.items()}
+_ALIKE = bytes.maketrans(b"23456789", b"11111111")  # cells that differ only so are spelt alike
 _MULTIPLIER = re.compile(r"\d( ?(k|mn|mio|bn)|m|b)\)?$", re.IGNORECASE)
 _PLAIN = {mark: re.compile(rf" *-?\d+([{mark}]\d*)?([eE][+-]?\d+)? *") for mark in _NUMBERS}
 
@@ -37,12 +39,15 @@ def parse_number(cell: str, decimal: str) -> tuple[float, str] | None:
     match = _NUMBERS[decimal].fullmatch(text)
     if match is None:
         return None
-    value = float(re.sub(rf"[^\w+\-{decimal}]", "", match["digits"]).replace(",", "."))
-    if match["open"] or "-" in (match["sign"], match["inner"], match["after"]):
+    bracket, sign, currency, inner, digits, after, suffix = match.groups()
+    for mark in _THOUSANDS[decimal]:
+        digits = digits.replace(mark, "")
+    value = float(digits.replace(",", "."))
+    if bracket or "-" in (sign, inner, after):
         value = -value
-    unit = match["currency"] or match["unit"] or ""
-    if match["currency"] and has_multiplier(text):
-        unit += match["unit"]
+    unit = currency or suffix or ""
+    if currency and suffix and has_multiplier(text):
+        unit += suffix
     return (value / 100 if unit == "%" else value), unit
 
 
@@ -75,8 +80,8 @@ def is_ambiguous(cell: str, separator: str) -> bool:
 def decimal_mark(cells: Iterable[str]) -> str | None:
     """The one mark that `cells` prove: 1,5 proves the comma, while 1,500 proves nothing."""
     proven: set[str] = set()
-    for cell in cells:
-        if "." in cell or "," in cell:
-            marks = [mark for mark in _NUMBERS if parse_number(cell, mark)]
-            proven.update(marks if len(marks) == 1 else ())
+    marked = (cell for cell in cells if "." in cell or "," in cell)
+    for cell in {cell.encode(errors="replace").translate(_ALIKE): cell for cell in marked}.values():
+        marks = [mark for mark in _NUMBERS if parse_number(cell, mark)]
+        proven.update(marks if len(marks) == 1 else ())
     return proven.pop() if len(proven) == 1 else None

@@ -13,6 +13,8 @@ from xnn.model import Inputs
 from xnn.training import Recipe
 from xnn.training.encoding import BIN_HEIGHT, PRIOR_EXAMPLES, ColumnStatistics, encode_table
 from xnn.training.initial import fitted_parameters
+from xnn.workflows.plan import make_plan
+from xnn.workflows.sources import load_sets
 from xnn_backends import Plain
 
 GPU = [pytest.param(name, marks=pytest.mark.gpu) for name in ("cupy", "cuda")]
@@ -78,3 +80,10 @@ def test_a_fitted_start_has_units_of_variance_one_and_predicts_the_prior():
     *hidden, last = recipe.step("classes").objective.network.forward(np, parameters, x)
     assert_allclose(np.concatenate([signals.z.std(axis=0) for signals in hidden]), 1)
     assert_allclose(last.a, np.tile(prior, (200, 1)))
+
+
+@pytest.mark.parametrize(("columns", "bins"), [(200, 4), (1500, 2), (4100, 0)])
+def test_a_wide_table_gets_fewer_bins(columns, bins):
+    x = np.random.default_rng(0).normal(size=(12, columns))
+    plan = make_plan(load_sets((x, np.arange(12) % 2), {}), {})
+    assert plan.recipe.bins == bins

@@ -21,6 +21,7 @@ LARGE_TABLE = 7_000  # rows
 BATCHES = {400: 32, LARGE_TABLE: 64, 60_000: 256, 200_000: 512, math.inf: 1024}  # by most rows
 FULL_DECAY_ROWS = 30_000  # more rows need less
 MANY_CLASSES = 6
+MOST_BINS = 4096  # of all columns together
 MOST_EPOCHS = 100
 MOST_VISITS = 4_000_000  # of rows, by one network
 
@@ -85,11 +86,13 @@ def _table_recipe(problem: Problem, given: Mapping[str, Any], effort: Effort) ->
     width = effort.widths[is_large] * (2 if is_large and has_many_classes else 1)
     batch = next(size for rows, size in BATCHES.items() if count <= rows)
     batch = given.get("batch_size", int(batch * effort.batch_share) if is_large else batch)
-    bins = min(8 * effort.most_bins // _amounts(problem), count // 8, effort.most_bins)
+    amounts = _amounts(problem)
+    bins = min(8 * effort.most_bins // amounts, count // 8, effort.most_bins)
+    bins = min(max(bins, 4), MOST_BINS // amounts)
     settings = {
         "hidden": (width, width),
         "activation": "silu",
-        "bins": 0 if is_linear else max(bins, 4),
+        "bins": 0 if is_linear else bins,
         "input_scale": not is_linear,
         "fitted_start": "initial_range" not in given,
         "layer_rates": True,

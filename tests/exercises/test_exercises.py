@@ -128,7 +128,7 @@ def test_an_ensemble_answers_with_the_mean_of_its_members(mnist, tmp_path):
     model = xnn.load(tmp_path / "model.safetensors")
     alone = [replace(model, members=(member,)) for member in model.members]
     mean = np.mean([one.predict_proba(test.x) for one in alone], axis=0)
-    assert [len(member.preprocessing) for member in model.members] == [2, 2, 1]
+    assert [len(member.preprocessing) for member in model.members] == [2, 2, 2]
     np.testing.assert_allclose(result.model.predict_proba(test.x), mean, atol=1e-6)
     np.testing.assert_allclose(result.predictions.probabilities, mean, atol=1e-6)
     assert result.runs[0].accuracy > 0.8

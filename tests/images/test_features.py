@@ -86,8 +86,18 @@ def test_the_undistorted_epochs_share_their_features():
     assert not np.allclose(inputs(7), inputs(8))
 
 
-def test_a_run_with_distortions_resumes_with_the_same_bits():
-    recipe = Recipe(hidden=(4,), epochs=4, batch_size=2, features="edges", distort=1)
+def test_a_set_of_distorted_images_serves_its_epochs():
+    each, pairs = (
+        distorted_inputs(Distortion(epochs=n).times(2), ROWS, (9, 12), (), Plain(), 0, 10)
+        for n in (1, 2)
+    )
+    for epoch in (3, 0, 1, 2):
+        assert np.array_equal(pairs(epoch), each(epoch // 2 * 2))
+
+
+@pytest.mark.parametrize("distort", [1, Distortion(epochs=2)])
+def test_a_run_with_distortions_resumes_with_the_same_bits(distort):
+    recipe = Recipe(hidden=(4,), epochs=4, batch_size=2, features="edges", distort=distort)
     data, options = (ROWS, np.arange(5) % 2), {"image_shape": (9, 12), "device": "cpu"}
     _, training = begin(recipe, *data, **options)
     next(iter(training))

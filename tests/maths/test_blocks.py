@@ -148,7 +148,7 @@ def test_training_takes_blocks_only_where_they_are_exact(made, changes, is_exact
 def test_the_bits_do_not_depend_on_where_a_run_is_cut_or_resumed(made):
     whole, _ = fit(RECIPE, X, Y)
     _, run = begin(RECIPE, X, Y, each_epoch=True)
-    run._loop.pace = 48
+    run.loop.pace = 48
     for _ in zip(range(7), run, strict=False):
         progress = deepcopy(run.snapshot())
     resumed, _ = fit(RECIPE, X, Y, progress=progress)

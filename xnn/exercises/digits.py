@@ -8,8 +8,9 @@ import numpy as np
 
 from xnn.exercises.method import CLASSIC, Method, training_set
 from xnn.exercises.scoring import predictions_of
+from xnn.images.distortion import Distortion
 from xnn.images.drawing import draw_digits, holds_digits
-from xnn.images.features import Pose
+from xnn.images.features import Features, Pose
 from xnn.images.frames import CHUNK
 from xnn.model import Model
 from xnn.model.metrics import accuracy
@@ -33,16 +34,22 @@ FAST = Recipe(
     label_smoothing=0.1,
     features="digit",
 )
-POSES = (
-    Pose(),
-    Pose(aspect=0.1),
-    Pose(aspect=0.9, reach=2.0),
-    Pose(slant=0.0),
-    Pose(aspect=0.2, slant=0.1),
-    Pose(aspect=0.8, slant=0.3),
-    None,
+BEST = replace(
+    FAST,
+    hidden=(384,),
+    rate=3e-3,
+    epochs=16,
+    weight_decay=0.01,
+    label_smoothing=0.05,
+    features=Features(Pose(side=20), grid=6),
+    distort=Distortion(epochs=2).times(1.4),  # new features cost more than an epoch
 )
-DRAWN_SHARE = 0.05
+POSES = (
+    Pose(side=20),
+    Pose(side=20, aspect=0.1),
+    Pose(side=20, aspect=0.9, reach=2.0),
+    Pose(side=20, slant=0.0),
+)
 METHODS = {
     "classic": Method(
         replace(CLASSIC, epochs=20),
@@ -60,17 +67,17 @@ METHODS = {
         "a prediction is badly wrong, Adam gives each weight its own step size, and the rate rises "
         "and then falls to zero, so that training ends settled.",
         least_steps=600,
-        drawn_share=DRAWN_SHARE,
+        drawn_share=0.05,
     ),
     "best": Method(
-        replace(FAST, hidden=(256,), rate=4e-3, epochs=20, label_smoothing=0.05, distort=1.4),
+        BEST,
         "Several networks vote. Each sees edges by direction, as in the fast recipe, but in a pose "
-        "of its own: with more or less of the slant removed, and the proportions kept or made "
+        "of its own: with the slant removed or left, and the proportions kept or made "
         "square. They therefore make different mistakes, which their mean outvotes. Each trains on "
         "randomly bent, turned and thickened copies of the images, which fade into the real ones.",
         poses=POSES,
-        least_steps=1000,
-        drawn_share=DRAWN_SHARE,
+        least_steps=600,
+        drawn_share=0.025,
     ),
 }
 

@@ -39,7 +39,7 @@ class Method:
 
     recipe: Recipe
     reasons: str
-    poses: tuple[Pose | None, ...] = ()
+    poses: tuple[Pose, ...] = ()
     least_steps: int = 0
     drawn_share: float = 0
 

@@ -25,11 +25,11 @@ class Optimisations:
 
 def optimisations_of(run: Run) -> Optimisations:
     """Those of a finished run, since a GPU may fall back to the plain loop after it has started."""
-    loop: Any = vars(run)["_loop"]
-    span = run._span.x.shape[1] if isinstance(run, Training) and run._span else None
+    loop: Any = run.loop
+    span = run.span.x.shape[1] if isinstance(run, Training) and run.span else None
     block = None
     if isinstance(loop, BlockLoop):
-        loop, block = loop._inner, loop._inner.batch
+        loop, block = loop.inner, loop.inner.batch
     loop = getattr(loop, "inner", loop)  # a GPU's queue wraps its loop
     compilation = _compilation(loop) if isinstance(loop, CompiledLoop) else None
     return Optimisations(compilation, span, block, run.backend.name != "cpu")

@@ -1,8 +1,8 @@
 """Training on images that are distorted afresh for every epoch, less and less."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import astuple, dataclass
-from functools import cache
+from dataclasses import asdict, dataclass
+from functools import cache, lru_cache
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -11,6 +11,7 @@ from xnn.images.features import bumps, check_shape, places
 from xnn.maths import Array, Namespace
 from xnn.maths.warping import Distort, Shape
 from xnn.preprocessing import Arrays, Chain, Stage, chain
+from xnn.settings import Setting
 from xnn_backends import Backend
 
 RIPPLE_GRID = 5
@@ -19,16 +20,24 @@ FADED_AT = 0.8  # of the epochs. The rest see the images as they are, which are 
 
 @dataclass(frozen=True)
 class Distortion:
-    """The standard deviation of each kind of change. Lengths are shares of the image's side."""
+    """The standard deviation of each kind of change. Lengths are shares of the image's side.
+
+    Each set of distorted images serves for so many `epochs`.
+    """
 
     shift: float = 0.03
     turn: float = 0.1  # in radians
     stretch: float = 0.08  # of each axis, and the shear
     ripple: float = 0.025  # smooth local moves, like a hand's tremor
     boldness: float = 0.5  # as `Distort` has it
+    epochs: int = 1
+
+    def __post_init__(self) -> None:
+        Setting(least=1).check("a distortion's epochs", self.epochs)
 
     def times(self, strength: float) -> "Distortion":
-        return Distortion(*(strength * amount for amount in astuple(self)))
+        amounts = {name: strength * value for name, value in asdict(self).items()}
+        return Distortion(**amounts | {"epochs": self.epochs})
 
     def tables(self, shape: Shape, dtype: DTypeLike) -> Arrays:
         """The arrays of `Distort`."""
@@ -75,7 +84,8 @@ def distorted_inputs(
     function, images = Distorted(Distort(shape), after), backend.put_rows(x)
     undistorted = cache(lambda: backend.map(after, of_after, images) if stages else images)
 
-    def inputs(epoch: int) -> Array:
+    @lru_cache(maxsize=1)
+    def from_epoch(epoch: int) -> Array:
         strength = 1 - epoch / epochs / FADED_AT
         if strength <= 0:
             return undistorted()
@@ -85,4 +95,4 @@ def distorted_inputs(
         draws *= 12**0.5 * strength  # the deviation of the draws
         return backend.map(function, (tables, of_after), (images, draws), calls=epochs)
 
-    return inputs
+    return lambda epoch: from_epoch(epoch - epoch % distortion.epochs)

@@ -72,7 +72,7 @@ def design(model: Model, recipe: Recipe) -> Facts:
         "Structure": f"{member.structure}, fully connected: {size:,} weights and biases",
         "Ensemble": _ensemble(model),
         "Inputs": _inputs(model, recipe),
-        "Distortions": "random ones of each image, new in each epoch" if recipe.distort else "",
+        "Distortions": _distortions(recipe),
         "Hidden layers": ", then ".join(layers[:-1]),
         "Output": layers[-1],
         "Loss": loss_name(model, recipe),
@@ -83,6 +83,13 @@ def design(model: Model, recipe: Recipe) -> Facts:
         "Regularisation": ", ".join(f"{name} {x:g}" for name, x in regularisers.items() if x),
     }
     return Facts("The network and its training.", [row for row in rows.items() if row[1]])
+
+
+def _distortions(recipe: Recipe) -> str:
+    if (distortion := recipe.distortion()) is None:
+        return ""
+    period = "epoch" if distortion.epochs == 1 else f"{distortion.epochs} epochs"
+    return f"random ones of each image, new every {period}"
 
 
 def _ensemble(model: Model) -> str:

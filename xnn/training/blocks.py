@@ -58,24 +58,24 @@ class BlockLoop(Loop):
         count: int,
     ) -> None:
         self.backend, self._count = backend, count
-        self._inner = backend.loop(BlockStep(step), state, examples, ticks, size, np.inf)
-        self.pace = self._inner.pace * size
+        self.inner = backend.loop(BlockStep(step), state, examples, ticks, size, np.inf)
+        self.pace = self.inner.pace * size
 
     def read(self) -> Tree:
-        return self._inner.read()
+        return self.inner.read()
 
     def snapshot(self) -> Tree:
-        return self._inner.snapshot()
+        return self.inner.snapshot()
 
     def write(self, state: Tree) -> None:
-        self._inner.write(state)
+        self.inner.write(state)
 
     def run(self, data: Tree, order: np.ndarray, given: Tree = None) -> Array:
         epochs = order.reshape(-1, min(len(order), self._count))
-        size, length, xp = self._inner.batch, epochs.shape[1], self.backend.xp
+        size, length, xp = self.inner.batch, epochs.shape[1], self.backend.xp
         blocks = np.concatenate([in_batches(rows, size) for rows in epochs])
         ticks = map_leaves(lambda each: each.reshape(epochs.shape)[:, ::size].flatten(), given)
-        losses = xp.reshape(self._inner.run(data, blocks, ticks), (len(epochs), -1))
+        losses = xp.reshape(self.inner.run(data, blocks, ticks), (len(epochs), -1))
         return xp.reshape(losses[:, :length], (-1,))
 
     advance = run

@@ -79,7 +79,7 @@ class Lbfgs(Run):
             Sums(parameters, self._zeros),
             batches * min(recipe.epochs, recipe.evaluations),
         )
-        self._loop = backend.loop(function, sums, self._examples, None, batch, steps)
+        self.loop = backend.loop(function, sums, self._examples, None, batch, steps)
 
     def __iter__(self) -> Iterator[float]:
         if self.progress.epoch < self.recipe.epochs and not self.progress.converged:
@@ -119,9 +119,9 @@ class Lbfgs(Run):
 
     def _evaluate(self, vector: np.ndarray) -> tuple[float, np.ndarray]:
         get = self.backend.get
-        self._loop.write(Sums(self._unpack(vector), self._zeros))
-        value = get(self._loop.run(self._examples, self._order)).sum(dtype=np.float64)
-        gradient = _pack(map_leaves(get, self._loop.read().gradients))
+        self.loop.write(Sums(self._unpack(vector), self._zeros))
+        value = get(self.loop.run(self._examples, self._order)).sum(dtype=np.float64)
+        gradient = _pack(map_leaves(get, self.loop.read().gradients))
         return value / self._total, gradient / self._total
 
     def _unpack(self, vector: np.ndarray) -> Parameters:

@@ -16,7 +16,7 @@ from xnn.training.kept import KeptLoop
 from xnn.training.progress import Progress
 from xnn.training.recipe import Recipe
 from xnn.training.validation import Measurement, Validation
-from xnn_backends import get_backend
+from xnn_backends import Loop, get_backend
 from xnn_backends.tree import leaves
 
 # Told the fraction of some work that is done. It may raise, to stop the work.
@@ -46,6 +46,8 @@ class Run(ABC):
     At each yield the caller may take a `snapshot`, or stop. `untrained` is a model of one member,
     which lacks only the parameters.
     """
+
+    loop: Loop
 
     def __init__(
         self, recipe: Recipe, step: Step, untrained: Model, progress: Progress, options: LoopOptions

@@ -56,11 +56,11 @@ class Training(Run):
         if options.validation and progress.best_parameters and math.isnan(progress.best):
             progress.best = self._measure(options.validation, progress.best_parameters).metric or 0
 
-        state, self._span = progress.state, None
+        state, self.span = progress.state, None
         unobserved = not (self._each_epoch or options.resumable or kept or progress.steps)
         if unobserved and span.repays(recipe, examples.x, state):
-            self._span = span.Span(examples.x, state)
-            state, examples = self._span.state, examples._replace(x=self._span.x)
+            self.span = span.Span(examples.x, state)
+            state, examples = self.span.state, examples._replace(x=self.span.x)
         self._examples: Examples = map_leaves(backend.put_rows, examples)
         runs = math.inf if kept else MANY if options.one_of_many else 1
         steps = runs * recipe.epochs * self._epoch_steps
@@ -72,7 +72,7 @@ class Training(Run):
         size = (
             blocks.block_size(recipe, step, state, self._examples, backend, steps) if by_ones else 1
         )
-        self._loop = (
+        self.loop = (
             blocks.BlockLoop(backend, *job, size, self._count)
             if size > 1
             else make_loop(*job, self._batch, steps)
@@ -81,7 +81,7 @@ class Training(Run):
     def __iter__(self) -> Iterator[float]:
         progress, epochs = self.progress, self.recipe.epochs
         while progress.epoch < epochs and not progress.converged:
-            if self._epoch_steps > self._loop.pace or self._steps_into_epoch():
+            if self._epoch_steps > self.loop.pace or self._steps_into_epoch():
                 self._run_part_of_an_epoch()
             else:
                 self._run_whole_epochs()
@@ -90,11 +90,11 @@ class Training(Run):
             yield done
 
     def snapshot(self) -> Progress:
-        state = self._loop.snapshot()
+        state = self.loop.snapshot()
         if not all(np.isfinite(array).all() for array in leaves(state.parameters)):
             raise self._diverged()
         self._collect_losses()
-        self.progress.state = self._span.lift(state) if self._span else state
+        self.progress.state = self.span.lift(state) if self.span else state
         return self.progress
 
     def _run_whole_epochs(self) -> None:
@@ -102,7 +102,7 @@ class Training(Run):
         recipe, progress = self.recipe, self.progress
         epochs = min(
             recipe.epochs - progress.epoch,
-            self._loop.pace // self._epoch_steps,
+            self.loop.pace // self._epoch_steps,
             1 if recipe.schedule == "invscaling" else ORDER_ROWS // self._count,
             self._interval - progress.epoch % self._interval if self._each_epoch else recipe.epochs,
             recipe.epochs if recipe.patience is None else recipe.patience + 1 - progress.stale,
@@ -114,7 +114,7 @@ class Training(Run):
     def _run_part_of_an_epoch(self) -> None:
         done, progress = self._steps_into_epoch(), self.progress
         order = progress.order if done and progress.order is not None else self._next_order()
-        rows = order[done * self._batch : (done + self._loop.pace) * self._batch]
+        rows = order[done * self._batch : (done + self.loop.pace) * self._batch]
         self._pending.append(self._run(in_batches(rows, self._batch)))
         if self._steps_into_epoch() == self._epoch_steps:
             self._collect_losses()
@@ -147,11 +147,11 @@ class Training(Run):
             self._examples = self._examples._replace(x=x)
         ticks = self._ticks(len(order))
         if self._lone_weights is None:
-            losses = self._loop.run(self._examples, order, ticks)
+            losses = self.loop.run(self._examples, order, ticks)
         else:
             weights = self._lone_weights[order[:, 0]]
             ticks = ticks._replace(rate=ticks.rate * weights)
-            losses = self._loop.run(self._examples, order, ticks) * self.backend.put(weights)
+            losses = self.loop.run(self._examples, order, ticks) * self.backend.put(weights)
         self.progress.steps += len(order)
         return losses
 

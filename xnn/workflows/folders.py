@@ -20,7 +20,7 @@ SOURCE_OPTIONS = ("labels", "test", "test_labels", "validation", "validation_lab
 # All that a command may write into its folder, but for models and checkpoints.
 RESULT_FILES = (
     *("report.html", "report.pdf", "results.json", "runs.csv", "ranking.csv", "runs.jsonl"),
-    *("perceptron-weights.pgm", "figures/*.svg", "figures/perceptron-weights.png"),
+    *("perceptron-weights.pgm", "figures/*.svg", "figures/*.pdf", "figures/perceptron-weights.png"),
 )
 
 

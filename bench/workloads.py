@@ -97,6 +97,7 @@ WORKLOADS = {
     "online": Workload("classic", (784, 100, 10), 1, 3, "mnist", goal=4),
     "batch32": Workload("softmax", (784, 128, 10), 32, 5, "mnist"),
     "batch200": Workload("softmax", (784, 100, 10), 200, 10, "mnist"),
+    "dense64": Workload("softmax", (784, 123, 77, 10), 64, 5, "dense", 20_000),
     "tabular": Workload("softmax", (20, 64, 64, 3), 32, 50, "dense", 20_000),
     "wide": Workload("softmax", (784, 1024, 1024, 10), 512, 1, "mnist", goal=1),
     "full-batch": Workload("regression", (4, 32, 16, 4), 10_000, 1000, "dense", 10_000),

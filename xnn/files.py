@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -13,24 +13,41 @@ StrPath = str | os.PathLike[str]
 
 
 @contextmanager
+def draft_in(folder: Path) -> Iterator[Path]:
+    """A free name in `folder`. A file that still has it afterwards is removed.
+
+    `tempfile` is avoided: on Windows it can retry for hours in a folder that it may not write to.
+    """
+    draft = folder / f".xnn-{os.urandom(8).hex()}.part"
+    try:
+        yield draft
+    finally:
+        with suppress(OSError):
+            draft.chmod(0o600)  # Windows deletes no read-only file
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
 def replacing(path: StrPath) -> Iterator[BinaryIO]:
     """A new binary file, which takes the place of `path` only once it is whole and on the disk."""
     target = Path(os.path.realpath(path))
-    draft = target.with_name(f".xnn-{os.urandom(8).hex()}.part")
     try:
         if target.exists() and not target.is_file():
             raise XnnError(f"{path}: cannot be written (it is a folder or a device)")
         target.parent.mkdir(parents=True, exist_ok=True)
-        try:
+        with draft_in(target.parent) as draft:
             with draft.open("xb") as file:
                 if target.exists():
                     shutil.copymode(target, draft)
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+            try:
+                draft.replace(target)
+            except PermissionError as error:  # Windows says only "Access is denied"
+                raise XnnError(
+                    f"{path}: cannot be replaced; it is open in another program, or protected"
+                ) from error
     except OSError as error:
         raise XnnError(f"{path}: cannot be written ({error.strerror or error})") from error
 

@@ -83,6 +83,25 @@ def test_a_full_disk_damages_no_earlier_file(xnn, table, monkeypatch, room):
     assert all(path.read_bytes() in (earlier[path], later[path]) for path in earlier)
 
 
+def test_a_folder_that_refuses_files_is_reported_at_once(xnn, table, monkeypatch):
+    """On Windows, `tempfile` takes this refusal for a name that is in use, and tries another."""
+    refusals = []
+
+    def refusing(function):
+        def call(path, *arguments, **options):
+            if "locked" in str(path):
+                refusals.append(path)
+                assert len(refusals) == 1
+                raise PermissionError(errno.EACCES, "Access is denied")
+            return function(path, *arguments, **options)
+
+        return call
+
+    monkeypatch.setattr(os, "open", refusing(os.open))
+    monkeypatch.setattr(Path, "open", refusing(Path.open))
+    assert "(Access is denied); give another --out" in xnn.error("train", table, "--out", "locked")
+
+
 def test_an_ensemble_resumes_with_the_same_bits(xnn, table, monkeypatch):
     command = ["train", table, "--recipe", "fast"]
     unbroken = xnn.json(*command, "--out", "unbroken")

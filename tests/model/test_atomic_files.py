@@ -28,6 +28,21 @@ def test_a_failure_midway_changes_nothing(tmp_path, failure, raised):
     assert list(tmp_path.iterdir()) == [path]
 
 
+@pytest.mark.skipif(os.name != "nt", reason="only Windows refuses to replace these")
+@pytest.mark.parametrize("obstacle", ["open", "read-only"])
+def test_a_file_that_windows_will_not_replace_is_explained(tmp_path, obstacle):
+    path = tmp_path / "file"
+    path.write_bytes(b"earlier")
+    with path.open("rb") as file:
+        if obstacle == "read-only":
+            file.close()
+            path.chmod(0o400)
+        with pytest.raises(XnnError, match="open in another program, or protected"):
+            write_atomically(path, b"new")
+    assert path.read_bytes() == b"earlier"
+    assert list(tmp_path.iterdir()) == [path]
+
+
 def test_a_folder_is_not_replaced(tmp_path):
     with pytest.raises(XnnError, match="folder"):
         write_atomically(tmp_path, b"")

@@ -1,7 +1,6 @@
 """Where results go, and keeping them from destroying an input or a finished model."""
 
 import os
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from xnn.errors import XnnError
-from xnn.files import write_atomically
+from xnn.files import draft_in, write_atomically
 from xnn.model import Model
 from xnn_data import is_input
 
@@ -37,8 +36,8 @@ def output_folder(command: str, source: Any, options: Any) -> Iterator[Path]:
     try:
         folder = out or _new_folder(command)
         folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryFile(dir=folder, buffering=0) as trial:
-            trial.write(b"xnn")
+        with draft_in(folder) as trial:
+            trial.write_bytes(b"xnn")
     except OSError as error:
         cause = "a file is in the way" if isinstance(error, FileExistsError) else error.strerror
         raise XnnError(

@@ -2,9 +2,16 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from os import PathLike
 
 StrPath = str | PathLike[str]
+
+# The libraries that some platforms have no wheels for, and what to do there.
+WITHOUT_WHEELS = {
+    "h5py": "or save it with -v7",
+    "pyarrow": "which on Windows for Arm needs the x64 build of Python",
+}
 
 
 class DataError(ValueError):
@@ -17,6 +24,13 @@ class DataError(ValueError):
 
     def __str__(self) -> str:
         return f"{self.source}: {self.cause}"
+
+
+def require(source: StrPath, library: str) -> None:
+    """Refuse `source` if its `library`, one of `WITHOUT_WHEELS`, is not installed."""
+    if find_spec(library) is None:
+        advice = WITHOUT_WHEELS[library]
+        raise DataError(source, f"needs {library}: run `pip install {library}`, {advice}")
 
 
 @contextmanager

@@ -6,10 +6,13 @@ import stat
 from pathlib import Path
 from typing import BinaryIO
 
-from isal import igzip
-
 from xnn_data.errors import DataError, StrPath, decoding
 from xnn_data.limits import MAX_FILE_BYTES, check_bytes
+
+try:
+    from isal import igzip as gzip
+except ImportError:  # Windows for Arm
+    import gzip  # type: ignore[no-redef]
 
 GZIP_MAGIC = b"\x1f\x8b"
 # Gzip states no trustworthy size, so a stream longer than this is measured before it is kept.
@@ -49,7 +52,7 @@ def read_bytes(path: StrPath, count: int = MAX_FILE_BYTES) -> bytes:
 
 
 def _gunzip(path: StrPath, count: int) -> bytes:
-    with decoding(path, "gzip"), igzip.open(os.fspath(path)) as stream:
+    with decoding(path, "gzip"), gzip.open(os.fspath(path)) as stream:
         data = stream.read(min(count, UNMEASURED_BYTES))
         size = len(data)
         while size <= count and (chunk := stream.read(CHUNK_BYTES)):

@@ -3,14 +3,13 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from importlib.util import find_spec
 from typing import BinaryIO
 
 import numpy as np
 
 from xnn_data.arrays import dataset_from_array
 from xnn_data.dataset import Dataset
-from xnn_data.errors import DataError, StrPath, decoding
+from xnn_data.errors import DataError, StrPath, decoding, require
 from xnn_data.files import open_seekable, refuse_impostor
 from xnn_data.labels import labels_from_array
 from xnn_data.limits import check_values
@@ -64,8 +63,7 @@ def _open_variables(path: StrPath) -> Iterator[Variables]:
         start = file.read(HDF5_OFFSET + len(HDF5_MAGIC))
         refuse_impostor(path, start)
         if start.startswith(HDF5_MAGIC) or start.endswith(HDF5_MAGIC):
-            if find_spec("h5py") is None:
-                raise DataError(path, "needs h5py: run `pip install h5py`, or save it with -v7")
+            require(path, "h5py")
             with _open_hdf5(file) as variables:
                 yield variables
         else:

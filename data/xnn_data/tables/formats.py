@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from xnn_data.errors import DataError, decoding
+from xnn_data.errors import DataError, decoding, require
 from xnn_data.files import decode_text, open_seekable, read_bytes
 from xnn_data.limits import check_values
 from xnn_data.request import Request
@@ -33,15 +33,17 @@ def read_table(path: Path, form: str, request: Request) -> tuple[Table, list[str
     elif form == "arff":
         table = _read_arff(path, request.encoding)
     else:
+        _refuse_other_formats(path)
+        require(path, "pyarrow")
         from xnn_data.tables.delimited import read_delimited
 
-        _refuse_other_formats(path)
         table = read_delimited(path, request)
     table, dropped = without_filler(table, request.schema)
     return table, notes + dropped
 
 
 def _read_parquet(path: Path) -> Table:
+    require(path, "pyarrow")
     import pyarrow as pa
     from pyarrow import parquet
 
@@ -51,8 +53,9 @@ def _read_parquet(path: Path) -> Table:
         about = parquet.read_metadata(file)
         check_values(path, (about.num_rows, about.num_columns))
         texts = [each.name for each in about.schema.to_arrow_schema() if is_string(each.type)]
-        content = pa.OSFile(str(path)) if isinstance(file, io.BufferedReader) else file
-        return table_from_arrow(path, parquet.ParquetFile(content, read_dictionary=texts).read())
+        with pa.OSFile(str(path)) if isinstance(file, io.BufferedReader) else file as content:
+            reader = parquet.ParquetFile(content, read_dictionary=texts)
+            return table_from_arrow(path, reader.read())
 
 
 def _read_arff(path: Path, encoding: str | None) -> Table:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from xnn_data.errors import DataError, StrPath
+from xnn_data.errors import DataError, StrPath, require
 from xnn_data.labels import tidy
 from xnn_data.tables.cells import cells_from_array, cells_from_objects
 from xnn_data.tables.table import Cells, Header, Table
@@ -21,6 +21,7 @@ def is_frame(source: Any) -> bool:
 
 def table_from_frame(source: StrPath, frame: Any) -> Table:
     if not hasattr(frame, "iloc"):
+        require(source, "pyarrow")
         import pyarrow as pa
 
         return table_from_arrow(source, pa.RecordBatchReader.from_stream(frame).read_all())

@@ -210,6 +210,18 @@ def test_an_entry_held_open_on_windows_is_left_alone(folder, monkeypatch):
     assert list(folder.iterdir()) == [held] and cache.load("held") == OBJECTS
 
 
+def test_an_entry_that_is_being_read_can_be_stored_again_and_evicted(folder, monkeypatch):
+    cache.store("held", OBJECTS)
+    (held,) = folder.iterdir()
+    with held.open("rb"):
+        cache.store("held", OBJECTS)
+        assert cache.load("held") == OBJECTS and list(folder.iterdir()) == [held]
+        monkeypatch.setattr(cache, "MAX_BYTES", 0)
+        cache.store("other", OBJECTS)
+    cache.store("other", OBJECTS)
+    assert not list(folder.iterdir())
+
+
 def test_the_least_recently_used_entries_are_evicted_and_no_other_files(folder, monkeypatch):
     monkeypatch.setattr(cache, "MAX_BYTES", 3500)
     for key in "abc":

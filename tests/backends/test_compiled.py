@@ -69,6 +69,7 @@ def test_threads_share_the_work_and_never_change_a_bit(sizes, batch, density, op
         (Machine("x86_64-unknown-linux-gnu", "skylake-avx512", "", 64, 32), "zmm"),
         (Machine("x86_64-unknown-linux-gnu", "nehalem", "", 16, 16), "mulps"),
         (Machine("arm64-apple-darwin", "apple-m1", "", 16, 32), "fmla"),
+        (Machine("aarch64-pc-windows-msvc", "generic", "", 16, 32), "fmla"),
     ],
     ids=lambda value: getattr(value, "cpu", ""),
 )

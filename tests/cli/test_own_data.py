@@ -130,6 +130,17 @@ def test_labels_stay_text_in_the_page_the_terminal_and_csv(xnn, table):
     assert rows[0]["name"] == "'@sum.csv:2"
 
 
+def test_output_redirected_on_windows_spells_out_what_its_code_page_lacks(xnn, table, monkeypatch):
+    table.write_text(table.read_text().replace("high", "猫").replace("low", "blé"), "utf-8")
+    with Path("out.txt").open("w", encoding="cp1252") as out, monkeypatch.context() as patch:
+        patch.setattr("sys.stdout", out)
+        assert xnn("train", "--help").status == 0
+        assert xnn("train", table, "--epochs", 20, "--out", "é猫").status == 0
+        assert xnn("predict", "é猫/model.safetensors", table, "--out", "猫.csv").status == 0
+    assert all(word in Path("out.txt").read_text("cp1252") for word in (r"\u732b", "blé"))
+    assert "猫" in Path("猫.csv").read_text("utf-8")
+
+
 def test_an_exported_model_answers_alike(xnn, table):
     runtime = pytest.importorskip("onnxruntime")
     pytest.importorskip("ndonnx")

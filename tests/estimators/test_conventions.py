@@ -2,8 +2,10 @@
 
 import pickle
 import pickletools
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -63,6 +65,12 @@ def test_importing_xnn_loads_no_heavy_library():
     code += "print('sklearn' in sys.modules)"
     output = subprocess.check_output([sys.executable, "-c", code], text=True)
     assert output.split() == ["set()", "False"]
+
+
+def test_nothing_private_is_imported_from_scikit_learn():
+    source = "".join(path.read_text("utf-8") for path in Path(xnn.__file__).parent.rglob("*.py"))
+    imports = re.findall(r"(?:from|import) sklearn[^(\n]*(?:\([^)]*\))?", source)
+    assert imports and not [line for line in imports if re.search(r"\b_", line)]
 
 
 def test_every_exported_name_resolves():

@@ -188,3 +188,14 @@ def test_a_model_that_cannot_be_saved_leaves_the_earlier_file(path):
     with pytest.raises(xnn.XnnError, match="JSON cannot hold"):
         replace(xnn.load(VERSION_1), metadata={"set": {1}}).save(path)
     assert path.read_bytes() == b"earlier"
+
+
+def test_a_loaded_model_keeps_no_hold_on_its_file(path):
+    """Windows would neither replace nor delete a file that is still mapped."""
+    path.write_bytes(VERSION_1.read_bytes())
+    model = xnn.load(path)
+    model.save(path)
+    again, saved = xnn.load(path), path.read_bytes()
+    path.write_bytes(bytes(len(saved)))
+    path.unlink()
+    assert model.to_bytes() == again.to_bytes() == saved

@@ -1,4 +1,5 @@
 import io
+import os
 import unicodedata
 
 import numpy as np
@@ -63,8 +64,9 @@ def test_bad_pgm(content, cause):
 def test_pillow_reads_what_write_pgm_writes(tmp_path, images):
     for picture in (images[0], images[0] / 255, np.asfortranarray(images[0])):
         write_pgm(tmp_path / "a.pgm", picture)
-        with Image.open(tmp_path / "a.pgm") as image:
-            np.testing.assert_array_equal(image, images[0])
+        # Given a path, Pillow would map the file, and Windows then refuse to rewrite it.
+        image = Image.open(io.BytesIO((tmp_path / "a.pgm").read_bytes()))
+        np.testing.assert_array_equal(image, images[0])
     with pytest.raises(ValueError, match="from 0 to 1"):
         write_pgm(tmp_path / "a.pgm", np.array([[-0.5]]))
 
@@ -236,7 +238,8 @@ def test_which_files_are_inputs(write, tmp_path, images):
     write("set/train/a/1.png", encoded(images[0]))
     listed = write("a.list", "set\\test\\a\\1.png\n")
     rows, labels = write("x_train.npy", "x"), write("y_train.npy", "y")
-    (tmp_path / "link").symlink_to(labels)
+    link = os.link if os.name == "nt" else os.symlink  # there, a symbolic one needs a privilege
+    link(labels, tmp_path / "link")
     for path, source in [
         *((picture, tmp_path / "set"), (picture, listed), (listed, str(listed))),
         *((labels, rows), (tmp_path / "link", rows), (tmp_path / "set/../a.list", listed)),

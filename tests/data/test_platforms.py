@@ -30,7 +30,8 @@ WRITERS = {
 
 def assert_closed(path):
     """Linux lists the open files, and Windows refuses to rename one."""
-    assert str(path) not in map(os.path.realpath, Path("/proc/self/fd").glob("*"))
+    if sys.platform == "linux":
+        assert str(path) not in map(os.path.realpath, Path("/proc/self/fd").glob("*"))
     path.rename(path.with_name("renamed"))
 
 

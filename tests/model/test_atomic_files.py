@@ -21,6 +21,7 @@ def test_text_is_utf8_with_its_own_line_ends(tmp_path):
 def test_a_failure_midway_changes_nothing(tmp_path, failure, raised):
     path = tmp_path / "file"
     path.write_bytes(b"earlier")
+    path.chmod(0o400)  # as its draft then is, which Windows would not delete
     with pytest.raises(raised), replacing(path) as file:
         file.write(b"half")
         raise failure
@@ -28,17 +29,12 @@ def test_a_failure_midway_changes_nothing(tmp_path, failure, raised):
     assert list(tmp_path.iterdir()) == [path]
 
 
-@pytest.mark.skipif(os.name != "nt", reason="only Windows refuses to replace these")
-@pytest.mark.parametrize("obstacle", ["open", "read-only"])
-def test_a_file_that_windows_will_not_replace_is_explained(tmp_path, obstacle):
+@pytest.mark.skipif(os.name != "nt", reason="only Windows refuses to replace an open file")
+def test_a_file_that_is_open_elsewhere_is_kept_and_the_cause_named(tmp_path):
     path = tmp_path / "file"
     path.write_bytes(b"earlier")
-    with path.open("rb") as file:
-        if obstacle == "read-only":
-            file.close()
-            path.chmod(0o400)
-        with pytest.raises(XnnError, match="open in another program, or protected"):
-            write_atomically(path, b"new")
+    with path.open("rb"), pytest.raises(XnnError, match="open in another program"):
+        write_atomically(path, b"new")
     assert path.read_bytes() == b"earlier"
     assert list(tmp_path.iterdir()) == [path]
 

@@ -21,9 +21,20 @@ def test_text_is_utf8_with_its_own_line_ends(tmp_path):
 def test_a_failure_midway_changes_nothing(tmp_path, failure, raised):
     path = tmp_path / "file"
     path.write_bytes(b"earlier")
+    path.chmod(0o400)  # as its draft then is, which Windows would not delete
     with pytest.raises(raised), replacing(path) as file:
         file.write(b"half")
         raise failure
+    assert path.read_bytes() == b"earlier"
+    assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.skipif(os.name != "nt", reason="only Windows refuses to replace an open file")
+def test_a_file_that_is_open_elsewhere_is_kept_and_the_cause_named(tmp_path):
+    path = tmp_path / "file"
+    path.write_bytes(b"earlier")
+    with path.open("rb"), pytest.raises(XnnError, match="open in another program"):
+        write_atomically(path, b"new")
     assert path.read_bytes() == b"earlier"
     assert list(tmp_path.iterdir()) == [path]
 

@@ -20,7 +20,7 @@ IDENTITY = {"add": 0.0, "maximum": -math.inf, "minimum": math.inf}
 LARGE_BATCH = 128
 SECTION_TASKS = 100  # kernels and barriers; compiling is slow on a longer function
 LINE_BYTES = 64  # of a cache
-CHEAP_CYCLES = 10  # a vector
+TRANSCENDENTAL = {"exp", "expm1", "log", "log1p", "tanh"}
 CALL_CYCLES = 200  # the least work that repays a call
 
 
@@ -154,7 +154,7 @@ def _by_rows(place: Place, share: Share) -> None:
     whole, rest = divmod(columns, b.lanes)
 
     # A lone row's sum of cheap terms would wait on itself, so several partial sums take turns.
-    cheap = cycles(place.kernel, place.memory.sequence.target) < CHEAP_CYCLES * whole
+    cheap = not any(node.op in TRANSCENDENTAL for node in place.kernel.nodes)
     sets = 4 if reduction and rows == 1 and whole >= 8 and cheap else 1
 
     def visit(here: Place, turn: int = 0) -> None:

@@ -22,6 +22,8 @@ WEIGHTS = RANDOM.rand(90) + 0.1
 TASKS = {
     "two classes": ("MLPClassifier", SIGNALS[:, 0] > 0, {}),
     "words": ("MLPClassifier", np.array(["ant", "bee", "cat"])[SIGNALS.argmax(axis=1)], {}),
+    # scikit-learn 1.8 cannot stop early on words.
+    "numbers": ("MLPClassifier", 10 * SIGNALS.argmax(axis=1), {}),
     "multilabel": ("MLPClassifier", (SIGNALS > 0).astype(int), {}),
     "one value": ("MLPRegressor", SIGNALS[:, 0], {}),
     "three values": ("MLPRegressor", SIGNALS, {}),
@@ -99,7 +101,7 @@ def test_any_mix_of_parameters(task, weighted, parameters):
 @pytest.mark.parametrize("early_stopping", [False, True])
 def test_adaptive_rate_falls_until_training_stops(early_stopping):
     settings = {"solver": "sgd", "learning_rate": "adaptive", "tol": 0.5, "n_iter_no_change": 2}
-    ours, reference, y = pair("words", max_iter=99, early_stopping=early_stopping, **settings)
+    ours, reference, y = pair("numbers", max_iter=99, early_stopping=early_stopping, **settings)
     assert_same(ours.fit(X, y), reference.fit(X, y))
     assert 15 < ours.n_iter_ < 99
 
@@ -109,7 +111,7 @@ def test_adaptive_rate_falls_until_training_stops(early_stopping):
     [{}, {"solver": "sgd", "learning_rate": "invscaling"}, {"early_stopping": True}],
 )
 def test_warm_start(parameters):
-    ours, reference, y = pair("words", warm_start=True, batch_size=32, **parameters)
+    ours, reference, y = pair("numbers", warm_start=True, batch_size=32, **parameters)
     for _ in range(3):
         assert_same(ours.fit(X, y), reference.fit(X, y))
 

@@ -1,15 +1,20 @@
 """What was stored in format version 2 opens, and goes on. The files are never remade."""
 
 import pickle
+import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from numpy.testing import assert_allclose
 
 import xnn
+from xnn.training import Recipe, fit, load_checkpoint
+from xnn_data import load_mnist
 
 FOLDER, DATA = Path(__file__).with_name("format-2"), Path(__file__).with_name("0.1.0")
 EXPECTED = np.load(FOLDER / "expected.npz")
+X, Y = (np.load(DATA / "expected.npz")[name] for name in "xy")
 
 
 def test_an_ensemble_on_dates_codes_and_many_categories_gives_its_intervals():
@@ -19,5 +24,30 @@ def test_an_ensemble_on_dates_codes_and_many_categories_gives_its_intervals():
 
 def test_a_pickled_estimator_trains_on():
     estimator = pickle.loads((FOLDER / "estimator.pickle").read_bytes())
-    x, y = (np.load(DATA / "expected.npz")[name] for name in "xy")
-    assert_allclose(estimator.partial_fit(x, y).predict_proba(x), EXPECTED["after_partial_fit"])
+    assert_allclose(estimator.partial_fit(X, Y).predict_proba(X), EXPECTED["after_partial_fit"])
+
+
+def test_a_pickled_ensemble_predicts():
+    estimator = pickle.loads((FOLDER / "tabular.pickle").read_bytes())
+    frame = pd.read_csv(DATA / "table.csv").drop(columns="label")
+    assert_allclose(estimator.predict_proba(frame), EXPECTED["tabular"], atol=1e-5)
+
+
+def test_models_of_digits_and_of_colour_pictures_predict():
+    for name, pictures in ("digits", load_mnist("test").x[:20]), ("colour", EXPECTED["pictures"]):
+        found = xnn.load(FOLDER / f"{name}.safetensors").predict_proba(pictures)
+        assert_allclose(found, EXPECTED[name], atol=1e-4)
+
+
+def test_a_checkpoint_resumes():
+    progress, _ = load_checkpoint(FOLDER / "checkpoint.safetensors")
+    recipe = Recipe(hidden=(6,), activation="tanh", epochs=2000)
+    assert 0 < progress.epoch < recipe.epochs
+    model, _ = fit(recipe, X, Y, progress=progress, resumable=True)
+    assert_allclose(model.predict_proba(X), EXPECTED["resumed"], atol=1e-3)
+
+
+def test_an_unfinished_ensemble_finishes_with_its_recorded_settings(tmp_path):
+    folder = shutil.copytree(FOLDER / "unfinished", tmp_path / "unfinished")
+    model = xnn.train(DATA / "table.csv", out=folder, resume=True)
+    assert_allclose(model.predict_proba(DATA / "table.csv"), EXPECTED["unbroken"], atol=1e-2)

@@ -34,6 +34,12 @@ def pdf_text(path):
     return " ".join(" ".join(page.extract_text() for page in PdfReader(path).pages).split())
 
 
+def test_the_version_is_the_changelogs_latest(xnn):
+    changelog = (Path(__file__).parents[2] / "CHANGELOG.md").read_text("utf-8")
+    latest = re.search(r"^## ([\d.]+)", changelog, re.MULTILINE)[1]
+    assert xnn("--version").out == f"xnn {latest}\n"
+
+
 def test_help_loads_nothing_heavy():
     code = "import sys; from xnn.cli import build_app; build_app(); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()

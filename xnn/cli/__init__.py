@@ -6,6 +6,7 @@ A command imports what it computes with inside its function, so that `xnn --help
 import io
 import sys
 from collections.abc import Callable, Sequence
+from typing import Annotated
 
 import typer
 
@@ -31,9 +32,25 @@ COMMANDS: dict[str, list[Callable[..., None]]] = {
 USER_MISTAKE = 2
 
 
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print("xnn", version("xnn"))
+        raise typer.Exit
+
+
+def _overall(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show xnn's version.")
+    ] = False,
+) -> None:
+    """Train perceptrons and dense networks, fast. Start with: xnn report"""
+
+
 def build_app() -> typer.Typer:
     app = typer.Typer(
-        help="Train perceptrons and dense networks, fast. Start with: xnn report",
+        callback=_overall,
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,

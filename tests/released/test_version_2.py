@@ -41,10 +41,10 @@ def test_models_of_digits_and_of_colour_pictures_predict():
 
 def test_a_checkpoint_resumes():
     progress, _ = load_checkpoint(FOLDER / "checkpoint.safetensors")
-    recipe = Recipe(hidden=(6,), activation="tanh", epochs=2000)
+    recipe = Recipe(hidden=(6,), epochs=10)
     assert 0 < progress.epoch < recipe.epochs
     model, _ = fit(recipe, X, Y, progress=progress, resumable=True)
-    assert_allclose(model.predict_proba(X), EXPECTED["resumed"], atol=1e-3)
+    assert_allclose(model.predict_proba(X), EXPECTED["resumed"], atol=1e-5)
 
 
 def test_an_unfinished_ensemble_finishes_with_its_recorded_settings(tmp_path):

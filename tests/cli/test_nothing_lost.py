@@ -128,6 +128,14 @@ def test_a_finished_model_is_never_lost(xnn, table):
     assert Path("r/model.1.safetensors").read_bytes() == first != model.read_bytes()
 
 
+@pytest.mark.parametrize("name", ["sales.xlsx", "SALES.ODS", "sales.parquet"])
+def test_csv_is_never_written_under_the_name_of_another_format(xnn, table, name):
+    model = xnn.json("train", table, "--epochs", 1)["model"]
+    Path(name).write_bytes(b"earlier")
+    assert "written as CSV" in xnn.error("predict", model, table, "--out", name)
+    assert Path(name).read_bytes() == b"earlier"
+
+
 def test_a_model_is_saved_before_it_is_scored(xnn, table, monkeypatch):
     def fail(*_):
         raise MemoryError

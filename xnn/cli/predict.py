@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from xnn.cli.parameters import DEVICE, Json, ModelFile, taking
+from xnn.errors import XnnError
 
 
 @taking(*DEVICE, "target", "ignore", "encoding", "transpose")
@@ -37,7 +38,12 @@ def predict(
     from xnn.settings import pick
     from xnn.workflows.folders import refuse_to_overwrite
     from xnn.workflows.predict import as_csv, records_of
+    from xnn_data.locations import WORKBOOK_SUFFIXES
 
+    if out is not None and out.suffix.lower() in (*WORKBOOK_SUFFIXES, ".parquet"):
+        raise XnnError(
+            f"{out}: predictions are written as CSV; give --out {out.with_suffix('.csv')}"
+        )
     screen, reading = Screen(options, json), pick(options, ReadingOptions)
     for path in filter(None, (out, show)):
         refuse_to_overwrite(path, [model, *inputs])

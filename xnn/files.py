@@ -5,7 +5,6 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
 
 from xnn.errors import XnnError
 
@@ -27,9 +26,11 @@ def draft_in(folder: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
-@contextmanager
-def replacing(path: StrPath) -> Iterator[BinaryIO]:
-    """A new binary file, which takes the place of `path` only once it is whole and on the disk."""
+def write_atomically(path: StrPath, content: bytes | str) -> None:
+    """Write a new file, which takes the place of `path` only once it is whole and on the disk.
+
+    Text is written as UTF-8, with its line ends kept.
+    """
     target = Path(os.path.realpath(path))
     try:
         if target.exists() and not target.is_file():
@@ -39,7 +40,7 @@ def replacing(path: StrPath) -> Iterator[BinaryIO]:
             with draft.open("xb") as file:
                 if target.exists():
                     shutil.copymode(target, draft)
-                yield file
+                file.write(content.encode() if isinstance(content, str) else content)
                 file.flush()
                 os.fsync(file.fileno())
             try:
@@ -50,9 +51,3 @@ def replacing(path: StrPath) -> Iterator[BinaryIO]:
                 ) from error
     except OSError as error:
         raise XnnError(f"{path}: cannot be written ({error.strerror or error})") from error
-
-
-def write_atomically(path: StrPath, content: bytes | str) -> None:
-    """Make `content` the whole of `path`. Text is written as UTF-8, with its line ends kept."""
-    with replacing(path) as file:
-        file.write(content.encode() if isinstance(content, str) else content)

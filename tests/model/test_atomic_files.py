@@ -6,7 +6,7 @@ import os
 import pytest
 
 from xnn.errors import XnnError
-from xnn.files import replacing, write_atomically
+from xnn.files import write_atomically
 
 
 def test_text_is_utf8_with_its_own_line_ends(tmp_path):
@@ -18,13 +18,16 @@ def test_text_is_utf8_with_its_own_line_ends(tmp_path):
     ("failure", "raised"),
     [(OSError(errno.ENOSPC, "No space left"), XnnError), (KeyboardInterrupt(), KeyboardInterrupt)],
 )
-def test_a_failure_midway_changes_nothing(tmp_path, failure, raised):
+def test_a_failure_midway_changes_nothing(tmp_path, monkeypatch, failure, raised):
+    def fail(descriptor):
+        raise failure
+
     path = tmp_path / "file"
     path.write_bytes(b"earlier")
     path.chmod(0o400)  # as its draft then is, which Windows would not delete
-    with pytest.raises(raised), replacing(path) as file:
-        file.write(b"half")
-        raise failure
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.raises(raised):
+        write_atomically(path, b"half")
     assert path.read_bytes() == b"earlier"
     assert list(tmp_path.iterdir()) == [path]
 

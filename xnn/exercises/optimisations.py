@@ -36,6 +36,5 @@ def optimisations_of(run: Run) -> Optimisations:
 
 
 def _compilation(loop: CompiledLoop) -> Compilation:
-    kernels = (kernel for phase in loop.sequence.phases for kernel in phase.solo + phase.shared)
-    skips_zeros = any(kernel.nonzeros is not None for kernel in kernels)
+    skips_zeros = any(kernel.nonzeros is not None for kernel in loop.sequence.kernels())
     return Compilation(loop.sequence.target.lanes, skips_zeros)

@@ -17,7 +17,7 @@ from xnn.report.blocks import (
 )
 from xnn.report.charts import Axis, Series, chart, linear_axis
 from xnn.report.parts import compared, counted, percent
-from xnn.report.pictures import encoded, panels, signed_colour, signed_grey
+from xnn.report.pictures import encoded, panels, picture, signed_colour, signed_grey
 
 REGIONS = (
     *("upper left", "top", "upper right"),
@@ -142,6 +142,6 @@ def _weight_files(result: PerceptronResult) -> dict[str, bytes]:
     """The weights as a PGM file with a pixel each, and as a larger PNG in colour."""
     weights = _weight_picture(result)
     return {
-        "perceptron-weights.pgm": encoded(signed_grey(weights), max(weights.shape), "PPM"),
-        "figures/perceptron-weights.png": encoded(signed_colour(weights), 560, "PNG"),
+        "perceptron-weights.pgm": encoded(picture(signed_grey(weights), max(weights.shape)), "PPM"),
+        "figures/perceptron-weights.png": encoded(picture(signed_colour(weights), 560), "PNG"),
     }

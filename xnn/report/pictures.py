@@ -22,10 +22,10 @@ def picture(levels: np.ndarray, pixels: int) -> Pillow.Image:
     return image.resize((image.width * zoom, image.height * zoom), Pillow.Resampling.NEAREST)
 
 
-def encoded(levels: np.ndarray, pixels: int, kind: str) -> bytes:
-    """That `picture` as a file of a `kind` that Pillow knows."""
+def encoded(image: Pillow.Image, kind: str) -> bytes:
+    """The `image` as a file of a `kind` that Pillow knows."""
     file = io.BytesIO()
-    picture(levels, pixels).save(file, kind)
+    image.save(file, kind)
     return file.getvalue()
 
 

@@ -1,6 +1,5 @@
 """A contact sheet of images as a network saw them, each above its prediction."""
 
-import io
 from collections.abc import Sequence
 from itertools import islice
 from pathlib import PurePath
@@ -10,7 +9,7 @@ from PIL import Image, ImageDraw
 from xnn.errors import XnnError
 from xnn.model.predictions import Predictions
 from xnn.report.blocks import INK, MUTED, printable
-from xnn.report.pictures import picture
+from xnn.report.pictures import encoded, picture
 
 MOST, COLUMNS = 200, 10
 SIDE, MARGIN, LINE = 112, 8, 15
@@ -38,6 +37,4 @@ def draw_seen(parts: Sequence[Predictions]) -> bytes:
         lines = (f"{record['predicted']}{sure}", INK), (PurePath(record["name"]).name, MUTED)
         for line, (text, colour) in enumerate(lines):
             pen.text((x, y + SIDE + 2 + line * LINE), printable(text)[:LONGEST_TEXT], colour)
-    file = io.BytesIO()
-    sheet.save(file, "PNG")
-    return file.getvalue()
+    return encoded(sheet, "PNG")

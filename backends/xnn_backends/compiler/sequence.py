@@ -36,6 +36,9 @@ class KernelSequence:
     solo_cycles: float
     shared_cycles: float
 
+    def kernels(self) -> list[Kernel]:
+        return [kernel for phase in self.phases for kernel in phase.solo + phase.shared]
+
 
 def make_sequence(
     trace: Trace, target: Target, sparse: frozenset[int] = frozenset()

@@ -143,7 +143,7 @@ class Program:
         """The values that no other block, and no other launch, reads or writes."""
         if not self.grid:
             return list(self.sequence.scratch.buffers)
-        everyone = {one for phase in self.sequence.phases for one in phase.solo + phase.shared}
+        everyone = set(self.sequence.kernels())
         kept = []
         for stage in self.stages:
             if isinstance(stage, KernelSequence):

@@ -18,8 +18,12 @@ def build(workload, device):
     return nn.Sequential(*modules[:-1]).to(device)
 
 
-def prepare(workload, device, accelerate=lambda step, network, optimizer: step):
-    """`accelerate` may wrap the step. The network is made once, so that its work can be reused."""
+def prepare(workload, device):
+    return step_and_fit(workload, device)[1]
+
+
+def step_and_fit(workload, device):
+    """The network is made once, so that its work can be reused."""
     kind, network = workload.kind, build(workload, device)
     start = {name: value.clone() for name, value in network.state_dict().items()}
     if kind == "classic":
@@ -40,8 +44,6 @@ def prepare(workload, device, accelerate=lambda step, network, optimizer: step):
             )
         loss.backward()
         optimizer.step()
-
-    step = accelerate(step, network, optimizer)
 
     @torch.inference_mode()
     def predict(rows):
@@ -64,4 +66,4 @@ def prepare(workload, device, accelerate=lambda step, network, optimizer: step):
         next(network.parameters()).cpu()  # waits for a GPU
         return predict
 
-    return fit
+    return step, fit

@@ -40,15 +40,14 @@ def prepare(workload, device):
         raise ImportError("this PyTorch cannot use the GPU")
     torch.cuda.set_device(torch.device(device).index or 0)
     torch.set_float32_matmul_precision("highest")
-    steps, captured = [], {}
-    eager_fit = with_torch.prepare(workload, device, lambda step, *_: steps.append(step))
-    length = GRAPH_STEPS * workload.batch
+    step, eager_fit = with_torch.step_and_fit(workload, device)
+    length, captured = GRAPH_STEPS * workload.batch, {}
 
     def capture(x, y):
         """Buffers for data of this size, and the graphs that read them, by their count of rows."""
         x, y = x.to(device), y.to(device)
         counts = {len(part) for part in torch.arange(len(x)).split(length)}
-        return x, y, {count: Graph(steps[0], x, y, count, workload.batch) for count in counts}
+        return x, y, {count: Graph(step, x, y, count, workload.batch) for count in counts}
 
     def fit(x, y, epochs):
         targets = y.astype("int64") if workload.kind == "softmax" else workload.targets(y)

@@ -48,23 +48,25 @@ def test_an_unfinished_run_finishes_with_its_recorded_settings(tmp_path):
     assert results["accuracy"] > 0.9
 
 
-def test_an_unfinished_run_reads_dates_codes_and_row_numbers_as_it_did(tmp_path):
-    folder = shutil.copytree(FOLDER / "unfinished-shops", tmp_path / "unfinished")
+def resumed(folder, name, target, epochs):
+    """Finish the run on that table in `folder`, which must keep the losses that it had."""
+    shutil.copytree(FOLDER / f"unfinished-{name}", folder)
     before, _ = load_checkpoint(folder / "checkpoint.safetensors")
-    options = {"hidden": 4, "epochs": 2000, "patience": 2000, "refit": False}
-    model = xnn.train(FOLDER / "shops.csv", target="price", **options, out=folder, resume=True)
+    options = {"hidden": 4, "epochs": epochs, "patience": epochs, "refit": False}
+    model = xnn.train(FOLDER / f"{name}.csv", target=target, **options, out=folder, resume=True)
     assert model.summary["losses"][: len(before.losses)] == before.losses
+    return model
+
+
+def test_an_unfinished_run_reads_dates_codes_and_row_numbers_as_it_did(tmp_path):
+    model = resumed(tmp_path / "run", "shops", "price", epochs=2000)
     assert model.score(FOLDER / "shops.csv") > 0.8
 
 
 def test_an_unfinished_run_reads_labels_with_leading_zeros_as_it_did(tmp_path):
-    folder = shutil.copytree(FOLDER / "unfinished-padded", tmp_path / "unfinished")
-    before, _ = load_checkpoint(folder / "checkpoint.safetensors")
-    options = {"hidden": 4, "epochs": 200, "patience": 200, "refit": False}
-    model = xnn.train(FOLDER / "padded.csv", target="code", **options, out=folder, resume=True)
-    assert model.summary["losses"][: len(before.losses)] == before.losses
+    model = resumed(tmp_path / "run", "padded", "code", epochs=200)
     assert model.classes.tolist() == [2, 7, 10]
-    assert xnn.load(folder / "model.safetensors").score(FOLDER / "padded.csv") > 0.9
+    assert xnn.load(tmp_path / "run/model.safetensors").score(FOLDER / "padded.csv") > 0.9
 
 
 def test_a_checkpoint_resumes():

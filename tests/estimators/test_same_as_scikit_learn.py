@@ -5,6 +5,7 @@ import inspect
 import numpy as np
 import pytest
 import scipy.sparse
+import sklearn
 import sklearn.neural_network as theirs
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
@@ -22,13 +23,14 @@ WEIGHTS = RANDOM.rand(90) + 0.1
 TASKS = {
     "two classes": ("MLPClassifier", SIGNALS[:, 0] > 0, {}),
     "words": ("MLPClassifier", np.array(["ant", "bee", "cat"])[SIGNALS.argmax(axis=1)], {}),
-    # scikit-learn 1.8 cannot stop early on words.
     "numbers": ("MLPClassifier", 10 * SIGNALS.argmax(axis=1), {}),
     "multilabel": ("MLPClassifier", (SIGNALS > 0).astype(int), {}),
     "one value": ("MLPRegressor", SIGNALS[:, 0], {}),
     "three values": ("MLPRegressor", SIGNALS, {}),
     "counts": ("MLPRegressor", RANDOM.poisson(np.exp(X[:, :2] / 2)), {"loss": "poisson"}),
 }
+# scikit-learn 1.8 cannot stop early on words.
+LABELS = "numbers" if sklearn.__version__.startswith("1.8.") else "words"
 COMMON = {"hidden_layer_sizes": (7, 4), "max_iter": 5, "random_state": 3, "alpha": 0.01}
 
 
@@ -101,7 +103,7 @@ def test_any_mix_of_parameters(task, weighted, parameters):
 @pytest.mark.parametrize("early_stopping", [False, True])
 def test_adaptive_rate_falls_until_training_stops(early_stopping):
     settings = {"solver": "sgd", "learning_rate": "adaptive", "tol": 0.5, "n_iter_no_change": 2}
-    ours, reference, y = pair("numbers", max_iter=99, early_stopping=early_stopping, **settings)
+    ours, reference, y = pair(LABELS, max_iter=99, early_stopping=early_stopping, **settings)
     assert_same(ours.fit(X, y), reference.fit(X, y))
     assert 15 < ours.n_iter_ < 99
 
@@ -111,7 +113,7 @@ def test_adaptive_rate_falls_until_training_stops(early_stopping):
     [{}, {"solver": "sgd", "learning_rate": "invscaling"}, {"early_stopping": True}],
 )
 def test_warm_start(parameters):
-    ours, reference, y = pair("numbers", warm_start=True, batch_size=32, **parameters)
+    ours, reference, y = pair(LABELS, warm_start=True, batch_size=32, **parameters)
     for _ in range(3):
         assert_same(ours.fit(X, y), reference.fit(X, y))
 

@@ -1,6 +1,5 @@
 """`xnn.train`: from data to a model, and to the files that describe it."""
 
-import json
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
@@ -8,23 +7,25 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack
 
-from xnn.errors import XnnError
-from xnn.model import Model, load
+from xnn.errors import DivergenceError, XnnError
+from xnn.model import Model
 from xnn.model.inputs import name_of
 from xnn.options import Data, TrainOptions
 from xnn.report.blocks import Section
 from xnn.report.notebook import in_notebook, progress_bar, summary_html
 from xnn.settings import check_options, describe
-from xnn.workflows.checkpoints import checkpoints_in, remove_checkpoints, unfinished
-from xnn.workflows.folders import MODEL, RUNS, output_folder
-from xnn.workflows.plan import Plan, make_plan, resume_plan
-from xnn.workflows.sources import load_sets
-from xnn.workflows.train import Bars, carry_out
-from xnn_backends import get_backend
+from xnn.workflows.devices import local_backend, open_runner
+from xnn.workflows.folders import MODEL, output_folder, save_model
+from xnn.workflows.plan import Plan
+from xnn.workflows.resume import finished_model, new_plan, resumed_plan
+from xnn.workflows.sources import Sets
+from xnn.workflows.store import CHECKPOINT_SECONDS, Store
+from xnn.workflows.train import Bars, TrainingResult, carry_out, scored
+from xnn_backends import Backend
 
 
 class Finished(NamedTuple):
-    """A model, with its `summary`; and if it has a folder, its write-up and the pages of that."""
+    """The model, the sections of its report, and the pages that were written."""
 
     model: Model
     sections: list[Section]
@@ -55,34 +56,25 @@ train.__doc__ = f"{train.__doc__}{describe(TrainOptions.__annotations__)}"
 
 def train_and_report(
     data: Data,
-    options: Any,
+    options: TrainOptions,
     with_folder: bool,
-    announce: Callable[[Plan], None] = lambda plan: None,
+    announce: Callable[[Sets, Plan], None] = lambda sets, plan: None,
     bars: Bars | None = None,
 ) -> Finished:
     """Do all that the checked `options` ask. `announce` is told the plan before training."""
-    out, device = options.get("out") and Path(options["out"]), options.get("device", "auto")
-    backend = get_backend("cpu" if "scheduler" in options else device)
-    start = options.get("from_")
-    if (
-        out
-        and isinstance(start, str | PathLike)
-        and (out / MODEL).resolve() == Path(start).resolve()
-    ):
-        raise XnnError(f"{start}: is the model to start from; give another --out")
-    if out and not options.get("resume") and checkpoints_in(out):
-        raise XnnError(f"{out}: holds an unfinished run; add --resume, or give another --out")
-    if out and options.get("resume") and (out / MODEL).exists() and not checkpoints_in(out):
-        return _already_finished(out, backend)
-    plan, resumed = _plan(data, options, out)
-    options = options | {"out": resumed} if resumed else options
-    with (
-        output_folder("train", data, options) if with_folder or resumed else nullcontext() as folder
-    ):
-        announce(plan)
-        result = carry_out(plan, folder, device if "scheduler" in options else backend, bars)
-        result.notes.extend([f"Resumed the run in {resumed}."] if resumed else [])
-        summary = {"device": backend.name, **result.summary(), "seed": plan.problem.seed}
+    backend, out = local_backend(options), Path(options["out"]) if "out" in options else None
+    if out and _is_finished(out, options):
+        return Finished(finished_model(out, data, options, backend), [], [])
+    resumed = resumed_plan(data, options, backend) if options.get("resume") else None
+    sets, plan = resumed[:2] if resumed else new_plan(data, options, backend)
+    if resumed and resumed[2].folder:
+        options, with_folder = options | {"out": resumed[2].folder}, True
+    with output_folder("train", data, options) if with_folder else nullcontext() as folder:
+        announce(sets, plan)
+        store = Store("train", folder, options.get("checkpoint_seconds", CHECKPOINT_SECONDS))
+        result = _train(sets, plan, options, backend, store, bars)
+        result.notes.extend([f"Resumed the run in {folder}."] if resumed else [])
+        summary = {"device": backend.name, **result.summary()}
         if folder is None and bars is None:  # nobody will look at a write-up
             return Finished(replace(result.model, summary=summary), [], [])
 
@@ -95,30 +87,33 @@ def train_and_report(
         summary |= {"model": str(folder / MODEL), "out": str(folder)}
         title = f"A model of {Path(name_of(data)).name or data}"
         pages = write_pages(folder, title, backend.description, sections, summary)
-        remove_checkpoints(folder)
+        store.clear()
         return Finished(replace(result.model, summary=summary), sections, pages)
 
 
-def _plan(data: Data, options: Any, out: Path | None) -> tuple[Plan, Path | None]:
-    """The plan, and the folder of the run that it resumes, if any."""
-    sets, errors = load_sets(data, options), []
-    for folder in (
-        unfinished([out] if out else RUNS.glob("train-*")) if options.get("resume") else ()
-    ):
+def _is_finished(out: Path, options: TrainOptions) -> bool:
+    """Whether a finished run is to be resumed. A folder that must not be used is refused."""
+    start, is_unfinished = options.get("from_"), Store("train", out).is_unfinished
+    if isinstance(start, str | PathLike) and (out / MODEL).resolve() == Path(start).resolve():
+        raise XnnError(f"{start}: is the model to start from; give another --out")
+    if is_unfinished and not options.get("resume"):
+        raise XnnError(f"{out}: holds an unfinished run; add --resume, or give another --out")
+    return bool(options.get("resume")) and (out / MODEL).exists() and not is_unfinished
+
+
+def _train(
+    sets: Sets, plan: Plan, options: TrainOptions, backend: Backend, store: Store, bars: Bars | None
+) -> TrainingResult:
+    """Train, from any checkpoints in the `store`. The model is saved there before it is scored."""
+    with open_runner(sets, plan.trials, options, backend, store, plan.dtype) as runner:
+        if store.folder and not store.has_plan:
+            plan = replace(plan, setup=plan.setup.with_checksums(sets))
+            store.save_plan(plan)
         try:
-            return resume_plan(data, sets, options, folder), folder
+            result = carry_out(sets, plan, runner, bars)
         except XnnError as error:
-            errors.append(error)
-    if errors:
-        raise errors[0]
-    if options.get("resume") and not out:
-        raise XnnError("no unfinished run was found: name its folder with --out")
-    return make_plan(sets, options), None
-
-
-def _already_finished(folder: Path, device: Any) -> Finished:
-    results = folder / "results.json"
-    summary = json.loads(results.read_bytes()) if results.exists() else {"device": device.name}
-    note = f"The run in {folder} had finished, so nothing was trained, and its model is kept."
-    summary |= {"model": str(folder / MODEL), "out": str(folder), "notes": [note]}
-    return Finished(replace(load(folder / MODEL, device), summary=summary), [], [])
+            if isinstance(error, DivergenceError) or not store.checkpoint_paths():
+                store.clear()  # it leads nowhere, and would stand in the way of a new attempt
+            raise
+    notes = save_model(result.model, store.folder / MODEL) if store.folder else []
+    return scored(replace(result, notes=notes), backend, with_importance=store.folder is not None)

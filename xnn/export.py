@@ -9,7 +9,7 @@ import numpy as np
 from xnn.arrays import LARGEST_OFFSET
 from xnn.errors import XnnError
 from xnn.files import StrPath, write_atomically
-from xnn.model import Model
+from xnn.model import Member, Model
 from xnn_backends.tree import map_leaves
 from xnn_data import input_columns
 
@@ -45,7 +45,7 @@ def _needs_float64(model: Model) -> bool:
     """Whether float32 would blur an input or a target that lies far from zero."""
     scale = model.outputs.scale
     is_far = scale is not None and (abs(scale.mean) > LARGEST_OFFSET * scale.deviation).any()
-    return bool(is_far or model.inputs.origin is not None)
+    return bool(is_far or (model.inputs.stages and not model.inputs.photographs))
 
 
 @dataclass(frozen=True)
@@ -71,10 +71,12 @@ def _results(xp: Any, model: Model, x: Any) -> dict[str, Any]:
         return _Matrix(xp, array) if array.ndim == 2 else xp.asarray(array)
 
     rows = model.inputs.prepare(xp, x, getattr(xp, model.dtype.name))
-    functions = (member.forward(model.averages_logits) for member in model.members)
-    (outputs,) = model.mean(
-        (f.outputs(xp, map_leaves(constant, own), rows),) for f, own in functions
-    )
+
+    def outputs_of(member: Member) -> tuple[Any]:
+        function, fixed = member.forward(model.averages_logits)
+        return (function.outputs(xp, map_leaves(constant, fixed), member.look_up(xp, rows)),)
+
+    (outputs,) = model.mean(map(outputs_of, model.members))
     decoded = model.decode(xp, model.activate(xp, outputs))
     if model.classes is None:
         return {"values": xp.astype(decoded, x.dtype)}

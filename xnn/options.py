@@ -18,7 +18,7 @@ Columns = Sequence[str | int]
 File = str | PathLike[str]
 Data = str | Any  # a path, a `Dataset`, a data frame, an array, or a pair (x, y)
 Categorical = Annotated[Columns, Setting("Columns to take as categories, whatever they hold.")]
-Numeric = Annotated[Columns, Setting("Columns to take as amounts, whatever they hold.")]
+Numeric = Annotated[Columns, Setting("Columns to take as numbers, whatever they hold.")]
 Effort = Annotated[
     str, Setting("How much time to spend on a table.", choices=("fast", "default", "best"))
 ]
@@ -54,7 +54,13 @@ class TaskOptions(TypedDict, total=False):
     standardise: Annotated[bool, Setting("Scale and impute each column; the default for tables.")]
     class_weight: ClassWeight
     metric: Metric
-    folds: Annotated[int, Setting("Number of cross-validation folds.", least=2)]
+    folds: Annotated[
+        int | Any,
+        Setting(
+            "Number of cross-validation folds. In Python, also a scikit-learn splitter or a list "
+            "of (train, held) row numbers.",
+        ),
+    ]
     validation: Annotated[Data, Setting("Examples to validate on.", metavar="DATA")]
     validation_labels: Annotated[
         File, Setting("A file of the validation set's labels.", metavar="FILE")
@@ -90,3 +96,11 @@ class TrainOptions(DataOptions, TaskOptions, FitOptions, RecipeOptions, RunOptio
 
 class SweepOptions(DataOptions, TaskOptions, SearchOptions, RunOptions, total=False):
     """The keywords of `xnn.run_sweep`."""
+
+
+class ExerciseOptions(DataOptions, RecipeOptions, RunOptions, total=False):
+    """The options of the exercises' commands."""
+
+
+class PredictOptions(DataOptions, TaskOptions, RunOptions, total=False):
+    """The options of the commands that use a saved model."""

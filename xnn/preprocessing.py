@@ -1,7 +1,7 @@
-"""The fixed transforms that come before a network.
+"""Stages: the fixed transforms that come before a network.
 
 A transform is a frozen dataclass of JSON-able options, called as a pure Array API function of its
-arrays and some rows. Listing a new one in `TRANSFORMS` lets it be saved, loaded and exported.
+arrays and some rows. `xnn.encoders` fits them, and lists those that can be saved.
 """
 
 from collections.abc import Sequence
@@ -13,27 +13,19 @@ from numpy.typing import DTypeLike
 
 from xnn.errors import XnnError
 from xnn.maths import Array, Namespace
-from xnn.maths.edges import Edges
-from xnn.maths.planes import Columns, Grey, Joined
-from xnn.maths.scaling import Ramps, Standardise
-from xnn.maths.warping import Straighten
 
 Arrays: TypeAlias = tuple[Array, ...]
 
 
 class Transform(Protocol):
+    """A transform may also have these.
+
+    `impute`: true if NaN in its inputs stands for a missing value, rather than a mistake.
+    `traced`: false if the compiler does not cover it, so that it runs first, on its own.
+    `sources(arrays, names)`: the source column of each result, if its results are not one a column.
+    """
+
     def __call__(self, xp: Namespace, arrays: Arrays, x: Array) -> Array: ...
-
-
-TRANSFORMS: dict[str, type] = {
-    "standardise": Standardise,
-    "ramps": Ramps,
-    "straighten": Straighten,
-    "edges": Edges,
-    "columns": Columns,
-    "grey": Grey,
-    "joined": Joined,
-}
 
 
 class Stage(NamedTuple):
@@ -68,6 +60,35 @@ class Chain:
 def chain(stages: Sequence[Stage]) -> tuple[Chain, tuple[Arrays, ...]]:
     """The function and the fixed arrays with which `Backend.map` runs `stages`."""
     return Chain(tuple(s.transform for s in stages)), tuple(s.arrays for s in stages)
+
+
+def untraced_first(stages: Sequence[Stage]) -> tuple[Sequence[Stage], Sequence[Stage]]:
+    """The leading `stages` that run outside the compiler, and the rest."""
+    count = sum(not getattr(stage.transform, "traced", True) for stage in stages)
+    return stages[:count], stages[count:]
+
+
+def sources_after(stages: Sequence[Stage], names: np.ndarray) -> np.ndarray:
+    """The source column of each result of a table's `stages`, given that of each of its inputs."""
+    for transform, arrays in stages:
+        names = transform.sources(arrays, names) if hasattr(transform, "sources") else names
+    return names
+
+
+@dataclass(frozen=True)
+class Standardise:
+    """(x − mean) / deviation. With `impute`, a missing value (NaN) counts as the mean."""
+
+    impute: bool = False
+
+    def __call__(self, xp: Namespace, arrays: Arrays, x: Array) -> Array:
+        mean, deviation = arrays
+        scaled = (x - mean) / deviation
+        return xp.where(xp.isnan(x), xp.zeros_like(x), scaled) if self.impute else scaled
+
+    def backward(self, xp: Namespace, arrays: Arrays, x: Array, gradient: Array) -> Array:
+        """A gradient by the results, as one by `x`."""
+        return xp.where(xp.isnan(x), xp.zeros_like(x), gradient / arrays[1])
 
 
 def standardiser(x: Array, impute: bool | None = None) -> Stage:

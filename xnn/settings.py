@@ -176,7 +176,7 @@ Bins = Annotated[
 InputScale = Annotated[bool, Setting("Learn a factor for each input.")]
 FittedStart = Annotated[bool, Setting("Fit the initial weights to a sample of the data.")]
 LayerRates = Annotated[bool, Setting("Scale each layer's learning rate to its number of inputs.")]
-AdaptiveDecay = Annotated[bool, Setting("Weaken the weight decay as the validation loss falls.")]
+AdaptiveDecay = Annotated[bool, Setting("Weaken the weight decay as the loss falls.")]
 Averaging = Annotated[
     float,
     Setting("Keep a moving average of the weights, over this share of the run.", least=0, most=1),

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from xnn.workflows.checkpoints import Checkpoint
+from xnn.workflows.store import Checkpoint
 
 
 def press_ctrl_c(monkeypatch, stage, after):
@@ -110,7 +110,7 @@ def test_an_ensemble_resumes_with_the_same_bits(xnn, table, monkeypatch):
     assert "its epochs was" in xnn.error(*command, "--out", "r", "--resume", "--epochs", 3)
     resumed = xnn.json("train", table, "--out", "r", "--resume")
     assert Path(resumed["model"]).read_bytes() == Path(unbroken["model"]).read_bytes()
-    assert not list(Path("r").glob("checkpoint*"))
+    assert not list(Path("r").glob("checkpoint*")) + list(Path("r").glob("*plan*"))
 
 
 def test_a_finished_model_is_never_lost(xnn, table):
@@ -166,3 +166,23 @@ def test_a_picture_in_an_input_folder_is_not_drawn_over(xnn, digits):
     model, before = xnn.json("train", "p", "--epochs", 1)["model"], Path("p/0/0.png").read_bytes()
     assert "inputs" in xnn.error("predict", model, "p", "--show", "p/0/0.png")
     assert Path("p/0/0.png").read_bytes() == before
+
+
+def test_resuming_follows_the_saved_plan_whatever_the_defaults_have_become(xnn, table, monkeypatch):
+    command = ["train", table, "--recipe", "fast"]
+    unbroken = xnn.json(*command, "--out", "unbroken")
+    press_ctrl_c(monkeypatch, "checkpoint-1.safetensors", after=1)
+    assert xnn(*command, "--out", "r").status == 130
+    for planning in ("plan.make_plan", "resume.make_plan", "resume.load_sets", "splits.k_folds"):
+        monkeypatch.delattr(f"xnn.workflows.{planning}")
+    resumed = xnn.json(*command, "--out", "r", "--resume")
+    assert Path(resumed["model"]).read_bytes() == Path(unbroken["model"]).read_bytes()
+
+
+def test_resuming_a_finished_run_with_other_data_is_refused(xnn, table):
+    command = ["train", table, "--epochs", 1, "--out", "r"]
+    xnn.json(*command)
+    table.write_text(table.read_text().replace("1", "2"))
+    assert "finished run on other data" in xnn.error(*command, "--resume")
+    table.unlink()
+    assert "table.csv" in xnn.error(*command, "--resume")

@@ -11,10 +11,14 @@ from sklearn.exceptions import ConvergenceWarning
 
 from problems import assert_close, make_problem
 from xnn import MLPClassifier
-from xnn.exercises.perceptron import RECIPE, fit_each
+from xnn.exercises.method import set_up
+from xnn.exercises.perceptron import RECIPE
+from xnn.model import Inputs
+from xnn.workflows.splits import Split
 from xnn_backends import DeviceError, Plain, base
 from xnn_backends.compiler.entries import SCRATCH, STATE
 from xnn_backends.tree import map_leaves
+from xnn_data import Dataset
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -79,10 +83,11 @@ def test_a_small_fit_takes_a_launch_for_many_epochs():
 
 def test_models_at_once_share_one_copy_of_the_data(monkeypatch):
     backend, sent = emulated(None), []
-    monkeypatch.setattr("xnn.training.examples.on_gpu", lambda array: isinstance(array, OnCard))
+    monkeypatch.setattr("xnn.training.training_set.on_gpu", lambda array: isinstance(array, OnCard))
     monkeypatch.setattr(OnCard, "set", lambda to, array: sent.append(array) or np.copyto(to, array))
     x, subsets = PROBLEM.examples.x, [np.arange(n, 40) for n in range(6)]
-    fit_each(replace(RECIPE, epochs=2), x, x[:, 0] > 0, subsets, 0, backend, None)
+    maker, runner = set_up(Dataset(x, (x[:, 0] > 0).astype(int), []), (0, 1), Inputs(37), backend)
+    runner.run([maker.trial(replace(RECIPE, epochs=2), Split(rows), 0) for rows in subsets])
     assert sorted(array.shape for array in sent if array.ndim == 2) == [(43, 1), (43, 37)]
 
 

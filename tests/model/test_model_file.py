@@ -44,12 +44,12 @@ def path(tmp_path):
         (Y + 2**62, {}),
         (np.array(["007", "é", '"'])[Y], {"preprocessing": [standardiser(X, impute=True)]}),
         (np.array(["a", "b", "c"], object)[Y], {"image_shape": (2, 2)}),
-        (np.eye(3)[Y][:, :2], {"metadata": {"columns": ["a", None], "step": 1.5}}),
+        (np.eye(3)[Y][:, :2], {}),
         (X * 1000, {"regression": True, "scale_targets": True}),
     ],
 )
 def test_round_trip(path, y, options):
-    model, _ = fit(RECIPE, X, y, **options)
+    model = replace(fit(RECIPE, X, y, **options)[0], metadata={"columns": ["a", None], "step": 1.5})
     model.save(path)
     loaded, saved = xnn.load(path), path.read_bytes()
     assert_array_equal(raw_outputs(loaded, X), raw_outputs(model, X), strict=True)
@@ -108,7 +108,7 @@ def test_an_own_activation_must_be_supplied_and_be_the_same(path):
         (VERSION_1.read_bytes()[:-4] + b"\0\0\0\0", "checksum"),
         (VERSION_1.read_bytes().replace(b"setosa", b"SETOSA"), "checksum"),
         (safetensors.numpy.save({"w": np.ones(2)}), "another program"),
-        (safetensors.numpy.save({}, {"xnn": json.dumps({"version": 3})}), "version 3.*update xnn"),
+        (safetensors.numpy.save({}, {"xnn": json.dumps({"version": 4})}), "version 4.*update xnn"),
         (safetensors.numpy.save({}, {"xnn": "[]"}), "damaged"),
     ],
     ids=range(8),

@@ -8,7 +8,7 @@ import pytest
 
 import xnn
 from xnn.cli import main
-from xnn.workflows.sweep.journal import read_journal
+from xnn.workflows.store import Store
 
 distributed = pytest.importorskip("distributed")
 
@@ -61,7 +61,7 @@ def test_ctrl_c_frees_the_workers(client, examples, tmp_path):
     space, address = {"epochs": [1, 10**9, 10**9 + 1]}, client.scheduler.address
     with pytest.raises(KeyboardInterrupt):
         xnn.run_sweep(examples, space, scheduler=address, report=interrupt, out=tmp_path)
-    assert len(read_journal(tmp_path)) == 1
+    assert len(Store("sweep", tmp_path).journal()) == 1
     for worker in client.nthreads():
         assert client.submit(os.getpid, workers=[worker], pure=False).result(timeout=30)
 
@@ -117,4 +117,4 @@ def test_losing_the_cluster_gives_a_message_and_keeps_finished_runs(
         options = {"scheduler": cluster.scheduler_address, "report": lose, "out": tmp_path}
         with pytest.raises(xnn.XnnError, match=r"lost.*Finished runs are kept"):
             xnn.run_sweep(examples, {"epochs": [1, 10**9]}, **options)
-    assert len(read_journal(tmp_path)) == 1
+    assert len(Store("sweep", tmp_path).journal()) == 1

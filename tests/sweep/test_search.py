@@ -8,9 +8,9 @@ from sklearn.metrics import r2_score
 
 import xnn
 from xnn.settings import RecipeOptions, pick
-from xnn.workflows.sweep.search import plan_sweep
+from xnn.workflows.runner import Runner
+from xnn.workflows.sweep.plan import plan_sweep
 from xnn.workflows.sweep.space import settings_in
-from xnn.workflows.trainer import Trainer
 
 SMALL = {"hidden": (8,), "epochs": 5, "rate": 0.03}
 
@@ -41,12 +41,11 @@ def test_ranges_are_drawn_evenly_in_the_logarithm_unless_they_start_at_zero():
 @given(st.lists(st.integers(0, 3), min_size=8, max_size=60), st.integers(2, 8), st.integers(0, 99))
 def test_folds_share_out_every_class_evenly(labels, folds, seed):
     y = np.array([0, 1, *labels])
-    problem, _ = plan_sweep(
-        (y[:, None], y), {}, {"folds": folds, "seed": seed, "regression": False}
-    )
+    options = {"folds": folds, "seed": seed, "regression": False}
+    splits = plan_sweep((np.arange(len(y))[:, None], y), {}, options, []).splits
     for label in set(y):
-        assert np.ptp(np.bincount(problem.fold_of[y == label], minlength=folds)) <= 1
-    times_trained_on = np.bincount(np.concatenate([problem.training_rows(n) for n in range(folds)]))
+        assert np.ptp([np.sum(y[split.held] == label) for split in splits]) <= 1
+    times_trained_on = np.bincount(np.concatenate([split.train for split in splits]))
     assert times_trained_on.tolist() == [folds - 1] * len(y)
 
 
@@ -56,8 +55,9 @@ def test_cross_validation_equals_a_literal_loop(examples):
     result = xnn.run_sweep(examples, space, folds=3, seeds=2, seed=7, metric="accuracy")
     for candidate in result.candidates:
         scores = []
-        for (fold, seed), (trial, _) in zip(product(range(3), (7, 8)), candidate.runs, strict=True):
-            held, settings = result.problem.fold_of == fold, pick(vars(trial.recipe), RecipeOptions)
+        for (fold, seed), run in zip(product(range(3), (7, 8)), candidate.runs, strict=True):
+            held = np.isin(np.arange(len(y)), result.splits[fold].held)
+            settings = pick(vars(run.trial.recipe), RecipeOptions)
             model = xnn.train((x[~held], y[~held]), seed=seed, validation_fraction=0, **settings)
             scores.append(np.mean(model.predict(x[held]) == y[held]))
         assert candidate.scores == scores
@@ -69,10 +69,10 @@ def test_cross_validation_equals_a_literal_loop(examples):
 def test_a_regression_is_scaled_by_its_training_rows_alone(examples):
     x, y = examples[0], 1000 * examples[0][:, 0].astype(float)
     result = xnn.run_sweep((x, y), SMALL | {"epochs": 20})
-    held, [(trial, outcome)] = result.problem.fold_of == 0, result.candidates[0].runs
-    settings = pick(vars(trial.recipe), RecipeOptions)
+    held, [run] = np.isin(np.arange(len(y)), result.splits[0].held), result.candidates[0].runs
+    settings = pick(vars(run.trial.recipe), RecipeOptions)
     predicted = xnn.train((x[~held], y[~held]), validation_fraction=0, **settings).predict(x[held])
-    assert outcome.scores["r2"] == pytest.approx(r2_score(y[held], predicted), abs=1e-5)
+    assert run.scores["r2"] == pytest.approx(r2_score(y[held], predicted), abs=1e-5)
     assert held.sum() == 48 and result.results[0]["r2"] > 0.9
 
 
@@ -115,21 +115,23 @@ def test_runs_that_diverge_are_marked_and_ranked_last(examples):
 
 
 def test_an_interrupted_sweep_resumes_even_from_a_torn_journal(examples, tmp_path, monkeypatch):
-    whole, run, seeds = xnn.run_sweep(examples, SMALL, seeds=6), Trainer.run, []
+    whole, run, seeds = xnn.run_sweep(examples, SMALL, seeds=6), Runner.fit, []
 
-    def interrupt(self, trial, report):
+    def interrupt(self, trial, report, checkpoint):
         if trial.seed == 4:
             raise KeyboardInterrupt
-        return run(self, trial, report)
+        return run(self, trial, report, checkpoint)
 
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    monkeypatch.setattr(Trainer, "run", interrupt)
+    monkeypatch.setattr(Runner, "fit", interrupt)
     with pytest.raises(KeyboardInterrupt):
         xnn.run_sweep(examples, SMALL, seeds=6, out=tmp_path)
     journal = tmp_path / "runs.jsonl"
     journal.write_bytes(journal.read_bytes()[:-9])
 
-    monkeypatch.setattr(Trainer, "run", lambda *given: seeds.append(given[1].seed) or run(*given))
+    monkeypatch.setattr(
+        Runner, "fit", lambda *given, **more: seeds.append(given[1].seed) or run(*given, **more)
+    )
     resumed = xnn.run_sweep(examples, SMALL, seeds=6, out=tmp_path)
     assert (resumed.resumed, seeds[:-1]) == (3, [3, 4, 5])
     assert resumed.results == whole.results

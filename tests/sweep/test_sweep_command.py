@@ -6,7 +6,7 @@ import pytest
 
 import xnn
 from xnn.cli import main
-from xnn.workflows.trainer import Trainer
+from xnn.workflows.runner import Runner
 
 
 @pytest.fixture
@@ -55,15 +55,15 @@ def test_other_kinds_of_sweep_are_written_up(sweep, options, words):
 
 
 def test_resume_finds_the_folder_of_an_interrupted_sweep(sweep, monkeypatch):
-    run = Trainer.run
+    run = Runner.fit
 
-    def interrupt(self, trial, report):
-        if trial.fold is None:
+    def interrupt(self, trial, report, checkpoint):
+        if not len(trial.split.held):
             raise KeyboardInterrupt
-        return run(self, trial, report)
+        return run(self, trial, report, checkpoint)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Trainer, "run", interrupt)
+        patch.setattr(Runner, "fit", interrupt)
         status, _, errors = sweep("--seeds 3")
     assert status == 130 and "--resume" in errors
     [folder] = Path("runs").iterdir()

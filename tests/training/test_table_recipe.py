@@ -3,15 +3,18 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
 import xnn
 from problems import STEP_TOLERANCE, assert_close, make_problem
+from xnn.encoders.categorical import as_columns, fit_target_encoding
+from xnn.encoders.numeric import BIN_HEIGHT
+from xnn.encoders.table import TableStatistics
+from xnn.maths.losses import HEADS
 from xnn.model import Inputs
+from xnn.preprocessing import sources_after
 from xnn.training import Recipe
-from xnn.training.encoding import BIN_HEIGHT, PRIOR_EXAMPLES, ColumnStatistics, encode_table
 from xnn.training.initial import fitted_parameters
 from xnn.workflows.plan import make_plan
 from xnn.workflows.sources import load_sets
@@ -40,43 +43,60 @@ def test_an_ensemble_of_it_agrees_on_every_back_end(backend):
 
 def test_the_bins_of_an_amount_add_up_to_its_place_among_the_edges():
     x = np.float32([[1], [2], [4], [8], [16], [np.nan]])
-    transform, arrays = ColumnStatistics(x, np.arange(6), ["amount"]).encoder(4, linear=False)
+    transform, arrays = TableStatistics(x, np.arange(6), Inputs(1).columns).stage(4, linear=False)
     new = np.array([[-5], [1.5], [4], [7], [99], [np.nan]])
     flag, scaled, *bins = transform(np, arrays, new).T
     places = np.interp(new[:5, 0], [1, 2, 4, 8, 16], [-2, -1, 0, 1, 2])
-    assert_allclose(sum(bins), BIN_HEIGHT * np.append(places, 0))
+    assert_allclose(sum(bins), BIN_HEIGHT * np.append(places, 0), rtol=1e-6)
     z = np.append((new[:5, 0] - 4) / 6, 0)
-    assert_allclose(scaled, z / np.sqrt(1 + (z / 3) ** 2))
+    assert_allclose(scaled, z / np.sqrt(1 + (z / 3) ** 2), rtol=1e-6)
     assert flag.tolist() == [0, 0, 0, 0, 0, 1]
 
 
-def test_a_categorys_mean_target_leaves_out_a_training_rows_own():
-    shops, y = RANDOM.integers(150, size=2000), RANDOM.normal(size=(2000, 1))
-    data = xnn.load_dataset(pd.DataFrame({"shop": [f"s{n}x" for n in shops]}))
-    inputs, seen, _ = encode_table(Inputs.of(data), data.rows, np.arange(2000), y, seed=0)
-    standard = (y[:, 0] - y.mean()) / y.std()
-    wanted = standard[shops == 7].sum() / (np.sum(shops == 7) + PRIOR_EXAMPLES)
-    new = inputs.matrix(pd.DataFrame({"shop": ["s7x", "other", None]}))[:]
-    assert_allclose(inputs.prepare(np, new, np.float32)[:, -1], [wanted, 0, 0], atol=1e-6)
-    leaked = inputs.prepare(np, data.x, np.float32)[:, -1]
-    assert (
-        abs(np.corrcoef(seen[:, -1], standard)[0, 1]) < 0.08 < np.corrcoef(leaked, standard)[0, 1]
+def test_target_encoding_equals_a_literal_loop():
+    shops, folds = RANDOM.choice([0.0, 1, 2, 5, np.nan], 200), np.arange(200) % 4
+    y = as_columns(RANDOM.normal(size=(200, 1)))
+    (transform, arrays), cross_fitted = fit_target_encoding({0: shops}, y, folds, prior=10)
+
+    def mean(rows):
+        return y[rows].sum() / (rows.sum() + 10)
+
+    outside = [
+        mean((shops == shop) & (folds != fold)) for shop, fold in zip(shops, folds, strict=True)
+    ]
+    assert_allclose(cross_fitted[:, 0], outside, atol=1e-6)
+    new = np.array([[0], [5], [3], [4], [9], [np.nan]])
+    wanted = [mean(shops == shop) for shop in new[:, 0]]
+    assert_allclose(transform(np, arrays, new)[:, 1], wanted, atol=1e-6)
+
+
+@pytest.mark.parametrize("spread", [0, 0.3, 1])
+def test_means_are_shrunk_by_the_noise_within_categories_over_the_spread_between(spread):
+    shops = np.repeat(np.arange(2000.0), 5)
+    y = as_columns(
+        RANDOM.normal(size=(10_000, 1)) + spread * RANDOM.normal(size=2000).repeat(5)[:, None]
     )
+    (_, (_, table)), _ = fit_target_encoding({0: shops}, y, np.arange(10_000) % 5)
+    kept = table[1:2001, 0] / y.reshape(2000, 5).mean(axis=1)
+    assert_allclose(kept, 5 * spread**2 / (5 * spread**2 + 1), atol=0.06)
 
 
-def test_only_an_amount_whose_values_each_act_in_their_own_way_is_looked_up():
+def test_only_a_numeric_column_whose_values_each_act_in_their_own_way_is_target_encoded():
     x = RANDOM.integers(50, size=(3000, 2)).astype(float)
-    y = np.sin(x[:, :1] / 8) + RANDOM.normal(size=50)[x[:, 1:].astype(int)]
-    inputs, *_ = encode_table(Inputs(2), x, np.arange(3000), y, seed=0)
-    assert [lookup.column for lookup in inputs.lookups] == [1]
-    exact, near = inputs.prepare(np, np.array([[0, 7], [0, 7.3]]), np.float32)[:, -1]
+    y = np.sin(x[:, 0] / 8) + RANDOM.normal(size=50)[x[:, 1].astype(int)]
+    stages = xnn.train(x, y, hidden=4, epochs=1, folds=2, bins=0).members[0].preprocessing
+    assert sources_after(stages, np.array(["a", "b"])).tolist() == ["a", "b", "b"]
+    transform, arrays = stages[0]
+    exact, near = transform(np, arrays, np.array([[0, 7], [0, 7.3]]))[:, -1]
     assert exact == near != 0
 
 
 def test_a_fitted_start_has_units_of_variance_one_and_predicts_the_prior():
     x, recipe = RANDOM.normal(3, [0.01, 1, 50], (200, 3)), Recipe(hidden=(6, 5))
     prior = np.array([0.7, 0.2, 0.1])
-    parameters = fitted_parameters(recipe, x, prior, "classes", np.random.RandomState(0))
+    parameters = fitted_parameters(
+        recipe, x, prior, HEADS["classes"]["log_loss"], np.random.RandomState(0)
+    )
     *hidden, last = recipe.step("classes").objective.network.forward(np, parameters, x)
     assert_allclose(np.concatenate([signals.z.std(axis=0) for signals in hidden]), 1)
     assert_allclose(last.a, np.tile(prior, (200, 1)))
@@ -85,5 +105,5 @@ def test_a_fitted_start_has_units_of_variance_one_and_predicts_the_prior():
 @pytest.mark.parametrize(("columns", "bins"), [(200, 4), (1500, 2), (4100, 0)])
 def test_a_wide_table_gets_fewer_bins(columns, bins):
     x = np.random.default_rng(0).normal(size=(12, columns))
-    plan = make_plan(load_sets((x, np.arange(12) % 2), {}), {})
+    _, plan = make_plan(load_sets((x, np.arange(12) % 2), {}), {}, Plain())
     assert plan.recipe.bins == bins

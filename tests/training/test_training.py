@@ -13,11 +13,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import Ridge
 
 from problems import raw_outputs
+from xnn.encoders import Encoder
 from xnn.errors import DivergenceError, XnnError
 from xnn.model import Inputs, Outputs
 from xnn.training import Recipe, begin, fit, load_checkpoint, save_checkpoint, span
-from xnn.training.examples import TrainingSet
 from xnn.training.run import LoopOptions
+from xnn.training.training_set import TrainingSet
 from xnn.training.validation import Validation
 from xnn_backends import Plain
 from xnn_backends.tree import leaves
@@ -164,8 +165,8 @@ def test_fresh_inputs_are_asked_for_once_an_epoch():
         asked.append(epoch)
         return 2 * X
 
-    examples = TrainingSet(Inputs(4), Outputs(np.arange(3)), X, Y, Paced(3))
-    run = examples.start(RECIPE, 0, LoopOptions(inputs=doubled))
+    examples = TrainingSet(Inputs(4), X, Y, Paced(3))
+    run = examples.start(RECIPE, Outputs(np.arange(3)), Encoder(), 0, LoopOptions(inputs=doubled))
     run.finish()
     assert asked == list(range(6))
     assert_identical(run.progress, fit(RECIPE, 2 * X, Y, device=Paced())[1])

@@ -129,7 +129,7 @@ def test_predicting_takes_memory_for_a_part_at_a_time(monkeypatch):
     model = xnn.train(table[:2000], random.integers(50, size=2000).astype(str), **SMALL)
     data = xnn.load_dataset(table, schema=model.inputs.schema, labelled=False)
     wanted = model.predict(data)
-    monkeypatch.setattr("xnn.model.model.PART_ENTRIES", 2**16)
+    monkeypatch.setattr("xnn.model.member.PART_ENTRIES", 2**16)
     tracemalloc.start()
     found = model.predict(data)
     peak = tracemalloc.get_traced_memory()[1]

@@ -9,8 +9,8 @@ import xnn
 from xnn.model import Outputs
 from xnn.model.metrics import scores
 from xnn.model.predictions import Predictions, in_common
-from xnn.training.splits import hold_out
-from xnn.workflows.problem import looks_like_regression
+from xnn.workflows.splits import held_out
+from xnn.workflows.task import looks_like_regression
 from xnn_data import Dataset, load_mnist
 
 
@@ -22,7 +22,7 @@ def dataset(y, x=None):
 @settings(derandomize=True, max_examples=60, deadline=None)
 @given(st.lists(st.integers(0, 5), min_size=1, max_size=80), st.floats(0, 0.9))
 def test_holding_out_divides_every_class_and_empties_none(labels, fraction):
-    kept = np.array(labels)[hold_out(np.array(labels), fraction, seed=0) != 0]
+    kept = np.array(labels)[~held_out(np.array(labels), fraction, seed=0)]
     for label in set(labels):
         count = np.sum(kept == label)
         assert count >= 1

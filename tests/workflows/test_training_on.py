@@ -84,3 +84,28 @@ def test_what_the_model_fixes_cannot_change(label, options, message):
     table = pd.read_csv(folder / "table.csv").assign(label=label)
     with pytest.raises(xnn.XnnError, match=message):
         xnn.train(table, from_=folder / "table.safetensors", **options)
+
+
+@pytest.mark.parametrize("loss", ["absolute_error", "huber", "poisson"])
+def test_a_model_keeps_its_loss_which_also_chooses_its_epochs(tmp_path, loss):
+    table = homes(200, 0)
+    before = xnn.train(table, target="price", loss=loss, hidden=4, epochs=2, refit=False)
+    before.save(tmp_path / "model")
+    after = xnn.train(homes(200, 0), from_=tmp_path / "model", epochs=2)
+    assert (before.summary["metric"], after.summary["metric"]) == ("loss", "loss")
+    assert after.summary["recipe"]["loss"] == after.outputs.head.name == loss
+
+
+def test_a_file_names_a_users_own_loss_which_must_be_given_again(tmp_path):
+    own = xnn.Loss("quartic", lambda xp, a, y: (a - y) ** 4, lambda xp, a, y: 4 * (a - y) ** 3)
+    table, quick = homes(100, 0), {"target": "price", "epochs": 2}
+    model = xnn.train(table, loss=own, hidden=4, refit=False, **quick)
+    assert xnn.train(table, from_=model, **quick).summary["recipe"]["loss"] == {"name": "quartic"}
+    model.save(tmp_path / "model")
+    with pytest.raises(xnn.XnnError, match="trained with the loss 'quartic'"):
+        xnn.train(table, from_=tmp_path / "model", **quick)
+
+
+def test_the_floor_of_zero_goes_when_new_targets_are_negative():
+    before, lower = xnn.train(homes(300, 0), target="price", recipe="fast"), homes(300, -500)
+    assert xnn.train(lower, from_=before, rate=0.02).predict(lower).min() < -100

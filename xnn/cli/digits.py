@@ -1,6 +1,6 @@
 """`xnn digits`"""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
@@ -15,11 +15,12 @@ from xnn.cli.parameters import (
     sizes_from,
     taking,
 )
+from xnn.options import ExerciseOptions
 
 
 @taking("out", *DEVICE, *DIGIT_SETS, "frame", *IMAGE_RECIPE)
 def digits(
-    options: Any,
+    options: ExerciseOptions,
     data: Data = "mnist",
     sizes: Sizes = None,
     recipe: Annotated[str, Option(help="classic, fast or best.")] = "fast",

@@ -1,15 +1,17 @@
 """`xnn evaluate`"""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument
 
 from xnn.cli.parameters import DEVICE, READING, Data, Json, taking
+from xnn.options import PredictOptions, ReadingOptions
+from xnn.settings import pick
 
 
 @taking(*DEVICE, *READING, "labels", "metric")
 def evaluate(
-    options: Any,
+    options: PredictOptions,
     models: Annotated[list[str], Argument(help="Saved models.")],
     data: Data,
     json: Json = False,
@@ -21,8 +23,9 @@ def evaluate(
     from xnn.report.predictions import ranking_table
     from xnn.workflows.predict import rank
 
-    screen, asked = Screen(options, json), {n: x for n, x in options.items() if n not in DEVICE}
-    metric, ranking = rank({path: load(path, screen.backend) for path in models}, data, **asked)
+    screen, reading = Screen(options, json), pick(options, ReadingOptions)
+    loaded = {path: load(path, screen.backend) for path in models}
+    metric, ranking = rank(loaded, data, options.get("labels"), options.get("metric"), **reading)
     screen.pass_on(note for _, predictions in ranking for note in predictions.data.notes)
     results = [{"model": path, **scores(predictions)} for path, predictions in ranking]
     screen.show(ranking_table(results, metric))

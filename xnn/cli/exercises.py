@@ -13,6 +13,7 @@ from xnn.exercises import digits, gestures, library, perceptron
 from xnn.exercises.method import Method
 from xnn.exercises.sets import load_digits
 from xnn.model import Model
+from xnn.options import ExerciseOptions
 from xnn.report.blocks import Author, Section
 from xnn.report.digits import digits_section
 from xnn.report.fonts import can_typeset
@@ -39,7 +40,7 @@ class Exercises:
     """Runs them on the screen's device and seed."""
 
     source: Any
-    options: Any
+    options: ExerciseOptions
     screen: Screen
     folder: Path
     authors: Sequence[Author]
@@ -117,7 +118,11 @@ class Exercises:
 
 @contextmanager
 def exercises(
-    command: str, source: Any, options: Any, authors: Sequence[str] | None, as_json: bool
+    command: str,
+    source: Any,
+    options: ExerciseOptions,
+    authors: Sequence[str] | None,
+    as_json: bool,
 ) -> Iterator[Exercises]:
     named, screen = [_author(text) for text in authors or ()], Screen(options, as_json)
     with output_folder(command, source, options) as folder:

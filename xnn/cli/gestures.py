@@ -1,16 +1,17 @@
 """`xnn gestures`"""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
 from xnn.cli.parameters import DEVICE, IMAGE_RECIPE, Authors, Json, taking
+from xnn.options import ExerciseOptions
 
 
 @taking("out", *DEVICE, *IMAGE_RECIPE)
 def gestures(
-    options: Any,
+    options: ExerciseOptions,
     directory: Annotated[Path, Argument(metavar="DIR", help="Holds the two downgesture lists.")],
     recipe: Annotated[str, Option(help="classic or best.")] = "classic",
     compare: Annotated[

@@ -1,16 +1,17 @@
 """`xnn perceptron`"""
 
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
 from xnn.cli.parameters import DEVICE, DIGIT_SETS, Authors, Data, Json, Sizes, sizes_from, taking
+from xnn.options import ExerciseOptions
 
 
 @taking("out", *DEVICE, *DIGIT_SETS, "rate", "epochs", "initial_range", "shuffle")
 def perceptron(
-    options: Any,
+    options: ExerciseOptions,
     data: Data = "mnist",
     digit: Annotated[str, Option(help="The digit to recognise.")] = "7",
     sizes: Sizes = None,

@@ -1,17 +1,18 @@
 """`xnn predict`"""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
 from xnn.cli.parameters import DEVICE, Json, ModelFile, taking
 from xnn.errors import XnnError
+from xnn.options import PredictOptions
 
 
 @taking(*DEVICE, "target", "ignore", "encoding", "transpose")
 def predict(
-    options: Any,
+    options: PredictOptions,
     model: ModelFile,
     inputs: Annotated[list[str], Argument(help="Images, folders, lists or tables.")],
     out: Annotated[

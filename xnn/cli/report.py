@@ -1,18 +1,19 @@
 """`xnn report`"""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
 from xnn.cli.parameters import DEVICE, DIGIT_SETS, Authors, Data, Json, taking
+from xnn.options import ExerciseOptions
 
 TITLE = "From one neuron to a network"
 
 
 @taking("out", *DEVICE, *DIGIT_SETS)
 def report(
-    options: Any,
+    options: ExerciseOptions,
     gestures: Annotated[
         Path | None, Option(metavar="DIR", help="Holds the two downgesture lists.")
     ] = None,

@@ -5,26 +5,27 @@ import signal
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from rich.console import Console
 from typer import Exit
 
+from xnn.options import RunOptions
 from xnn.report.blocks import Section, Table, printable
 from xnn.report.terminal import print_section, print_table
-from xnn_backends import get_backend
+from xnn.workflows.devices import local_backend
 from xnn_data.progress import showing_progress
 
 INTERRUPTED = 130
+Options = TypeVar("Options", bound=RunOptions)
 
 
 class Screen:
     """Results go to standard output, as text or as one JSON object; all else to standard error."""
 
-    def __init__(self, options: Any, as_json: bool) -> None:
-        # With a scheduler the device is the workers', and this machine need not have one like it.
+    def __init__(self, options: RunOptions, as_json: bool) -> None:
         device, scheduler = options.get("device", "auto"), options.get("scheduler")
-        self.backend = get_backend(device if scheduler is None else "cpu")
+        self.backend = local_backend(options)
         self._workers = scheduler and f"{device}, on the Dask workers of {scheduler}"
         self.as_json, self.seed = as_json, options.get("seed", 0)
         self.notes: list[str] = []
@@ -35,9 +36,9 @@ class Screen:
     def device(self) -> str:
         return self._workers or self.backend.description
 
-    def running(self, options: Any) -> Any:
+    def running(self, options: Options) -> Options:
         """The `options` with this screen's back end, which keeps what `auto` chooses."""
-        return options if self._workers else options | {"device": self.backend}
+        return options if self._workers else cast(Options, options | {"device": self.backend})
 
     def say(self, text: str) -> None:
         self._errors.out(printable(text))

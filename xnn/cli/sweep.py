@@ -16,7 +16,7 @@ from xnn.cli.parameters import (
 )
 from xnn.errors import DivergenceError, XnnError
 from xnn.options import SweepOptions
-from xnn.settings import kinds_of
+from xnn.settings import kinds_of, pick
 
 if TYPE_CHECKING:
     from xnn.cli.screen import Screen
@@ -24,7 +24,9 @@ if TYPE_CHECKING:
 
 
 @taking(*names_in(SweepOptions), "resume", *RECIPE, repeatable=RECIPE)
-def sweep(options: Any, data: DataArgument, sizes: Sizes = None, json: Json = False) -> None:
+def sweep(
+    options: SweepOptions, data: DataArgument, sizes: Sizes = None, json: Json = False
+) -> None:
     """Train many networks at once, rank their settings, and save the best.
 
     Repeat an option to try each value: --lr 0.01 --lr 0.001.
@@ -33,24 +35,27 @@ def sweep(options: Any, data: DataArgument, sizes: Sizes = None, json: Json = Fa
     from xnn.cli.screen import Screen, resumable
     from xnn.report.data import columns_table, task_sentence
     from xnn.workflows.folders import output_folder
-    from xnn.workflows.sweep.journal import latest_folder
-    from xnn.workflows.sweep.search import carry_out, journal_keys, plan_sweep
+    from xnn.workflows.store import Store
+    from xnn.workflows.sweep.plan import plan_sweep
+    from xnn.workflows.sweep.search import carry_out
 
     screen = Screen(options, json)
-    space = {name: _values(name, options.pop(name)) for name in RECIPE if name in options}
+    space = {name: _values(name, texts) for name, texts in options.items() if name in RECIPE}
+    may_resume, options = "resume" in options, pick(options, SweepOptions)
     if sizes is not None:
         space["size"] = sorted(numbers("--sizes", sizes))
-    problem, trials = plan_sweep(data, space, options)
-    screen.pass_on(problem.notes)
-    screen.explain(columns_table(problem), task_sentence(problem))
+    stores = Store.latest_first("sweep") if may_resume else []
+    stores = [Store("sweep", Path(options["out"]))] if "out" in options else stores
+    planned = plan_sweep(data, space, options, stores)
+    screen.pass_on(planned.sets.notes)
+    screen.explain(columns_table(planned.sets), task_sentence(planned.sets))
 
-    may_resume = options.get("resume") and "out" not in options
-    if may_resume and (latest := latest_folder(journal_keys(problem, trials))):
-        options["out"] = latest
+    if planned.store and planned.store.folder:
+        options["out"] = planned.store.folder
     with output_folder("sweep", data, options) as folder:
         with resumable(screen), screen.bars() as bars:
-            report = bars(f"{len(trials):,} run{'s' * (len(trials) > 1)}")
-            result = carry_out(problem, trials, folder, screen.running(options), report)
+            report = bars(f"{len(planned.runs):,} run{'s' * (len(planned.runs) > 1)}")
+            result = carry_out(planned, Store("sweep", folder), screen.running(options), report)
         _publish(screen, folder, f"A sweep on {Path(data).name or data}", result)
 
 
@@ -83,7 +88,7 @@ def _publish(screen: "Screen", folder: Path, title: str, result: "SweepResult") 
 
     summary: dict[str, Any] = {"results": result.results, "ranking": result.ranking, "test": None}
     summary |= {"device": ", ".join(result.devices), "resumed": result.resumed}
-    summary["metric"], test = result.problem.metric, None
+    summary["metric"], test = result.metric, None
     if result.model is not None:
         screen.pass_on(save_model(result.model, folder / MODEL))
         summary["model"] = str(folder / MODEL)
@@ -91,8 +96,8 @@ def _publish(screen: "Screen", folder: Path, title: str, result: "SweepResult") 
     write_atomically(folder / "ranking.csv", records_as_csv(result.ranking))
     if not result.candidates[0].scores:
         raise DivergenceError("every run diverged: try lower learning rates")
-    if result.model is not None and result.problem.test is not None:
-        test = result.model.predictions(result.problem.test)
+    if result.model is not None and result.sets.test is not None:
+        test = result.model.predictions(result.sets.test)
         summary["test"] = scores(test)
     if result.resumed:
         screen.say(f"Of the runs, {result.resumed:,} had finished before.")

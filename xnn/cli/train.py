@@ -1,24 +1,23 @@
 """`xnn train`"""
 
-from typing import Any
-
 from xnn.cli.parameters import DataArgument, Json, names_in, taking
 from xnn.options import TrainOptions
 
 
 @taking(*names_in(TrainOptions))
-def train(options: Any, data: DataArgument, json: Json = False) -> None:
+def train(options: TrainOptions, data: DataArgument, json: Json = False) -> None:
     """Train a model on your images or table, and save it."""
     from xnn.api import train_and_report
     from xnn.cli.screen import Screen, resumable
     from xnn.report.data import columns_table, task_sentence
     from xnn.workflows.plan import Plan
+    from xnn.workflows.sources import Sets
 
     screen = Screen(options, json)
 
-    def announce(plan: Plan) -> None:
-        screen.pass_on(plan.problem.notes)
-        screen.explain(columns_table(plan.problem), task_sentence(plan.problem))
+    def announce(sets: Sets, plan: Plan) -> None:
+        screen.pass_on(sets.notes)
+        screen.explain(columns_table(sets), task_sentence(sets))
 
     with resumable(screen), screen.bars() as bars:
         model, sections, pages = train_and_report(

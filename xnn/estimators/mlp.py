@@ -14,6 +14,7 @@ import numpy as np
 from sklearn.utils import Tags, check_random_state
 
 from xnn.arrays import as_matrix
+from xnn.encoders import Encoder
 from xnn.errors import XnnError
 from xnn.estimators.base import Estimator
 from xnn.estimators.checks import Labelled, ask, check_inputs, check_targets, check_weights
@@ -25,12 +26,12 @@ from xnn.maths.network import Layer, Parameters
 from xnn.model import Inputs, Model, Outputs
 from xnn.model.metrics import score_name
 from xnn.training import Progress, Recipe, Run
-from xnn.training.examples import TrainingSet
 from xnn.training.initial import uniform_parameters
 from xnn.training.kept import KeptLoop
 from xnn.training.run import LoopOptions
-from xnn.training.splits import split_as_scikit_learn
+from xnn.training.training_set import TrainingSet
 from xnn.training.validation import Validation
+from xnn.workflows.splits import split_as_scikit_learn
 from xnn_backends import get_backend
 
 CURVES = ("loss_curve_", "validation_scores_", "validation_loss_curve_")
@@ -153,10 +154,8 @@ class MLP(Hyperparameters, Estimator):
         )
         names = getattr(self, "feature_names_in_", None)
         inputs = Inputs(self.n_features_in_) if names is None else Inputs.named(list(names))
-        examples = TrainingSet(
-            inputs, outputs, data.x, data.y, get_backend(self.device), data.weight
-        )
-        run = examples.start(recipe, progress, options)
+        examples = TrainingSet(inputs, data.x, data.y, get_backend(self.device), data.weight)
+        run = examples.start(recipe, outputs, Encoder(), progress, options)
 
         # `partial_fit` extends the curves in place, or its cost would grow with each call.
         earlier = [(None if fresh else getattr(self, name, None)) or [] for name in CURVES]

@@ -11,6 +11,7 @@ from xnn.maths.activations import ACTIVATIONS
 from xnn.maths.network import Layer, Parameters
 from xnn.model import Inputs, Member, Model, Outputs
 from xnn.model.container import VERSION
+from xnn.model.migration import migrate
 from xnn.model.serialization import deserialize, serialize
 
 CACHES = ("_latest", "_generator")
@@ -45,7 +46,10 @@ def from_plain(state: dict[str, Any]) -> dict[str, Any]:
     if saved := state.pop("_fitted", None):
         if saved["version"] > VERSION:
             raise XnnError("this estimator was pickled by a later xnn; update xnn")
-        model, last_run = deserialize(Fitted, saved["content"], saved["tensors"], saved["custom"])
+        content, tensors = saved["content"], saved["tensors"]
+        current = migrate("model", content["model"], tensors, range(saved["version"], VERSION))
+        content = content | {"model": current}
+        model, last_run = deserialize(Fitted, content, tensors, saved["custom"])
     elif "_model" in state:
         model, last_run = _from_version_1(vars(state["_model"]), *state["_last_run"])
     else:

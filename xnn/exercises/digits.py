@@ -6,19 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from xnn.exercises.method import CLASSIC, Method, training_set
-from xnn.exercises.scoring import predictions_of
+from xnn.exercises.method import CLASSIC, Method, inputs_for, set_up, voting
 from xnn.images.distortion import Distortion
 from xnn.images.drawing import draw_digits, holds_digits
 from xnn.images.features import Features, Pose
 from xnn.images.frames import CHUNK
 from xnn.model import Model
 from xnn.model.metrics import accuracy
-from xnn.model.predictions import Predictions, labels_of
+from xnn.model.predictions import Predictions, labels_of, labels_only
 from xnn.training import Recipe
 from xnn.training.parallel import shares
-from xnn.training.run import Report
-from xnn.training.splits import check_sizes, random_subset
+from xnn.training.run import ProgressCallback
+from xnn.workflows.splits import Split, check_sizes, random_subset
 from xnn_backends import Backend
 from xnn_data import Dataset
 from xnn_data.dataset import NumberedNames
@@ -117,43 +116,43 @@ def run_digits(
     sizes: Sequence[int] | None = None,
     seed: int = 0,
     device: str | Backend = "auto",
-    report: Report | None = None,
+    report: ProgressCallback | None = None,
 ) -> DigitsResult:
     """Train a network on a random subset of `train` at each size, and test each."""
     if sizes is None:
         sizes = [max(len(train) // part, 1) for part in (60, 6, 1) if len(train) >= 10 * part]
         sizes = sizes if len(sizes) > 1 else [-(-len(train) // 2), len(train)]
-    sizes, trained = check_sizes(sizes, len(train)), []
-    joined = _with_drawn_digits(train, method.drawn_share, seed)
-    examples = training_set(joined, labels_of(train), device)
+    sizes, runs, inputs = check_sizes(sizes, len(train)), [], inputs_for(train)
+    joined = _with_drawn_digits_and_test(train, test, method.drawn_share, seed)
+    maker, runner = set_up(joined, labels_of(train), inputs, device)
+    first_test = len(joined) - len(test)
     for size, tell in zip(sizes, shares(report, sizes), strict=True):
-        drawn, rows = (len(joined) - len(train)) * size // len(train), None
-        if size < len(train):
-            rows = np.append(random_subset(len(train), size, seed), len(train) + np.arange(drawn))
-        model, losses = method.train(examples, rows, seed, tell)
-        seen = examples.predictions(model, rows)
-        train_accuracy = float(np.mean((seen.predicted == seen.labels)[:size]))
-        trained.append((model, train_accuracy, losses, drawn))
-    tested = predictions_of([model for model, *_ in trained], test, examples.backend)
-    runs = [
-        DigitsRun(size, accuracy(predictions), train_accuracy, losses, drawn)
-        for size, predictions, (_, train_accuracy, losses, drawn) in zip(
-            sizes, tested, trained, strict=True
+        drawn = (first_test - len(train)) * size // len(train)
+        real = random_subset(len(train), size, seed) if size < len(train) else np.arange(size)
+        split = Split(
+            np.append(real, len(train) + np.arange(drawn)), np.arange(first_test, len(joined))
         )
-    ]
-    return DigitsResult(method, runs, model, tested[-1])
+        fits = runner.run(method.trials(maker, split, seed), tell)
+        model, losses = voting(inputs, fits, runner.backend)
+        tested = model.predictions_from(test, [np.asarray(fit.held_logits) for fit in fits])
+        logits = [runner.examples.logits(fit.trial.encoder, [fit.member], real)[0] for fit in fits]
+        seen = model.predictions_from(labels_only(labels_of(train)[real]), logits)
+        runs.append(DigitsRun(size, accuracy(tested), accuracy(seen), losses, drawn))
+    return DigitsResult(method, runs, model, tested)
 
 
-def _with_drawn_digits(train: Dataset, share: float, seed: int) -> Dataset:
-    """`train`, followed by that `share` of drawn digits if it holds frames of the ten digits."""
-    count, labels = int(share * len(train)), labels_of(train)
-    if not (count and holds_digits(train)):
-        return train
-    frames, digits = draw_digits(count, seed)
-    y = np.append(labels, digits.astype(labels.dtype))
-    x = np.empty((len(y), frames.shape[1]), np.float32)
-    for start in range(0, len(train), CHUNK):  # so that there is never a second copy of them all
-        part = train.rows[start : start + CHUNK]
-        x[start : start + len(part)] = part
-    x[len(train) :] = frames
+def _with_drawn_digits_and_test(train: Dataset, test: Dataset, share: float, seed: int) -> Dataset:
+    """`train`, then that `share` of drawn digits if it holds the ten digits, then `test`.
+
+    The test images are there so that their features are computed once. Their labels are not.
+    """
+    labels, width = labels_of(train), train.rows.shape[1]
+    count = int(share * len(train)) if share and holds_digits(train) else 0
+    frames, digits = draw_digits(count, seed) if count else (np.empty((0, width)), labels[:0])
+    y = np.concatenate([labels, digits.astype(labels.dtype), np.repeat(labels[:1], len(test))])
+    x, end = np.empty((len(y), width), np.float32), 0
+    for rows in (train.rows, frames, test.rows):
+        for start in range(0, len(rows), CHUNK):  # so that there is never a second copy of them all
+            part = rows[start : start + CHUNK]
+            x[end : end + len(part)], end = part, end + len(part)
     return Dataset(x, y, NumberedNames("image ", range(len(y))), train.image_shape)

@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 
 from xnn.exercises.library import LibraryResult
-from xnn.exercises.method import CLASSIC, Method, training_set
-from xnn.exercises.optimisations import Optimisations, optimisations_of
+from xnn.exercises.method import CLASSIC, Method, inputs_for, set_up, voting
 from xnn.exercises.plateau import Plateau, plateau_of
 from xnn.images.features import Features
 from xnn.model import Model
 from xnn.model.metrics import accuracy, balanced_accuracy
 from xnn.model.predictions import Predictions
 from xnn.training import Recipe
-from xnn.training.run import Report, Run
+from xnn.training.optimisations import Optimisations
+from xnn.training.run import ProgressCallback
+from xnn.workflows.splits import Split
 from xnn_backends import Backend
 from xnn_data import Dataset
 
@@ -84,13 +85,16 @@ def run_gestures(
     *,
     seed: int = 0,
     device: str | Backend = "auto",
-    report: Report | None = None,
+    report: ProgressCallback | None = None,
 ) -> GesturesResult:
     """Train on one list and predict for both. The label 1 means "down"."""
-    examples, runs = training_set(train, (0, 1), device), list[Run]()
+    inputs = inputs_for(train)
+    maker, runner = set_up(train, (0, 1), inputs, device)
     started = time.perf_counter()
-    model, losses = method.train(examples, None, seed, report, runs.append)
+    fits = runner.run(method.trials(maker, Split(np.arange(len(train))), seed), report)
     seconds = time.perf_counter() - started
+    model, losses = voting(inputs, fits, runner.backend)
+    assert fits[0].optimisations is not None
     return GesturesResult(
         method,
         model,
@@ -98,6 +102,6 @@ def run_gestures(
         model.predictions(train),
         model.predictions(test),
         seconds,
-        optimisations_of(runs[0]),
-        plateau_of(runs[0], examples, seed),
+        fits[0].optimisations,
+        plateau_of(fits[0], runner),
     )

@@ -1,9 +1,8 @@
 """The ways to train that `--recipe` chooses among."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from statistics import fmean
 from typing import Any
 
@@ -12,14 +11,13 @@ import numpy as np
 from xnn.images.features import Pose
 from xnn.images.frames import holds_frames
 from xnn.model import Inputs, Model, Outputs
-from xnn.model.predictions import labels_of
 from xnn.settings import Setting
 from xnn.training import Recipe
-from xnn.training.examples import TrainingSet, shared
-from xnn.training.jobs import Planned
-from xnn.training.parallel import run_in_parallel
-from xnn.training.run import LoopOptions, Report, Run
-from xnn_backends import Backend, get_backend
+from xnn.workflows.runner import Runner
+from xnn.workflows.sources import Sets
+from xnn.workflows.splits import Split, Splitter
+from xnn.workflows.trials import Fit, Trial, TrialMaker
+from xnn_backends import Backend
 from xnn_data import Dataset
 
 # Back-propagation as the textbook has it: sigmoids, half the squared error, one example a step.
@@ -43,33 +41,10 @@ class Method:
     least_steps: int = 0
     drawn_share: float = 0
 
-    def train(
-        self,
-        examples: TrainingSet,
-        rows: np.ndarray | None,
-        seed: int,
-        report: Report | None,
-        keep: Callable[[Run], None] = lambda run: None,
-    ) -> tuple[Model, list[float]]:
-        """The model that learns those `rows`, or all, and its members' mean loss in each epoch.
-
-        `keep` is given each member's run.
-        """
-        count = len(examples.y if rows is None else rows)
-        recipes = self._recipes(count)
-        examples = examples.placed([Planned(recipe, count) for recipe in recipes])
-
-        def train(number: int, tell: Report) -> tuple[Model, list[float]]:
-            own = (seed * len(recipes) + number) % 2**32
-            run = examples.start(recipes[number], own, LoopOptions(rows, report=tell))
-            keep(run)
-            return run.finish(), run.progress.losses
-
-        jobs = [partial(train, number) for number in range(len(recipes))]
-        runs = dict(run_in_parallel(jobs, examples.backend, report))
-        models, losses = zip(*(runs[number] for number in range(len(jobs))), strict=True)
-        members = tuple(model.members[0] for model in models)
-        return replace(models[0], members=members), [*map(fmean, zip(*losses, strict=False))]
+    def trials(self, maker: TrialMaker, split: Split, seed: int) -> list[Trial]:
+        """A trial for each of the method's networks."""
+        recipes = self._recipes(len(split.train))
+        return [maker.trial(one, split, seed * len(recipes) + n) for n, one in enumerate(recipes)]
 
     def recipe_for(self, examples: int) -> Recipe:
         steps = math.ceil(examples / self.recipe.batch_size)
@@ -98,10 +73,22 @@ def choose(methods: Mapping[str, Method], name: str, changes: Mapping[str, Any])
     )
 
 
-def training_set(data: Dataset, classes: Any, device: str | Backend) -> TrainingSet:
-    """The images of an exercise. If they are frames, its models will redraw what they are given."""
-    inputs, backend = Inputs.of(data), get_backend(device)
-    if holds_frames(data):
-        inputs = replace(inputs, digits=True, levels="each")
-    outputs = Outputs(np.unique(classes))
-    return TrainingSet(inputs, outputs, shared(data.x, backend), labels_of(data), backend)
+def set_up(
+    data: Dataset, classes: Any, inputs: Inputs, device: str | Backend
+) -> tuple[TrialMaker, Runner]:
+    """The means to make and to run an exercise's trials on `data`."""
+    sets = Sets(inputs, data, outputs=Outputs(np.unique(classes)))
+    return TrialMaker(sets, Splitter(sets.y, True, 0)), Runner(inputs, data.x, sets.y, device)
+
+
+def inputs_for(data: Dataset) -> Inputs:
+    """The inputs for these images. If they are frames, a model will redraw what it is given."""
+    inputs = Inputs.of(data)
+    return replace(inputs, digits=True, levels="each") if holds_frames(data) else inputs
+
+
+def voting(inputs: Inputs, fits: Sequence[Fit], device: Backend) -> tuple[Model, list[float]]:
+    """The model in which these networks vote, and their mean loss in each epoch."""
+    model = Model(inputs, tuple(fit.member for fit in fits), fits[0].trial.outputs, device=device)
+    losses = (fit.history.losses for fit in fits if fit.history)
+    return model, [*map(fmean, zip(*losses, strict=False))]

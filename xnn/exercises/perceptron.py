@@ -2,24 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import product
 from typing import Any
 
 import numpy as np
 
 from xnn.errors import XnnError
-from xnn.exercises.method import CLASSIC
+from xnn.exercises.method import CLASSIC, set_up
 from xnn.maths.network import Layer, Parameters
 from xnn.model import Inputs, Model, Outputs
 from xnn.model.predictions import labels_of
 from xnn.training import Recipe
-from xnn.training.examples import TrainingSet, shared
-from xnn.training.jobs import Planned
-from xnn.training.parallel import run_in_parallel
-from xnn.training.run import LoopOptions, Report
-from xnn.training.splits import check_sizes, random_subset
-from xnn_backends import Backend, get_backend
+from xnn.training.run import ProgressCallback
+from xnn.workflows.splits import Split, check_sizes, random_subset
+from xnn_backends import Backend
 from xnn_data import Dataset
 
 RECIPE = replace(CLASSIC, hidden=(), epochs=20, shuffle=False)
@@ -64,7 +60,7 @@ def run_perceptron(
     recipe: Recipe = RECIPE,
     seed: int = 0,
     device: str | Backend = "auto",
-    report: Report | None = None,
+    report: ProgressCallback | None = None,
 ) -> PerceptronResult:
     """Train `runs` times at each size, each time on a new subset of `train`, and test each."""
     wanted, truth = (labels_of(part).astype(str) == digit for part in (train, test))
@@ -74,7 +70,19 @@ def run_perceptron(
         )
     sizes = check_sizes(default_sizes(len(train)) if sizes is None else sizes, len(train))
     subsets = [random_subset(len(train), n, seed, run) for n, run in product(sizes, range(runs))]
-    models = fit_each(recipe, train.x, wanted, subsets, seed, device, report)
+    inputs, seeds = (
+        Inputs(train.x.shape[1]),
+        np.random.SeedSequence(seed).generate_state(len(subsets)),
+    )
+    maker, runner = set_up(
+        Dataset(train.x, wanted.astype(int), train.names), (0, 1), inputs, device
+    )
+    trials = [
+        maker.trial(recipe, Split(rows), int(own)) for rows, own in zip(subsets, seeds, strict=True)
+    ]
+    models = [
+        replace(fit.model(inputs), device=runner.backend) for fit in runner.run(trials, report)
+    ]
     said = side_by_side(models).predict_proba(test.x).T > 0.5
     return PerceptronResult(
         digit,
@@ -104,29 +112,3 @@ def default_sizes(available: int) -> list[int]:
     if largest >= SIZES[-1]:
         return list(SIZES)
     return np.geomspace(min(max(largest / 30, 4), largest), largest, 5).round().astype(int).tolist()
-
-
-def fit_each(
-    recipe: Recipe,
-    x: np.ndarray,
-    wanted: np.ndarray,
-    subsets: Sequence[np.ndarray],
-    seed: int,
-    device: str | Backend,
-    report: Report | None,
-) -> list[Model]:
-    """A perceptron for each subset of the rows, each from its own random weights."""
-    y, seeds = wanted.astype(int), np.random.SeedSequence(seed).generate_state(len(subsets))
-    backend, costs = get_backend(device), [len(rows) for rows in subsets]
-    examples = TrainingSet(
-        Inputs(x.shape[1]), Outputs(np.arange(2)), shared(x, backend), y, backend
-    ).placed([Planned(recipe, count) for count in costs])
-
-    def train(rows: np.ndarray, own: int, tell: Report) -> Model:
-        return examples.start(
-            recipe, own, LoopOptions(rows, report=tell, one_of_many=True)
-        ).finish()
-
-    jobs = [partial(train, *run) for run in zip(subsets, seeds.tolist(), strict=True)]
-    models = dict(run_in_parallel(jobs, examples.backend, report, costs))
-    return [models[place] for place in range(len(jobs))]

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from xnn.errors import DivergenceError
-from xnn.training.examples import TrainingSet
-from xnn.training.run import LoopOptions, Run
+from xnn.training.initial import uniform_parameters
+from xnn.training.validation import constant_loss
+from xnn.workflows.runner import Runner
+from xnn.workflows.trials import Fit
 
 MARGIN = 0.1  # the share by which a loss must undercut the constant's to have left the plateau
 SLOW_EPOCHS = 5
@@ -36,32 +37,27 @@ class Plateau:
         return self.epochs >= SLOW_EPOCHS
 
 
-def plateau_of(run: Run, examples: TrainingSet, seed: int) -> Plateau | None:
-    """That of a finished run on labels of 0 and 1, unless they are all alike."""
-    if np.ptp(examples.y) == 0:
+def plateau_of(fit: Fit, runner: Runner) -> Plateau | None:
+    """The plateau of a `fit` on labels of 0 and 1, unless they are all alike."""
+    y = runner.examples.y.astype(float)[:, None]
+    if np.ptp(y) == 0 or fit.history is None:
         return None
-    objective, y = run.step.objective, examples.y.astype(float)[:, None]
-    guess = np.full_like(y, y.mean())
-    constant_loss = float(objective.loss.value(np, guess, objective.targets(np, y, guess)).mean())
-    whole = Plateau(constant_loss, run.progress.losses)
+    objective = fit.trial.recipe.step(fit.trial.outputs.task).objective
+    whole = Plateau(constant_loss(objective, y, 1), fit.history.losses)
     first = replace(whole, losses=whole.losses[: 3 * whole.epochs + 1])
-    losses = _from_larger_weights(run, examples, seed, len(first.losses)) if whole.is_slow else []
-    return replace(first, control=Plateau(constant_loss, losses)) if losses else first
+    losses = _from_larger_weights(fit, runner, len(first.losses)) if whole.is_slow else []
+    return replace(first, control=Plateau(whole.constant_loss, losses)) if losses else first
 
 
-def _from_larger_weights(run: Run, examples: TrainingSet, seed: int, epochs: int) -> list[float]:
-    """The first losses of the same run from weights scaled to each layer, if those are larger."""
-    bound = run.recipe.initial_range
-    if bound is None or run.recipe.fitted_start:
+def _from_larger_weights(fit: Fit, runner: Runner, epochs: int) -> list[float]:
+    """The first losses of the same trial from weights scaled to each layer, if those are larger."""
+    recipe, layers = fit.trial.recipe, fit.member.layers
+    if recipe.initial_range is None or recipe.fitted_start:
         return []
-    control = examples.start(replace(run.recipe, initial_range=None), seed, LoopOptions())
-    layers = control.progress.state.parameters.layers
-    if any(np.abs(weights).max() <= bound for weights, _ in layers):
+    scaled = replace(recipe, initial_range=None)
+    sizes = len(layers[0].weights), len(layers[-1].biases)
+    start = uniform_parameters(scaled, *sizes, np.float32, np.random.RandomState(fit.trial.seed))
+    if any(np.abs(weights).max() <= recipe.initial_range for weights, _ in start.layers):
         return []
-    try:
-        for _ in control:
-            if control.progress.epoch >= epochs:
-                break
-    except DivergenceError:
-        return []
-    return control.progress.losses[:epochs]
+    [control] = runner.stream([replace(fit.trial, recipe=scaled, last_epoch=epochs)])
+    return control.history.losses[:epochs] if control.history else []

@@ -1,24 +1,23 @@
 """The digits that an exercise trains and tests on."""
 
-from typing import Any
-
 import numpy as np
 
 from xnn.model.predictions import labels_of
-from xnn.training.splits import hold_out
+from xnn.options import ExerciseOptions
 from xnn.workflows.sources import load_sets
+from xnn.workflows.splits import held_out
 from xnn_data import DataError, Dataset, as_digits
 
 TEST_FRACTION = 0.2
 
 
-def load_digits(source: str, options: Any) -> tuple[Dataset, Dataset]:
+def load_digits(source: str, options: ExerciseOptions) -> tuple[Dataset, Dataset]:
     """Images of digits to train on, and others to test on, held out if there is no test set."""
     sets = load_sets(source, options, grey=True)
     train, test = as_digits(sets.train, source), sets.test
     if test is not None:
         return train, as_digits(test, options.get("test", source))
-    is_held = hold_out(labels_of(train), TEST_FRACTION, options.get("seed", 0)) == 0
+    is_held = held_out(labels_of(train), TEST_FRACTION, options.get("seed", 0))
     if not is_held.any():
         raise DataError(source, "has too few examples to keep some for testing: give --test")
     note = f"There is no test set, so {np.sum(is_held):,} examples serve as one."

@@ -1,8 +1,8 @@
 """Losses, each beside its derivative. All compare outputs `a` with targets `y`, entry by entry."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 from xnn.maths import Array, Namespace
 
@@ -81,25 +81,56 @@ class PerOutput:
 # What the outputs stand for: one class of many, a yes or no each, or a number each.
 Task = Literal["classes", "labels", "values"]
 
+
+@dataclass(frozen=True)
+class Head:
+    """A network's output layer and its loss: the loss's `name`, and the activation `link`.
+
+    A model file holds those two names. It holds no code, so a loaded head has no `loss`.
+    """
+
+    name: str
+    link: str
+    loss: Loss | None = field(default=None, compare=False, metadata={"saved": False})
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A user's own loss is often made of lambdas, which cannot be pickled."""
+        return {**vars(self), "loss": None}
+
+    @property
+    def takes_any_value(self) -> bool:
+        """Whether the outputs are unbounded, so that the targets may be standardised."""
+        return self.link == "identity"
+
+    def logits_of(self, xp: Namespace, outputs: Array) -> Array:
+        """The inverse of the link, kept finite."""
+        if self.takes_any_value:
+            return outputs
+        outputs = xp.maximum(outputs, 1e-6)
+        if self.link == "exp":
+            return xp.log(outputs)
+        outputs = xp.minimum(outputs, 1 - 1e-6)
+        return xp.log(outputs / (1 - outputs) if self.link == "logistic" else outputs)
+
+
+def _heads(*pairs: tuple[Loss, str]) -> dict[str, Head]:
+    return {loss.name: Head(loss.name, link, loss) for loss, link in pairs}
+
+
 SQUARED_ERROR = Loss("squared_error", squared_error, squared_error_derivative)
 
-# For each task, the losses on offer (the default first) and the output activation of each.
-HEADS: dict[Task, dict[str, tuple[Loss, str]]] = {
-    "classes": {
-        "log_loss": (Loss("log_loss", cross_entropy, None), "softmax"),
-        "squared_error": (SQUARED_ERROR, "logistic"),
-    },
-    "labels": {
-        "log_loss": (Loss("log_loss", binary_cross_entropy, None), "logistic"),
-        "squared_error": (SQUARED_ERROR, "logistic"),
-    },
-    "values": {
-        "squared_error": (SQUARED_ERROR, "identity"),
-        "absolute_error": (
-            Loss("absolute_error", absolute_error, absolute_error_derivative),
-            "identity",
-        ),
-        "huber": (Loss("huber", huber, huber_derivative), "identity"),
-        "poisson": (Loss("poisson", poisson, None), "exp"),
-    },
+# The heads on offer for each task, the default first.
+HEADS: dict[Task, dict[str, Head]] = {
+    "classes": _heads(
+        (Loss("log_loss", cross_entropy, None), "softmax"), (SQUARED_ERROR, "logistic")
+    ),
+    "labels": _heads(
+        (Loss("log_loss", binary_cross_entropy, None), "logistic"), (SQUARED_ERROR, "logistic")
+    ),
+    "values": _heads(
+        (SQUARED_ERROR, "identity"),
+        (Loss("absolute_error", absolute_error, absolute_error_derivative), "identity"),
+        (Loss("huber", huber, huber_derivative), "identity"),
+        (Loss("poisson", poisson, None), "exp"),
+    ),
 }

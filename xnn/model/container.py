@@ -13,16 +13,16 @@ import safetensors.numpy
 
 from xnn.errors import XnnError
 from xnn.files import StrPath
-from xnn.model.migration import MIGRATIONS
+from xnn.model.migration import migrate
 
-VERSION = 2
+VERSION = 3
 
 Description = dict[str, Any]
 Tensors = dict[str, np.ndarray]
 
 
 def pack(kind: str, description: Description, tensors: Tensors) -> bytes:
-    """The file of a "model" or a "checkpoint". The same content always gives the same bytes."""
+    """The file of a "model", "checkpoint" or "plan". Equal content gives equal bytes."""
     tensors = {name: np.asarray(array, order="C") for name, array in tensors.items()}
     try:
         content = json.loads(json.dumps(description, default=_plain_value))
@@ -72,10 +72,7 @@ def _read(path: StrPath, kind: str) -> tuple[Description, Tensors]:
         tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     if _digest(header["content"], tensors) != header["sha256"]:
         raise XnnError(f"is a damaged xnn {kind} (its checksum does not match)")
-    content = header["content"]
-    for version in range(header["version"], VERSION):
-        content = MIGRATIONS[kind, version](content, tensors)
-    return content, tensors
+    return migrate(kind, header["content"], tensors, range(header["version"], VERSION)), tensors
 
 
 def _digest(content: Description, tensors: Tensors) -> str:

@@ -31,11 +31,12 @@ class Backward:
 
 
 def logits_and_jacobian(
-    member: Member, backend: Backend, x: np.ndarray, calls: int
+    member: Member, backend: Backend, x: np.ndarray, columns: list[int], calls: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For prepared rows `x`: (rows, units), and (rows, units, columns of x)."""
+    """For prepared rows `x`: (rows, units), and (rows, units, those `columns` of x)."""
+    x = member.look_up(np, x)
     forward, fixed = member.forward(logits=True)
     picks = np.eye(len(member.layers[-1].biases), dtype=x.dtype)[:, None]
     results = [backend.map(Backward(forward), (fixed, one), x, calls * len(picks)) for one in picks]
-    jacobian = np.stack([backend.get(gradient) for _, gradient in results], axis=1)
+    jacobian = np.stack([backend.get(gradient)[:, columns] for _, gradient in results], axis=1)
     return backend.get(results[0][0]), jacobian

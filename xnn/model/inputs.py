@@ -3,22 +3,25 @@
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple, Unpack
+from typing import Any, Literal, Unpack
 
 import numpy as np
 
 from xnn.arrays import as_matrix, is_sparse, on_gpu, on_host
+from xnn.encoders.pictures import Photographs
 from xnn.errors import XnnError
 from xnn.images.backbone import Backbone
 from xnn.images.features import Layout
 from xnn.images.frames import frame_of, frames_of, in_frames
 from xnn.maths import Array, Namespace
-from xnn.maths.planes import pool
 from xnn.options import Data, File, ReadingOptions
+from xnn.preprocessing import Stage
 from xnn_backends import Backend
+from xnn_backends.base import concatenate
 from xnn_data import (
     DataError,
     Dataset,
+    InputColumn,
     Levels,
     Schema,
     as_images,
@@ -33,22 +36,7 @@ from xnn_data.dataset import NumberedNames
 from xnn_data.progress import tracked
 
 IN_MEMORY = "the input"  # what messages call data that has no path
-
-
-class Lookup(NamedTuple):
-    """A row of the `table` for each interval between a column's `edges`, and a last for a gap."""
-
-    column: int
-    edges: np.ndarray
-    table: np.ndarray
-
-    def places(self, xp: Namespace, x: Array) -> Array:
-        value = x[:, self.column]
-        is_gap = xp.isnan(value)
-        place = xp.searchsorted(
-            xp.asarray(self.edges), xp.where(is_gap, xp.zeros_like(value), value)
-        )
-        return xp.where(is_gap, xp.full_like(place, len(self.edges) + 1), place)
+PART_ENTRIES = 2**21
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,11 +44,10 @@ class Inputs:
     """All that was decided about the inputs in training, so that no row depends on another.
 
     Data becomes a matrix of `width` columns, as `load_dataset` gives it: a table by its `schema`,
-    pictures by their `levels` of black and white, and `digits` by being redrawn. Then `prepare`
-    subtracts the `origin` before any precision is lost, and appends the `lookups`.
+    pictures by their `levels` of black and white, and `digits` by being redrawn. Pictures get
+    `image_shape` and `channels`, if there is a way to `resize` them.
 
-    Pictures get `image_shape` and `channels`, if there is a way to `resize` them. Of photographs,
-    `prepare` gives the means of squares `pooling` pixels wide, then any `backbone`'s embedding.
+    Then `prepare` applies the `stages` that all members share, which read no target.
     """
 
     width: int
@@ -68,12 +55,9 @@ class Inputs:
     image_shape: tuple[int, int] | None = None
     levels: Levels | None = None
     digits: bool = False
-    origin: np.ndarray | None = None
-    lookups: tuple[Lookup, ...] = ()
     channels: Literal[1, 3] = 1
     resize: Literal["stretch"] | None = None
-    pooling: int = 1
-    backbone: Backbone | None = None
+    stages: tuple[Stage, ...] = ()
 
     @classmethod
     def of(cls, data: Dataset) -> "Inputs":
@@ -84,7 +68,7 @@ class Inputs:
 
     @classmethod
     def named(cls, names: list[str]) -> "Inputs":
-        """Columns of amounts, matched by name."""
+        """Numeric columns, matched by name."""
         columns: Any = [{"name": name, "role": "input"} for name in names]
         return cls(len(names), Schema(columns=columns))
 
@@ -97,12 +81,28 @@ class Inputs:
         return f"{kind} {self.image_shape[1]} wide and {self.image_shape[0]} high"
 
     @property
+    def photographs(self) -> Photographs | None:
+        """The stage that shrinks and embeds photographs, if these inputs take such."""
+        first = self.stages[0].transform if self.stages else None
+        return first if isinstance(first, Photographs) else None
+
+    @property
+    def backbone(self) -> Backbone | None:
+        return self.photographs.backbone if self.photographs else None
+
+    @property
     def layout(self) -> Layout | None:
-        """That of the images which `prepare` gives."""
-        if self.image_shape is None:
-            return None
-        height, width = (side // self.pooling for side in self.image_shape)
-        return Layout((height, width), self.channels, self.backbone.width if self.backbone else 0)
+        """The layout of the images that `prepare` gives."""
+        if self.photographs:
+            return self.photographs.layout(self.channels)
+        return None if self.image_shape is None else Layout(self.image_shape, self.channels)
+
+    @property
+    def columns(self) -> list[InputColumn]:
+        """The matrix's columns. Without a schema, each is numeric and named by its position."""
+        if self.schema is not None:
+            return input_columns(self.schema)
+        return [InputColumn(str(n), f"input {n}", "amount") for n in range(self.width)]
 
     @property
     def amounts(self) -> dict[str, int]:
@@ -202,19 +202,26 @@ class Inputs:
 
     def prepare(self, xp: Namespace, x: Array, dtype: Any, backend: Backend | None = None) -> Array:
         """Some rows of the matrix as the members take them, in their `dtype`."""
-        if self.image_shape and self.pooling > 1:
-            parts = [pool(xp, x, self.image_shape[1], self.pooling)]
-            parts += [self.backbone.embed(xp, x, backend)] if self.backbone else []
-            return xp.concat([xp.astype(part, dtype) for part in parts], axis=1)
         if is_sparse(x):
-            if self.origin is None and not self.lookups:
+            if not self.stages:
                 return x.astype(dtype, copy=False)
             x = x.toarray()
-        if self.origin is not None:
-            x = xp.astype(x, xp.float64) - xp.asarray(self.origin)
-        x = x if x.dtype == dtype else xp.astype(x, dtype)
-        found = [xp.take(xp.asarray(one.table), one.places(xp, x), axis=0) for one in self.lookups]
-        return xp.concat([x, *found], axis=1) if found else x
+        for transform, arrays in self.stages:
+            if isinstance(transform, Photographs):
+                x = transform(xp, arrays, x, backend)
+            else:
+                x = transform(xp, arrays, x)
+        return x if x.dtype == dtype else xp.astype(x, dtype)
+
+    def prepare_all(self, data: Dataset, backend: Backend | None = None) -> np.ndarray:
+        """Every row of `data`, prepared for float32 networks a part at a time."""
+        with np.errstate(over="ignore"):
+            if not self.stages:
+                return data.x
+            count, length = len(data), max(PART_ENTRIES // self.width, 1)
+            parts = (data.rows[start : start + length] for start in self.starts(count, length))
+            prepared = (self.prepare(np, part, np.float32, backend) for part in parts)
+            return np.ascontiguousarray(concatenate(np, prepared, count))
 
 
 def _is_loadable(source: Any, by_name: bool = True) -> bool:

@@ -1,17 +1,20 @@
 """One network of a model, and its forward pass as a row function."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from xnn.arrays import is_sparse
+from xnn.arrays import is_sparse, on_host
+from xnn.errors import NotFiniteError
 from xnn.maths import Array, Namespace
 from xnn.maths.network import Layer, Network, Parameters
-from xnn.preprocessing import Arrays, Chain, Stage, chain
+from xnn.preprocessing import Arrays, Chain, Stage, chain, untraced_first
 from xnn_backends import Backend
 from xnn_backends.tree import map_leaves
 
+PART_ENTRIES = 2**23  # of the inputs and outputs that are in memory at once
 SPARSE_DENSITY = 0.03  # an estimate of where filling out the rows overtakes SciPy's product
 
 Fixed = tuple[tuple[Arrays, ...], Parameters]
@@ -62,9 +65,23 @@ class Member:
         stages = tuple(stage.astype(dtype) for stage in self.preprocessing)
         return replace(self, parameters=parameters, preprocessing=stages)
 
+    def rescaled(self, factor: np.ndarray | float, shift: np.ndarray | float = 0.0) -> "Member":
+        """The member whose logits are `factor` times this one's, plus `shift`."""
+        *hidden, (weights, biases) = self.layers
+        last = Layer(
+            *(part.astype(weights.dtype) for part in (weights * factor, biases * factor + shift))
+        )
+        return replace(self, parameters=self.parameters._replace(layers=(*hidden, last)))
+
+    def look_up(self, xp: Namespace, x: Array) -> Array:
+        """Apply the leading stages that the compiler does not cover, such as a target encoding."""
+        for transform, arrays in untraced_first(self.preprocessing)[0]:
+            x = transform(xp, arrays, x.toarray() if is_sparse(x) else x)
+        return x
+
     def forward(self, logits: bool) -> tuple[Forward, Fixed]:
-        """The member as a pure function and its arrays."""
-        preprocessing, arrays = chain(self.preprocessing)
+        """All that comes after `look_up`, as a pure function and its arrays."""
+        preprocessing, arrays = chain(untraced_first(self.preprocessing)[1])
         return Forward(preprocessing, self.network, logits), (arrays, self.parameters)
 
     def run(self, backend: Backend, x: Array, logits: bool, calls: int) -> tuple[Array, Array]:
@@ -77,3 +94,31 @@ class Member:
             outputs = function.outputs(np, fixed, x)
             of_x = 0.0 if np.isfinite(x.data).all() else (x * 0.0) @ np.ones((x.shape[1], 1))
             return outputs, of_x + np.sum(outputs * 0.0, axis=1, keepdims=True)
+
+
+def run_network(
+    backend: Backend, network: Network, parameters: Parameters, x: Array, logits: bool = False
+) -> Iterator[np.ndarray]:
+    """A network's outputs or `logits` for inputs that are encoded already, in parts on the host."""
+    member, count = Member(network, parameters), x.shape[0]
+    length = rows_in_a_part(member, x)
+    for start in range(0, max(count, 1), length):
+        rows = x if count <= length and hasattr(x, "ndim") else x[start : start + length]
+        outputs, faults = map(backend.get, member.run(backend, rows, logits, -(-count // length)))
+        refuse_faults(faults, start)
+        yield outputs
+
+
+def rows_in_a_part(member: Member, x: Array) -> int:
+    """How many rows of `x` to predict at a time."""
+    width = len(member.layers[-1].biases) + (0 if is_sparse(x) else x.shape[1])
+    return max(PART_ENTRIES // width, 1)
+
+
+def refuse_faults(faults: Array, start: int) -> None:
+    """Raise for the first row that `Forward` marked. The rows are numbered from `start`."""
+    if faults.any():
+        raise NotFiniteError(
+            f"example {start + on_host(faults).nonzero()[0][0]} contains NaN, infinity or a value "
+            "too large for the model"
+        )

@@ -63,7 +63,7 @@ def mae(p: Predictions) -> float:
     return _mean(p, abs(p.predicted - p.labels))
 
 
-def unexplained(p: Predictions) -> float:
+def relative_loss(p: Predictions) -> float:
     """The squared error or the log loss, as a share of that of the best constant prediction."""
     if p.likelihood is None:
         return 1 - r2(p)

@@ -99,4 +99,52 @@ def _run_from_1(fingerprint: dict[str, str]) -> Content:
     }
 
 
-MIGRATIONS = {("model", 1): _model_from_1, ("checkpoint", 1): _checkpoint_from_1}
+def _model_from_2(old: Content, tensors: Tensors) -> Content:
+    """The inputs' own ways to preprocess become stages, and the outputs get a head."""
+    inputs, stages = dict(old["inputs"]), []
+    origin, lookups = inputs.pop("origin", None), inputs.pop("lookups", [])
+    photographs = {"pooling": inputs.pop("pooling", 1), "backbone": inputs.pop("backbone", None)}
+    if origin is not None:
+        stages.append({"name": "centre", "options": {}, "arrays": [origin]})
+    if photographs["pooling"] > 1:
+        stages.append({"name": "photographs", "options": photographs, "arrays": []})
+    target_encoding = {
+        "name": "target_encoding",
+        "options": {"columns": [one["column"] for one in lookups]},
+        "arrays": [one[name] for one in lookups for name in ("edges", "table")],
+    }
+    first = [target_encoding] if lookups else []
+    members = [one | {"preprocessing": first + one["preprocessing"]} for one in old["members"]]
+    link = members[0]["network"]["activations"][-1]["name"]
+    units = len(tensors[members[0]["parameters"]["layers"][-1]["biases"]])
+    head = {"name": _usual_loss(link, units, old["outputs"].get("multilabel", False)), "link": link}
+    outputs = old["outputs"] | {"head": head}
+    return old | {"inputs": inputs | {"stages": stages}, "members": members, "outputs": outputs}
+
+
+def _usual_loss(link: str, units: int, multilabel: bool) -> str:
+    """The loss that is assumed for a model whose file does not name one."""
+    if link == "logistic":  # only the squared error gives each of several classes a sigmoid
+        return "log_loss" if units == 1 or multilabel else "squared_error"
+    return {"softmax": "log_loss", "exp": "poisson"}.get(link, "squared_error")
+
+
+def _checkpoint_from_2(old: Content, tensors: Tensors) -> Content:
+    progress = dict(old["progress"])
+    progress["relative_loss"] = progress.pop("unexplained", math.inf)
+    return old | {"progress": progress}
+
+
+MIGRATIONS = {
+    ("model", 1): _model_from_1,
+    ("model", 2): _model_from_2,
+    ("checkpoint", 1): _checkpoint_from_1,
+    ("checkpoint", 2): _checkpoint_from_2,
+}
+
+
+def migrate(kind: str, content: Content, tensors: Tensors, versions: range) -> Content:
+    """Take the `content` of a "model" or a "checkpoint" on from each of these `versions`."""
+    for version in versions:
+        content = MIGRATIONS[kind, version](content, tensors)
+    return content

@@ -1,6 +1,6 @@
 """The one model that commands, sweeps, exercises and estimators all make."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,7 +14,8 @@ from xnn.maths.activations import Activation, softmax_product
 from xnn.model.container import pack, reading_tensors
 from xnn.model.gradients import logits_and_jacobian
 from xnn.model.inputs import Inputs
-from xnn.model.member import Member
+from xnn.model.learnt import LearntRows
+from xnn.model.member import PART_ENTRIES, Member, refuse_faults, rows_in_a_part
 from xnn.model.metrics import score
 from xnn.model.outputs import Outputs, or_blank
 from xnn.model.predictions import Predictions, labels_only
@@ -25,8 +26,6 @@ from xnn_backends.base import concatenate
 from xnn_backends.costs import Job, Work
 from xnn_backends.tree import leaves
 from xnn_data import Dataset, input_columns
-
-PART_ENTRIES = 2**23  # of the inputs and outputs that are in memory at once
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,6 +43,7 @@ class Model:
     outputs: Outputs
     metadata: dict[str, Any] = field(default_factory=dict)
     averages_logits: bool = False  # and not the outputs that they give
+    learnt: LearntRows | None = None  # so that fine-tuning is not scored on those rows
     device: str | Backend = field(default="auto", metadata=UNSAVED)
     summary: dict[str, Any] = field(default_factory=dict, metadata=UNSAVED)
     html: str | None = field(default=None, metadata=UNSAVED)  # that summary, for a notebook
@@ -112,8 +112,9 @@ class Model:
 
         The shape is (rows, outputs, numeric columns), and `inputs.amounts` names those columns.
         """
-        stages = (stage for member in self.members for stage in member.preprocessing)
-        if self.inputs.pooling > 1 or not all(hasattr(s.transform, "backward") for s in stages):
+        forwards = (member.forward(logits=True)[0] for member in self.members)
+        transforms = (one for forward in forwards for one in forward.preprocessing.transforms)
+        if self.inputs.photographs or not all(hasattr(one, "backward") for one in transforms):
             raise XnnError("input gradients are not offered through image features")
         x, backend = located(self.inputs.matrix(data), self.device)
         columns, g = list(self.inputs.amounts.values()), self.members[0].network.activations[-1]
@@ -131,14 +132,15 @@ class Model:
             rows = self.inputs.prepare(
                 np, on_host(rows.toarray() if is_sparse(x) else rows), self.dtype
             )
-            each = (logits_and_jacobian(member, backend, rows, calls) for member in self.members)
+            each = (
+                logits_and_jacobian(member, backend, rows, columns, calls)
+                for member in self.members
+            )
             if self.averages_logits:
                 outputs, jacobian = activated(*self.mean(each))
             else:
                 outputs, jacobian = self.mean(activated(*pair) for pair in each)
-            return self.outputs.decode_jacobian(
-                outputs, self.decode(np, outputs), jacobian[..., columns]
-            )
+            return self.outputs.decode_jacobian(outputs, self.decode(np, outputs), jacobian)
 
         with np.errstate(over="ignore"):
             gradients = concatenate(np, map(part, range(0, max(x.shape[0], 1), length)), x.shape[0])
@@ -161,6 +163,16 @@ class Model:
     def predictions(self, data: Dataset, weight: Any = None) -> Predictions:
         """The predictions for examples that `inputs.read` gave, beside any labels."""
         return Predictions.gather(data, self.outputs, self.decoded(data.rows), weight)
+
+    def predictions_from(self, data: Dataset, logits: Sequence[np.ndarray]) -> Predictions:
+        """The predictions for `data`, given each member's logits for it."""
+        link = self.members[0].network.activations[-1]
+        with np.errstate(over="ignore"):
+            each = ((z if self.averages_logits else link.forward(np, z),) for z in logits)
+            decoded = self.decode(np, self.activate(np, *self.mean(each)))
+        if self.inputs.digits and data.image_shape:
+            decoded = decoded * data.rows[:].any(axis=1, keepdims=True)
+        return Predictions.gather(data, self.outputs, [decoded])
 
     def frames(self, pictures: Any) -> np.ndarray:
         """What a digit model's networks see: 28 x 28 grey levels for each picture, in a row."""
@@ -189,22 +201,26 @@ class Model:
         """As `forward`, but the logits if it is those that are averaged."""
         x, backend = located(x, self.device)
         backend, xp, count = backend.for_job(lambda: self._job(x)), self._namespace(x), x.shape[0]
-        width = len(self.members[0].layers[-1].biases) + (0 if is_sparse(x) else x.shape[1])
-        length = max(PART_ENTRIES // width, 1)
+        length = rows_in_a_part(self.members[0], x)
         calls = -(-count // length) * len(self.members)
         for start in self.inputs.starts(max(count, 1), length):
             rows = x if count <= length and hasattr(x, "ndim") else x[start : start + length]
             rows = self.inputs.prepare(xp, rows, self.dtype, backend)
-            results = self.mean(
-                m.run(backend, rows, self.averages_logits, calls) for m in self.members
-            )
-            outputs, faults = results if on_gpu(x) else map(backend.get, results)
-            if faults.any():
-                raise NotFiniteError(
-                    f"example {start + on_host(faults).nonzero()[0][0]} contains NaN, infinity or "
-                    "a value too large for the model"
-                )
+            outputs, faults = self.run(xp, backend, rows, calls)
+            refuse_faults(faults, start)
             yield outputs
+
+    def run(self, xp: Namespace, backend: Backend, rows: Array, calls: int) -> tuple[Array, ...]:
+        """The members' mean for prepared `rows`, and the column by which `Forward` marks faults.
+
+        Rows on the host are averaged there. `calls` is as for `Backend.map`.
+        """
+
+        def of(member: Member) -> tuple[Array, ...]:
+            results = member.run(backend, member.look_up(xp, rows), self.averages_logits, calls)
+            return results if on_gpu(rows) else tuple(map(backend.get, results))
+
+        return self.mean(map(of, self.members))
 
     def mean(self, results: Iterator[tuple[Array, ...]]) -> tuple[Array, ...]:
         """The weighted mean of each of the members' `results`."""
@@ -282,7 +298,7 @@ def _check_parts_fit(model: Model) -> None:
         for rows in (0, 1):
             x = inputs.prepare(np, np.zeros((rows, inputs.width), dtype), dtype)
             with np.errstate(all="ignore"):
-                outputs = function.outputs(np, fixed, x)
+                outputs = function.outputs(np, fixed, member.look_up(np, x))
             if (outputs.shape, outputs.dtype) != ((rows, units), dtype):
                 raise ValueError("the members' outputs differ in number or type")
     if model.outputs.residuals is not None and model.outputs.margins(0.5).shape != (2, units):

@@ -7,11 +7,11 @@ import numpy as np
 
 from xnn.errors import XnnError
 from xnn.maths import Array, Namespace
-from xnn.maths.losses import Task
+from xnn.maths.losses import Head, Task
 from xnn.preprocessing import moments
 
 BLANK = "blank"  # among text classes, the prediction for a picture with nothing written on it
-LEAST_SKEW, LARGEST_LOG = 0.75, 700.0
+LARGEST_LOG = 700.0
 QUANTILES = np.linspace(0, 1, 401)
 
 
@@ -27,14 +27,12 @@ class TargetScale(NamedTuple):
     floor: np.ndarray | None = None
 
     @classmethod
-    def fit(cls, y: np.ndarray, may_log: bool = False, may_floor: bool = False) -> "TargetScale":
-        """The logarithm is taken of a positive, skewed target if that removes most of its skew."""
-        logged = np.array([may_log and _is_log_skewed(column) for column in y.T])
-        floor = np.where(y.min(axis=0) >= 0, 0, -np.inf) if may_floor else None
-        mean, deviation = moments(np.log(y, y.astype(np.float64), where=logged))
-        return cls(
-            mean, np.where(deviation > 0, deviation, 1), logged if logged.any() else None, floor
-        )
+    def fit(
+        cls, y: np.ndarray, logged: np.ndarray | None = None, floor: np.ndarray | None = None
+    ) -> "TargetScale":
+        """The scale that standardises each column of `y`, or its logarithm where `logged`."""
+        mean, deviation = moments(cls(np.zeros(1), np.ones(1), logged).encode(y))
+        return cls(mean, np.where(deviation > 0, deviation, 1), logged, floor)
 
     def encode(self, y: np.ndarray) -> np.ndarray:
         if self.logged is not None:
@@ -51,19 +49,13 @@ class TargetScale(NamedTuple):
         return y if self.floor is None else xp.maximum(y, xp.asarray(self.floor))
 
 
-def _is_log_skewed(y: np.ndarray) -> bool:
-    def skew(values: np.ndarray) -> float:
-        return float(np.mean(((values - values.mean()) / (values.std() or 1)) ** 3))
-
-    return bool(y.min() > 0 and skew(y) > LEAST_SKEW and abs(skew(np.log(y))) < skew(y) / 2)
-
-
 @dataclass(frozen=True, eq=False)
 class Outputs:
     """The sorted `classes`, or None for regression, and the `names` of the target columns.
 
     Two classes share one output, which is 1 for the second. A `multilabel` model says yes or no to
     each class. `residuals` holds `QUANTILES` of a regression's held-out errors, as it learnt them.
+    The `head` is set when a network is trained.
     """
 
     classes: np.ndarray | None = None
@@ -71,6 +63,7 @@ class Outputs:
     names: tuple[str, ...] = ()
     scale: TargetScale | None = None
     residuals: np.ndarray | None = None
+    head: Head | None = None
 
     def __str__(self) -> str:
         if self.classes is None:
@@ -110,6 +103,8 @@ class Outputs:
     def decode(self, xp: Namespace, outputs: Array, is_softmax: bool, units: int) -> Array:
         """The output layer's values as probabilities, or as values in the targets' own units."""
         if self.classes is None:
+            if self.head is not None and not self.head.takes_any_value:
+                return xp.maximum(outputs, 0.0)  # the end of an interval may lie below
             return outputs if self.scale is None else self.scale.decode(xp, outputs)
         if self.multilabel or is_softmax:
             return outputs
@@ -130,7 +125,7 @@ class Outputs:
             )
             slopes = slopes * (decoded > (-np.inf if scale.floor is None else scale.floor))
             return jacobian * slopes[..., None]
-        if decoded is outputs:
+        if self.classes is None or decoded is outputs:
             return jacobian
         if decoded.shape != outputs.shape:
             return np.concatenate([-jacobian, jacobian], axis=1)

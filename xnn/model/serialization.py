@@ -4,31 +4,46 @@ docs/model-format.md describes the result. A field that a file lacks takes its d
 one needs no new format version; renaming one does.
 """
 
+import hashlib
 from collections.abc import Collection
-from dataclasses import asdict, fields, is_dataclass
+from dataclasses import fields, is_dataclass
+from functools import cache
 from types import NoneType
 from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints, is_typeddict
 
 import numpy as np
 
+from xnn.encoders import TRANSFORMS
 from xnn.errors import XnnError
 from xnn.maths.activations import ACTIVATIONS, Activation
 from xnn.maths.losses import Loss
 from xnn.maths.optimizers import Optimizer
 from xnn.model.container import Description, Tensors
-from xnn.preprocessing import TRANSFORMS, Arrays, Stage
+from xnn.preprocessing import Arrays, Stage
 from xnn.settings import kinds_of
 
 T = TypeVar("T")
 
 UNSAVED = {"saved": False}  # the metadata of a dataclass field that is left out
+SAME_AS = "same as"
 # A file holds no code, so it knows a user's own activation by its name and its values here.
 PROBES = (-7.0, -2.5, -1.0, -0.3, 0.0, 0.4, 1.0, 3.0, 8.0)
 
 
-def serialize(value: Any) -> tuple[Description, Tensors]:
-    """`value` as JSON-able data, in which each array is the name of one of the tensors."""
+def serialize(value: Any, shared: bool = False) -> tuple[Description, Tensors]:
+    """`value` as JSON-able data, in which each array is the name of one of the tensors.
+
+    Equal arrays of stages are stored once. With `shared`, so is each dataclass object, whose later
+    mentions give the path of its first.
+    """
     tensors: Tensors = {}
+    first_paths: dict[Any, str] = {}
+
+    def stage_array(array: np.ndarray, path: str) -> str:
+        key = array.dtype, array.shape, hashlib.sha256(array.tobytes()).digest()
+        if key not in first_paths:
+            first_paths[key] = describe(array, path)
+        return first_paths[key]
 
     def describe(value: Any, path: str) -> Any:
         if isinstance(value, np.ndarray):
@@ -46,12 +61,22 @@ def serialize(value: Any) -> tuple[Description, Tensors]:
         if isinstance(value, Loss | Optimizer):
             return {"name": value.name}
         if isinstance(value, Stage):
-            return _describe_transform(value.transform) | {"arrays": describe(value.arrays, path)}
-        if names := _field_names(type(value)):
-            return {name: describe(getattr(value, name), f"{path}.{name}") for name in names}
+            return {
+                "name": _name_of_transform(value.transform),
+                "options": describe_fields(value.transform, f"{path}.options"),
+                "arrays": [stage_array(a, f"{path}.{n}") for n, a in enumerate(value.arrays)],
+            }
+        if shared and is_dataclass(value) and first_paths.setdefault(id(value), path) != path:
+            return {SAME_AS: first_paths[id(value)]}
+        if _field_names(type(value)):
+            return describe_fields(value, path)
         if isinstance(value, tuple | list):
             return [describe(item, f"{path}.{place}") for place, item in enumerate(value)]
         return value
+
+    def describe_fields(value: Any, path: str) -> Description:
+        names = _field_names(type(value))
+        return {name: describe(getattr(value, name), f"{path}.{name}") for name in names}
 
     return describe(value, ""), tensors
 
@@ -61,12 +86,14 @@ def deserialize(
 ) -> T:
     """The inverse of `serialize`. `custom` has the activations, losses and optimizers of a user."""
 
-    def build(hint: Any, entry: Any) -> Any:
+    built: dict[str, Any] = {}
+
+    def build(hint: Any, entry: Any, path: str) -> Any:
         kinds = kinds_of(hint)
         if entry is None and NoneType in kinds:
             return None
         if len(kinds) > 1:
-            return build(next((one for one in kinds if _could_be(one, entry)), kinds[0]), entry)
+            return build(next((k for k in kinds if _could_be(k, entry)), kinds[0]), entry, path)
         (hint,), origin = kinds, get_origin(kinds[0])
         if not _could_be(hint, entry):
             raise TypeError(f"{entry!r:.40} is no {getattr(hint, '__name__', hint)}")
@@ -81,23 +108,38 @@ def deserialize(
         if hint in (Loss, Optimizer):
             return _find_named(entry["name"], [one for one in custom if isinstance(one, hint)])
         if hint is Stage:
-            transform = build(_look_up("transform", entry["name"], TRANSFORMS), entry["options"])
-            return Stage(transform, build(Arrays, entry["arrays"]))
+            transform = _look_up("transform", entry["name"], TRANSFORMS)
+            options = build(transform, entry["options"], f"{path}.options")
+            return Stage(options, build(Arrays, entry["arrays"], path))
         if is_dataclass(hint) or _field_names(hint):
-            every = get_type_hints(hint)
-            hints = {name: every[name] for name in _field_names(hint)}
-            return hint(**{n: build(_look_up("field", n, hints), x) for n, x in entry.items()})
+            if SAME_AS in entry:
+                return built[entry[SAME_AS]]
+            hints = _field_hints(hint)
+            built[path] = hint(
+                **{
+                    n: build(_look_up("field", n, hints), x, f"{path}.{n}")
+                    for n, x in entry.items()
+                }
+            )
+            return built[path]
         if origin in (tuple, list):
-            return origin(build(get_args(hint)[0], item) for item in entry)
+            items = enumerate(entry)
+            return origin(build(get_args(hint)[0], item, f"{path}.{n}") for n, item in items)
         return entry
 
-    return build(kind, description)
+    return build(kind, description, "")
 
 
 def _field_names(kind: Any) -> tuple[str, ...]:
     if is_dataclass(kind):
         return tuple(one.name for one in fields(kind) if one.metadata.get("saved", True))
     return getattr(kind, "_fields", ())
+
+
+@cache
+def _field_hints(kind: Any) -> dict[str, Any]:
+    every = get_type_hints(kind)
+    return {name: every[name] for name in _field_names(kind)}
 
 
 def _could_be(hint: Any, entry: Any) -> bool:
@@ -148,11 +190,11 @@ def _find_named(name: str, given: Collection[Any]) -> Any:
     raise XnnError(f"the run used {name!r}, and a file holds no code: pass it to xnn.train again")
 
 
-def _describe_transform(transform: Any) -> Description:
+def _name_of_transform(transform: Any) -> str:
     names = {kind: name for name, kind in TRANSFORMS.items()}
     if type(transform) not in names:
         raise XnnError(f"{transform!r} is not one of xnn's transforms, so it cannot be saved")
-    return {"name": names[type(transform)], "options": asdict(transform)}
+    return names[type(transform)]
 
 
 def _look_up(kind: str, name: str, table: dict[str, Any]) -> Any:

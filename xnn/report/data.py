@@ -1,19 +1,22 @@
 """How the data was taken: its columns, its task and its division."""
 
+from collections.abc import Sequence
+
 from xnn.model.predictions import labels_of
 from xnn.report.blocks import Block, Facts, Paragraph, Section, Table
 from xnn.report.parts import counted, samples
-from xnn.workflows.problem import Problem
+from xnn.workflows.sources import Sets
+from xnn.workflows.splits import Split
 from xnn_data import describe_columns
 
 MOST_ROWS, MOST_NAMES = 16, 6
 
 
-def columns_table(problem: Problem) -> Table | None:
+def columns_table(sets: Sets) -> Table | None:
     """Columns that were taken alike share a row; in a long table, so do all of one kind."""
-    if problem.inputs.schema is None or problem.inputs.image_shape:
+    if sets.inputs.schema is None or sets.inputs.image_shape:
         return None
-    described = describe_columns(problem.inputs.schema)
+    described = describe_columns(sets.inputs.schema)
     is_brief = len({how for _, how in described}) > MOST_ROWS
     groups: dict[str, list[str]] = {}
     for name, how in described:
@@ -28,31 +31,30 @@ def _listed(names: list[str]) -> str:
     return ", ".join(names[:MOST_NAMES]) + f" and {more:,} more" * (more > 0)
 
 
-def task_sentence(problem: Problem) -> str:
+def task_sentence(sets: Sets) -> str:
     """The task that was chosen and, where the labels allow another, how to choose that."""
-    labels, outputs = labels_of(problem.data), problem.outputs
+    labels, outputs = labels_of(sets.train), sets.outputs
     if outputs.classes is not None:
-        other = " To predict the labels as amounts, give --regression."
+        other = " To predict the labels as numbers, give --regression."
         return f"The task is classification, into {outputs}." + other * (labels.dtype.kind in "iuf")
     other = " To take each number as a class, give --classes."
     is_whole = labels.ndim == 1 and not (labels % 1).any()
     return f"The task is regression, to the {outputs}." + other * is_whole
 
 
-def data_section(problem: Problem, notes: list[str]) -> Section:
-    data, sizes = problem.data, {"Training set": len(problem.data)}
-    if problem.folds == 1:
-        held = len(problem.validation or problem.held_rows(0))
-        sizes = {"Training set": len(problem.training_rows(0)), "Validation set": held}
+def data_section(sets: Sets, splits: Sequence[Split], notes: list[str]) -> Section:
+    data, sizes = sets.train, {"Training set": len(sets.train)}
+    if len(splits) == 1 and len(splits[0].held):
+        sizes = {"Training set": len(splits[0].train), "Validation set": len(splits[0].held)}
     rows = [(name, counted(size, "example")) for name, size in sizes.items()]
-    rows += [("Cross-validation", f"{problem.folds} folds")] * (problem.folds > 1)
-    rows += [("Test set", counted(len(problem.test), "example"))] if problem.test else []
-    blocks: list[Block] = [Paragraph(task_sentence(problem))]
-    if table := columns_table(problem):
+    rows += [("Cross-validation", f"{len(splits)} folds")] * (len(splits) > 1)
+    rows += [("Test set", counted(len(sets.test), "example"))] if sets.test else []
+    blocks: list[Block] = [Paragraph(task_sentence(sets))]
+    if table := columns_table(sets):
         blocks.append(table)
     blocks += [Facts("How the examples were divided.", rows), *map(Paragraph, notes)]
     if data.image_shape and labels_of(data).ndim == 1:
         blocks.append(samples("samples", data, labels_of(data)))
-    classes = problem.outputs.classes
+    classes = sets.outputs.classes
     task = "regression" if classes is None else f"{len(classes):,} classes"
     return Section("Data", blocks, (f"{len(data):,}", f"examples; {task}"))

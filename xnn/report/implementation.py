@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from xnn.exercises.gestures import GesturesResult
-from xnn.exercises.optimisations import Compilation
 from xnn.report.blocks import Block, Facts, Heading, Paragraph, Table
 from xnn.report.parts import counted
+from xnn.training.optimisations import Compilation
 from xnn_backends.tree import leaves
 
 

@@ -5,7 +5,7 @@ import time
 from html import escape
 
 from xnn.report.blocks import Figure, Finding, Section, Table
-from xnn.training.run import Report
+from xnn.training.run import ProgressCallback
 
 UPDATE_SECONDS = 0.2
 
@@ -16,7 +16,7 @@ def in_notebook() -> bool:
     return hasattr(shell, "kernel")
 
 
-def progress_bar(title: str) -> Report:
+def progress_bar(title: str) -> ProgressCallback:
     """Display a bar, which needs no widgets, and give the means to move it."""
     from IPython.display import HTML, display
 

@@ -105,7 +105,7 @@ def _ensemble(model: Model) -> str:
 def _inputs(model: Model, recipe: Recipe) -> str:
     layout, stages = model.inputs.layout, model.members[0].preprocessing
     if layout is None:
-        bins = f", and amounts in up to {recipe.bins} quantile bins" * bool(recipe.bins)
+        bins = f", and numeric columns in up to {recipe.bins} quantile bins" * bool(recipe.bins)
         return counted(model.inputs.width, "number") + f", scaled{bins}" * bool(stages)
     (height, width), features, backbone = (
         layout.shape,

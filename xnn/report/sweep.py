@@ -23,7 +23,7 @@ from xnn.report.charts import WIDTH, Axis, Series, chart, label, linear_axis, ma
 from xnn.report.data import data_section
 from xnn.report.parts import counted, design
 from xnn.workflows.predict import as_csv
-from xnn.workflows.sweep.results import Candidate, SweepResult
+from xnn.workflows.sweep.results import Choice, SweepResult
 from xnn.workflows.sweep.space import spelled
 
 MOST_ROWS, MOST_TICKS, MOST_DOTS = 20, 8, 1000
@@ -64,11 +64,11 @@ def sweep_sections(result: SweepResult, test: Predictions | None) -> list[Sectio
                 f"{_measure(result)} on the test set",
             )
         sections.append(Section("The saved model", [facts], on_test))
-    return [*sections, data_section(result.problem, result.problem.notes)]
+    return [*sections, data_section(result.sets, result.splits, result.sets.notes)]
 
 
 def _metric(result: SweepResult) -> Metric:
-    return METRICS[result.problem.metric]
+    return METRICS[result.metric]
 
 
 def _measure(result: SweepResult) -> str:
@@ -80,11 +80,9 @@ def _score(result: SweepResult, score: float | None) -> str:
 
 
 def _scored_on(result: SweepResult) -> str:
-    problem = result.problem
-    if problem.folds > 1:
-        return f"by {problem.folds}-fold cross-validation"
-    held = len(problem.validation or problem.held_rows(0))
-    return f"on {counted(held, 'validation example')}"
+    if len(result.splits) > 1:
+        return f"by {len(result.splits)}-fold cross-validation"
+    return f"on {counted(len(result.splits[0].held), 'validation example')}"
 
 
 def _ranking(result: SweepResult, varied: list[str], test: Predictions | None) -> Section:
@@ -127,7 +125,7 @@ def _findings(result: SweepResult, varied: list[str], test: Predictions | None) 
     findings = [f"{subject} mean {_measure(result)} is {mean} {_scored_on(result)}."]
     if diverged := sum(one.diverged for one in result.candidates):
         findings.append(f"Of the {len(result.results):,} runs, {diverged:,} diverged.")
-    examples = counted(best.settings.get("size") or len(result.problem.data), "example")
+    examples = counted(best.settings.get("size") or len(result.sets.train), "example")
     if result.model is None:
         return [*findings, f"Trained anew on {examples} it diverged, so no model is saved."]
     saved = f"The saved model has those settings, and was trained anew on {examples}."
@@ -139,7 +137,7 @@ def _findings(result: SweepResult, varied: list[str], test: Predictions | None) 
 
 def _effect(result: SweepResult, name: str) -> Block:
     """The scores against one setting's values."""
-    groups: dict[str, list[Candidate]] = {}
+    groups: dict[str, list[Choice]] = {}
     for one in result.candidates:
         groups.setdefault(spelled(one.settings[name]), []).append(one)
     if not all(type(one.settings[name]) in (int, float) for one in result.candidates):
@@ -183,7 +181,7 @@ def _score_axis(result: SweepResult, drawn: np.ndarray) -> Axis:
     return linear_axis(f"{title}, cut off at {LEAST_R2_DRAWN}" if is_cut else title, drawn)
 
 
-def _dot_rows(result: SweepResult, groups: dict[str, list[Candidate]]) -> Drawing:
+def _dot_rows(result: SweepResult, groups: dict[str, list[Choice]]) -> Drawing:
     """A named row of dots for each group's runs, with a mark at its first candidate's mean."""
     rows = {
         name: _drawn(result, [score for one in group for score in one.scores])

@@ -28,26 +28,32 @@ from xnn.report.parts import (
     worst_mistakes,
 )
 from xnn.workflows.importance import importance_metric
-from xnn.workflows.train import TrainingResult
+from xnn.workflows.train import NO_NEW_ROWS, TrainingResult
 
 MOST_ROWS, MOST_TARGETS, MOST_DOTS = 20, 6, 400
 
 
 def training_sections(result: TrainingResult) -> list[Section]:
-    return [_results(result), data_section(result.plan.problem, result.notes), _training(result)]
+    return [
+        _results(result),
+        data_section(result.sets, result.plan.splits, result.notes),
+        _training(result),
+    ]
 
 
 def _results(result: TrainingResult) -> Section:
     part, predictions = result.judged_on, result.predictions[result.judged_on]
+    if not result.has_score:
+        return Section("Results", [Finding(NO_NEW_ROWS), _metrics(result)], ("–", "no score"))
     values, examples = scores(predictions), counted(len(predictions.data), "example")
     where, caveat = f"on the {part} set of {examples}", ""
-    if part == "validation" and result.plan.problem.ensemble:
+    if part == "validation" and result.plan.is_ensemble:
         where = f"out of fold, over all {examples}"
     elif part == "training":
         caveat = " No examples were held out, so expect less on new ones."
     elif part == "validation" and result.refit_epochs:
         caveat = " The saved model was then trained anew, on those examples too."
-    name = result.plan.options.get("metric", score_name(predictions.is_regression))
+    name = result.plan.setup.record.get("metric", score_name(predictions.is_regression))
     headline = METRICS[name].show(values[name]), f"{METRICS[name].title} {_place(result, part)}"
     if predictions.is_regression:
         finding = (
@@ -80,7 +86,7 @@ def _results(result: TrainingResult) -> Section:
 
 
 def _place(result: TrainingResult, part: str) -> str:
-    is_out_of_fold = part == "validation" and result.plan.problem.ensemble
+    is_out_of_fold = part == "validation" and result.plan.is_ensemble
     return "out of fold" if is_out_of_fold else f"on the {part} set"
 
 
@@ -99,7 +105,7 @@ def _importance(result: TrainingResult) -> list[Block]:
     if not result.importance:
         return []
     shown = dict(list(result.importance.items())[:MOST_ROWS])
-    metric = METRICS[importance_metric(result.plan.problem.is_regression)]
+    metric = METRICS[importance_metric(result.sets.is_regression)]
     title = f"{'Fall' if metric.sign > 0 else 'Rise'} in {metric.title}"
     caption = (
         "How much worse the predictions for held-out examples get when one column is shuffled. "
@@ -173,21 +179,21 @@ def _residuals(predictions: Predictions) -> list[Block]:
 
 def _training(result: TrainingResult) -> Section:
     plan, history = result.plan, result.history
-    epochs, examples = len(history.losses), len(plan.problem.training_rows(plan.trials[0].fold))
+    epochs, examples = len(history.losses), len(plan.trials[0].split.train)
     text = f"Training ran for {counted(epochs, 'epoch')} on {examples:,} examples."
-    if plan.problem.ensemble:
+    if plan.is_ensemble:
         text = (
-            f"The examples were dealt into {plan.problem.folds} folds, and each network trained on "
-            "all but one. The model averages their logits, with weights that were chosen on the "
-            f"folds they had not seen. The first trained for {counted(epochs, 'epoch')} on "
+            f"The examples were split {len(plan.splits)} ways, and each network trained on one "
+            "side of a split. The model averages their logits, with weights that were chosen on "
+            f"the examples they had not seen. The first trained for {counted(epochs, 'epoch')} on "
             f"{examples:,} examples."
         )
     blocks: list[Block] = [design(result.model, plan.recipe)]
     if history.losses:
         blocks.append(loss_curve("loss", history.losses))
     if len(history.scores) > 1:
-        text += f" Its weights after epoch {result.best_epoch} did best on the validation set."
-        title, scale = ("R²", 1) if plan.problem.is_regression else ("% correct", 100)
+        text += f" The weights after epoch {result.best_epoch} did best in validation."
+        title, scale = ("R²", 1) if result.sets.is_regression else ("% correct", 100)
         values = [scale * score for score in history.scores]
         drawing = curve(title, "Validation set", values, GREEN, epochs)
         blocks.append(Figure("validation", drawing, "The validation score during training."))

@@ -7,15 +7,16 @@ from typing import Any, ParamSpec
 import numpy as np
 
 from xnn.arrays import as_matrix, on_host
+from xnn.encoders import Encoder
 from xnn.maths.warping import Shape
 from xnn.model import Inputs, Model, Outputs
 from xnn.model.metrics import score_name
 from xnn.model.outputs import TargetScale
 from xnn.preprocessing import Stage
-from xnn.training.examples import TrainingSet
 from xnn.training.progress import Progress
 from xnn.training.recipe import Recipe
-from xnn.training.run import LoopOptions, Report, Run
+from xnn.training.run import LoopOptions, ProgressCallback, Run
+from xnn.training.training_set import TrainingSet
 from xnn.training.validation import Validation
 from xnn_backends import Backend, get_backend
 
@@ -37,11 +38,10 @@ def begin(
     preprocessing: Sequence[Stage] = (),
     scale_targets: bool = False,
     image_shape: Shape | None = None,
-    metadata: dict[str, Any] | None = None,
     rows: np.ndarray | None = None,
     each_epoch: bool = False,
     resumable: bool = False,
-    report: Report | None = None,
+    report: ProgressCallback | None = None,
 ) -> tuple[Model, Run]:
     """An untrained model and the run that trains it, or resumes from `progress`.
 
@@ -58,14 +58,16 @@ def begin(
         found = np.arange(y.shape[1]) if y.ndim == 2 else y
         outputs = Outputs(np.unique(found if classes is None else classes), y.ndim == 2)
     inputs = Inputs(x.shape[1], image_shape=image_shape)
-    examples = TrainingSet(inputs, outputs, x, y, get_backend(device), weight, preprocessing)
+    stages = (*recipe.image_stages(inputs.layout), *preprocessing)
+    encoder = Encoder(tuple(stage.astype(x.dtype) for stage in stages))
+    examples = TrainingSet(inputs, x, y, get_backend(device), weight)
     held = validation and Validation(
         validation[0], on_host(validation[1]), metric=score_name(regression)
     )
     options = LoopOptions(rows, held, report, each_epoch=each_epoch, resumable=resumable)
     random = seed if isinstance(seed, np.random.RandomState) else np.random.RandomState(seed)
-    run = examples.start(recipe, progress or random, options)
-    run.untrained = replace(run.untrained, metadata=metadata or {}, device=device)
+    run = examples.start(recipe, outputs, encoder, progress or random, options)
+    run.untrained = replace(run.untrained, device=device)
     if validation is not None:  # so that a fault in it shows now, and is not taken for divergence
         run.untrained.score(*validation)
     return run.untrained, run

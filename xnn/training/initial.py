@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import DTypeLike
 
-from xnn.maths.losses import Task
+from xnn.maths.losses import Head
 from xnn.maths.network import Layer, Parameters
 from xnn.training.recipe import Recipe
 
@@ -31,7 +31,7 @@ def uniform_parameters(
 
 
 def fitted_parameters(
-    recipe: Recipe, x: np.ndarray, mean: np.ndarray, task: Task, random: np.random.RandomState
+    recipe: Recipe, x: np.ndarray, mean: np.ndarray, head: Head, random: np.random.RandomState
 ) -> Parameters:
     """Random hidden units that each have a variance of 1 on the sample `x`, and a bend within it.
 
@@ -48,12 +48,6 @@ def fitted_parameters(
         layers.append(Layer(weights.astype(dtype), biases.astype(dtype)))
         with np.errstate(over="ignore"):
             x = g.forward(np, z + biases)
-    output, share = recipe.step(task).objective.network.activations[-1], mean.clip(1e-6, 1 - 1e-6)
-    inverses = {
-        "softmax": np.log(share),
-        "logistic": np.log(share / (1 - share)),
-        "exp": np.log(np.maximum(mean, 1e-6)),
-    }
-    biases = inverses.get(output.name, mean).astype(dtype)
+    biases = head.logits_of(np, mean).astype(dtype)
     layers.append(Layer(np.zeros((x.shape[1], len(mean)), dtype), biases))
     return Parameters(tuple(layers), np.ones(inputs, dtype) if recipe.input_scale else None)

@@ -15,7 +15,7 @@ from typing import TypeAlias, TypeVar
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from xnn.training.run import Report
+from xnn.training.run import ProgressCallback
 from xnn_backends import Backend, get_backend
 
 T = TypeVar("T")
@@ -27,16 +27,16 @@ REPORT_SECONDS = 0.1
 
 
 def run_in_parallel(
-    jobs: Sequence[Callable[[Report], T]],
+    jobs: Sequence[Callable[[ProgressCallback], T]],
     device: str | Backend = "auto",
-    report: Report | None = None,
+    report: ProgressCallback | None = None,
     costs: Sequence[float] | None = None,
 ) -> Arrivals[T]:
     """Run as many jobs at once as suits the device, the costliest first; yield (place, result).
 
-    A job is called with a `Report` for its run. That is also how it is stopped: after Ctrl-C,
-    another job's error or the closing of this iterator, its next report raises. `report` is called
-    in the caller's thread, with the jobs weighed by their `costs`.
+    A job is called with a progress callback. That is also how it is stopped: after Ctrl-C, another
+    job's error or the closing of this iterator, its next report raises. `report` is called in the
+    caller's thread, with the jobs weighed by their `costs`.
     """
     threads = max(1, min(get_backend(device).loops_at_once, len(jobs)))
     done, called_off, arrivals = np.zeros(len(jobs)), Event(), SimpleQueue[int]()
@@ -72,11 +72,11 @@ def run_in_parallel(
             pool.shutdown(cancel_futures=True)
 
 
-def shares(report: Report | None, costs: Sequence[float]) -> list[Report]:
-    """A `Report` for each of several jobs done in turn, which together tell `report` their sum."""
+def shares(report: ProgressCallback | None, costs: Sequence[float]) -> list[ProgressCallback]:
+    """A callback for each of several jobs done in turn, which tells `report` their sum."""
     ends = np.cumsum(costs) / sum(costs)
 
-    def share(start: float, end: float) -> Report:
+    def share(start: float, end: float) -> ProgressCallback:
         return lambda done: report(start + done * (end - start)) if report else None
 
     return [share(start, end) for start, end in zip([0, *ends], ends, strict=False)]

@@ -1,7 +1,8 @@
 """Where a training run stands: all that it needs to resume."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,11 @@ from xnn.training.recipe import Recipe
 from xnn_backends.tree import map_leaves
 
 LEAST_ADAPTIVE_RATE = 1e-6
+
+
+class EarlierEpoch(NamedTuple):
+    epoch: int
+    parameters: Parameters
 
 
 @dataclass
@@ -32,9 +38,12 @@ class Progress:
     best: float = -math.inf  # the highest value of the monitored metric; NaN if not yet measured
     best_parameters: Parameters | None = None  # those that had it, on a validation set
     best_epoch: int = 0
-    unexplained: float = math.inf  # the least validation loss, as a share of a constant's
+    relative_loss: float = (
+        math.inf
+    )  # the validation loss, or else the training loss, over a constant's
     stale: int = 0  # epochs since the last improvement
     converged: bool = False
+    earlier: tuple[EarlierEpoch, ...] = ()  # from which an ensemble may choose
 
     @classmethod
     def start(
@@ -45,6 +54,17 @@ class Progress:
         slots = tuple(map_leaves(np.zeros_like, parameters) for _ in range(count))
         key = int(random.randint(2**31)) if recipe.dropout or recipe.distort else 0
         return cls(State(parameters, slots), random, recipe.rate, key)
+
+    def latest(self, recipe: Recipe) -> Parameters:
+        """The parameters, or their moving average if the `recipe` keeps one."""
+        return self.state.slots[-1] if recipe.averaging and self.steps else self.state.parameters
+
+    def finished(self, recipe: Recipe) -> "Progress":
+        """This run as one that has ended: its curves, and only the parameters that it keeps."""
+        kept = self.best_parameters or self.latest(recipe)
+        return replace(
+            self, state=State(kept, ()), best_parameters=kept, order=None, converged=True
+        )
 
     def monitor(self, recipe: Recipe, metric: float) -> None:
         """Count an epoch's `metric` (higher is better) towards stopping or lowering the rate."""

@@ -7,7 +7,7 @@ from xnn.errors import XnnError
 from xnn.images.distortion import Distortion
 from xnn.images.features import Features, Layout, check_shape, edges_in, feature_stages
 from xnn.maths.activations import ACTIVATIONS, Activation
-from xnn.maths.losses import HEADS, Loss, PerOutput, Task
+from xnn.maths.losses import HEADS, Head, Loss, PerOutput, Task
 from xnn.maths.network import Network
 from xnn.maths.optimizers import Adam, Averaged, Descent, Momentum, Optimizer, Rule
 from xnn.maths.step import Group, Objective, Step
@@ -106,17 +106,14 @@ class Recipe:
 
     def step(self, task: Task, steps: int = 1) -> Step:
         """The step of a run that takes so many `steps` in all."""
-        heads = HEADS[task]
-        settings.Setting(choices=heads).check("loss", self.loss)
-        loss, output = (
-            heads[self.loss] if isinstance(self.loss, str) else next(iter(heads.values()))
-        )
-        loss = self.loss if isinstance(self.loss, Loss) else loss
+        head = head_for(task, self.loss)
+        loss = head.loss
+        assert loss is not None
         if self.average_outputs:
             loss = replace(loss, value=PerOutput(loss.value))
         if self.label_smoothing and task == "values":
             raise XnnError("label smoothing applies to classes, not to regression")
-        network = Network((*self.hidden_activations(), ACTIVATIONS[output]), float(self.dropout))
+        network = Network((*self.hidden_activations(), ACTIVATIONS[head.link]), float(self.dropout))
         objective = Objective(network, loss, float(self.alpha), float(self.label_smoothing))
         return Step(objective, self.optimizer(steps), self._groups())
 
@@ -130,3 +127,13 @@ class Recipe:
             Group(".biases", 4.8),
             Group(".scale", 64.0, weight_decay=4 * decay),
         )
+
+
+def head_for(task: Task, loss: str | Loss | None) -> Head:
+    """The head that trains with this `loss`. A user's own loss gets the task's usual outputs."""
+    heads = HEADS[task]
+    settings.Setting(choices=heads).check("loss", loss)
+    if isinstance(loss, str):
+        return heads[loss]
+    usual = next(iter(heads.values()))
+    return usual if loss is None else Head(loss.name, usual.link, loss)

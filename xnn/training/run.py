@@ -11,7 +11,8 @@ from xnn.errors import DivergenceError, XnnError
 from xnn.maths import Array, Namespace
 from xnn.maths.network import Parameters
 from xnn.maths.step import Examples, Step
-from xnn.model import Inputs, Member, Model
+from xnn.model import Model
+from xnn.model.member import run_network
 from xnn.training.kept import KeptLoop
 from xnn.training.progress import Progress
 from xnn.training.recipe import Recipe
@@ -20,7 +21,7 @@ from xnn_backends import Loop, get_backend
 from xnn_backends.tree import leaves
 
 # Told the fraction of some work that is done. It may raise, to stop the work.
-Report: TypeAlias = Callable[[float], None]
+ProgressCallback: TypeAlias = Callable[[float], None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,11 +30,13 @@ class LoopOptions:
 
     rows: np.ndarray | None = None  # the examples to train on, in their first order; not copied
     validation: Validation | None = None
-    report: Report | None = None
+    report: ProgressCallback | None = None
     inputs: Callable[[int], Array] | None = None  # fresh ones for each epoch, such as distortions
     each_epoch: bool = False  # yield after every epoch, however short
     resumable: bool = False  # a run resumed from any snapshot must end with the same bits
     one_of_many: bool = False  # other runs will share its compiled program
+    keeps_epochs: bool = False  # keep the parameters of a few earlier epochs in the progress
+    constant_loss: float | None = None  # of the best constant prediction, for adaptive decay
     kept: KeptLoop | None = None  # more runs will follow this one, and may share its loop
     # A step divides by its batch's total weight, which cancels the weight of a lone example. With
     # this, the weight scales the rate and the loss of a batch of one.
@@ -65,7 +68,9 @@ class Run(ABC):
 
     def model(self, parameters: Parameters | None = None) -> Model:
         """The model with these `parameters`: by default the best on validation, else the latest."""
-        parameters = parameters or self.snapshot().best_parameters or self._latest()
+        parameters = (
+            parameters or self.snapshot().best_parameters or self.progress.latest(self.recipe)
+        )
         member = replace(self.untrained.members[0], parameters=parameters)
         return replace(self.untrained, members=(member,))
 
@@ -75,28 +80,26 @@ class Run(ABC):
             pass
         return self.model()
 
-    def _latest(self) -> Parameters:
-        """The parameters as of the last snapshot, or their moving average if one is kept."""
-        state = self.progress.state
-        return (
-            state.slots[-1] if self.recipe.averaging and self.progress.steps else state.parameters
-        )
-
     def _measure(self, validation: Validation, parameters: Parameters) -> Measurement:
         """The validation inputs have been through the preprocessing, so the network alone runs."""
-        member = Member(self.step.objective.network, parameters)
-        bare = replace(self.untrained, inputs=Inputs(validation.x.shape[1]), members=(member,))
-        return validation.measure(bare, self.step.objective)
+        objective = self.step.objective
+        outputs = run_network(self.backend, objective.network, parameters, validation.x)
+        return validation.measure(outputs, self.untrained, objective)
 
     def _validate(self, validation: Validation) -> float | None:
         """Record how the latest parameters do, keep them if they are best, and give the metric."""
         progress = self.snapshot()
-        score, metric, loss, unexplained = self._measure(validation, self._latest())
-        progress.unexplained = min(progress.unexplained, unexplained)
+        score, metric, loss, relative_loss = self._measure(
+            validation, self.progress.latest(self.recipe)
+        )
+        progress.relative_loss = min(progress.relative_loss, relative_loss)
         progress.scores.append(score)
         progress.validation_losses += [] if loss is None else [loss]
         if metric is not None and metric > progress.best:
-            progress.best_parameters, progress.best_epoch = self._latest(), progress.epoch
+            progress.best_parameters, progress.best_epoch = (
+                self.progress.latest(self.recipe),
+                progress.epoch,
+            )
         return metric
 
     def _divergence(self, examples: Examples, advice: str = "Scale") -> XnnError:

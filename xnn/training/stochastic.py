@@ -15,14 +15,15 @@ from xnn.maths.schedules import SCHEDULES
 from xnn.maths.step import Examples, Step
 from xnn.model import Model
 from xnn.training import blocks, eight_bit, span
-from xnn.training.progress import Progress
+from xnn.training.progress import EarlierEpoch, Progress
 from xnn.training.recipe import Recipe
 from xnn.training.run import LoopOptions, Run
 from xnn_backends import in_batches
 from xnn_backends.tree import leaves, map_leaves
 
 ORDER_ROWS = 2**20  # the most row numbers to prepare for several epochs at once
-UNMEASURED_SHARE = 0.25  # of the loss, taken to be unexplained until there is a validation
+UNMEASURED_LOSS = 0.25  # the relative loss that is assumed until it is measured
+PARTS = 5  # between which the weight decay adapts, and earlier epochs are kept
 MANY = 10  # not the true number of runs, on which the bits of one must not depend
 
 
@@ -42,6 +43,9 @@ class Training(Run):
         backend, kept, rows = self.backend, options.kept, options.rows
         self._each_epoch = bool(options.each_epoch or options.validation or options.inputs)
         self._interval = options.validation.every if options.validation else 1
+        self._pauses = []  # the epochs after which the run takes stock
+        if recipe.adaptive_decay or options.keeps_epochs:
+            self._pauses = sorted({recipe.epochs * n // PARTS for n in range(1, PARTS)} - {0})
         self._count = examples.x.shape[0] if rows is None else len(rows)
         self._batch = min(recipe.batch_size, self._count)
         self._epoch_steps = -(-self._count // self._batch)
@@ -57,7 +61,9 @@ class Training(Run):
             progress.best = self._measure(options.validation, progress.best_parameters).metric or 0
 
         state, self.span = progress.state, None
-        unobserved = not (self._each_epoch or options.resumable or kept or progress.steps)
+        unobserved = not (
+            self._each_epoch or self._pauses or options.resumable or kept or progress.steps
+        )
         if unobserved and span.repays(recipe, examples.x, state):
             self.span = span.Span(examples.x, state)
             state, examples = self.span.state, examples._replace(x=self.span.x)
@@ -106,6 +112,7 @@ class Training(Run):
             1 if recipe.schedule == "invscaling" else ORDER_ROWS // self._count,
             self._interval - progress.epoch % self._interval if self._each_epoch else recipe.epochs,
             recipe.epochs if recipe.patience is None else recipe.patience + 1 - progress.stale,
+            *(end - progress.epoch for end in self._pauses if end > progress.epoch),
         )
         orders = [in_batches(self._next_order(), self._batch) for _ in range(max(epochs, 1))]
         losses = self.backend.get(self._run(np.concatenate(orders)))
@@ -170,8 +177,8 @@ class Training(Run):
         dtype = self.untrained.dtype
         decay = None
         if recipe.adaptive_decay:  # what cannot be explained is noise, which calls for decay
-            share = UNMEASURED_SHARE if progress.unexplained == math.inf else progress.unexplained
-            decay = np.full(count, math.sqrt(min(share, 1)), dtype)
+            loss = UNMEASURED_LOSS if progress.relative_loss == math.inf else progress.relative_loss
+            decay = np.full(count, math.sqrt(min(loss, 1)), dtype)
         return Tick(rates.astype(dtype), numbers.astype(dtype), keys, decay)
 
     def _finish_epochs(self, step_losses: np.ndarray) -> None:
@@ -189,6 +196,16 @@ class Training(Run):
                 progress.rate = recipe.rate / (progress.seen + 1) ** recipe.power_t
             if progress.epoch % self._interval == 0 or progress.epoch == recipe.epochs:
                 progress.monitor(recipe, self._epoch_metric(loss))
+            if progress.epoch in self._pauses:
+                self._pause(loss)
+
+    def _pause(self, loss: float) -> None:
+        """Without a validation set, it is the training `loss` that the weight decay follows."""
+        progress, options = self.progress, self.options
+        if options.constant_loss and not options.validation:
+            progress.relative_loss = loss / options.constant_loss
+        if options.keeps_epochs:
+            progress.earlier += (EarlierEpoch(progress.epoch, self.snapshot().latest(self.recipe)),)
 
     def _epoch_metric(self, loss: float) -> float:
         """What decides when to stop: the validation's metric if it has one, else the loss."""

@@ -1,15 +1,15 @@
 """Measuring a network on held-out examples after each epoch."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from xnn.arrays import on_host
 from xnn.maths import Array
 from xnn.maths.step import Objective
 from xnn.model import Model
-from xnn.model.metrics import METRICS, score, unexplained
+from xnn.model.metrics import METRICS, relative_loss, score
 from xnn.model.predictions import Predictions, labels_only
 
 LOSS = "loss"  # as a metric: the one that training descends
@@ -19,7 +19,7 @@ class Measurement(NamedTuple):
     score: float  # the accuracy or R²
     metric: float | None  # signed so that higher is better
     loss: float | None
-    unexplained: float  # the squared error or log loss, as a share of the best constant's
+    relative_loss: float  # the squared error or log loss, as a share of the best constant's
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,20 +37,34 @@ class Validation:
     with_loss: bool = False
     every: int = 1  # so many epochs, and after the last
 
-    def measure(self, model: Model, objective: Objective) -> Measurement:
-        parts, loss = map(on_host, model.forward(self.x)), None
+    def measure(
+        self, parts: Iterable[np.ndarray], model: Model, objective: Objective
+    ) -> Measurement:
+        """Score the outputs of the `model`'s network for `x`, which come in `parts`."""
+        loss = None
         if self.with_loss or self.metric == LOSS:
-            outputs = np.concatenate(list(parts))
-            targets = objective.targets(np, model.outputs.encode(self.y, model.dtype), outputs)
-            with np.errstate(all="ignore"):
-                losses = objective.loss.value(np, outputs, targets).sum(axis=1)
-                parts, loss = (
-                    map(on_host, [outputs]),
-                    float(np.average(losses, weights=self.weight)),
-                )
+            parts = [np.concatenate(list(parts))]
+            targets = model.outputs.encode(self.y, model.dtype)
+            loss = mean_loss(objective, parts[0], targets, self.weight)
         decoded = (model.decode(np, part) for part in parts)
         predictions = Predictions.gather(labels_only(self.y), model.outputs, decoded, self.weight)
         metric = -loss if self.metric == LOSS and loss is not None else None
         if chosen := METRICS.get(self.metric or ""):
             metric = chosen.sign * chosen.function(predictions)
-        return Measurement(score(predictions), metric, loss, unexplained(predictions))
+        return Measurement(score(predictions), metric, loss, relative_loss(predictions))
+
+
+def mean_loss(
+    objective: Objective, outputs: np.ndarray, targets: np.ndarray, weight: np.ndarray | None
+) -> float:
+    """The loss of some `outputs`, without the penalty. `targets` are as `Examples` holds them."""
+    with np.errstate(all="ignore"):
+        losses = objective.loss.value(np, outputs, objective.targets(np, targets, outputs))
+        return float(np.average(losses.sum(axis=1), weights=weight))
+
+
+def constant_loss(objective: Objective, targets: np.ndarray, units: int) -> float:
+    """The loss of always predicting the mean of some `targets`."""
+    like = np.empty((0, units), np.float32)
+    mean = objective.targets(np, targets, like).mean(axis=0, keepdims=True)
+    return mean_loss(objective, np.repeat(mean, len(targets), axis=0), targets, None)

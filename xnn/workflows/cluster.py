@@ -1,22 +1,21 @@
 """Trials as tasks on a Dask cluster."""
 
-import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from functools import partial
 from queue import Empty, SimpleQueue
 from threading import Event
-from typing import cast
+from typing import Any, cast
 from uuid import uuid4
 
 from xnn.errors import XnnError
-from xnn.training.parallel import Arrivals
-from xnn.training.run import Report
-from xnn.workflows.problem import Problem, Trial
-from xnn.workflows.trainer import Outcome, Runner, Trainer
+from xnn.training.run import ProgressCallback
+from xnn.training.training_set import TrainingSet
+from xnn.workflows.runner import Cluster, Runner
+from xnn.workflows.store import Store
+from xnn.workflows.trials import Fit, Trial
 from xnn_backends import Backend
 
 try:
@@ -31,14 +30,18 @@ MAX_DATA_BYTES = 2 * 10**9  # Dask carries a plugin as one string of bytes, of l
 
 
 class Resident(distributed.WorkerPlugin):
-    """The data on a worker. Dask sends a plugin once to each, even to those that join later."""
+    """The data and the planned trials on a worker.
 
-    def __init__(self, problem: Problem, device: str) -> None:
-        self.problem, self.device = problem, device
+    Dask sends a plugin once to each worker, even to those that join later.
+    """
+
+    def __init__(self, examples: TrainingSet, trials: Sequence[Trial], device: str) -> None:
+        self.arguments = examples.inputs, examples.x, examples.y, device, examples.weight
+        self.trials = trials
 
     def setup(self, worker: distributed.Worker) -> None:
         self.called_off = Event()
-        self.trainer = Trainer(self.problem, self.device)
+        self.runner = Runner(*self.arguments, Store("train", None))
 
     def teardown(self, worker: distributed.Worker) -> None:
         self.called_off.set()
@@ -50,18 +53,23 @@ class Resident(distributed.WorkerPlugin):
 
 
 @contextmanager
-def on_cluster(address: str, problem: Problem, device: str | Backend) -> Iterator[Runner]:
-    """Yields the means to run trials through the scheduler at `address`."""
-    parts = filter(None, (problem.data, problem.validation))
-    if sum(4 * math.prod(part.rows.shape) for part in parts) > MAX_DATA_BYTES:
+def on_cluster(
+    address: str, examples: TrainingSet, planned: Sequence[Trial], device: str | Backend
+) -> Iterator[Cluster]:
+    """Yields the means to run trials through the scheduler at `address`.
+
+    The `planned` trials travel once, with the data, since they share their splits and encoders.
+    """
+    if examples.x.nbytes > MAX_DATA_BYTES:
         raise XnnError(f"a cluster takes at most {MAX_DATA_BYTES / 1e9:g} GB of data")
-    resident = Resident(replace(problem, test=None), getattr(device, "name", str(device)))
+    resident = Resident(examples, planned, getattr(device, "name", str(device)))
+    numbers = {trial: number for number, trial in enumerate(planned)}
     name = f"xnn-{uuid4().hex}"
     with _connect(address) as client:
         try:
             with _explaining(address):
                 client.register_plugin(resident, name=name)
-            yield partial(_run_all, client, address, name)
+            yield partial(_run_all, client, address, name, numbers)
         finally:
             # The scheduler, or a worker whose setup failed, may be past caring.
             with suppress(Exception):
@@ -90,21 +98,29 @@ def _connect(address: str) -> Iterator[distributed.Client]:
 
 
 def _run_all(
-    client: distributed.Client, address: str, name: str, trials: Sequence[Trial], report: Report
-) -> Arrivals[Outcome]:
+    client: distributed.Client,
+    address: str,
+    name: str,
+    numbers: Mapping[Trial, int],
+    trials: Sequence[Trial],
+    report: ProgressCallback | None,
+) -> Generator[Fit, None, None]:
     with _explaining(address):
         # Dask starts equal tasks in the order of their keys.
         batch = uuid4().hex
         keys = [f"trial-{batch}-{place:06}" for place in range(len(trials))]
-        futures = client.map(partial(_run, name), trials, key=keys)
+        futures = client.map(
+            partial(_run, name), [numbers.get(one, one) for one in trials], key=keys
+        )
         places, arrivals = {key: place for place, key in enumerate(keys)}, SimpleQueue[int]()
         for future in futures:
             future.add_done_callback(lambda done: arrivals.put(places[done.key]))
         try:
             for count in range(1, len(trials) + 1):
                 place = _next_arrival(client, address, arrivals)
-                yield place, futures[place].result(timeout=WORKER_SECONDS + 60)
-                report(count / len(trials))
+                yield Fit(trials[place], **futures[place].result(timeout=WORKER_SECONDS + 60))
+                if report:
+                    report(count / len(trials))
         finally:
             for future in futures:
                 future.release()
@@ -124,9 +140,12 @@ def _next_arrival(client: distributed.Client, address: str, arrivals: SimpleQueu
             raise XnnError(f"the Dask scheduler at {address} has lost its last worker. {KEPT}")
 
 
-def _run(name: str, trial: Trial) -> Outcome:
+def _run(name: str, trial: Trial | int) -> dict[str, Any]:
+    """The fields of the fit, without the trial, which the client has."""
     resident = cast(Resident, distributed.get_worker().plugins[name])
-    return resident.trainer.run(trial, resident.check)
+    trial = resident.trials[trial] if isinstance(trial, int) else trial
+    fit = resident.runner.fit(trial, resident.check)
+    return {field: value for field, value in vars(fit).items() if field != "trial"}
 
 
 @contextmanager

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 from xnn.errors import XnnError
 from xnn.images.features import PRETRAINED
-from xnn.maths.losses import HEADS
-from xnn.model import Member
+from xnn.maths.losses import HEADS, Loss
+from xnn.model import Member, Outputs
 from xnn.training import Recipe
-from xnn.workflows.problem import FEW_CLASSES, Problem
-from xnn_data import input_columns
+from xnn.workflows.sources import Sets
+from xnn.workflows.task import FEW_CLASSES
 
 SMALL = 5_000  # images
 LARGE_TABLE = 7_000  # rows
@@ -45,18 +45,32 @@ EFFORTS = {
 }
 
 
-def default_recipe(problem: Problem, given: Mapping[str, Any], effort: str = "default") -> Recipe:
-    """Settings that suit the kind and number of examples, around those that were `given`."""
-    solver, is_table = given.get("solver", "adam"), problem.inputs.image_shape is None
-    if solver == "adam" and problem.scaling == "table":
-        return _table_recipe(problem, given, EFFORTS[effort])
-    count, regression = len(problem.data), problem.is_regression
+def default_recipe(
+    sets: Sets, rows: int, given: Mapping[str, Any], effort: str = "default"
+) -> Recipe:
+    """Settings for training on so many `rows` of the sets, around those that were `given`."""
+    recipe = _default_recipe(sets, rows, given, effort)
+    recipe.step(sets.outputs.task)
+    if recipe.needs_images:
+        recipe.image_stages(sets.inputs.layout)
+        if sets.standardise:
+            raise XnnError("--features and --distort take images without --standardise")
+    if recipe.bins and not sets.encodes_table:
+        raise XnnError("--bins applies to a table that is standardised")
+    return recipe
+
+
+def _default_recipe(sets: Sets, rows: int, given: Mapping[str, Any], effort: str) -> Recipe:
+    solver, is_table = given.get("solver", "adam"), sets.inputs.image_shape is None
+    if solver == "adam" and sets.encodes_table:
+        return _table_recipe(sets, rows, given, EFFORTS[effort])
+    count, regression = len(sets.train), sets.is_regression
     settings: dict[str, Any] = {
         "hidden": (128, 128) if is_table else (256,),
         "activation": "silu" if regression else "relu",
     }
     if is_pretrained := given.get("features") in PRETRAINED:  # thousands of features, ready to use
-        classes = problem.outputs.classes
+        classes = sets.outputs.classes
         is_small = count < SMALL and (classes is None or len(classes) <= FEW_CLASSES)
         settings = {"hidden": (64,) if is_small else (256,), "activation": "tanh"}
     if solver == "lbfgs":
@@ -79,16 +93,16 @@ def default_recipe(problem: Problem, given: Mapping[str, Any], effort: str = "de
     return Recipe(**{**settings, **given})
 
 
-def _table_recipe(problem: Problem, given: Mapping[str, Any], effort: Effort) -> Recipe:
-    count, classes = len(problem.data), problem.outputs.classes
+def _table_recipe(sets: Sets, rows: int, given: Mapping[str, Any], effort: Effort) -> Recipe:
+    count, classes = len(sets.train), sets.outputs.classes
     is_large, is_linear = count > LARGE_TABLE, given.get("hidden") == ()
     has_many_classes = classes is not None and len(classes) >= MANY_CLASSES
     width = effort.widths[is_large] * (2 if is_large and has_many_classes else 1)
     batch = next(size for rows, size in BATCHES.items() if count <= rows)
     batch = given.get("batch_size", int(batch * effort.batch_share) if is_large else batch)
-    amounts = _amounts(problem)
-    bins = min(8 * effort.most_bins // amounts, count // 8, effort.most_bins)
-    bins = min(max(bins, 4), MOST_BINS // amounts)
+    numeric = sum(column.kind == "amount" for column in sets.inputs.columns) or 1
+    bins = min(8 * effort.most_bins // numeric, count // 8, effort.most_bins)
+    bins = min(max(bins, 4), MOST_BINS // numeric)
     settings = {
         "hidden": (width, width),
         "activation": "silu",
@@ -101,32 +115,23 @@ def _table_recipe(problem: Problem, given: Mapping[str, Any], effort: Effort) ->
         "beta_2": 0.95,
         "weight_decay": round(1.12 * min(math.sqrt(FULL_DECAY_ROWS / count), 1), 3),
         "adaptive_decay": "weight_decay" not in given,
-        "label_smoothing": 0.0 if problem.is_regression else 0.01,
+        "label_smoothing": 0.0 if sets.is_regression else 0.01,
         "averaging": 0.04,
         "batch_size": batch,
-        "epochs": _epochs(problem, batch, effort.epochs, effort.least_steps[is_large], MOST_EPOCHS),
+        "epochs": _epochs(rows, batch, effort.epochs, effort.least_steps[is_large], MOST_EPOCHS),
         "tolerance": 0.0,
     }
     return Recipe(**{**settings, **given})
 
 
-def _amounts(problem: Problem) -> int:
-    if problem.inputs.schema is None:
-        return problem.inputs.width
-    return sum(column.kind == "amount" for column in input_columns(problem.inputs.schema)) or 1
-
-
-def _epochs(
-    problem: Problem, batch: int, epochs: int, least_steps: int, most: float = math.inf
-) -> int:
-    rows = len(problem.training_rows(0))
+def _epochs(rows: int, batch: int, epochs: int, least_steps: int, most: float = math.inf) -> int:
     wanted = max(epochs, math.ceil(least_steps / math.ceil(rows / batch)))
     return max(int(min(wanted, most, MOST_VISITS // rows)), 2)
 
 
-def ensemble_recipes(problem: Problem, given: Mapping[str, Any], effort: str) -> list[Recipe]:
+def ensemble_recipes(sets: Sets, rows: int, given: Mapping[str, Any], effort: str) -> list[Recipe]:
     """The networks to train on every fold: the usual one first, then any variants of it."""
-    usual = default_recipe(problem, given, effort)
+    usual = default_recipe(sets, rows, given, effort)
     if effort != "best" or not usual.hidden or "hidden" in given:
         return [usual]
     width = usual.hidden[0]
@@ -137,9 +142,8 @@ def ensemble_recipes(problem: Problem, given: Mapping[str, Any], effort: str) ->
     return [usual, *(replace(usual, **{**variant, **given}) for variant in variants)]
 
 
-def linear_recipes(problem: Problem, loss: Any, effort: str) -> list[Recipe]:
+def linear_recipes(rows: int, loss: Any, effort: str) -> list[Recipe]:
     """Linear models, with penalties from weak to strong."""
-    rows = len(problem.training_rows(0))
     batch = min(256, rows)
     linear = Recipe(
         hidden=(),
@@ -148,28 +152,42 @@ def linear_recipes(problem: Problem, loss: Any, effort: str) -> list[Recipe]:
         rate=0.05,
         schedule="trapezoid",
         batch_size=batch,
-        epochs=_epochs(problem, batch, 2, 400),
+        epochs=_epochs(rows, batch, 2, 400),
     )
     return [replace(linear, alpha=penalty * batch / rows) for penalty in EFFORTS[effort].penalties]
 
 
-def further_recipe(problem: Problem, member: Member, given: Mapping[str, Any]) -> Recipe:
+def fine_tuning_recipe(sets: Sets, rows: int, member: Member, given: Mapping[str, Any]) -> Recipe:
     """A short run, which moves a trained member no further than the new examples need."""
     *hidden, output = member.network.activations
-    heads, is_image = HEADS[problem.outputs.task].items(), problem.inputs.image_shape is not None
-    batch = given.get("batch_size", 32 if len(problem.data) < SMALL else 128)
+    is_image = sets.inputs.image_shape is not None
+    batch = given.get("batch_size", 32 if len(sets.train) < SMALL else 128)
     settings = {
         "hidden": tuple(len(layer.biases) for layer in member.layers[:-1]),
         "activation": hidden,
         "input_scale": member.parameters.scale is not None,
-        "loss": next(name for name, (_, activation) in heads if activation == output.name),
+        "loss": given.get("loss") or _own_loss(sets.outputs, output.name),
         "rate": 5e-4 if is_image else 2e-3 if hidden else 0.02,
         "schedule": "trapezoid",
         "batch_size": batch,
-        "epochs": _epochs(problem, batch, 10, 200, MOST_EPOCHS),
-        "label_smoothing": 0.05 if is_image and not problem.is_regression else 0.0,
+        "epochs": _epochs(rows, batch, 10, 200, MOST_EPOCHS),
+        "label_smoothing": 0.05 if is_image and not sets.is_regression else 0.0,
     }
     recipe = Recipe(**{**settings, **given})
-    if recipe.step(problem.outputs.task).objective.network.activations[-1] != output:
+    if recipe.step(sets.outputs.task).objective.network.activations[-1] != output:
         raise XnnError(f"this loss does not suit the model's outputs, which are {output.name}")
     return recipe
+
+
+def _own_loss(outputs: Outputs, link: str) -> str | Loss:
+    """The loss that a model was trained with, or else the usual one for its `link`."""
+    heads = HEADS[outputs.task]
+    head = outputs.head or next(one for one in heads.values() if one.link == link)
+    if head == heads.get(head.name):
+        return head.name
+    if head.loss is None:
+        raise XnnError(
+            f"the model was trained with the loss {head.name!r}, and a file holds no code: give "
+            "that loss again, or another"
+        )
+    return head.loss

@@ -1,105 +1,168 @@
-"""Joining networks that were trained on folds into one model, by their out-of-fold predictions."""
+"""Joining networks that were trained on folds into one model, by their held-out predictions."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from xnn.maths.network import Layer
-from xnn.maths.step import Objective
-from xnn.model import Member, Model
-from xnn.model.predictions import Predictions
-from xnn.training.examples import TrainingSet
-from xnn.workflows.problem import Problem, Trial
+from xnn.maths.network import Parameters
+from xnn.maths.step import State
+from xnn.model import Member, Model, Outputs
+from xnn.model.metrics import METRICS, score
+from xnn.model.predictions import Predictions, labels_only
+from xnn.training import Progress
+from xnn.training.validation import mean_loss
+from xnn.workflows.runner import Runner
+from xnn.workflows.setup import Setup
+from xnn.workflows.sources import Sets
+from xnn.workflows.trials import Fit
 from xnn_backends.tree import leaves, rebuild
 
 SELECTION_ROUNDS = 10
 TEMPERATURES = np.exp(np.linspace(-0.7, 0.9, 17))  # factors of the logits
+EPOCH_SAMPLE = 6000  # of the held-out rows, by which the epoch is chosen
 SAMPLE_ENTRIES = 50_000  # of the logits by which temperatures and weights are chosen
 
 
-class Ensemble(NamedTuple):
-    model: Model
-    out_of_fold: Predictions
-    linear: Predictions | None  # out of fold too, of the best linear model alone
-    by_fold: list[Model]  # each has only the members that never saw that fold
+@dataclass(frozen=True, eq=False)
+class Blend:
+    """How to average candidates: each one's weight, and the factor of its logits.
 
-
-def combine(
-    problem: Problem, examples: TrainingSet, trials: Sequence[Trial], models: Sequence[Model]
-) -> Ensemble:
-    """The `trials` come recipe by recipe, each on every fold.
-
-    The model averages logits. Each recipe has a temperature, and a weight from greedy selection.
+    `held` has the blend's predictions for the held-out rows, and `linear` the best linear model's.
     """
-    folds = problem.folds
-    groups = [
-        [one.members[0] for one in models[k : k + folds]] for k in range(0, len(models), folds)
+
+    outputs: Outputs
+    weights: np.ndarray
+    factors: np.ndarray
+    held: Predictions
+    linear: Predictions | None
+
+    def members(self, fits: Sequence[Sequence[Fit]], common: Outputs) -> tuple[Member, ...]:
+        """The members from each candidate's `fits`, with their logits on the `common` scale."""
+        return _with_linear_merged(
+            [
+                replace(_on_scale(fit, common).rescaled(factor), weight=weight / len(own))
+                for own, weight, factor in zip(
+                    fits, self.weights.tolist(), self.factors, strict=True
+                )
+                for fit in (own if weight else ())
+            ]
+        )
+
+
+def at_best_epoch(sets: Sets, setup: Setup, fits: Sequence[Fit], runner: Runner) -> list[Fit]:
+    """One candidate's `fits`, all taken back to the epoch that does best on their held-out rows.
+
+    Each history gets that epoch, and the held-out score of each epoch that was tried.
+    """
+    histories = [fit.history for fit in fits if fit.history]
+    count = min(len(history.earlier) for history in histories)
+    if not count:
+        return list(fits)
+    rows, logits = [], []
+    for fit, history in zip(fits, histories, strict=True):
+        stride = -(-len(fit.trial.split.held) * len(fits) // EPOCH_SAMPLE)
+        rows.append(fit.trial.split.held[::stride])
+        members = [replace(fit.member, parameters=one) for _, one in history.earlier[:count]]
+        own = runner.examples.logits(fit.trial.encoder, members, rows[-1])
+        own.append(np.asarray(fit.held_logits)[::stride])
+        logits.append([_on_common_scale(z, fit, setup.outputs) for z in own])
+    y, model = sets.y[np.concatenate(rows)], _model_of(sets, fits[0], setup.outputs)
+    loss, merits, curve = _Loss(sets, fits[0], setup.outputs, y, setup.seed), [], []
+    for z in map(np.concatenate, zip(*logits, strict=True)):
+        z = z * loss.best_factor(z[loss.rows])
+        predictions, metric = model.predictions_from(labels_only(y), [z]), METRICS.get(setup.metric)
+        predictions = replace(predictions, weight=sets.weights(y))
+        merits.append(metric.sign * metric.function(predictions) if metric else -loss(z[loss.rows]))
+        curve.append(score(predictions))
+    best = count - int(np.argmax(np.nan_to_num(merits[::-1], nan=-np.inf)))  # the latest of equals
+
+    def taken_back(fit: Fit, history: Progress) -> Fit:
+        epoch, parameters = [*history.earlier[:count], (history.epoch, fit.member.parameters)][best]
+        history = replace(
+            history, state=State(parameters, ()), best_epoch=epoch, scores=curve, earlier=()
+        )
+        fit = replace(fit, history=history)
+        return fit if best == count else runner.with_held_logits(fit)
+
+    return list(map(taken_back, fits, histories))
+
+
+def blend(sets: Sets, common: Outputs, fits: Sequence[Sequence[Fit]], seed: int) -> Blend:
+    """Weigh candidates by their held-out logits. Each has a fit on each split, in one order.
+
+    A row counts as often as it was held out.
+    """
+    rows = np.concatenate([fit.trial.split.held for fit in fits[0]])
+    order = np.argsort(rows, kind="stable")
+    data = sets.train.take(rows[order])
+    logits = [
+        np.concatenate([_on_common_scale(np.asarray(f.held_logits), f, common) for f in own])[order]
+        for own in fits
     ]
-    base = replace(models[0], averages_logits=True, device=examples.backend)
-    logits = [_out_of_fold(problem, examples, base, members) for members in groups]
-    loss = _Loss(
-        problem, examples, trials[0].recipe.step(base.outputs.task).objective, logits[0].shape
-    )
-    if not problem.is_regression:
-        for place, z in enumerate(logits):
-            factor = float(min(TEMPERATURES, key=lambda factor, z=z[loss.rows]: loss(z * factor)))  # type: ignore[misc]
-            logits[place], groups[place] = z * factor, [_times(m, factor) for m in groups[place]]
-    samples = [z[loss.rows] for z in logits]
+    y, model = sets.y[rows[order]], _model_of(sets, fits[0][0], common)
+    loss = _Loss(sets, fits[0][0], common, y, seed)
+    factors = np.array([loss.best_factor(z[loss.rows]) for z in logits])
+    samples = [z[loss.rows] * factor for z, factor in zip(logits, factors.tolist(), strict=True)]
     weights = _select(samples, loss)
 
-    kept = np.flatnonzero(weights).tolist()
-    outputs = base.activate(np, sum(logits[k] * float(weights[k]) for k in kept))
-    calibrated = base.outputs.unbiased(outputs, examples.y).with_residuals(outputs, examples.y)
-    base = replace(base, outputs=calibrated)
-
-    def predictions(outputs: np.ndarray) -> Predictions:
-        return Predictions.gather(problem.data, base.outputs, [base.decode(np, outputs)])
-
-    weighted = [[replace(m, weight=weights[k].item() / folds) for m in groups[k]] for k in kept]
-    linear = [k for k in range(len(groups)) if not trials[k * folds].recipe.hidden]
-    best_linear = min(linear, key=lambda k: loss(samples[k]), default=None)
-    return Ensemble(
-        replace(base, members=_with_linear_merged([m for members in weighted for m in members])),
-        predictions(outputs),
-        None if best_linear is None else predictions(base.activate(np, logits[best_linear])),
-        [replace(base, members=members) for members in zip(*weighted, strict=True)],
+    mean = np.sum(
+        [logits[k] * float(weights[k] * factors[k]) for k in np.flatnonzero(weights)], axis=0
     )
+    outputs = model.activate(np, mean)
+    model = replace(model, outputs=common.unbiased(outputs, y).with_residuals(outputs, y))
+    linear = [k for k, own in enumerate(fits) if not own[0].trial.recipe.hidden]
+    best = min(linear, key=lambda k: loss(samples[k]), default=None)
+    of_linear = (
+        None if best is None else model.predictions_from(data, [logits[best] * factors[best]])
+    )
+    return Blend(model.outputs, weights, factors, model.predictions_from(data, [mean]), of_linear)
 
 
-def _out_of_fold(
-    problem: Problem, examples: TrainingSet, base: Model, members: Sequence[Member]
-) -> np.ndarray:
-    """Each example's logits, from the member that did not train on it."""
-    logits = np.empty((len(problem.data), len(members[0].layers[-1].biases)), base.dtype)
-    for fold, member in enumerate(members):
-        rows = problem.held_rows(fold)
-        logits[rows] = examples.logits(replace(base, members=(member,)), rows)
-    return logits
+def _to_scale(own: Outputs, common: Outputs) -> tuple[np.ndarray, np.ndarray] | None:
+    """The factor and the shift that bring a fold's own target scale to the `common` one."""
+    if own.scale is None or common.scale is None:
+        return None
+    deviation = common.scale.deviation
+    return own.scale.deviation / deviation, (own.scale.mean - common.scale.mean) / deviation
+
+
+def _on_scale(fit: Fit, common: Outputs) -> Member:
+    change = _to_scale(fit.trial.outputs, common)
+    return fit.member.rescaled(*change) if change else fit.member
+
+
+def _on_common_scale(logits: np.ndarray, fit: Fit, common: Outputs) -> np.ndarray:
+    change = _to_scale(fit.trial.outputs, common)
+    return (logits * change[0] + change[1]).astype(np.float32) if change else logits
+
+
+def _model_of(sets: Sets, fit: Fit, outputs: Outputs) -> Model:
+    """A model by which to turn logits into predictions."""
+    return Model(sets.inputs, (fit.member,), outputs, averages_logits=True)
 
 
 class _Loss:
     """The training loss, without smoothing, of the logits for a sample of `rows`."""
 
-    def __init__(
-        self, problem: Problem, examples: TrainingSet, objective: Objective, shape: tuple[int, ...]
-    ) -> None:
-        count = max(SAMPLE_ENTRIES // shape[1], 2000)
-        self.rows = np.sort(np.random.default_rng(problem.seed).permutation(shape[0])[:count])
+    def __init__(self, sets: Sets, fit: Fit, common: Outputs, y: np.ndarray, seed: int) -> None:
+        count = max(SAMPLE_ENTRIES // common.units(y), 2000)
+        self.rows = np.sort(np.random.default_rng(seed).permutation(len(y))[:count])
+        objective = fit.trial.recipe.step(common.task).objective
         self._objective = replace(objective, label_smoothing=0.0)
-        y = examples.y[self.rows]
-        encoded, like = examples.outputs.encode(y, np.float32), np.empty((0, shape[1]), np.float32)
-        self._targets, self._weights = (
-            self._objective.targets(np, encoded, like),
-            problem.weights(y),
-        )
+        self._targets = common.encode(y[self.rows], np.float32)
+        self._weights, self._is_regression = sets.weights(y[self.rows]), sets.is_regression
+
+    def best_factor(self, logits: np.ndarray) -> float:
+        """The factor that calibrates the `logits` of a classifier: its inverse temperature."""
+        if self._is_regression:
+            return 1.0
+        return float(min(TEMPERATURES, key=lambda factor: self(logits * factor)))
 
     def __call__(self, logits: np.ndarray) -> float:
         with np.errstate(all="ignore"):
-            outputs = self._objective.network.activations[-1].forward(np, logits)
-            losses = self._objective.loss.value(np, outputs, self._targets).sum(axis=1)
-        return float(np.average(losses, weights=self._weights))
+            outputs = self._objective.network.activations[-1].forward(np, np.float32(logits))
+        return mean_loss(self._objective, outputs, self._targets, self._weights)
 
 
 def _select(logits: list[np.ndarray], loss: _Loss) -> np.ndarray:
@@ -114,23 +177,20 @@ def _select(logits: list[np.ndarray], loss: _Loss) -> np.ndarray:
     return best[1]
 
 
-def _times(member: Member, factor: float) -> Member:
-    """The member whose logits are `factor` times as large."""
-    *hidden, (weights, biases) = member.layers
-    layers = (*hidden, Layer(weights * factor, biases * factor))
-    return replace(member, parameters=member.parameters._replace(layers=layers))
-
-
 def _with_linear_merged(members: list[Member]) -> tuple[Member, ...]:
     """A mean of linear models on the same inputs is one linear model."""
-    linear = [m for m in members if len(leaves(m.parameters)) == 2]
-    sizes = {m.layers[0].weights.shape for m in linear}
-    if len(linear) < 2 or len(sizes) > 1:
-        return tuple(members)
-    weights = [member.weight for member in linear]
-    arrays = zip(*(leaves(member.parameters) for member in linear), strict=True)
+    networks, linear = [], dict[int, list[Member]]()
+    for member in members:
+        if len(leaves(member.parameters)) == 2:
+            linear.setdefault(id(member.preprocessing), []).append(member)
+        else:
+            networks.append(member)
+    return *networks, *map(_merged, linear.values())
+
+
+def _merged(members: list[Member]) -> Member:
+    weights = [member.weight for member in members]
+    arrays = zip(*(leaves(member.parameters) for member in members), strict=True)
     means = (np.average(each, axis=0, weights=weights).astype(each[0].dtype) for each in arrays)
-    merged = replace(
-        linear[0], parameters=rebuild(linear[0].parameters, means), weight=sum(weights)
-    )
-    return *(member for member in members if member not in linear), merged
+    parameters: Parameters = rebuild(members[0].parameters, means)
+    return replace(members[0], parameters=parameters, weight=sum(weights))

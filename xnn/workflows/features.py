@@ -1,7 +1,6 @@
 """Choosing what the network sees of some images: their pixels, or features of them."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -10,10 +9,10 @@ import numpy as np
 from xnn.images.features import PRETRAINED, Layout, feature_stages
 from xnn.images.frames import holds_frames
 from xnn.model.predictions import labels_of
-from xnn.preprocessing import chain
-from xnn.training.encoding import prepared
-from xnn.workflows.problem import Problem
-from xnn_backends import Plain, get_backend
+from xnn.preprocessing import Stage, chain
+from xnn.workflows.sources import Sets
+from xnn.workflows.splits import Split
+from xnn_backends import Backend, Plain
 from xnn_data import Dataset
 
 LEAST_SIDE, MOST_PIXELS = 12, 128 * 128
@@ -23,33 +22,40 @@ PENALTIES = (0.01, 0.1, 1.0, 10.0)  # of ridge regression, on rows of mean squar
 
 
 def with_features(
-    problem: Problem, given: dict[str, Any], fold: int | None, options: Mapping[str, Any]
-) -> tuple[Problem, dict[str, Any]]:
-    """The `given` settings with their features, and the problem with no backbone that is unused.
+    sets: Sets, given: dict[str, Any], split: Split, seed: int, backend: Backend
+) -> tuple[Sets, dict[str, Any]]:
+    """The `given` settings with their features, and the sets with no backbone that is unused.
 
-    Features that were not given are chosen on a sample of the examples outside the `fold`.
+    Features that were not given are chosen on a sample of the split's training rows.
     """
-    inputs, layout = problem.inputs, problem.inputs.layout
-    if layout is None or problem.scaling != "none":
-        return problem, given
-    rows = np.random.default_rng(problem.seed).permutation(problem.training_rows(fold))[:SAMPLE]
-    if not inputs.backbone:
-        if problem.is_regression or "features" in given:
-            return problem, given
-        return problem, given | {"features": _by_neighbours(problem.data, rows, layout)}
-    backend = get_backend("cpu" if "scheduler" in options else options.get("device", "auto"))
+    inputs, layout = sets.inputs, sets.inputs.layout
+    if layout is None or sets.standardise:
+        return sets, given
+    rows = np.random.default_rng(seed).permutation(split.train)[:SAMPLE]
+    if not (inputs.photographs and inputs.backbone):
+        if sets.is_regression or "features" in given:
+            return sets, given
+        return sets, given | {"features": _by_neighbours(sets.train, rows, layout)}
     if "features" not in given:
-        sample = problem.data.take(rows)
-        x, targets = prepared(inputs, sample.rows, backend), labels_of(sample)
-        if not problem.is_regression:
+        sample = sets.train.take(rows)
+        x, targets = inputs.prepare_all(sample, backend), labels_of(sample)
+        if not sets.is_regression:
             targets = targets[:, None] == np.unique(targets)
         errors = {name: _error(_features(name, layout, x), targets) for name in FOR_PHOTOGRAPHS}
         given = given | {"features": min(errors, key=errors.__getitem__)}
     if given["features"] not in PRETRAINED:
-        return replace(problem, inputs=replace(inputs, backbone=None)), given
-    for data in filter(None, (problem.data, problem.validation, problem.test)):
-        prepared(inputs, data.rows, backend)  # here it has a bar, and the backbone remembers
-    return problem, given
+        planes_only = Stage(replace(inputs.photographs, backbone=None), ())
+        return replace(sets, inputs=replace(inputs, stages=(planes_only,))), given
+    embed(sets, backend)
+    return sets, given
+
+
+def embed(sets: Sets, backend: Backend) -> None:
+    """Compute any photographs' embeddings on the `backend`. The backbone remembers them."""
+    for data in (
+        filter(None, (sets.train, sets.validation, sets.test)) if sets.inputs.backbone else ()
+    ):
+        sets.inputs.prepare_all(data, backend)
 
 
 def _features(name: str, layout: Layout, x: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Where results go, and keeping them from destroying an input or a finished model."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from itertools import count
@@ -24,7 +24,7 @@ RESULT_FILES = (
 
 
 @contextmanager
-def output_folder(command: str, source: Any, options: Any) -> Iterator[Path]:
+def output_folder(command: str, source: Any, options: Mapping[str, Any]) -> Iterator[Path]:
     """The option `out`, or a new folder under runs/. A new one is removed if it is left empty.
 
     It is proved writable, and no result will replace what `source` or the `options` name.

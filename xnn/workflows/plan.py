@@ -1,193 +1,194 @@
 """Everything that decides the outcome of `xnn train`, settled before training starts."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
-from pathlib import Path
+from itertools import count
 from typing import Any
+
+import numpy as np
 
 from xnn.errors import XnnError
 from xnn.model import Model
-from xnn.model.serialization import deserialize, serialize
-from xnn.options import Data
+from xnn.model.metrics import check_metric
+from xnn.options import TaskOptions, TrainOptions
 from xnn.settings import RecipeOptions, pick
 from xnn.training import Recipe
-from xnn.workflows.checkpoints import Record, checkpoint_path, checkpoints_in, read_record
-from xnn.workflows.defaults import (
-    EFFORTS,
-    default_recipe,
-    ensemble_recipes,
-    further_recipe,
-    linear_recipes,
-)
+from xnn.training.recipe import head_for
+from xnn.training.validation import LOSS
+from xnn.workflows.defaults import EFFORTS, default_recipe, ensemble_recipes, linear_recipes
 from xnn.workflows.features import with_features
-from xnn.workflows.problem import Problem, Trial, make_problem
+from xnn.workflows.setup import Setup
 from xnn.workflows.sources import Sets
-from xnn.workflows.version_1 import sets_of_version_1
+from xnn.workflows.splits import Split, Splitter, given_splits
+from xnn.workflows.task import choose_task, fit_outputs, with_logarithms
+from xnn.workflows.trials import Monitor, Trial, TrialMaker
+from xnn_backends import Backend
 
 VALIDATION_FRACTION = 0.1
 # With fewer examples than this the held-out ones would be missed, and training twice is cheap.
 REFIT_BELOW = 10_000
 MOST_OUT_OF_FOLD = 2**24  # logits, of all examples and classes
 ONE_NETWORK = {"validation", "validation_fraction", "refit"}  # the options that ask for one
-FIXED_BY_A_MODEL = {
-    *("hidden", "activation", "initial_range", "fitted_start", "input_scale", "features", "bins"),
-    *("standardise", "frame", "categorical", "numeric", "recipe", "folds"),
-}
-RECORDED = (
-    "regression",
-    "standardise",
-    "metric",
-    "folds",
-    "validation_fraction",
-    "refit",
-    "recipe",
-)
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """One kind of member: a trial on each split, and any `refits` on all rows to replace them."""
+
+    trials: tuple[Trial, ...]
+    refits: tuple[Trial, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """The networks to train. With `refit`, each is then trained anew on every example."""
+    """The networks to train, and the `splits` that score them.
 
-    problem: Problem
-    trials: list[Trial]
-    refit: bool
-    options: dict[str, Any]
+    An ensemble weighs its `candidates` by their held-out predictions. Otherwise each candidate is
+    one network: a new one, or a member of the model `start` that is fine-tuned.
+    """
+
+    setup: Setup
+    splits: tuple[Split, ...]
+    candidates: tuple[Candidate, ...]
+    is_ensemble: bool = False
+    start: Model | None = None
+
+    @property
+    def trials(self) -> list[Trial]:
+        return [trial for candidate in self.candidates for trial in candidate.trials]
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.start.dtype if self.start else np.dtype(np.float32)
 
     @property
     def recipe(self) -> Recipe:
-        """That of the first network."""
-        return self.trials[0].recipe
-
-    def record(self, trial: Trial) -> Record:
-        options = {name: self.options[name] for name in RECORDED if name in self.options}
-        return Record(
-            fingerprint=self.problem.fingerprint | {"refit": str(self.refit)},
-            options=options,
-            scaling=self.problem.scaling,
-            recipe=serialize(trial.recipe)[0],
-        )
+        """The first network's recipe."""
+        return self.candidates[0].trials[0].recipe
 
 
-def make_plan(sets: Sets, options: Any, scaling: Any = None) -> Plan:
-    """Fill in whatever the `TrainOptions` leave open."""
-    given = pick(options, RecipeOptions)
-    is_table = sets.inputs.image_shape is None
-    problem = make_problem(sets, options, {given.get("loss")}, "log_loss" if is_table else "brier")
-    problem = replace(problem, scaling=scaling or problem.scaling)
-    if problem.start is not None:
-        return _further_plan(problem, problem.start, options)
+def make_plan(sets: Sets, options: TrainOptions, backend: Backend) -> tuple[Sets, Plan]:
+    """Fill in whatever the `options` leave open. Features of photographs use the `backend`."""
+    given, seed = pick(options, RecipeOptions), options.get("seed", 0)
     effort = options.get("recipe", "default")
-    if "recipe" in options and problem.scaling != "table":
+    sets = choose_task(sets, options, [given.get("loss")])
+    if "recipe" in options and not sets.encodes_table:
         raise XnnError("--recipe applies to a table that is standardised")
-    if folds := _folds(problem, options, EFFORTS[effort].folds):
-        problem = replace(problem.with_folds(folds), ensemble=True)
-        problem, given = with_features(problem, given, None, options)
-        return Plan(problem, _members(problem, given, effort), False, options)
-    problem = problem.holding_out(options.get("validation_fraction", VALIDATION_FRACTION))
-    fold = 0 if problem.folds else None
-    problem, given = with_features(problem, given, fold, options)
-    recipe = problem.check(default_recipe(problem, given, effort))
-    if fold is None and "patience" not in given:
-        recipe = replace(recipe, patience=None)
-    trial = Trial(recipe, problem.seed, fold, monitored=True)
-    return Plan(problem, [trial], _refits(problem, options), options)
+    splitter = Splitter(sets.y, not sets.is_regression, seed)
+    folds = _folds(sets, splitter, options, EFFORTS[effort].folds)
+    splits = folds or [one_split(sets, splitter, options, VALIDATION_FRACTION)]
+    sets, given = with_features(sets, given, splits[0], seed, backend)
+    trained_on = np.unique(np.concatenate([split.train for split in splits]))
+    if folds and sets.is_regression and "loss" not in given:  # its bias is corrected out of fold
+        sets = with_logarithms(sets, trained_on)
+    maker, metric = TrialMaker(sets, splitter), metric_for(sets, options, given.get("loss"))
+    if folds:
+        refits = len(trained_on) < len(sets.train)
+        candidates = list(_ensemble(maker, splits, given, effort, refits))
+    else:
+        recipe = default_recipe(sets, len(splits[0].train), given, effort)
+        if not len(splits[0].held) and "patience" not in given:
+            recipe = replace(recipe, patience=None)
+        trial = maker.trial(recipe, Split(splits[0].train), seed, name="0")
+        refit = None
+        if wants_refit(sets, splits[0], options):
+            refit = maker.trial(recipe, every_row(sets), seed)
+        candidates = [one_network(sets, trial, refit, splits[0].held, metric)]
+    outputs = fit_outputs(sets.outputs, sets.y, given.get("loss"))
+    setup = Setup.of(sets, outputs, metric, options, candidates[0].trials[0].recipe)
+    return sets, Plan(setup, tuple(splits), tuple(candidates), is_ensemble=bool(folds))
 
 
-def _refits(problem: Problem, options: Any) -> bool:
-    is_held_out = bool(problem.folds and not problem.validation)
-    return is_held_out and options.get("refit", len(problem.data) < REFIT_BELOW)
+def metric_for(sets: Sets, options: TaskOptions, loss: Any) -> str:
+    """The metric that chooses epochs: the one given, or else the loss that is trained.
+
+    The task's usual loss goes by the name of its metric, but images use the Brier score.
+    """
+    if "metric" in options:
+        return check_metric(options["metric"], sets.is_regression)
+    if head_for(sets.outputs.task, loss) != head_for(sets.outputs.task, None):
+        return LOSS
+    return "r2" if sets.is_regression else "brier" if sets.inputs.image_shape else "log_loss"
 
 
-def _further_plan(problem: Problem, start: Model, options: Any) -> Plan:
-    """Train each member of the model on."""
-    if fixed := options.keys() & FIXED_BY_A_MODEL:
-        option = min(fixed).replace("_", "-")
-        raise XnnError(f"--{option} cannot be given with --from, which keeps the model's own")
-    if options.get("regression", problem.is_regression) != problem.is_regression:
-        raise XnnError(
-            f"a model that is trained on keeps its task, which is to predict {start.outputs}"
-        )
-    problem = problem.holding_out(options.get("validation_fraction", VALIDATION_FRACTION))
-    given, fold = pick(options, RecipeOptions), 0 if problem.folds else None
-    trials = [
-        Trial(
-            further_recipe(problem, member, given),
-            (problem.seed + place) % 2**32,
-            fold,
-            True,
-            member=place,
-        )
-        for place, member in enumerate(start.members)
-    ]
-    return Plan(problem, trials, _refits(problem, options), options)
+def every_row(sets: Sets) -> Split:
+    return Split(np.arange(len(sets.train)))
 
 
-def _folds(problem: Problem, options: Any, usual: int) -> int:
-    """The number of folds of an ensemble, or 0 to train one network."""
-    wants_one, count = options.keys() & ONE_NETWORK, len(problem.data)
-    classes = problem.outputs.classes
-    is_too_large = classes is not None and count * len(classes) > MOST_OUT_OF_FOLD
+def one_split(sets: Sets, splitter: Splitter, options: TaskOptions, usual: float) -> Split:
+    """The split that holds out the validation set, or else a fraction of the training set."""
+    if sets.validation:
+        return Split(every_row(sets).train, len(sets.train) + np.arange(len(sets.validation)))
+    return splitter.hold_out(options.get("validation_fraction", usual))
+
+
+def cross_validation(sets: Sets, splitter: Splitter, folds: Any) -> list[Split]:
+    """The splits that the option `folds` asks for."""
+    if isinstance(folds, int | np.integer):
+        return splitter.folds(int(folds))
+    return given_splits(folds, np.empty((len(sets.y), 0)), sets.y, splitter.groups)
+
+
+def wants_refit(sets: Sets, split: Split, options: TrainOptions) -> bool:
+    is_held_out = len(split.train) < len(sets.train)
+    return is_held_out and options.get("refit", len(sets.train) < REFIT_BELOW)
+
+
+def one_network(
+    sets: Sets, trial: Trial, refit: Trial | None, held: np.ndarray, metric: str
+) -> Candidate:
+    """A network that keeps its best epoch on the rows `held`. Any `refit` stops at that epoch."""
+    trial = replace(trial, monitor=monitor_of(sets, held, metric))
+    if refit is None:
+        return Candidate((trial,))
+    name = "refit" if trial.name == "0" else f"refit-{trial.name}"
+    return Candidate(
+        (trial,), (replace(refit, name=name, recipe=replace(trial.recipe, patience=None)),)
+    )
+
+
+def monitor_of(sets: Sets, rows: np.ndarray, metric: str, every: int = 1) -> Monitor | None:
+    labels = sets.labels(rows)
+    return Monitor(rows, labels, sets.weights(labels), metric, every) if len(rows) else None
+
+
+def _folds(sets: Sets, splitter: Splitter, options: TrainOptions, usual: int) -> list[Split]:
+    """The splits of an ensemble; none, if one network is to be trained."""
+    wants_one, rows, classes = options.keys() & ONE_NETWORK, len(sets.train), sets.outputs.classes
+    is_too_large = classes is not None and rows * len(classes) > MOST_OUT_OF_FOLD
     if "folds" not in options:
-        is_usual = problem.scaling == "table" and not (wants_one or is_too_large)
-        return min(usual, count // 2) if is_usual and count >= 4 else 0
+        is_usual = sets.encodes_table and rows >= 4 and not (wants_one or is_too_large)
+        return splitter.folds(min(usual, rows // 2)) if is_usual else []
     if wants_one:
         raise XnnError(f"give --folds or --{min(wants_one).replace('_', '-')}, not both")
     if is_too_large:
         raise XnnError(f"--folds takes at most {MOST_OUT_OF_FOLD:,} examples times classes")
-    return options["folds"]
+    return cross_validation(sets, splitter, options["folds"])
 
 
-def _members(problem: Problem, given: dict[str, Any], effort: str) -> list[Trial]:
-    """Each recipe on each fold. A table also gets linear models, which need no monitoring."""
-    networks = [problem.check(recipe) for recipe in ensemble_recipes(problem, given, effort)]
-    # Whoever chooses the layers gets just those.
-    is_open = problem.scaling == "table" and "hidden" not in given
-    linear = linear_recipes(problem, given.get("loss"), effort) if is_open else []
-    places = product(networks + linear, range(problem.folds))
-    return [
-        Trial(recipe, (problem.seed * 1000 + number) % 2**32, fold, monitored=recipe in networks)
-        for number, (recipe, fold) in enumerate(places)
-    ]
+def _ensemble(
+    maker: TrialMaker,
+    splits: Sequence[Split],
+    given: dict[str, Any],
+    effort: str,
+    refits: bool,
+) -> Iterator[Candidate]:
+    """Each recipe on each split. A table also gets linear models, which always train to the end.
 
+    No member is monitored: the rows that score it must not steer its training.
+    """
+    sets, splitter, whole = maker.sets, maker.splitter, every_row(maker.sets)
+    rows, numbers = len(splits[0].train), count()
+    networks = ensemble_recipes(sets, rows, given, effort)
+    is_open = sets.encodes_table and "hidden" not in given  # whoever chooses layers gets just those
+    linear = linear_recipes(rows, given.get("loss"), effort) if is_open else []
 
-def resume_plan(source: Data, sets: Sets, options: Any, folder: Path) -> Plan:
-    """The plan of the unfinished run in `folder`. The `options` may only repeat its settings."""
-    paths = checkpoints_in(folder)
-    record, given = read_record(paths[0]), pick(options, RecipeOptions)
-    values = [
-        x for value in given.values() for x in (value if isinstance(value, list) else [value])
-    ]
-    custom = values + [
-        g for m in (sets.start.members if sets.start else ()) for g in m.network.activations
-    ]
+    def trial(recipe: Recipe, split: Split) -> Trial:
+        number, keeps = next(numbers), recipe in networks and split is not whole
+        seed = splitter.seed * 1000 + number
+        return maker.trial(recipe, split, seed, whole, name=str(number), keeps_epochs=keeps)
 
-    def recorded(path: Path) -> Recipe:
-        try:
-            return deserialize(Recipe, read_record(path)["recipe"], {}, custom)
-        except (TypeError, LookupError) as error:
-            raise XnnError(f"{path}: is a damaged xnn checkpoint ({error!r})") from error
-
-    def refuse_if_changed(name: str, before: Any, now: Any) -> None:
-        if before != now:
-            raise XnnError(
-                f"{paths[0]}: belongs to another run: its {name} was {before}, and is now {now}. "
-                "To resume it, repeat its command with --resume added"
-            )
-
-    if "number of folds" not in record["fingerprint"]:
-        sets = sets_of_version_1(source, options, sets)
-    plan = make_plan(sets, record["options"] | options, record["scaling"])
-    now = plan.record(plan.trials[0])
-    for name, before in record["fingerprint"].items():
-        refuse_if_changed(name, before, now["fingerprint"][name])
-    for name, before in record["options"].items():
-        refuse_if_changed(name, before, now["options"][name])
-    trials = list(plan.trials)
-    for place, trial in enumerate(trials):
-        if (path := checkpoint_path(folder, place)) in paths:
-            trials[place] = replace(trial, recipe=recorded(path))
-            for name in given if trial.monitored else ():
-                refuse_if_changed(
-                    name, getattr(trials[place].recipe, name), getattr(trial.recipe, name)
-                )
-    return replace(plan, trials=trials)
+    for recipe in networks + linear:
+        trials = tuple(trial(recipe, split) for split in splits)
+        copies = refits * (2 if recipe.hidden else 1)
+        yield Candidate(trials, tuple(trial(recipe, whole) for _ in range(copies)))

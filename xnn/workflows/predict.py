@@ -54,7 +54,7 @@ def rank(
     results = []
     for name, model in models.items():
         inputs = model.inputs
-        key = repr(replace(inputs, origin=None, lookups=(), pooling=1, backbone=None))
+        key = repr(replace(inputs, stages=()))
         if key not in readings:
             first, test = inputs.read_split(source, labels, **reading)
             readings[key] = (

@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from xnn.encoders.pictures import Photographs
 from xnn.images.backbone import Backbone
 from xnn.images.dinov2 import SIDE
 from xnn.images.features import MOST_PIXELS, PRETRAINED
 from xnn.model import Inputs
+from xnn.preprocessing import Stage
 from xnn_data import Dataset, with_size
 from xnn_data.resizing import Size
 
@@ -54,7 +56,7 @@ class Sizing:
             data = with_size(data, size, data.channels)
             inputs = replace(inputs, width=data.rows.shape[1], image_shape=size, schema=None)
         if self.pretrained:
-            inputs = replace(inputs, pooling=POOLING, backbone=Backbone.find())
+            inputs = replace(inputs, stages=(Stage(Photographs(POOLING, Backbone.find()), ()),))
         return replace(inputs, resize=None if inputs.schema else "stretch"), data
 
 

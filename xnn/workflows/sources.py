@@ -1,18 +1,23 @@
 """Reading the sets of examples that a workflow is given."""
 
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from math import isqrt
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from xnn.encoders.numeric import fit_centre
+from xnn.encoders.table import sample_of
 from xnn.errors import XnnError
 from xnn.images.frames import frame_of, holds_frames, in_frames
-from xnn.model import Inputs, Model, load
+from xnn.model import Inputs, Outputs
 from xnn.model.inputs import name_of
-from xnn.model.predictions import in_common
-from xnn.options import Data, ReadingOptions
+from xnn.model.predictions import in_common, labels_of
+from xnn.options import Data, DataOptions, ReadingOptions
 from xnn.settings import pick
+from xnn.training.weights import example_weights
 from xnn.workflows.sizing import Sizing
 from xnn_data import DataError, Dataset, as_images, load_dataset, load_split
 
@@ -21,43 +26,110 @@ LEAST_NEIGHBOUR_CORRELATION = 0.3  # of a pixel with the one below it
 SAMPLE = 1000
 
 
-class Sets(NamedTuple):
-    """`inputs` take other data as `train` was taken."""
+@dataclass(frozen=True, eq=False)
+class Sets:
+    """The examples of a run. The `inputs` take other data as `train` was taken.
+
+    Splits number the rows of `train` and then those of `validation`, as `x` has them.
+    `choose_task` sets the `outputs` and `class_weights`.
+    """
 
     inputs: Inputs
     train: Dataset
-    validation: Dataset | None
-    test: Dataset | None
-    start: Model | None = None  # to train on from
+    validation: Dataset | None = None
+    test: Dataset | None = None
+    standardise: bool = False
+    outputs: Outputs = field(default_factory=Outputs)
+    class_weights: np.ndarray | None = None
+
+    @property
+    def is_regression(self) -> bool:
+        return self.outputs.classes is None
+
+    @property
+    def encodes_table(self) -> bool:
+        """Whether each column is encoded by its kind, as tables are unless told otherwise."""
+        return self.standardise and self.inputs.image_shape is None
+
+    @property
+    def notes(self) -> list[str]:
+        """What the readers left out or changed."""
+        sets = filter(None, (self.train, self.validation, self.test))
+        return list(dict.fromkeys(note for data in sets for note in data.notes))
+
+    @cached_property
+    def x(self) -> np.ndarray:
+        """The rows that splits number, as `inputs.prepare` gives them in float32."""
+        x = self._prepared(self.train)
+        if self.test:
+            self._prepared(self.test)  # so that a fault shows now, and not after a whole run
+        return np.concatenate([x, self._prepared(self.validation)]) if self.validation else x
+
+    @property
+    def y(self) -> np.ndarray:
+        return labels_of(self.train)
+
+    def take(self, rows: np.ndarray) -> Dataset:
+        """The examples with these numbers, which are all of one set."""
+        if self.validation and len(rows) and rows[0] >= len(self.train):
+            return self.validation.take(rows - len(self.train))
+        return self.train.take(rows)
+
+    def labels(self, rows: np.ndarray) -> np.ndarray:
+        """The labels of `take(rows)`."""
+        if self.validation and len(rows) and rows[0] >= len(self.train):
+            return labels_of(self.validation)[rows - len(self.train)]
+        return self.y[rows]
+
+    def weights(self, labels: np.ndarray) -> np.ndarray | None:
+        """The weight in the loss of examples with these `labels`."""
+        if self.outputs.classes is None or self.class_weights is None:
+            return None
+        return example_weights(self.class_weights, self.outputs.classes, labels)
+
+    def _prepared(self, data: Dataset) -> np.ndarray:
+        x = self.inputs.prepare_all(data)
+        _check_finite(data, x, missing_allowed=self.standardise)
+        return x
 
 
-def load_sets(source: Data, options: Any, grey: bool = False) -> Sets:
+def load_sets(source: Data, options: DataOptions, grey: bool = False) -> Sets:
     """The training examples, and those that the `options` or the source itself set apart.
 
     With `grey`, pictures must have one size, and lose their colour.
     """
-    reading, start = pick(options, ReadingOptions), options.get("from_")
-    if start is None:
-        inputs, train, test = _load_training_set(source, options, grey)
-    else:
-        start = start if isinstance(start, Model) else load(start)
-        inputs = start.inputs
-        train, test = inputs.read_split(source, options.get("labels"), **reading)
+    inputs, train, test = _load_training_set(source, options, grey)
+    standardise = bool(options.get("standardise", inputs.image_shape is None))
+    if standardise and inputs.image_shape is None:
+        sample = train.rows[sample_of(np.arange(len(train)), inputs.width)]
+        centre = fit_centre(sample, np.array([one.kind == "amount" for one in inputs.columns]))
+        inputs = replace(inputs, stages=(centre,) if centre else ())
+    return _with_other_sets(Sets(inputs, train, test=test, standardise=standardise), options)
 
+
+def load_sets_as(inputs: Inputs, standardise: bool, source: Data, options: DataOptions) -> Sets:
+    """The same sets, read by the `inputs` of a saved model or plan."""
+    reading = pick(options, ReadingOptions)
+    train, test = inputs.read_split(source, options.get("labels"), **reading)
+    return _with_other_sets(Sets(inputs, train, test=test, standardise=standardise), options)
+
+
+def _with_other_sets(sets: Sets, options: Mapping[str, Any]) -> Sets:
     def other(part: str) -> Dataset | None:
-        labels = options.get(f"{part}_labels")
+        labels, reading = options.get(f"{part}_labels"), pick(options, ReadingOptions)
         if part in options:
-            return inputs.read(options[part], labels, labelled=True, **reading)
+            return sets.inputs.read(options[part], labels, labelled=True, **reading)
         if labels is not None:
             raise DataError(labels, "is given as the labels of a set that is not given")
         return None
 
-    test = other("test") if test is None or "test" in options else inputs.read(test, labelled=True)
-    return Sets(inputs, train, other("validation"), test, start)
+    is_given = sets.test is None or "test" in options
+    test = other("test") if is_given else sets.inputs.read(sets.test, labelled=True)
+    return replace(sets, validation=other("validation"), test=test)
 
 
 def _load_training_set(
-    source: Data, options: Any, grey: bool
+    source: Data, options: DataOptions, grey: bool
 ) -> tuple[Inputs, Dataset, Dataset | None]:
     """New inputs, the training examples, and any test part of the source."""
     reading, name, frame = pick(options, ReadingOptions), name_of(source), options.get("frame")
@@ -121,9 +193,9 @@ def noting_unknown(classes: np.ndarray | None, data: Dataset) -> Dataset:
     )
 
 
-def check_finite(data: Dataset, x: np.ndarray, gaps_allowed: bool) -> None:
+def _check_finite(data: Dataset, x: np.ndarray, missing_allowed: bool) -> None:
     """Refuse what would be taken for divergence, or would show only after a whole run."""
-    ends = (np.fmin, np.fmax) if gaps_allowed else (np.minimum, np.maximum)
+    ends = (np.fmin, np.fmax) if missing_allowed else (np.minimum, np.maximum)
     if np.isfinite([end.reduce(x, axis=None, initial=0) for end in ends]).all():
         return
     if (infinite := np.isinf(x).any(axis=1)).any():

@@ -7,28 +7,41 @@ import numpy as np
 
 from xnn.model import Model
 from xnn.model.metrics import METRICS, metrics_for
-from xnn.workflows.problem import Problem, Trial
+from xnn.workflows.sources import Sets
+from xnn.workflows.splits import Split
 from xnn.workflows.sweep.space import Settings
-from xnn.workflows.trainer import Outcome
+from xnn.workflows.trials import Trial
 
 
 @dataclass(frozen=True, eq=False)
-class Candidate:
+class ScoredRun:
+    """One run of a sweep. It has no `scores` if it diverged."""
+
+    settings: Settings
+    fold: int
+    trial: Trial
+    scores: dict[str, float | None] | None
+    seconds: float
+    device: str
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
     """One choice of settings, and its runs over the seeds and folds."""
 
     settings: Settings
     metric: str
-    runs: list[tuple[Trial, Outcome]]
+    runs: list[ScoredRun]
 
     @property
     def scores(self) -> list[float]:
         """The metric of each run that did not diverge."""
-        values = (outcome.scores[self.metric] for _, outcome in self.runs if outcome.scores)
+        values = (run.scores[self.metric] for run in self.runs if run.scores)
         return [value for value in values if value is not None]
 
     @property
     def diverged(self) -> int:
-        return sum(not outcome.scores for _, outcome in self.runs)
+        return sum(not run.scores for run in self.runs)
 
     @property
     def mean(self) -> float | None:
@@ -40,26 +53,25 @@ class Candidate:
         return float(np.std(self.scores, ddof=1)) if len(self.scores) > 1 else None
 
     def best_trial(self) -> Trial:
-        return min(self.runs, key=lambda run: _badness([run[1]], self.metric))[0]
+        return min(self.runs, key=lambda run: _badness([run], self.metric)).trial
 
 
-def rank(runs: list[tuple[Trial, Outcome]], metric: str) -> list[Candidate]:
+def rank(runs: list[ScoredRun], metric: str) -> list[Choice]:
     """The best mean first; but the fewer divergences the better, whatever the survivors scored."""
-    groups: dict[str, Candidate] = {}
-    for trial, outcome in runs:
-        candidate = groups.setdefault(repr(trial.settings), Candidate(trial.settings, metric, []))
-        candidate.runs.append((trial, outcome))
-    return sorted(groups.values(), key=lambda one: _badness([o for _, o in one.runs], metric))
+    choices: dict[str, Choice] = {}
+    for run in runs:
+        choices.setdefault(repr(run.settings), Choice(run.settings, metric, [])).runs.append(run)
+    return sorted(choices.values(), key=lambda one: _badness(one.runs, metric))
 
 
-def _badness(outcomes: list[Outcome], metric: str) -> tuple[float, ...]:
+def _badness(runs: list[ScoredRun], metric: str) -> tuple[float, ...]:
     """A sort key. The log loss breaks ties between classifiers."""
-    scored = [outcome.scores for outcome in outcomes if outcome.scores]
+    scored = [run.scores for run in runs if run.scores]
     totals = (
         -METRICS[name].sign * sum(scores.get(name) or 0 for scores in scored)
         for name in (metric, "log_loss")
     )
-    return len(outcomes) - len(scored), *totals
+    return len(runs) - len(scored), *totals
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,13 +81,15 @@ class SweepResult:
     `resumed` counts the runs that were read from the journal.
     """
 
-    problem: Problem
-    candidates: list[Candidate]  # best first
+    sets: Sets
+    splits: tuple[Split, ...]
+    metric: str
+    candidates: list[Choice]  # best first
     model: Model | None
     resumed: int
 
     def __repr__(self) -> str:
-        best = f"{self.problem.metric} {self.candidates[0].mean}"
+        best = f"{self.metric} {self.candidates[0].mean}"
         return (
             f"SweepResult({len(self.candidates):,} settings; the best, {self.params}, has {best})"
         )
@@ -104,17 +118,17 @@ class SweepResult:
         """A record for each run, in the order of the ranking."""
         return [
             {
-                "params": trial.settings,
-                "seed": trial.seed,
-                "fold": trial.fold,
-                **dict.fromkeys(["accuracy", *metrics_for(self.problem.is_regression)]),
-                **(outcome.scores or {}),
-                "diverged": not outcome.scores,
+                "params": run.settings,
+                "seed": run.trial.seed,
+                "fold": run.fold,
+                **dict.fromkeys(["accuracy", *metrics_for(self.sets.is_regression)]),
+                **(run.scores or {}),
+                "diverged": not run.scores,
             }
             for candidate in self.candidates
-            for trial, outcome in candidate.runs
+            for run in candidate.runs
         ]
 
     @property
     def devices(self) -> list[str]:
-        return sorted({outcome.device for one in self.candidates for _, outcome in one.runs})
+        return sorted({run.device for one in self.candidates for run in one.runs})

@@ -1,0 +1,44 @@
+"""Encoders turn a dataset's matrix into a network's inputs.
+
+Each module is for one kind of column, and holds the fitting beside the Array API transform that it
+fits. `table.py` chooses among them for the columns of a table.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from xnn.encoders.categorical import TargetEncoding
+from xnn.encoders.numeric import Centre, Ramps
+from xnn.encoders.pictures import Photographs
+from xnn.maths.edges import Edges
+from xnn.maths.planes import Columns, Grey, Joined
+from xnn.maths.warping import Straighten
+from xnn.preprocessing import Stage, Standardise
+
+# The name of each transform in a model file.
+TRANSFORMS: dict[str, type] = {
+    "standardise": Standardise,
+    "centre": Centre,
+    "ramps": Ramps,
+    "target_encoding": TargetEncoding,
+    "photographs": Photographs,
+    "straighten": Straighten,
+    "edges": Edges,
+    "columns": Columns,
+    "grey": Grey,
+    "joined": Joined,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Encoder:
+    """The fitted `stages` that come before one network.
+
+    If they begin with a target encoding, the `rows` that it was fitted on are trained with the
+    values `cross_fitted`, which leave out each row's own target.
+    """
+
+    stages: tuple[Stage, ...] = ()
+    rows: np.ndarray | None = None
+    cross_fitted: np.ndarray | None = None

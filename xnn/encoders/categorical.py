@@ -1,0 +1,140 @@
+"""Categories: an indicator for each common value, and target encoding where there are many."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from xnn.encoders.numeric import ColumnSummary, Ramp
+from xnn.maths import Array, Namespace
+from xnn.preprocessing import Arrays, Stage
+
+FEW_VALUES, REPEATS = 32, 20  # a numeric column with more values, repeated so often, may be encoded
+LEAST_IRREGULARITY = 2.0
+MOST_CLASSES = 16  # whose shares describe a category
+PRIOR_RANGE = 1.0, 1e4  # in rows
+
+
+def fit_indicator(column: ColumnSummary) -> list[Ramp]:
+    """A 0-or-1 column as it stands. A missing category is a row of zeros, and needs no flag."""
+    if column.lowest < column.highest:
+        return [column.indicator()]
+    return column.flag() if column.lowest == column.highest else []
+
+
+@dataclass(frozen=True)
+class TargetEncoding:
+    """Appends, for each of some `columns`, the mean targets of its value.
+
+    Each column has two arrays: the edges between its values, and a table with a row for each value
+    and a last row for a missing or unknown one.
+    """
+
+    columns: tuple[int, ...]
+    impute: ClassVar[bool] = True
+    traced: ClassVar[bool] = False
+
+    def __call__(self, xp: Namespace, arrays: Arrays, x: Array) -> Array:
+        return xp.concat([x, *self.means(xp, arrays, x)], axis=1)
+
+    def means(self, xp: Namespace, arrays: Arrays, x: Array) -> list[Array]:
+        """The appended columns alone: a matrix for each of the `columns`."""
+        return [
+            xp.take(xp.asarray(table), _table_rows(xp, edges, x[:, column]), axis=0)
+            for column, edges, table in zip(self.columns, arrays[::2], arrays[1::2], strict=True)
+        ]
+
+    def sources(self, arrays: Arrays, names: np.ndarray) -> np.ndarray:
+        widths = [table.shape[1] for table in arrays[1::2]]
+        return np.append(names, np.repeat(names[list(self.columns)], widths))
+
+
+def _table_rows(xp: Namespace, edges: np.ndarray, values: Array) -> Array:
+    is_missing = xp.isnan(values)
+    rows = xp.searchsorted(xp.asarray(edges), xp.where(is_missing, xp.zeros_like(values), values))
+    return xp.where(is_missing, xp.full_like(rows, len(edges) + 1), rows)
+
+
+def fit_target_encoding(
+    columns: Mapping[int, np.ndarray],
+    targets: np.ndarray,
+    folds: np.ndarray,
+    prior: float | None = None,
+) -> tuple[Stage, np.ndarray]:
+    """The stage for the training rows of some `columns`, and those rows' cross-fitted means.
+
+    `targets` come from `as_columns`. A training row gets the means of the rows in other `folds`,
+    or the network would trust them too much. Each mean is shrunk as if `prior` more rows had been
+    average; by default, by as many as the spread of the means calls for.
+    """
+    arrays, cross_fitted = [], []
+    for values in columns.values():
+        is_known = ~np.isnan(values)
+        keys, places = np.unique_inverse(values[is_known])
+        rows = np.full(len(values), len(keys))
+        rows[is_known] = places
+        cells, shape = folds * (len(keys) + 1) + rows, (folds.max() + 1, len(keys) + 1, -1)
+        counts, *sums = (
+            np.bincount(cells, own * is_known, shape[0] * shape[1]) for own in (1, *targets.T)
+        )
+        counts, totals = counts.reshape(shape), np.stack(sums, axis=1).reshape(shape)
+        count, total = counts.sum(axis=0), totals.sum(axis=0)
+        shrinkage = _prior(count, total, targets[is_known]) if prior is None else prior
+        arrays += _edges_and_table(keys, total / (count + shrinkage))
+        cross_fitted.append(((total - totals) / (count - counts + shrinkage))[folds, rows])
+    return Stage(TargetEncoding(tuple(columns)), tuple(arrays)), np.float32(np.hstack(cross_fitted))  # type: ignore[return-value]
+
+
+def _edges_and_table(keys: np.ndarray, means: np.ndarray) -> list[np.ndarray]:
+    """Other values take their nearest key's means, but a whole number in a gap between keys has 0.
+
+    That is the code of a category which only the held-out rows have.
+    """
+    if len(keys) and not (keys % 1).any():
+        absent = np.setdiff1d(np.concatenate([keys - 1, keys + 1]), keys)
+        order = np.argsort(np.append(keys, absent))
+        table = np.vstack([means[:-1], np.zeros((len(absent), means.shape[1]))])[order]
+        keys, means = np.append(keys, absent)[order], np.vstack([table, means[-1:]])
+    means = means if len(keys) else np.vstack([means, means])
+    return [((keys[:-1] + keys[1:]) / 2).astype(np.float32), means.astype(np.float32)]
+
+
+def _prior(count: np.ndarray, total: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """The variance within values over that between them (empirical Bayes), for each target.
+
+    `count` and `total` have a row for each value. On pure noise the means are shrunk to nothing.
+    """
+    rows, values = len(targets), np.count_nonzero(count)
+    if values < 2 or rows <= values:
+        return np.array(PRIOR_RANGE[1])
+    explained = (total**2 / np.maximum(count, 1)).sum(axis=0)
+    within = ((targets.astype(np.float64) ** 2).sum(axis=0) - explained) / (rows - values)
+    excess = explained - total.sum(axis=0) ** 2 / rows - (values - 1) * within
+    between = excess / (rows - (count**2).sum() / rows)
+    return (within / np.maximum(between, 1e-12)).clip(*PRIOR_RANGE)
+
+
+def as_columns(targets: np.ndarray) -> np.ndarray:
+    """Standardised targets; for class numbers, a standardised indicator of each common class."""
+    if targets.dtype.kind == "i":
+        targets = targets == np.argsort(-np.bincount(targets[:, 0]), kind="stable")[:MOST_CLASSES]
+    targets = targets.astype(np.float32)
+    return (targets - targets.mean(axis=0)) / np.maximum(targets.std(axis=0), 1e-12)
+
+
+def repeats_like_categories(sorted_values: np.ndarray) -> bool:
+    """Whether a numeric column has many values that each recur, as prices on a list do."""
+    distinct = 1 + np.count_nonzero(np.diff(sorted_values))
+    return bool(FEW_VALUES < distinct < len(sorted_values) / REPEATS)
+
+
+def is_irregular(values: np.ndarray, target: np.ndarray) -> bool:
+    """Whether the values' mean `target` differs from their neighbours' beyond chance."""
+    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+    if len(counts) < 3:
+        return False
+    means, variances = np.bincount(places, target) / counts, 1 / counts
+    bends = means[1:-1] - (means[:-2] + means[2:]) / 2
+    by_chance = variances[1:-1] + (variances[:-2] + variances[2:]) / 4
+    return bool(np.mean(bends**2 / by_chance) > LEAST_IRREGULARITY)

@@ -1,0 +1,227 @@
+"""Examples on a device, from which any number of runs can start."""
+
+import math
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass, field, replace
+from threading import Lock
+from typing import Any
+
+import numpy as np
+
+from xnn.arrays import as_matrix, located, on_gpu, on_host
+from xnn.encoders import Encoder
+from xnn.errors import XnnError
+from xnn.images.distortion import distorted_inputs
+from xnn.maths import Array
+from xnn.maths.network import Parameters
+from xnn.maths.step import Examples
+from xnn.model import Inputs, Member, Model, Outputs
+from xnn.model.member import run_network
+from xnn.training import eight_bit
+from xnn.training.derivatives import check_derivatives
+from xnn.training.encoded import Encoded, width_after
+from xnn.training.initial import SAMPLE_ROWS, fitted_parameters, uniform_parameters
+from xnn.training.jobs import Planned, training_job
+from xnn.training.lbfgs import Lbfgs
+from xnn.training.progress import Progress
+from xnn.training.recipe import Recipe, head_for
+from xnn.training.run import LoopOptions, Run
+from xnn.training.stochastic import Training
+from xnn.training.validation import constant_loss
+from xnn.training.weights import weight_column
+from xnn_backends import Backend, Plain
+from xnn_backends.costs import Job
+from xnn_backends.tree import map_leaves
+
+MOST_ENCODED_BYTES = 2**29  # a table's larger encoding is computed anew, a part at a time
+SAMPLE_TARGETS = 4000
+MOST_KEPT = 4  # encodings, and likewise target matrices
+
+
+class Recent:
+    """The last few results that threads asked for. Each is computed once."""
+
+    def __init__(self) -> None:
+        self._results: dict[Hashable, list[Any]] = {}  # a lock, then the result
+        self._lock = Lock()
+
+    def get(self, key: Hashable, compute: Callable[[], Any]) -> Any:
+        with self._lock:
+            entry = self._results[key] = self._results.pop(key, [Lock()])
+            if len(self._results) > MOST_KEPT:
+                del self._results[next(iter(self._results))]
+        with entry[0]:
+            if len(entry) == 1:
+                entry.append(compute())
+        return entry[1]
+
+    def peek(self, key: Hashable) -> Any:
+        """The result, or None if it is not at hand."""
+        entry = self._results.get(key, ())
+        return entry[1] if len(entry) > 1 else None
+
+
+@dataclass(eq=False)
+class TrainingSet:
+    """A matrix `x` as `inputs.prepare` gives it, with its labels. Threads may share one.
+
+    Runs with the same encoder share the encoded matrix, and with the same outputs the targets.
+    """
+
+    inputs: Inputs
+    x: Array
+    y: np.ndarray
+    backend: Backend
+    weight: Any = None
+    _encodings: Recent = field(init=False, default_factory=Recent)
+    _targets: Recent = field(init=False, default_factory=Recent)
+
+    def __post_init__(self) -> None:
+        self.x, self.backend = located(self.x, self.backend)
+        count = self.x.shape[0]
+        if len(self.y) != count or not count:
+            raise XnnError(f"training needs a label an example, but got {len(self.y)} for {count}")
+        if self.weight is not None:
+            self.weight = weight_column(self.weight, count, self.x.dtype)
+
+    def placed(
+        self, runs: Callable[[], Mapping[Encoder, list[Planned]]], units: int
+    ) -> "TrainingSet":
+        """This set on the device for some `runs`: its own, unless that is `auto`."""
+
+        def job() -> Job:
+            sized = [
+                (run, width)
+                for encoder, own in runs().items()
+                for width in [width_after(encoder.stages, self.x)]
+                for run in own
+            ]
+            return training_job(sized, self.x, units)
+
+        backend = self.backend.for_job(job)
+        if backend is self.backend:
+            return self
+        placed = copy(self)
+        placed.backend = backend
+        return placed
+
+    def start(
+        self,
+        recipe: Recipe,
+        outputs: Outputs,
+        encoder: Encoder,
+        origin: int | np.random.RandomState | Progress,
+        options: LoopOptions,
+    ) -> Run:
+        """A run from a seed or from earlier progress. Any validation inputs are like `x`."""
+        rows = np.arange(len(self.y)) if options.rows is None else options.rows
+        units, planned = outputs.units(self.y), Planned(recipe, len(rows), bool(options.validation))
+        placed = self.placed(lambda: {encoder: [planned]}, units)
+        if placed is not self:
+            return placed.start(recipe, outputs, encoder, origin, options)
+        head, distortion = head_for(outputs.task, recipe.loss), recipe.distortion()
+        step = recipe.step(outputs.task, recipe.epochs * math.ceil(len(rows) / recipe.batch_size))
+        check_derivatives(recipe, outputs.task, units)
+        if head.link == "exp" and (outputs.scale is not None or self.y.min() < 0):
+            raise XnnError(f"the {head.name} loss needs targets that are unscaled and not negative")
+        x = self._encoding(RAW if distortion or not encoder.stages else encoder)
+        is_raw = not (encoder.stages or distortion)
+        if is_raw and eight_bit.repays(recipe, options, x, units, self.backend):
+            x = self._encodings.get("bytes", lambda: eight_bit.as_bytes(self.x, self.backend))
+        targets, on_device = self._targets.get(
+            (outputs, self.backend.xp is np), lambda: self._encode_targets(outputs)
+        )
+        examples, progress = Examples(x, on_device, self.weight), origin
+        if not isinstance(progress, Progress):
+            random = np.random.RandomState(progress) if isinstance(progress, int) else progress
+            parameters = self._initial(recipe, outputs, encoder, targets, rows, random)
+            progress = Progress.start(recipe, parameters, random)
+        if distortion:  # each epoch makes inputs of its own, so only of the rows that it needs
+            are_first = np.array_equal(rows, np.arange(len(rows)))
+            examples = map_leaves(lambda m: m[: len(rows)] if are_first else m[rows], examples)
+            shape: Any = self.inputs.layout and self.inputs.layout.shape
+            inputs = distorted_inputs(
+                distortion,
+                examples.x,
+                shape,
+                encoder.stages,
+                self.backend,
+                progress.key,
+                recipe.epochs,
+            )
+            options = replace(options, rows=None, inputs=inputs)
+        if recipe.adaptive_decay:
+            sample = targets[rows[:: -(-len(rows) // SAMPLE_TARGETS)]]
+            options = replace(options, constant_loss=constant_loss(step.objective, sample, units))
+        if held := options.validation:
+            x = located(as_matrix(held.x, self.x.dtype), self.backend)[0]
+            options = replace(options, validation=replace(held, x=self._encode(encoder, x)))
+        member = Member(step.objective.network, progress.state.parameters, encoder.stages)
+        untrained = Model(self.inputs, (member,), replace(outputs, head=head), device=self.backend)
+        kind = Lbfgs if recipe.solver == "lbfgs" else Training
+        return kind(recipe, step, untrained, progress, options, examples)
+
+    def logits(
+        self, encoder: Encoder, members: Sequence[Member], rows: np.ndarray
+    ) -> list[np.ndarray]:
+        """Each member's logits for some `rows`, from their encoded matrix if that is still kept."""
+        encoded = self._encodings.peek((encoder, self.backend.xp is np))
+        if encoded is None or isinstance(encoded, Encoded):
+            x = self._encode(encoder, self.x[rows])
+        else:
+            x = self.backend.take_rows(encoded, rows)
+        each = (run_network(self.backend, m.network, m.parameters, x, logits=True) for m in members)
+        return [np.concatenate(list(parts)) for parts in each]
+
+    def _initial(
+        self,
+        recipe: Recipe,
+        outputs: Outputs,
+        encoder: Encoder,
+        targets: np.ndarray,
+        rows: np.ndarray,
+        random: np.random.RandomState,
+    ) -> Parameters:
+        units = outputs.units(self.y)
+        if not recipe.fitted_start:
+            inputs = width_after(encoder.stages, self.x)
+            return uniform_parameters(recipe, inputs, units, self.x.dtype, random)
+        mean = targets[rows].mean(axis=0, dtype=np.float64)
+        if outputs.task == "classes":
+            mean = np.bincount(targets[rows, 0], minlength=units) / len(rows)
+        sample = on_host(self.x[random.permutation(rows)[: SAMPLE_ROWS if recipe.hidden else 1]])
+        sample = Encoded(encoder, sample, Plain(), for_training=False).whole()
+        return fitted_parameters(recipe, sample, mean, head_for(outputs.task, recipe.loss), random)
+
+    def _encode_targets(self, outputs: Outputs) -> tuple[np.ndarray, Array]:
+        targets = outputs.encode(self.y, self.x.dtype)
+        return targets, _shared(targets, self.backend)
+
+    def _encoding(self, encoder: Encoder) -> Array:
+        """All of `x` as a network with this encoder trains on it."""
+        if encoder is RAW and self.backend.xp is np:
+            return self.x
+
+        def compute() -> Array:
+            if encoder is RAW:
+                return _shared(self.x, self.backend)
+            return self._encode(encoder, self.x, for_training=True)
+
+        return self._encodings.get((encoder, self.backend.xp is np), compute)
+
+    def _encode(self, encoder: Encoder, x: Array, for_training: bool = False) -> Array:
+        if not encoder.stages:
+            return x
+        lazy = Encoded(encoder, x, self.backend, for_training)
+        is_large = math.prod(lazy.shape) * x.dtype.itemsize > MOST_ENCODED_BYTES
+        return lazy if is_large and not self.inputs.image_shape else lazy.whole()
+
+
+RAW = Encoder()
+
+
+def _shared(x: np.ndarray, backend: Backend) -> Array:
+    """The matrix `x` where many runs can all read it: on the GPU, if there is one with room."""
+    placed = backend.put_rows(x)
+    return placed if on_gpu(placed) else x

@@ -1,0 +1,39 @@
+"""Opening a runner where the options say: on this machine's device, or on a Dask cluster."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+
+from xnn.options import RunOptions
+from xnn.workflows.runner import Runner
+from xnn.workflows.sources import Sets
+from xnn.workflows.store import Store
+from xnn.workflows.trials import Trial
+from xnn_backends import Backend, get_backend
+
+
+def local_backend(options: RunOptions) -> Backend:
+    """This machine's back end. With a scheduler the device is the workers', and this is the CPU."""
+    return get_backend("cpu" if "scheduler" in options else options.get("device", "auto"))
+
+
+@contextmanager
+def open_runner(
+    sets: Sets,
+    planned: Sequence[Trial],
+    options: RunOptions,
+    backend: Backend,
+    store: Store,
+    dtype: np.dtype | None = None,
+) -> Iterator[Runner]:
+    """A runner for the `planned` trials and any others. `backend` is from `local_backend`."""
+    runner = Runner.of(sets, backend, store, dtype)
+    if "scheduler" not in options:
+        yield runner
+        return
+    from xnn.workflows.cluster import on_cluster
+
+    device = options.get("device", "auto")
+    with on_cluster(options["scheduler"], runner.examples, planned, device) as runner.cluster:
+        yield runner

@@ -1,0 +1,159 @@
+"""A `Trial` is one network to train, and a `Fit` is what came of it."""
+
+from collections.abc import Callable, Collection, Hashable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from xnn.encoders import Encoder
+from xnn.encoders.categorical import as_columns, fit_target_encoding
+from xnn.encoders.table import TableStatistics
+from xnn.maths.network import Parameters
+from xnn.model import Inputs, Member, Model, Outputs
+from xnn.preprocessing import Stage, standardiser
+from xnn.training import Progress, Recipe
+from xnn.training.optimisations import Optimisations
+from xnn.workflows.sources import Sets
+from xnn.workflows.splits import Split, Splitter
+from xnn.workflows.task import fit_outputs
+
+T = TypeVar("T")
+
+
+class Monitor(NamedTuple):
+    """Rows that are not trained on, and whose `metric` chooses the epoch that is kept."""
+
+    rows: np.ndarray
+    labels: np.ndarray
+    weight: np.ndarray | None
+    metric: str
+    every: int = 1  # epochs
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """One network to train on `split.train`. Its `encoder` and `outputs` are fitted already.
+
+    It begins from the parameters `start`, or else from random ones, and stops early at any
+    `last_epoch`. If it `keeps_epochs`, its history has the parameters of some earlier ones too. A
+    store knows it by its `name`.
+    """
+
+    recipe: Recipe
+    split: Split
+    seed: int
+    encoder: Encoder
+    outputs: Outputs
+    name: str | None = None
+    monitor: Monitor | None = None
+    start: Parameters | None = None
+    last_epoch: int | None = None
+    keeps_epochs: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A finished trial. If it diverged, it has an `error` and no results."""
+
+    trial: Trial
+    seconds: float
+    device: str
+    error: str = ""
+    history: Progress | None = None
+    held_logits: np.ndarray | None = None  # for the rows `trial.split.held`
+    optimisations: Optimisations | None = None
+
+    @property
+    def member(self) -> Member:
+        assert self.history is not None
+        network = self.trial.recipe.step(self.trial.outputs.task).objective.network
+        return Member(network, self.history.state.parameters, self.trial.encoder.stages)
+
+    def model(self, inputs: Inputs) -> Model:
+        """The model of this one network."""
+        return Model(inputs, (self.member,), self.trial.outputs)
+
+
+class TrialMaker:
+    """Makes trials, fitting whatever reads a target on each one's own training rows.
+
+    Trials that are fitted alike get the very same encoder, so that they share their encoded matrix.
+    """
+
+    def __init__(self, sets: Sets, splitter: Splitter) -> None:
+        self.sets, self.splitter = sets, splitter
+        self._fitted: dict[Hashable, Any] = {}
+
+    def trial(
+        self,
+        recipe: Recipe,
+        split: Split,
+        seed: int,
+        scaled_on: Split | None = None,
+        without: Collection[int] = (),
+        **others: Any,
+    ) -> Trial:
+        """A trial whose encoder leaves out the columns `without`.
+
+        Quantiles and scales, which read no target, come from the training rows of `scaled_on`.
+        """
+        sets = self.sets
+        outputs = self._once(
+            ("outputs", sets.is_regression and split, recipe.loss),
+            lambda: fit_outputs(sets.outputs, sets.y[split.train], recipe.loss),
+        )
+        if sets.encodes_table:
+            encoder = self._table(recipe, split, scaled_on or split, frozenset(without))
+        else:
+            encoder = self._pictures(recipe, scaled_on or split)
+        return Trial(recipe, split, seed % 2**32, encoder, outputs, **others)
+
+    def _pictures(self, recipe: Recipe, scaled_on: Split) -> Encoder:
+        sets = self.sets
+
+        def fit() -> Encoder:
+            stages = recipe.image_stages(sets.inputs.layout)
+            if sets.standardise:
+                stages += (standardiser(sets.x[scaled_on.train], impute=True),)
+            return Encoder(tuple(stage.astype(np.float32) for stage in stages))
+
+        return self._once(("pictures", recipe.features, sets.standardise and scaled_on), fit)
+
+    def _table(
+        self, recipe: Recipe, split: Split, scaled_on: Split, without: frozenset[int]
+    ) -> Encoder:
+        sets, linear = self.sets, not recipe.hidden
+        statistics = self._once(
+            ("statistics", scaled_on),
+            lambda: TableStatistics(sets.x, scaled_on.train, sets.inputs.columns),
+        )
+        fitted = self._once(
+            ("means", split, without), lambda: self._target_encoding(statistics, split, without)
+        )
+
+        def fit() -> Encoder:
+            if fitted is None:
+                return Encoder((statistics.stage(recipe.bins, linear, 0, without),))
+            means, cross_fitted = fitted
+            ramps = statistics.stage(recipe.bins, linear, cross_fitted.shape[1], without)
+            return Encoder((means, ramps), split.train, cross_fitted)
+
+        return self._once(("table", recipe.bins, linear, scaled_on, without, fitted and split), fit)
+
+    def _target_encoding(
+        self, statistics: TableStatistics, split: Split, without: frozenset[int]
+    ) -> tuple[Stage, np.ndarray] | None:
+        sets, rows = self.sets, split.train
+        outputs = fit_outputs(sets.outputs, sets.y[rows], None)
+        targets = as_columns(outputs.encode(sets.y[rows], np.float32))
+        places = [p for p in statistics.to_target_encode(rows, targets) if p not in without]
+        if not places:
+            return None
+        columns = {place: sets.x[rows, place] for place in places}
+        return fit_target_encoding(columns, targets, self.splitter.cross_fits(rows))
+
+    def _once(self, key: Hashable, fit: Callable[[], T]) -> T:
+        if key not in self._fitted:
+            self._fitted[key] = fit()
+        return self._fitted[key]

@@ -17,10 +17,11 @@ from xnn.settings import check_options, describe
 from xnn.workflows.devices import local_backend, open_runner
 from xnn.workflows.folders import MODEL, output_folder, save_model
 from xnn.workflows.plan import Plan
+from xnn.workflows.result import TrainingResult, scored
 from xnn.workflows.resume import finished_model, new_plan, resumed_plan
 from xnn.workflows.sources import Sets
 from xnn.workflows.store import CHECKPOINT_SECONDS, Store
-from xnn.workflows.train import Bars, TrainingResult, carry_out, scored
+from xnn.workflows.train import Bars, carry_out
 from xnn_backends import Backend
 
 

@@ -74,9 +74,10 @@ def _results(xp: Any, model: Model, x: Any) -> dict[str, Any]:
 
     def outputs_of(member: Member) -> tuple[Any]:
         function, fixed = member.forward(model.averages_logits)
-        return (function.outputs(xp, map_leaves(constant, fixed), member.look_up(xp, rows)),)
+        outputs = function.outputs(xp, map_leaves(constant, fixed), member.look_up(xp, rows))
+        return (member.with_trend(xp, outputs, rows),)
 
-    (outputs,) = model.mean(map(outputs_of, model.members))
+    (outputs,) = model.mean(xp, rows, outputs_of, symbolic=True)
     decoded = model.decode(xp, model.activate(xp, outputs))
     if model.classes is None:
         return {"values": xp.astype(decoded, x.dtype)}

@@ -61,6 +61,23 @@ class TaskOptions(TypedDict, total=False):
             "of (train, held) row numbers.",
         ),
     ]
+    time: Annotated[
+        Data,
+        Setting("Column that orders the rows; the latest are held out.", metavar="COLUMN"),
+    ]
+    group: Annotated[
+        Data,
+        Setting(
+            "Column, such as a patient's id, whose rows are held out together.", metavar="COLUMN"
+        ),
+    ]
+    split: Annotated[
+        str,
+        Setting(
+            "How rows are held out; auto looks for time, groups and copies.",
+            choices=("auto", "random", "time", "group"),
+        ),
+    ]
     validation: Annotated[Data, Setting("Examples to validate on.", metavar="DATA")]
     validation_labels: Annotated[
         File, Setting("A file of the validation set's labels.", metavar="FILE")

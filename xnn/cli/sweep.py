@@ -48,7 +48,7 @@ def sweep(
     stores = [Store("sweep", Path(options["out"]))] if "out" in options else stores
     planned = plan_sweep(data, space, options, stores)
     screen.pass_on(planned.sets.notes)
-    screen.explain(columns_table(planned.sets), task_sentence(planned.sets))
+    screen.explain(columns_table(planned.sets), task_sentence(planned.sets, [planned.splitter]))
 
     if planned.store and planned.store.folder:
         options["out"] = planned.store.folder
@@ -88,6 +88,7 @@ def _publish(screen: "Screen", folder: Path, title: str, result: "SweepResult") 
 
     summary: dict[str, Any] = {"results": result.results, "ranking": result.ranking, "test": None}
     summary |= {"device": ", ".join(result.devices), "resumed": result.resumed}
+    summary["split"] = result.splitter.kind if result.splitter else "given"
     summary["metric"], test = result.metric, None
     if result.model is not None:
         screen.pass_on(save_model(result.model, folder / MODEL))

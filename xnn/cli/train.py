@@ -17,7 +17,9 @@ def train(options: TrainOptions, data: DataArgument, json: Json = False) -> None
 
     def announce(sets: Sets, plan: Plan) -> None:
         screen.pass_on(sets.notes)
-        screen.explain(columns_table(sets), task_sentence(sets))
+        screen.explain(
+            columns_table(sets), task_sentence(sets, [one.splitter for one in plan.scenarios])
+        )
 
     with resumable(screen), screen.bars() as bars:
         model, sections, pages = train_and_report(

@@ -29,7 +29,7 @@ def to_plain(attributes: dict[str, Any]) -> dict[str, Any]:
         # Classes may be any objects, and `classes_` holds them already.
         bare = replace(model, outputs=replace(model.outputs, classes=None))
         content, tensors = serialize(Fitted(bare, state.pop("_last_run", None)))
-        used = (g for member in model.members for g in member.network.activations)
+        used = (g for member in model.all_members for g in member.network.activations)
         custom = [g for g in used if g != ACTIVATIONS.get(g.name)]
         state["_fitted"] = {
             "version": VERSION,

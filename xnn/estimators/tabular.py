@@ -1,6 +1,6 @@
 """`xnn.train` on tables, as scikit-learn estimators."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -50,7 +50,7 @@ class Tabular(Estimator):
         given |= {"seed": seed, "regression": is_regressor(self), **further}
         model = train(X, y, **given)
         # In float32, BLAS rounds a row by its place among the rest more than scikit-learn allows.
-        self._model = replace(model, members=tuple(one.astype(np.float64) for one in model.members))
+        self._model = model.with_members(lambda member: member.astype(np.float64))
         if self._model.classes is not None:
             self.classes_ = self._model.classes
         self.summary_ = self._model.summary

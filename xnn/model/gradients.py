@@ -34,9 +34,20 @@ def logits_and_jacobian(
     member: Member, backend: Backend, x: np.ndarray, columns: list[int], calls: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """For prepared rows `x`: (rows, units), and (rows, units, those `columns` of x)."""
-    x = member.look_up(np, x)
     forward, fixed = member.forward(logits=True)
-    picks = np.eye(len(member.layers[-1].biases), dtype=x.dtype)[:, None]
-    results = [backend.map(Backward(forward), (fixed, one), x, calls * len(picks)) for one in picks]
-    jacobian = np.stack([backend.get(gradient)[:, columns] for _, gradient in results], axis=1)
-    return backend.get(results[0][0]), jacobian
+    picks, inputs = (
+        np.eye(len(member.layers[-1].biases), dtype=x.dtype)[:, None],
+        member.look_up(np, x),
+    )
+    results = [
+        backend.map(Backward(forward), (fixed, one), inputs, calls * len(picks)) for one in picks
+    ]
+    logits = backend.get(results[0][0])
+    jacobian = np.stack([backend.get(gradient) for _, gradient in results], axis=1)
+    if trend := member.trend:
+        jacobian = jacobian * trend.at(np, x)[0][..., None]
+        times = x[:, trend.column, None]
+        per_time = logits * np.diff(trend.gain, axis=0) + np.diff(trend.shift, axis=0)
+        is_moving = (times >= trend.start) & (times < trend.end)
+        jacobian[..., trend.column] += is_moving * per_time / (trend.end - trend.start)
+    return member.with_trend(np, logits, x), jacobian[..., columns]

@@ -58,6 +58,7 @@ class Inputs:
     channels: Literal[1, 3] = 1
     resize: Literal["stretch"] | None = None
     stages: tuple[Stage, ...] = ()
+    ranges: np.ndarray | None = None  # of a table: each prepared column's lowest and highest
 
     @classmethod
     def of(cls, data: Dataset) -> "Inputs":
@@ -212,6 +213,14 @@ class Inputs:
             else:
                 x = transform(xp, arrays, x)
         return x if x.dtype == dtype else xp.astype(x, dtype)
+
+    def excess(self, xp: Namespace, rows: Array) -> Array:
+        """How far each value of some prepared `rows` lies outside its range, in such ranges."""
+        if self.ranges is None or is_sparse(rows):
+            return xp.zeros((rows.shape[0], 1))
+        lowest, highest = xp.asarray(self.ranges)
+        excess = xp.maximum(lowest - rows, rows - highest) / (highest - lowest)
+        return xp.where(excess > 0, excess, 0.0)  # a column without a range has NaN
 
     def prepare_all(self, data: Dataset, backend: Backend | None = None) -> np.ndarray:
         """Every row of `data`, prepared for float32 networks a part at a time."""

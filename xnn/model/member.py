@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from xnn.arrays import is_sparse, on_host
+from xnn.encoders.dates import Trend
 from xnn.errors import NotFiniteError
 from xnn.maths import Array, Namespace
 from xnn.maths.network import Layer, Network, Parameters
@@ -43,12 +44,16 @@ class Forward:
 
 @dataclass(frozen=True, eq=False)
 class Member:
-    """A network, its parameters on the host, its own preprocessing, and its share of the mean."""
+    """A network, its parameters on the host, its own preprocessing, and its share of the mean.
+
+    A member that forecasts may have a `trend`, which moves its logits with the row's time.
+    """
 
     network: Network
     parameters: Parameters
     preprocessing: tuple[Stage, ...] = ()
     weight: float = 1.0
+    trend: Trend | None = None
 
     @property
     def layers(self) -> tuple[Layer, ...]:
@@ -71,7 +76,16 @@ class Member:
         last = Layer(
             *(part.astype(weights.dtype) for part in (weights * factor, biases * factor + shift))
         )
-        return replace(self, parameters=self.parameters._replace(layers=(*hidden, last)))
+        parameters = self.parameters._replace(layers=(*hidden, last))
+        return replace(
+            self, parameters=parameters, trend=self.trend and self.trend.rescaled(factor, shift)
+        )
+
+    def with_trend(self, xp: Namespace, logits: Array, rows: Array) -> Array:
+        if self.trend is None:
+            return logits
+        gain, shift = self.trend.at(xp, rows)
+        return logits * gain + shift
 
     def look_up(self, xp: Namespace, x: Array) -> Array:
         """Apply the leading stages that the compiler does not cover, such as a target encoding."""

@@ -24,7 +24,7 @@ def balanced_accuracy(p: Predictions) -> float:
 
 
 def log_loss(p: Predictions) -> float:
-    return _mean(p, -np.log(np.maximum(np.asarray(p.likelihood), LEAST_LIKELIHOOD, dtype=float)))
+    return _mean(p, row_losses(p))
 
 
 def brier(p: Predictions) -> float:
@@ -70,6 +70,13 @@ def relative_loss(p: Predictions) -> float:
     totals = np.bincount(np.unique_inverse(p.labels).inverse_indices, p.weight)
     shares = totals[totals > 0] / totals.sum()
     return log_loss(p) / max(float(-shares @ np.log(shares)), 1e-9)
+
+
+def row_losses(p: Predictions) -> np.ndarray:
+    """Each example's log loss or, for a regression, its squared error."""
+    if p.likelihood is None:
+        return ((p.predicted - p.labels) ** 2).reshape(len(p.labels), -1).mean(axis=1)
+    return -np.log(np.maximum(p.likelihood, LEAST_LIKELIHOOD, dtype=float))
 
 
 def _squared_errors(p: Predictions, guess: np.ndarray) -> np.ndarray:

@@ -1,7 +1,8 @@
 """The one model that commands, sweeps, exercises and estimators all make."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -17,15 +18,20 @@ from xnn.model.inputs import Inputs
 from xnn.model.learnt import LearntRows
 from xnn.model.member import PART_ENTRIES, Member, refuse_faults, rows_in_a_part
 from xnn.model.metrics import score
-from xnn.model.outputs import Outputs, or_blank
+from xnn.model.outputs import Outputs, margins, or_blank
 from xnn.model.predictions import Predictions, labels_only
 from xnn.model.serialization import UNSAVED, deserialize, serialize
+from xnn.model.specialist import Specialist
 from xnn.options import Data
 from xnn_backends import Backend
 from xnn_backends.base import concatenate
 from xnn_backends.costs import Job, Work
 from xnn_backends.tree import leaves
 from xnn_data import Dataset, input_columns
+
+# Intervals widen by this many of the target's standard deviations, for an input that lies one
+# whole training range outside it. That is a little more than a target moves over such a range.
+WIDENING = 4.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,6 +49,7 @@ class Model:
     outputs: Outputs
     metadata: dict[str, Any] = field(default_factory=dict)
     averages_logits: bool = False  # and not the outputs that they give
+    specialists: tuple[Specialist, ...] = ()  # where several could answer a row, the last does
     learnt: LearntRows | None = None  # so that fine-tuning is not scored on those rows
     device: str | Backend = field(default="auto", metadata=UNSAVED)
     summary: dict[str, Any] = field(default_factory=dict, metadata=UNSAVED)
@@ -52,7 +59,7 @@ class Model:
         return self.html
 
     def __repr__(self) -> str:
-        inputs, structures = str(self.inputs), [member.structure for member in self.members]
+        inputs, structures = str(self.inputs), [member.structure for member in self.all_members]
         if self.inputs.schema and not self.inputs.image_shape:
             names = list({column.source: 0 for column in input_columns(self.inputs.schema)})
             shown = ", ".join(name[:20] for name in names[:6]) + ", ..." * (len(names) > 6)
@@ -68,6 +75,17 @@ class Model:
     @property
     def dtype(self) -> np.dtype:
         return self.members[0].layers[0].weights.dtype
+
+    @property
+    def all_members(self) -> tuple[Member, ...]:
+        """The model's own members, then those of each specialist."""
+        return self.members + tuple(one for each in self.specialists for one in each.members)
+
+    def with_members(self, change: Callable[[Member], Member]) -> "Model":
+        """The model with a `change` made to each of `all_members`, in their order."""
+        members = tuple(map(change, self.members))
+        others = (replace(one, members=tuple(map(change, one.members))) for one in self.specialists)
+        return replace(self, members=members, specialists=tuple(others))
 
     def predict(self, data: Data) -> Array:
         """Each example's class, its row of 0s and 1s if multilabel, or its values.
@@ -96,15 +114,24 @@ class Model:
     def predict_interval(self, data: Data, coverage: float = 0.9) -> tuple[Array, Array]:
         """Lower and upper bounds between which that share of a regression's true values should lie.
 
-        They come from the errors on held-out examples, so they hold for data like the training set.
+        They come from the errors on held-out rows of the same kind: familiar ones, later dates or
+        new groups. They widen where an input lies outside its training range.
         """
-        margins, x = self.outputs.margins(coverage), self._matrix(data)
+        own, x = margins(self.outputs.residuals, coverage), self._matrix(data)
         xp = self._namespace(x)
-        parts = (
-            tuple(self.decode(xp, part + xp.asarray(m)) for m in margins)
-            for part in self.forward(x)
-        )
-        low, high = concatenate(xp, parts, x.shape[0])
+
+        def bounds(rows: Array, mean: Array) -> tuple[Array, ...]:
+            outputs, ends = self.activate(xp, mean), tuple(xp.asarray(own))
+            for one in self.specialists:
+                is_its, its = one.familiar.excludes(xp, rows), margins(one.residuals, coverage)
+                ends = tuple(map(xp.where, (is_its, is_its), xp.asarray(its), ends))
+            spread = 1.0 if self.outputs.scale else outputs
+            wider = WIDENING * spread * self.inputs.excess(xp, rows).sum(axis=1, keepdims=True)
+            return self.decode(xp, outputs + ends[0] - wider), self.decode(
+                xp, outputs + ends[1] + wider
+            )
+
+        low, high = concatenate(xp, starmap(bounds, self._parts(x)), x.shape[0])
         return _squeezed(low), _squeezed(high)
 
     def input_gradients(self, data: Data) -> np.ndarray:
@@ -112,7 +139,7 @@ class Model:
 
         The shape is (rows, outputs, numeric columns), and `inputs.amounts` names those columns.
         """
-        forwards = (member.forward(logits=True)[0] for member in self.members)
+        forwards = (member.forward(logits=True)[0] for member in self.all_members)
         transforms = (one for forward in forwards for one in forward.preprocessing.transforms)
         if self.inputs.photographs or not all(hasattr(one, "backward") for one in transforms):
             raise XnnError("input gradients are not offered through image features")
@@ -132,15 +159,20 @@ class Model:
             rows = self.inputs.prepare(
                 np, on_host(rows.toarray() if is_sparse(x) else rows), self.dtype
             )
-            each = (
-                logits_and_jacobian(member, backend, rows, columns, calls)
-                for member in self.members
-            )
+
+            def of(member: Member) -> tuple[np.ndarray, np.ndarray]:
+                z, jacobian = logits_and_jacobian(member, backend, rows, columns, calls)
+                return (z, jacobian) if self.averages_logits else activated(z, jacobian)
+
+            outputs, jacobian = self.mean(np, rows, of)
             if self.averages_logits:
-                outputs, jacobian = activated(*self.mean(each))
-            else:
-                outputs, jacobian = self.mean(activated(*pair) for pair in each)
-            return self.outputs.decode_jacobian(outputs, self.decode(np, outputs), jacobian)
+                outputs, jacobian = activated(outputs, jacobian)
+            decoded = replace(self, outputs=replace(self.outputs, smoothing=0.0)).decode(
+                np, outputs
+            )
+            return self.outputs.decode_jacobian(outputs, decoded, jacobian) * (
+                1 - self.outputs.smoothing
+            )
 
         with np.errstate(over="ignore"):
             gradients = concatenate(np, map(part, range(0, max(x.shape[0], 1), length)), x.shape[0])
@@ -169,7 +201,7 @@ class Model:
         link = self.members[0].network.activations[-1]
         with np.errstate(over="ignore"):
             each = ((z if self.averages_logits else link.forward(np, z),) for z in logits)
-            decoded = self.decode(np, self.activate(np, *self.mean(each)))
+            decoded = self.decode(np, self.activate(np, *weighted_mean(self.members, each)))
         if self.inputs.digits and data.image_shape:
             decoded = decoded * data.rows[:].any(axis=1, keepdims=True)
         return Predictions.gather(data, self.outputs, [decoded])
@@ -190,15 +222,15 @@ class Model:
 
     def forward(self, x: Array) -> Iterator[Array]:
         """The output layer's values for a matrix from `inputs`, some rows at a time."""
-        return (self.activate(self._namespace(x), mean) for mean in self.means(x))
+        return (self.activate(self._namespace(x), mean) for _, mean in self._parts(x))
 
     def activate(self, xp: Namespace, mean: Array) -> Array:
         g = self.members[0].network.activations[-1]
         with np.errstate(over="ignore"):
             return g.forward(xp, mean) if self.averages_logits else mean
 
-    def means(self, x: Array) -> Iterator[Array]:
-        """As `forward`, but the logits if it is those that are averaged."""
+    def _parts(self, x: Array) -> Iterator[tuple[Array, Array]]:
+        """Some prepared rows of `x` at a time, and the members' mean outputs or logits for them."""
         x, backend = located(x, self.device)
         backend, xp, count = backend.for_job(lambda: self._job(x)), self._namespace(x), x.shape[0]
         length = rows_in_a_part(self.members[0], x)
@@ -208,7 +240,7 @@ class Model:
             rows = self.inputs.prepare(xp, rows, self.dtype, backend)
             outputs, faults = self.run(xp, backend, rows, calls)
             refuse_faults(faults, start)
-            yield outputs
+            yield rows, outputs
 
     def run(self, xp: Namespace, backend: Backend, rows: Array, calls: int) -> tuple[Array, ...]:
         """The members' mean for prepared `rows`, and the column by which `Forward` marks faults.
@@ -218,19 +250,37 @@ class Model:
 
         def of(member: Member) -> tuple[Array, ...]:
             results = member.run(backend, member.look_up(xp, rows), self.averages_logits, calls)
-            return results if on_gpu(rows) else tuple(map(backend.get, results))
+            outputs, faults = results if on_gpu(rows) else map(backend.get, results)
+            return member.with_trend(xp, outputs, rows), faults
 
-        return self.mean(map(of, self.members))
+        return self.mean(xp, rows, of)
 
-    def mean(self, results: Iterator[tuple[Array, ...]]) -> tuple[Array, ...]:
-        """The weighted mean of each of the members' `results`."""
-        if len(self.members) == 1:
-            return next(results)
-        total, sums = sum(member.weight for member in self.members), ()
-        for member, result in zip(self.members, results, strict=True):
-            terms = tuple(part * (member.weight / total) for part in result)
-            sums = tuple(a + b for a, b in zip(sums, terms, strict=True)) if sums else terms
-        return sums
+    def mean(
+        self,
+        xp: Namespace,
+        rows: Array,
+        results_of: Callable[[Member], tuple[Array, ...]],
+        symbolic: bool = False,
+    ) -> tuple[Array, ...]:
+        """The weighted mean of the results of the members that answer for each of the `rows`.
+
+        Members that answer for no row are not run, unless the rows are `symbolic`, as in an export.
+        """
+        teams = [(one.familiar.excludes(xp, rows), one.members) for one in self.specialists]
+        members = self.members
+        if not symbolic:
+            whole = [place for place, (is_its, _) in enumerate(teams) if is_its.all()]
+            members, teams = (
+                (teams[whole[-1]][1], teams[whole[-1] + 1 :]) if whole else (members, teams)
+            )
+            teams = [team for team in teams if team[0].any()]
+        means = weighted_mean(members, map(results_of, members))
+        for is_its, members in teams:
+            pairs = zip(weighted_mean(members, map(results_of, members)), means, strict=True)
+            means = tuple(
+                xp.where(is_its[..., None] if a.ndim > 2 else is_its, a, b) for a, b in pairs
+            )
+        return means
 
     def decode(self, xp: Namespace, outputs: Array) -> Array:
         """A part from `forward` as probabilities, or as values in the targets' own units."""
@@ -263,6 +313,19 @@ class Model:
         return Job((Work(1, rows * terms, 1),), sent, itemsize)
 
 
+def weighted_mean(
+    members: Sequence[Member], results: Iterator[tuple[Array, ...]]
+) -> tuple[Array, ...]:
+    """The mean of each of the `members`' `results`, by their weights."""
+    if len(members) == 1:
+        return next(results)
+    total, sums = sum(member.weight for member in members), ()
+    for member, result in zip(members, results, strict=True):
+        terms = tuple(part * (member.weight / total) for part in result)
+        sums = tuple(a + b for a, b in zip(sums, terms, strict=True)) if sums else terms
+    return sums
+
+
 def _squeezed(values: Array) -> Array:
     return values[:, 0] if values.shape[1] == 1 else values
 
@@ -286,7 +349,7 @@ def _check_parts_fit(model: Model) -> None:
     if inputs.schema and len(input_columns(inputs.schema)) != inputs.width:
         raise ValueError("the columns do not match the inputs")
     units = len(model.members[0].layers[-1].biases)
-    for member in model.members:
+    for member in model.all_members:
         if any(w.ndim != 2 or b.shape != w.shape[1:] or not w.size for w, b in member.layers):
             raise ValueError("a layer's weights and biases do not match")
         arrays = leaves(member.parameters)
@@ -301,8 +364,13 @@ def _check_parts_fit(model: Model) -> None:
                 outputs = function.outputs(np, fixed, member.look_up(np, x))
             if (outputs.shape, outputs.dtype) != ((rows, units), dtype):
                 raise ValueError("the members' outputs differ in number or type")
-    if model.outputs.residuals is not None and model.outputs.margins(0.5).shape != (2, units):
-        raise ValueError("the residuals do not match the outputs")
+        if member.with_trend(np, outputs, x).shape != outputs.shape:
+            raise ValueError("a trend does not match the outputs")
+    for specialist in model.specialists:
+        specialist.familiar.excludes(np, x)
+    for residuals in (model.outputs.residuals, *(one.residuals for one in model.specialists)):
+        if residuals is not None and margins(residuals, 0.5).shape != (2, units):
+            raise ValueError("the residuals do not match the outputs")
     wanted = units if model.classes is None else len(model.classes)
     if model.decode(np, outputs).shape != (1, wanted):
         raise ValueError("the classes do not match the outputs")

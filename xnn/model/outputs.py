@@ -1,6 +1,6 @@
 """What a model predicts: from labels to a network's targets, and from its outputs back."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,7 +55,8 @@ class Outputs:
 
     Two classes share one output, which is 1 for the second. A `multilabel` model says yes or no to
     each class. `residuals` holds `QUANTILES` of a regression's held-out errors, as it learnt them.
-    The `head` is set when a network is trained.
+    The `head` is set when a network is trained. The share `smoothing` of each probability is spread
+    over all classes, since few rows never justify certainty.
     """
 
     classes: np.ndarray | None = None
@@ -64,6 +65,7 @@ class Outputs:
     scale: TargetScale | None = None
     residuals: np.ndarray | None = None
     head: Head | None = None
+    smoothing: float = 0.0
 
     def __str__(self) -> str:
         if self.classes is None:
@@ -106,9 +108,17 @@ class Outputs:
             if self.head is not None and not self.head.takes_any_value:
                 return xp.maximum(outputs, 0.0)  # the end of an interval may lie below
             return outputs if self.scale is None else self.scale.decode(xp, outputs)
-        if self.multilabel or is_softmax:
+        if self.multilabel:
             return outputs
-        if len(self.classes) == 2 and units == 1:
+        if not is_softmax:
+            outputs = self._normalised(xp, outputs, len(self.classes) == 2 and units == 1)
+        if self.smoothing:
+            outputs = outputs * (1 - self.smoothing) + self.smoothing / len(self.classes)
+        return outputs
+
+    def _normalised(self, xp: Namespace, outputs: Array, is_binary: bool) -> Array:
+        """Probabilities that sum to 1, from the outputs of sigmoids."""
+        if is_binary:
             return xp.concat([1 - outputs, outputs], axis=1)
         outputs = outputs + float(
             xp.finfo(outputs.dtype).smallest_normal
@@ -132,36 +142,47 @@ class Outputs:
         of_total = jacobian.sum(axis=1, keepdims=True)
         return (jacobian - decoded[..., None] * of_total) / outputs.sum(axis=1)[:, None, None]
 
-    def unbiased(self, outputs: np.ndarray, y: np.ndarray) -> "Outputs":
-        """Scaled so that held-out `outputs` add up to `y`: the exponential of a mean log is low."""
+    def bias(self, outputs: np.ndarray, y: np.ndarray) -> np.ndarray | float:
+        """What to add to held-out `outputs` so that they sum to `y`, where a logarithm is learnt.
+
+        The exponential of a mean logarithm is below the mean.
+        """
         if (scale := self.scale) is None or scale.logged is None:
-            return self
+            return 0.0
         wanted, found = y.reshape(len(y), -1).sum(axis=0), scale.decode(np, outputs).sum(axis=0)
         ratio = np.divide(wanted, found, np.ones_like(found), where=scale.logged)
-        return replace(self, scale=scale._replace(mean=scale.mean + np.log(ratio)))
+        return np.log(ratio) / scale.deviation
 
-    def with_residuals(self, outputs: np.ndarray, y: np.ndarray) -> "Outputs":
-        """With those of a regression whose held-out `outputs` should have given `y`."""
+    def residuals_of(
+        self, outputs: np.ndarray, y: np.ndarray, symmetric: bool
+    ) -> np.ndarray | None:
+        """The `residuals` of a regression whose held-out `outputs` should have given `y`.
+
+        They are `symmetric` where the errors share a cause, such as one period's drift, whose sign
+        need not recur.
+        """
         if self.classes is not None:
-            return self
-        # Weibull's quantiles cover a new example at their level, however few the errors.
+            return None
         errors = self.encode(y, np.float64) - outputs
-        return replace(self, residuals=np.quantile(errors, QUANTILES, axis=0, method="weibull"))
-
-    def margins(self, coverage: float) -> np.ndarray:
-        """Two rows, to add to the outputs for the ends of an interval."""
-        if self.residuals is None:
-            raise XnnError("intervals need a regression from xnn train, with examples held out")
-        if not 0 < coverage < 1:
-            raise XnnError(f"the coverage of an interval must lie between 0 and 1, not {coverage}")
-        levels = [(1 - coverage) / 2, (1 + coverage) / 2]
-        return np.stack([np.interp(levels, QUANTILES, own) for own in self.residuals.T], axis=1)
+        errors = np.concatenate([errors, -errors]) if symmetric else errors
+        # Weibull's quantiles cover a new example at their level, however few the errors.
+        return np.quantile(errors, QUANTILES, axis=0, method="weibull")
 
     def choose(self, xp: Namespace, probabilities: Array) -> Array:
         """Each example's place in `classes`, or its row of 0s and 1s if multilabel."""
         if self.multilabel:
             return xp.astype(probabilities > 0.5, xp.int64)
         return xp.argmax(probabilities, axis=1)
+
+
+def margins(residuals: np.ndarray | None, coverage: float) -> np.ndarray:
+    """Two rows, to add to the outputs for the ends of an interval."""
+    if residuals is None:
+        raise XnnError("intervals need a regression from xnn train, with examples held out")
+    if not 0 < coverage < 1:
+        raise XnnError(f"the coverage of an interval must lie between 0 and 1, not {coverage}")
+    levels = [(1 - coverage) / 2, (1 + coverage) / 2]
+    return np.stack([np.interp(levels, QUANTILES, own) for own in residuals.T], axis=1)
 
 
 def or_blank(predicted: np.ndarray, is_written: np.ndarray) -> np.ndarray:

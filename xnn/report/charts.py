@@ -29,6 +29,7 @@ class Axis(NamedTuple):
     title: str
     ticks: Sequence[float]
     scale: Callable[[Any], Any] = np.asarray
+    label: Callable[[float], str] = "{:,.10g}".format
 
     def place(self, values: ArrayLike, start: float, end: float) -> np.ndarray:
         low, high = self.scale(self.ticks[0]), self.scale(self.ticks[-1])
@@ -68,15 +69,15 @@ def upright(x: float, y: float, text: str, anchor: str = "middle", room: float =
 def chart(across: Axis, up: Axis, series: Sequence[Series], height: int = 185) -> Drawing:
     """Lines and dots over a light grid, with a legend above."""
     drawing = Drawing(WIDTH, height)
-    tick_width = max(stringWidth(_number(tick), FONT, FONT_SIZE) for tick in up.ticks)
+    tick_width = max(stringWidth(up.label(tick), FONT, FONT_SIZE) for tick in up.ticks)
     left, right, bottom, top = tick_width + 24, WIDTH - 8, 34, height - 26
     inner = left + 14, right - 14
     for tick, y in zip(up.ticks, up.place(up.ticks, bottom, top), strict=True):
         drawing.add(Line(left, y, right, y, strokeColor=HexColor(RULE), strokeWidth=0.5))
-        drawing.add(label(left - 5, y - 3, _number(tick), "end"))
+        drawing.add(label(left - 5, y - 3, up.label(tick), "end"))
     for tick, x in zip(across.ticks, across.place(across.ticks, *inner), strict=True):
         drawing.add(Line(x, bottom, x, bottom - 3, strokeColor=HexColor(MUTED), strokeWidth=0.5))
-        drawing.add(label(x, bottom - 14, _number(tick)))
+        drawing.add(label(x, bottom - 14, across.label(tick)))
     drawing.add(label((left + right) / 2, 4, across.title))
     drawing.add(upright(9, (bottom + top) / 2, up.title))
     for one in series:
@@ -96,10 +97,6 @@ def marks(series: Series, x: ArrayLike, y: ArrayLike) -> Group:
     dashes = [4, 3] if series.style == "dashed" else None
     style = {"strokeColor": colour, "strokeWidth": 1.4, "strokeLineJoin": 1}
     return Group(PolyLine(points.ravel().tolist(), strokeDashArray=dashes, **style))
-
-
-def _number(value: float) -> str:
-    return f"{value:,.10g}"
 
 
 def curve(

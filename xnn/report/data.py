@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from xnn.model.predictions import labels_of
 from xnn.report.blocks import Block, Facts, Paragraph, Section, Table
+from xnn.report.held_out import held_out_sentences
 from xnn.report.parts import counted, samples
 from xnn.workflows.sources import Sets
-from xnn.workflows.splits import Split
+from xnn.workflows.splits import Split, Splitter
 from xnn_data import describe_columns
 
 MOST_ROWS, MOST_NAMES = 16, 6
@@ -31,7 +32,12 @@ def _listed(names: list[str]) -> str:
     return ", ".join(names[:MOST_NAMES]) + f" and {more:,} more" * (more > 0)
 
 
-def task_sentence(sets: Sets) -> str:
+def task_sentence(sets: Sets, splitters: list[Splitter | None]) -> str:
+    """The task, and how rows are held out if it is not at random."""
+    return f"{_task(sets)} {held_out_sentences(splitters)}".strip()
+
+
+def _task(sets: Sets) -> str:
     """The task that was chosen and, where the labels allow another, how to choose that."""
     labels, outputs = labels_of(sets.train), sets.outputs
     if outputs.classes is not None:
@@ -42,14 +48,16 @@ def task_sentence(sets: Sets) -> str:
     return f"The task is regression, to the {outputs}." + other * is_whole
 
 
-def data_section(sets: Sets, splits: Sequence[Split], notes: list[str]) -> Section:
+def data_section(
+    sets: Sets, splits: Sequence[Split], splitters: list[Splitter | None], notes: list[str]
+) -> Section:
     data, sizes = sets.train, {"Training set": len(sets.train)}
     if len(splits) == 1 and len(splits[0].held):
         sizes = {"Training set": len(splits[0].train), "Validation set": len(splits[0].held)}
     rows = [(name, counted(size, "example")) for name, size in sizes.items()]
     rows += [("Cross-validation", f"{len(splits)} folds")] * (len(splits) > 1)
     rows += [("Test set", counted(len(sets.test), "example"))] if sets.test else []
-    blocks: list[Block] = [Paragraph(task_sentence(sets))]
+    blocks: list[Block] = [Paragraph(task_sentence(sets, splitters))]
     if table := columns_table(sets):
         blocks.append(table)
     blocks += [Facts("How the examples were divided.", rows), *map(Paragraph, notes)]

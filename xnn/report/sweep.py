@@ -21,6 +21,7 @@ from xnn.report.blocks import (
 )
 from xnn.report.charts import WIDTH, Axis, Series, chart, label, linear_axis, marks, vertical_grid
 from xnn.report.data import data_section
+from xnn.report.held_out import meaning
 from xnn.report.parts import counted, design
 from xnn.workflows.predict import as_csv
 from xnn.workflows.sweep.results import Choice, SweepResult
@@ -64,7 +65,10 @@ def sweep_sections(result: SweepResult, test: Predictions | None) -> list[Sectio
                 f"{_measure(result)} on the test set",
             )
         sections.append(Section("The saved model", [facts], on_test))
-    return [*sections, data_section(result.sets, result.splits, result.sets.notes)]
+    return [
+        *sections,
+        data_section(result.sets, result.splits, [result.splitter], result.sets.notes),
+    ]
 
 
 def _metric(result: SweepResult) -> Metric:
@@ -80,9 +84,10 @@ def _score(result: SweepResult, score: float | None) -> str:
 
 
 def _scored_on(result: SweepResult) -> str:
+    how = f"on {counted(len(result.splits[0].held), 'validation example')}"
     if len(result.splits) > 1:
-        return f"by {len(result.splits)}-fold cross-validation"
-    return f"on {counted(len(result.splits[0].held), 'validation example')}"
+        how = f"by {len(result.splits)}-fold cross-validation"
+    return f"{meaning(result.splitter, '')}, {how}".removeprefix(", ")
 
 
 def _ranking(result: SweepResult, varied: list[str], test: Predictions | None) -> Section:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from xnn.model.metrics import METRICS, accuracy, score_name, scores
+from xnn.model.metrics import METRICS, accuracy, score, score_name, scores
 from xnn.model.predictions import Predictions
 from xnn.report.blocks import (
     BLUE,
@@ -18,6 +18,7 @@ from xnn.report.blocks import (
 )
 from xnn.report.charts import Series, bar_chart, chart, curve, linear_axis
 from xnn.report.data import data_section
+from xnn.report.held_out import forecast, meaning
 from xnn.report.parts import (
     compared,
     confusion,
@@ -28,15 +29,16 @@ from xnn.report.parts import (
     worst_mistakes,
 )
 from xnn.workflows.importance import importance_metric
-from xnn.workflows.train import NO_NEW_ROWS, TrainingResult
+from xnn.workflows.result import NO_NEW_ROWS, TrainingResult, Validated
 
 MOST_ROWS, MOST_TARGETS, MOST_DOTS = 20, 6, 400
 
 
 def training_sections(result: TrainingResult) -> list[Section]:
+    splitters = [scenario.splitter for scenario in result.plan.scenarios]
     return [
         _results(result),
-        data_section(result.sets, result.plan.splits, result.notes),
+        data_section(result.sets, result.scenario.splits, splitters, result.notes),
         _training(result),
     ]
 
@@ -48,11 +50,14 @@ def _results(result: TrainingResult) -> Section:
     values, examples = scores(predictions), counted(len(predictions.data), "example")
     where, caveat = f"on the {part} set of {examples}", ""
     if part == "validation" and result.plan.is_ensemble:
-        where = f"out of fold, over all {examples}"
-    elif part == "training":
+        where = f"out of fold, over {examples}"
+    if part == "validation" and result.scenario.kind in ("time", "group"):
+        where = f"{meaning(result.scenario.splitter, '')}, over {examples} that were held out"
+    if part == "training":
         caveat = " No examples were held out, so expect less on new ones."
     elif part == "validation" and result.refit_epochs:
         caveat = " The saved model was then trained anew, on those examples too."
+    caveat += _other_scores(result)
     name = result.plan.setup.record.get("metric", score_name(predictions.is_regression))
     headline = METRICS[name].show(values[name]), f"{METRICS[name].title} {_place(result, part)}"
     if predictions.is_regression:
@@ -63,6 +68,7 @@ def _results(result: TrainingResult) -> Section:
         blocks = [
             Finding(finding + caveat),
             _metrics(result),
+            *_forecasts(result),
             *_importance(result),
             *_residuals(predictions),
         ]
@@ -77,6 +83,7 @@ def _results(result: TrainingResult) -> Section:
         Finding(finding + caveat),
         _metrics(result),
         _class_scores(predictions),
+        *_forecasts(result),
         *_importance(result),
         Heading("Mistakes"),
         *confusion("confusion", predictions),
@@ -86,15 +93,45 @@ def _results(result: TrainingResult) -> Section:
 
 
 def _place(result: TrainingResult, part: str) -> str:
-    is_out_of_fold = part == "validation" and result.plan.is_ensemble
-    return "out of fold" if is_out_of_fold else f"on the {part} set"
+    if part != "validation":
+        return f"on the {part} set"
+    return _held_place(result, result.validations[0])
+
+
+def _held_place(result: TrainingResult, held: Validated) -> str:
+    usual = "out of fold" if result.plan.is_ensemble else "on the validation set"
+    return meaning(
+        held.scenario.splitter, usual if len(result.plan.scenarios) == 1 else "on familiar rows"
+    )
+
+
+def _other_scores(result: TrainingResult) -> str:
+    """A sentence for each validation but the one that is quoted."""
+    others = result.validations[result.judged_on == "validation" :]
+    metric = METRICS[score_name(result.sets.is_regression)]
+    sentences = []
+    for one in others if len(result.plan.scenarios) > 1 else ():
+        place = meaning(
+            one.scenario.splitter, "on rows like the training rows, held out at random,"
+        )
+        sentences.append(
+            f" {place[0].upper()}{place[1:]} it is {metric.show(score(one.predictions))}."
+        )
+    return "".join(sentences)
+
+
+def _forecasts(result: TrainingResult) -> list[Block]:
+    return [block for one in result.validations for block in forecast(result.sets, one)]
 
 
 def _metrics(result: TrainingResult) -> Table:
-    fair = [part for part in result.predictions if part != "training"] or ["training"]
-    values = {f"This model, {_place(result, p)}": scores(result.predictions[p]) for p in fair}
-    if result.linear:
-        values["A linear model, out of fold"] = scores(result.linear)
+    shown = {"This model, on the test set": result.predictions.get("test")}
+    for one in result.validations:
+        shown[f"This model, {_held_place(result, one)}"] = one.predictions
+    for one in result.validations[:1]:
+        shown[f"A linear model, {_held_place(result, one)}"] = one.linear
+    values = {title: scores(one) for title, one in shown.items() if one}
+    values = values or {"This model, on the training set": scores(result.predictions["training"])}
     names = [name for name in METRICS if any(row.get(name) is not None for row in values.values())]
     rows = [[title, *(METRICS[n].show(row[n]) for n in names)] for title, row in values.items()]
     header = ["", *(METRICS[name].heading for name in names)]
@@ -182,8 +219,9 @@ def _training(result: TrainingResult) -> Section:
     epochs, examples = len(history.losses), len(plan.trials[0].split.train)
     text = f"Training ran for {counted(epochs, 'epoch')} on {examples:,} examples."
     if plan.is_ensemble:
+        ways = len(plan.scenarios[0].splits)
         text = (
-            f"The examples were split {len(plan.splits)} ways, and each network trained on one "
+            f"The examples were split {ways} ways, and each network trained on one "
             "side of a split. The model averages their logits, with weights that were chosen on "
             f"the examples they had not seen. The first trained for {counted(epochs, 'epoch')} on "
             f"{examples:,} examples."
@@ -202,7 +240,13 @@ def _training(result: TrainingResult) -> Section:
             " With so few examples the held-out ones would be missed, so the saved model was "
             f"trained anew on all of them, for {counted(result.refit_epochs, 'epoch')}."
         )
-    first, *others = result.model.members
+    for specialist in result.model.specialists:
+        rows = "past the last" if specialist.kind == "time" else "with a new"
+        text += (
+            f" A row {rows} {specialist.column[:40]} goes to "
+            f"{counted(len(specialist.members), 'other member')}, chosen on such rows."
+        )
+    first, *others = result.model.all_members
     headline = (first.structure, f"network, after {counted(epochs, 'epoch')}")
     if others:
         headline = (str(1 + len(others)), "members in the ensemble")

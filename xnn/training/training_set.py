@@ -106,6 +106,12 @@ class TrainingSet:
         placed.backend = backend
         return placed
 
+    def relabelled(self, y: np.ndarray) -> "TrainingSet":
+        """The same rows and encodings, with other labels."""
+        other = copy(self)
+        other.y, other._targets = y, Recent()
+        return other
+
     def start(
         self,
         recipe: Recipe,
@@ -172,7 +178,8 @@ class TrainingSet:
         else:
             x = self.backend.take_rows(encoded, rows)
         each = (run_network(self.backend, m.network, m.parameters, x, logits=True) for m in members)
-        return [np.concatenate(list(parts)) for parts in each]
+        pairs = zip(members, (np.concatenate(list(parts)) for parts in each), strict=True)
+        return [m.with_trend(np, z, self.x[rows]) if m.trend else z for m, z in pairs]
 
     def _initial(
         self,

@@ -57,10 +57,15 @@ class Validation:
 def mean_loss(
     objective: Objective, outputs: np.ndarray, targets: np.ndarray, weight: np.ndarray | None
 ) -> float:
-    """The loss of some `outputs`, without the penalty. `targets` are as `Examples` holds them."""
+    return float(np.average(example_losses(objective, outputs, targets), weights=weight))
+
+
+def example_losses(objective: Objective, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Each example's loss, without the penalty. `targets` are as `Examples` holds them."""
     with np.errstate(all="ignore"):
-        losses = objective.loss.value(np, outputs, objective.targets(np, targets, outputs))
-        return float(np.average(losses.sum(axis=1), weights=weight))
+        return objective.loss.value(np, outputs, objective.targets(np, targets, outputs)).sum(
+            axis=1
+        )
 
 
 def constant_loss(objective: Objective, targets: np.ndarray, units: int) -> float:

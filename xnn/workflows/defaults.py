@@ -142,6 +142,21 @@ def ensemble_recipes(sets: Sets, rows: int, given: Mapping[str, Any], effort: st
     return [usual, *(replace(usual, **{**variant, **given}) for variant in variants)]
 
 
+def specialist_recipes(sets: Sets, rows: int, given: Mapping[str, Any], kind: str) -> list[Recipe]:
+    """The members to try on rows of a later time or a new group.
+
+    Detail does not carry over to such rows, so the network is small, and for groups has few bins.
+    """
+    network = default_recipe(sets, rows, given, "fast")
+    if kind == "group" and network.solver == "adam":
+        sturdier = {"epochs": 3 * network.epochs, "bins": min(network.bins, 4), "dropout": 0.2}
+        network = replace(network, **{**sturdier, **given})
+    if "hidden" in given:
+        return [network]
+    linear = linear_recipes(rows, given.get("loss"), "default")
+    return [network, *(linear[1:] if kind == "group" else linear[1:2])]
+
+
 def linear_recipes(rows: int, loss: Any, effort: str) -> list[Recipe]:
     """Linear models, with penalties from weak to strong."""
     batch = min(256, rows)

@@ -11,7 +11,8 @@ from xnn.model import Member, Model, Outputs
 from xnn.model.metrics import METRICS, score
 from xnn.model.predictions import Predictions, labels_only
 from xnn.training import Progress
-from xnn.training.validation import mean_loss
+from xnn.training.validation import example_losses
+from xnn.workflows.plan import Scenario
 from xnn.workflows.runner import Runner
 from xnn.workflows.setup import Setup
 from xnn.workflows.sources import Sets
@@ -20,37 +21,44 @@ from xnn_backends.tree import leaves, rebuild
 
 SELECTION_ROUNDS = 10
 TEMPERATURES = np.exp(np.linspace(-0.7, 0.9, 17))  # factors of the logits
+SHRINKAGES = np.linspace(0, 1, 11)  # further factors for new groups, of which little may be known
 EPOCH_SAMPLE = 6000  # of the held-out rows, by which the epoch is chosen
 SAMPLE_ENTRIES = 50_000  # of the logits by which temperatures and weights are chosen
 
 
 @dataclass(frozen=True, eq=False)
 class Blend:
-    """How to average candidates: each one's weight, and the factor of its logits.
+    """How to average candidates: each one's weight, and the factor and the shift of its logits.
 
-    `held` has the blend's predictions for the held-out rows, and `linear` the best linear model's.
+    `held` has the blend's predictions for the held-out `rows`, and `linear` a linear model's.
     """
 
     outputs: Outputs
     weights: np.ndarray
     factors: np.ndarray
+    shifts: np.ndarray
+    rows: np.ndarray
     held: Predictions
     linear: Predictions | None
 
-    def members(self, fits: Sequence[Sequence[Fit]], common: Outputs) -> tuple[Member, ...]:
-        """The members from each candidate's `fits`, with their logits on the `common` scale."""
+    def members(self, fits: Sequence[Sequence[Fit]]) -> tuple[Member, ...]:
+        """The members from each candidate's `fits`, with their logits on the common scale."""
+        shares = zip(fits, self.weights.tolist(), self.factors.tolist(), self.shifts, strict=True)
         return _with_linear_merged(
             [
-                replace(_on_scale(fit, common).rescaled(factor), weight=weight / len(own))
-                for own, weight, factor in zip(
-                    fits, self.weights.tolist(), self.factors, strict=True
+                replace(
+                    _on_scale(fit, self.outputs).rescaled(factor, shift),
+                    weight=weight / len(own),
                 )
+                for own, weight, factor, shift in shares
                 for fit in (own if weight else ())
             ]
         )
 
 
-def at_best_epoch(sets: Sets, setup: Setup, fits: Sequence[Fit], runner: Runner) -> list[Fit]:
+def at_best_epoch(
+    sets: Sets, setup: Setup, kind: str, fits: Sequence[Fit], runner: Runner
+) -> list[Fit]:
     """One candidate's `fits`, all taken back to the epoch that does best on their held-out rows.
 
     Each history gets that epoch, and the held-out score of each epoch that was tried.
@@ -68,9 +76,9 @@ def at_best_epoch(sets: Sets, setup: Setup, fits: Sequence[Fit], runner: Runner)
         own.append(np.asarray(fit.held_logits)[::stride])
         logits.append([_on_common_scale(z, fit, setup.outputs) for z in own])
     y, model = sets.y[np.concatenate(rows)], _model_of(sets, fits[0], setup.outputs)
-    loss, merits, curve = _Loss(sets, fits[0], setup.outputs, y, setup.seed), [], []
+    loss, merits, curve = _Loss(sets, fits[0], setup.outputs, y, setup.seed, kind), [], []
     for z in map(np.concatenate, zip(*logits, strict=True)):
-        z = z * loss.best_factor(z[loss.rows])
+        z = loss.scaled(z, loss.best_factor(z[loss.rows]))
         predictions, metric = model.predictions_from(labels_only(y), [z]), METRICS.get(setup.metric)
         predictions = replace(predictions, weight=sets.weights(y))
         merits.append(metric.sign * metric.function(predictions) if metric else -loss(z[loss.rows]))
@@ -88,35 +96,50 @@ def at_best_epoch(sets: Sets, setup: Setup, fits: Sequence[Fit], runner: Runner)
     return list(map(taken_back, fits, histories))
 
 
-def blend(sets: Sets, common: Outputs, fits: Sequence[Sequence[Fit]], seed: int) -> Blend:
+def blend(sets: Sets, setup: Setup, scenario: Scenario, fits: Sequence[Sequence[Fit]]) -> Blend:
     """Weigh candidates by their held-out logits. Each has a fit on each split, in one order.
 
     A row counts as often as it was held out.
     """
-    rows = np.concatenate([fit.trial.split.held for fit in fits[0]])
-    order = np.argsort(rows, kind="stable")
-    data = sets.train.take(rows[order])
+    common, rows = setup.outputs, np.concatenate([fit.trial.split.held for fit in fits[0]])
+    order, kind = np.argsort(rows, kind="stable"), scenario.kind
+    data, y = sets.train.take(rows[order]), sets.y[rows[order]]
     logits = [
         np.concatenate([_on_common_scale(np.asarray(f.held_logits), f, common) for f in own])[order]
         for own in fits
     ]
-    y, model = sets.y[rows[order]], _model_of(sets, fits[0][0], common)
-    loss = _Loss(sets, fits[0][0], common, y, seed)
-    factors = np.array([loss.best_factor(z[loss.rows]) for z in logits])
-    samples = [z[loss.rows] * factor for z, factor in zip(logits, factors.tolist(), strict=True)]
-    weights = _select(samples, loss)
-
-    mean = np.sum(
-        [logits[k] * float(weights[k] * factors[k]) for k in np.flatnonzero(weights)], axis=0
+    model, loss = (
+        _model_of(sets, fits[0][0], common),
+        _Loss(sets, fits[0][0], common, y, setup.seed, kind),
     )
-    outputs = model.activate(np, mean)
-    model = replace(model, outputs=common.unbiased(outputs, y).with_residuals(outputs, y))
+    factors = np.array([loss.best_factor(z[loss.rows]) for z in logits])
+    samples = [loss.scaled(z[loss.rows], f) for z, f in zip(logits, factors.tolist(), strict=True)]
+    weights = _select(samples, loss)
+    if kind == "group" and scenario.splitter and (groups := scenario.splitter.keys) is not None:
+        factors *= loss.reliability(np.average(samples, 0, weights), groups[rows[order]])
+
+    kept = np.flatnonzero(weights).tolist()
+    mean = np.sum([loss.scaled(logits[k], factors[k]) * float(weights[k]) for k in kept], axis=0)
+    bias = common.bias(mean, y)
+    residuals = common.residuals_of(model.activate(np, mean + bias), y, kind in ("time", "group"))
+    if kind == "time" and residuals is not None:  # a few periods understate how the next may drift
+        residuals *= np.sqrt(1 + 1 / len(scenario.splits))
     linear = [k for k, own in enumerate(fits) if not own[0].trial.recipe.hidden]
     best = min(linear, key=lambda k: loss(samples[k]), default=None)
     of_linear = (
-        None if best is None else model.predictions_from(data, [logits[best] * factors[best]])
+        None
+        if best is None
+        else loss.scaled(logits[best], loss.best_factor(logits[best][loss.rows]))
     )
-    return Blend(model.outputs, weights, factors, model.predictions_from(data, [mean]), of_linear)
+    return Blend(
+        replace(common, residuals=residuals),
+        weights,
+        factors,
+        (1 - factors[:, None]) * loss.centre + bias,
+        rows[order],
+        model.predictions_from(data, [mean + bias]),
+        None if of_linear is None else model.predictions_from(data, [of_linear + bias]),
+    )
 
 
 def _to_scale(own: Outputs, common: Outputs) -> tuple[np.ndarray, np.ndarray] | None:
@@ -143,26 +166,53 @@ def _model_of(sets: Sets, fit: Fit, outputs: Outputs) -> Model:
 
 
 class _Loss:
-    """The training loss, without smoothing, of the logits for a sample of `rows`."""
+    """The training loss of the logits for a sample of `rows`."""
 
-    def __init__(self, sets: Sets, fit: Fit, common: Outputs, y: np.ndarray, seed: int) -> None:
+    def __init__(
+        self, sets: Sets, fit: Fit, common: Outputs, y: np.ndarray, seed: int, kind: str
+    ) -> None:
         count = max(SAMPLE_ENTRIES // common.units(y), 2000)
         self.rows = np.sort(np.random.default_rng(seed).permutation(len(y))[:count])
         objective = fit.trial.recipe.step(common.task).objective
-        self._objective = replace(objective, label_smoothing=0.0)
+        self._objective = replace(objective, label_smoothing=common.smoothing)
         self._targets = common.encode(y[self.rows], np.float32)
-        self._weights, self._is_regression = sets.weights(y[self.rows]), sets.is_regression
-
-    def best_factor(self, logits: np.ndarray) -> float:
-        """The factor that calibrates the `logits` of a classifier: its inverse temperature."""
-        if self._is_regression:
-            return 1.0
-        return float(min(TEMPERATURES, key=lambda factor: self(logits * factor)))
+        self._weights = sets.weights(y[self.rows])
+        self._factors = np.ones(1) if sets.is_regression else TEMPERATURES
+        self.centre = np.zeros(common.units(y), np.float32)
+        if kind == "group" and common.head:
+            self._factors = np.union1d(self._factors, SHRINKAGES)
+            targets = self._objective.targets(np, self._targets, self.centre[None])
+            mean = np.average(targets, axis=0, weights=self._weights)
+            self.centre = common.head.logits_of(np, mean).astype(np.float32)
 
     def __call__(self, logits: np.ndarray) -> float:
+        return float(np.average(self._of_rows(logits), weights=self._weights))
+
+    def scaled(self, logits: np.ndarray, factor: float) -> np.ndarray:
+        """The `logits` times a `factor`; for new groups, about those of a constant prediction."""
+        return self.centre + (logits - self.centre) * np.float32(factor)
+
+    def best_factor(self, logits: np.ndarray) -> float:
+        """The factor that calibrates the `logits`: for a classifier, its inverse temperature."""
+        return float(min(self._factors, key=lambda factor: self(self.scaled(logits, factor))))
+
+    def reliability(self, logits: np.ndarray, groups: np.ndarray) -> float:
+        """How far to trust `logits` over a constant, from 0 to 1, by their gain group by group.
+
+        This is James and Stein's factor, with the gain's slope away from the constant as the
+        estimate. Among few groups, some column seems to matter by chance.
+        """
+        gains = self._of_rows(self.scaled(logits, 0.0)) - self._of_rows(self.scaled(logits, 0.05))
+        gains = gains if self._weights is None else gains * self._weights
+        variance = np.sum(np.bincount(groups[self.rows], gains - gains.mean()) ** 2)
+        return float(max(1 - variance / gains.sum() ** 2, 0)) if gains.sum() > 0 else 0.0
+
+    def _of_rows(self, logits: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):
-            outputs = self._objective.network.activations[-1].forward(np, np.float32(logits))
-        return mean_loss(self._objective, outputs, self._targets, self._weights)
+            link = self._objective.network.activations[-1]
+            return example_losses(
+                self._objective, link.forward(np, logits.astype(np.float32)), self._targets
+            )
 
 
 def _select(logits: list[np.ndarray], loss: _Loss) -> np.ndarray:
@@ -181,7 +231,7 @@ def _with_linear_merged(members: list[Member]) -> tuple[Member, ...]:
     """A mean of linear models on the same inputs is one linear model."""
     networks, linear = [], dict[int, list[Member]]()
     for member in members:
-        if len(leaves(member.parameters)) == 2:
+        if len(leaves(member.parameters)) == 2 and not member.trend:
             linear.setdefault(id(member.preprocessing), []).append(member)
         else:
             networks.append(member)

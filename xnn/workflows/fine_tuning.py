@@ -5,19 +5,22 @@ from dataclasses import replace
 import numpy as np
 
 from xnn.encoders import Encoder
+from xnn.encoders.dates import Trend
 from xnn.errors import XnnError
 from xnn.model import Model
-from xnn.model.learnt import row_hashes
 from xnn.options import Data, TrainOptions
 from xnn.preprocessing import chain
 from xnn.settings import RecipeOptions, pick
 from xnn.training.recipe import head_for
+from xnn.workflows.candidates import Candidate
 from xnn.workflows.defaults import fine_tuning_recipe
+from xnn.workflows.dependence import splitters
 from xnn.workflows.plan import (
     VALIDATION_FRACTION,
     Plan,
-    every_row,
+    Scenario,
     metric_for,
+    most_cautious,
     one_network,
     one_split,
     wants_refit,
@@ -32,6 +35,7 @@ FIXED_BY_A_MODEL = {
     *("hidden", "activation", "initial_range", "fitted_start", "input_scale", "features", "bins"),
     *("standardise", "frame", "categorical", "numeric", "recipe", "folds"),
 }
+LEAST_NEW = 10  # rows, from which a share can be held out
 UNKNOWN_ROWS = (
     "The starting model does not record which rows it has learnt. If some are in this data, the "
     "validation score is too good; give --test with new rows for a true one."
@@ -47,40 +51,70 @@ def plan_fine_tuning(start: Model, source: Data, options: TrainOptions) -> tuple
         raise XnnError(
             f"a model that is fine-tuned keeps its task, which is to predict {start.outputs}"
         )
-    imputes = all(chain(member.preprocessing)[0].imputes for member in start.members)
+    imputes = all(chain(member.preprocessing)[0].imputes for member in start.all_members)
     sets = load_sets_as(start.inputs, imputes, source, options)
     sets = with_class_weights(with_outputs(sets, start.outputs), options)
     if start.learnt is None and not sets.test:
         sets = replace(sets, train=sets.train.noting(UNKNOWN_ROWS))
     given, seed = pick(options, RecipeOptions), options.get("seed", 0)
-    split = _split_of_new_rows(start, sets, options)
-    recipes = [fine_tuning_recipe(sets, len(split.train), one, given) for one in start.members]
+    splitter = most_cautious(*splitters(sets, options, seed))
+    split, members = _split_of_new_rows(start, sets, splitter, options), start.all_members
+    recipes = [fine_tuning_recipe(sets, len(split.train), one, given) for one in members]
     outputs = replace(start.outputs, head=head_for(start.outputs.task, recipes[0].loss))
     if outputs.scale is not None and outputs.scale.floor is not None:
         floor = np.minimum(outputs.scale.floor, floor_of(sets.y))
         outputs = replace(outputs, scale=outputs.scale._replace(floor=floor))
+    refits = wants_refit(sets, splitter, split, options)
     metric, candidates = metric_for(sets, options, recipes[0].loss), []
-    for place, (member, recipe) in enumerate(zip(start.members, recipes, strict=True)):
+    for place, (member, recipe) in enumerate(zip(members, recipes, strict=True)):
         encoder, own_seed = Encoder(member.preprocessing), (seed + place) % 2**32
         trial = Trial(recipe, Split(split.train), own_seed, encoder, outputs, str(place))
         trial = replace(trial, start=member.parameters)
-        refit = replace(trial, split=every_row(sets)) if wants_refit(sets, split, options) else None
-        candidates.append(one_network(sets, trial, refit, split.held, metric))
+        refit = replace(trial, split=sets.every_row) if refits else None
+        if member.trend:
+            candidates.append(_along_trend(sets, member.trend, trial, refit))
+        else:
+            candidates.append(one_network(sets, trial, refit, split.held, metric))
     recorded = {**options, "starting model": model_checksum(start)}
     setup = Setup.of(sets, outputs, metric, recorded, recipes[0])
-    return sets, Plan(setup, (split,), tuple(candidates), start=start)
+    scenario = Scenario(None if sets.validation else splitter, (split,), tuple(candidates))
+    return sets, Plan(setup, (scenario,), start=start)
 
 
-def _split_of_new_rows(start: Model, sets: Sets, options: TrainOptions) -> Split:
+def _split_of_new_rows(
+    start: Model, sets: Sets, splitter: Splitter, options: TrainOptions
+) -> Split:
     """The usual split, but no row that the model has learnt is held out."""
-    splitter = Splitter(sets.y, not sets.is_regression, options.get("seed", 0))
     split = one_split(sets, splitter, options, VALIDATION_FRACTION)
     if start.learnt is None:
         return split
-    is_new = ~start.learnt.may_hold(row_hashes(sets.x))
-    if sets.validation or not is_new.any():
+    is_new = ~start.learnt.may_hold(sets.hashes)
+    if sets.validation or splitter.kind in ("time", "group") or is_new.sum() < LEAST_NEW:
         held = split.held[is_new[split.held]]
     else:
         wanted = min(len(split.held) / is_new.sum(), max(len(split.held) / len(is_new), 0.25))
         held = splitter.hold_out(wanted, np.flatnonzero(is_new)).held
-    return Split(np.setdiff1d(every_row(sets).train, held), held)
+    # Where rows depend on each other, those that are held out stay out, scored or not.
+    stay_out = split.held if splitter.kind in ("time", "group") and len(held) else held
+    return Split(np.setdiff1d(sets.every_row.train, stay_out), held)
+
+
+def _along_trend(sets: Sets, trend: Trend, trial: Trial, refit: Trial | None) -> Candidate:
+    """The trials of a member with a trend, which holds only for rows from its start on."""
+    assert trial.outputs.scale is not None
+    x = sets.x[: len(sets.train)]
+    gain, shift = trend.at(np, x)
+    logits = (trial.outputs.encode(sets.y, np.float64) - shift) / gain
+    labels = trial.outputs.scale._replace(floor=None).decode(np, logits)
+
+    def later(one: Trial, name: str | None) -> Trial:
+        rows = one.split.train[x[one.split.train, trend.column] >= trend.start]
+        if not len(rows):  # then it stays as it is
+            one, rows = (
+                replace(one, recipe=replace(one.recipe, rate=0.0, epochs=1)),
+                one.split.train,
+            )
+        return replace(one, split=Split(rows), labels=labels, trend=trend, name=name)
+
+    refits = (later(refit, f"refit-{trial.name}"),) if refit else ()
+    return Candidate((later(trial, trial.name),), refits)

@@ -1,8 +1,7 @@
 """Everything that decides the outcome of `xnn train`, settled before training starts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import count
 from typing import Any
 
 import numpy as np
@@ -10,16 +9,19 @@ import numpy as np
 from xnn.errors import XnnError
 from xnn.model import Model
 from xnn.model.metrics import check_metric
+from xnn.model.specialist import Familiar
 from xnn.options import TaskOptions, TrainOptions
 from xnn.settings import RecipeOptions, pick
 from xnn.training import Recipe
 from xnn.training.recipe import head_for
 from xnn.training.validation import LOSS
-from xnn.workflows.defaults import EFFORTS, default_recipe, ensemble_recipes, linear_recipes
+from xnn.workflows.candidates import Candidate, Candidates
+from xnn.workflows.defaults import EFFORTS, default_recipe
+from xnn.workflows.dependence import familiar_values, splitters
 from xnn.workflows.features import with_features
 from xnn.workflows.setup import Setup
 from xnn.workflows.sources import Sets
-from xnn.workflows.splits import Split, Splitter, given_splits
+from xnn.workflows.splits import Split, Splitter, given_splits, trained_on
 from xnn.workflows.task import choose_task, fit_outputs, with_logarithms
 from xnn.workflows.trials import Monitor, Trial, TrialMaker
 from xnn_backends import Backend
@@ -28,30 +30,44 @@ VALIDATION_FRACTION = 0.1
 # With fewer examples than this the held-out ones would be missed, and training twice is cheap.
 REFIT_BELOW = 10_000
 MOST_OUT_OF_FOLD = 2**24  # logits, of all examples and classes
+FORWARD_STEPS = 2
 ONE_NETWORK = {"validation", "validation_fraction", "refit"}  # the options that ask for one
 
 
 @dataclass(frozen=True, eq=False)
-class Candidate:
-    """One kind of member: a trial on each split, and any `refits` on all rows to replace them."""
+class Scenario:
+    """One kind of row to be predicted: the `splits` that hold such rows out, and who learns them.
 
-    trials: tuple[Trial, ...]
-    refits: tuple[Trial, ...] = ()
+    The rows of a model's specialist are those that are not `familiar`. There is no `splitter` for
+    splits that the user gave.
+    """
+
+    splitter: Splitter | None
+    splits: tuple[Split, ...]
+    candidates: tuple[Candidate, ...]
+    familiar: Familiar | None = None
+
+    @property
+    def kind(self) -> str:
+        return self.splitter.kind if self.splitter else "given"
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """The networks to train, and the `splits` that score them.
+    """The networks to train: the model's own in the first scenario, and specialists in any others.
 
-    An ensemble weighs its `candidates` by their held-out predictions. Otherwise each candidate is
+    An ensemble weighs its candidates by their held-out predictions. Otherwise each candidate is
     one network: a new one, or a member of the model `start` that is fine-tuned.
     """
 
     setup: Setup
-    splits: tuple[Split, ...]
-    candidates: tuple[Candidate, ...]
+    scenarios: tuple[Scenario, ...]
     is_ensemble: bool = False
     start: Model | None = None
+
+    @property
+    def candidates(self) -> list[Candidate]:
+        return [one for scenario in self.scenarios for one in scenario.candidates]
 
     @property
     def trials(self) -> list[Trial]:
@@ -64,7 +80,7 @@ class Plan:
     @property
     def recipe(self) -> Recipe:
         """The first network's recipe."""
-        return self.candidates[0].trials[0].recipe
+        return self.trials[0].recipe
 
 
 def make_plan(sets: Sets, options: TrainOptions, backend: Backend) -> tuple[Sets, Plan]:
@@ -74,29 +90,49 @@ def make_plan(sets: Sets, options: TrainOptions, backend: Backend) -> tuple[Sets
     sets = choose_task(sets, options, [given.get("loss")])
     if "recipe" in options and not sets.encodes_table:
         raise XnnError("--recipe applies to a table that is standardised")
-    splitter = Splitter(sets.y, not sets.is_regression, seed)
-    folds = _folds(sets, splitter, options, EFFORTS[effort].folds)
-    splits = folds or [one_split(sets, splitter, options, VALIDATION_FRACTION)]
-    sets, given = with_features(sets, given, splits[0], seed, backend)
-    trained_on = np.unique(np.concatenate([split.train for split in splits]))
-    if folds and sets.is_regression and "loss" not in given:  # its bias is corrected out of fold
-        sets = with_logarithms(sets, trained_on)
-    maker, metric = TrialMaker(sets, splitter), metric_for(sets, options, given.get("loss"))
-    if folds:
-        refits = len(trained_on) < len(sets.train)
-        candidates = list(_ensemble(maker, splits, given, effort, refits))
+    usual, unfamiliar = splitters(sets, options, seed)
+    if is_ensemble := _wants_ensemble(sets, options):
+        scenarios = _cross_validations(sets, usual, unfamiliar, options, EFFORTS[effort].folds)
     else:
-        recipe = default_recipe(sets, len(splits[0].train), given, effort)
-        if not len(splits[0].held) and "patience" not in given:
+        splitter = most_cautious(usual, unfamiliar)
+        split = one_split(sets, splitter, options, VALIDATION_FRACTION)
+        scenarios = [Scenario(None if sets.validation else splitter, (split,), ())]
+    first, groups = scenarios[0], "".join(one.column for one in unfamiliar if one.kind == "group")
+    sets, given = with_features(sets, given, first.splits[0], seed, backend)
+    if is_ensemble and sets.is_regression and "loss" not in given:  # its bias is corrected later
+        sets = with_logarithms(sets, trained_on(first.splits))
+    metric, candidates = (
+        metric_for(sets, options, given.get("loss")),
+        Candidates(sets, given, effort, groups),
+    )
+    if is_ensemble:
+        scenarios = [
+            replace(one, candidates=tuple(candidates.on(one.splitter or usual, one.splits)))
+            for one in scenarios
+        ]
+    else:
+        recipe, maker = (
+            default_recipe(sets, len(split.train), given, effort),
+            TrialMaker(sets, splitter),
+        )
+        if not len(split.held) and "patience" not in given:
             recipe = replace(recipe, patience=None)
-        trial = maker.trial(recipe, Split(splits[0].train), seed, name="0")
-        refit = None
-        if wants_refit(sets, splits[0], options):
-            refit = maker.trial(recipe, every_row(sets), seed)
-        candidates = [one_network(sets, trial, refit, splits[0].held, metric)]
+        trial, refit = maker.trial(recipe, Split(split.train), seed, name="0"), None
+        if wants_refit(sets, splitter, split, options):
+            refit = maker.trial(recipe, sets.every_row, seed)
+        scenarios = [
+            replace(first, candidates=(one_network(sets, trial, refit, split.held, metric),))
+        ]
     outputs = fit_outputs(sets.outputs, sets.y, given.get("loss"))
-    setup = Setup.of(sets, outputs, metric, options, candidates[0].trials[0].recipe)
-    return sets, Plan(setup, tuple(splits), tuple(candidates), is_ensemble=bool(folds))
+    if is_ensemble and not sets.is_regression:  # as by Laplace's rule of succession
+        outputs = replace(outputs, smoothing=2 / (usual.most_folds + 2))
+    setup = Setup.of(sets, outputs, metric, options, scenarios[0].candidates[0].trials[0].recipe)
+    return sets, Plan(setup, tuple(scenarios), is_ensemble)
+
+
+def most_cautious(usual: Splitter, unfamiliar: Sequence[Splitter]) -> Splitter:
+    """The splitter to use where there can be only one: by time, or else by group."""
+    return unfamiliar[0] if unfamiliar else usual
 
 
 def metric_for(sets: Sets, options: TaskOptions, loss: Any) -> str:
@@ -111,14 +147,10 @@ def metric_for(sets: Sets, options: TaskOptions, loss: Any) -> str:
     return "r2" if sets.is_regression else "brier" if sets.inputs.image_shape else "log_loss"
 
 
-def every_row(sets: Sets) -> Split:
-    return Split(np.arange(len(sets.train)))
-
-
 def one_split(sets: Sets, splitter: Splitter, options: TaskOptions, usual: float) -> Split:
     """The split that holds out the validation set, or else a fraction of the training set."""
     if sets.validation:
-        return Split(every_row(sets).train, len(sets.train) + np.arange(len(sets.validation)))
+        return Split(sets.every_row.train, len(sets.train) + np.arange(len(sets.validation)))
     return splitter.hold_out(options.get("validation_fraction", usual))
 
 
@@ -126,12 +158,14 @@ def cross_validation(sets: Sets, splitter: Splitter, folds: Any) -> list[Split]:
     """The splits that the option `folds` asks for."""
     if isinstance(folds, int | np.integer):
         return splitter.folds(int(folds))
-    return given_splits(folds, np.empty((len(sets.y), 0)), sets.y, splitter.groups)
+    groups = splitter.keys if splitter.kind == "group" else None
+    return given_splits(folds, np.empty((len(sets.y), 0)), sets.y, groups)
 
 
-def wants_refit(sets: Sets, split: Split, options: TrainOptions) -> bool:
-    is_held_out = len(split.train) < len(sets.train)
-    return is_held_out and options.get("refit", len(sets.train) < REFIT_BELOW)
+def wants_refit(sets: Sets, splitter: Splitter, split: Split, options: TrainOptions) -> bool:
+    """Whether to train one network anew on all rows: if they are few, or the latest are out."""
+    is_missed = len(sets.train) < REFIT_BELOW or splitter.kind == "time"
+    return len(split.train) < len(sets.train) and options.get("refit", is_missed)
 
 
 def one_network(
@@ -152,43 +186,34 @@ def monitor_of(sets: Sets, rows: np.ndarray, metric: str, every: int = 1) -> Mon
     return Monitor(rows, labels, sets.weights(labels), metric, every) if len(rows) else None
 
 
-def _folds(sets: Sets, splitter: Splitter, options: TrainOptions, usual: int) -> list[Split]:
-    """The splits of an ensemble; none, if one network is to be trained."""
+def _wants_ensemble(sets: Sets, options: TrainOptions) -> bool:
     wants_one, rows, classes = options.keys() & ONE_NETWORK, len(sets.train), sets.outputs.classes
     is_too_large = classes is not None and rows * len(classes) > MOST_OUT_OF_FOLD
     if "folds" not in options:
-        is_usual = sets.encodes_table and rows >= 4 and not (wants_one or is_too_large)
-        return splitter.folds(min(usual, rows // 2)) if is_usual else []
+        return sets.encodes_table and rows >= 4 and not (wants_one or is_too_large)
     if wants_one:
         raise XnnError(f"give --folds or --{min(wants_one).replace('_', '-')}, not both")
     if is_too_large:
         raise XnnError(f"--folds takes at most {MOST_OUT_OF_FOLD:,} examples times classes")
-    return cross_validation(sets, splitter, options["folds"])
+    return True
 
 
-def _ensemble(
-    maker: TrialMaker,
-    splits: Sequence[Split],
-    given: dict[str, Any],
-    effort: str,
-    refits: bool,
-) -> Iterator[Candidate]:
-    """Each recipe on each split. A table also gets linear models, which always train to the end.
+def _cross_validations(
+    sets: Sets, usual: Splitter, unfamiliar: list[Splitter], options: TrainOptions, folds: int
+) -> list[Scenario]:
+    """The scenarios of an ensemble, without their candidates yet.
 
-    No member is monitored: the rows that score it must not steer its training.
+    If the model could not tell unfamiliar rows from the rest, every row is taken for such.
     """
-    sets, splitter, whole = maker.sets, maker.splitter, every_row(maker.sets)
-    rows, numbers = len(splits[0].train), count()
-    networks = ensemble_recipes(sets, rows, given, effort)
-    is_open = sets.encodes_table and "hidden" not in given  # whoever chooses layers gets just those
-    linear = linear_recipes(rows, given.get("loss"), effort) if is_open else []
+    if not isinstance(options.get("folds", folds), int | np.integer):
+        by_group = next((one for one in unfamiliar if one.kind == "group"), usual)
+        return [Scenario(None, tuple(cross_validation(sets, by_group, options["folds"])), ())]
 
-    def trial(recipe: Recipe, split: Split) -> Trial:
-        number, keeps = next(numbers), recipe in networks and split is not whole
-        seed = splitter.seed * 1000 + number
-        return maker.trial(recipe, split, seed, whole, name=str(number), keeps_epochs=keeps)
+    def scenario(splitter: Splitter, familiar: Familiar | None = None) -> Scenario:
+        wanted = FORWARD_STEPS if splitter.kind == "time" else min(folds, len(sets.train) // 2)
+        count = options.get("folds", max(min(wanted, splitter.most_folds), 2))
+        return Scenario(splitter, tuple(splitter.folds(count)), (), familiar)
 
-    for recipe in networks + linear:
-        trials = tuple(trial(recipe, split) for split in splits)
-        copies = refits * (2 if recipe.hidden else 1)
-        yield Candidate(trials, tuple(trial(recipe, whole) for _ in range(copies)))
+    told = {one: familiar_values(sets, one) for one in unfamiliar}
+    own = most_cautious(usual, [one for one in unfamiliar if told[one] is None])
+    return [scenario(own), *(scenario(one, rule) for one, rule in told.items() if rule)]

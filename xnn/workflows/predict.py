@@ -54,7 +54,7 @@ def rank(
     results = []
     for name, model in models.items():
         inputs = model.inputs
-        key = repr(replace(inputs, stages=()))
+        key = repr(replace(inputs, stages=(), ranges=None))
         if key not in readings:
             first, test = inputs.read_split(source, labels, **reading)
             readings[key] = (

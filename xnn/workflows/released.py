@@ -21,8 +21,9 @@ from xnn.options import Data, TrainOptions
 from xnn.preprocessing import standardiser
 from xnn.settings import RecipeOptions, pick
 from xnn.training import Recipe, load_checkpoint
+from xnn.workflows.candidates import Candidate
 from xnn.workflows.fine_tuning import plan_fine_tuning
-from xnn.workflows.plan import Candidate, Plan, every_row, make_plan, monitor_of
+from xnn.workflows.plan import Plan, make_plan, monitor_of
 from xnn.workflows.setup import as_text, checksum, own_maths, refuse_change
 from xnn.workflows.sources import Sets, load_sets
 from xnn.workflows.splits import Split, Splitter
@@ -48,7 +49,8 @@ def plan_of_released_run(
         raise XnnError(f"{first}: has no plan beside it, or was not written by xnn train")
     for name, value in record["options"].items():
         refuse_change(name, value, options.get(name, value))
-    options = cast(TrainOptions, record["options"] | options)
+    as_then = {"split": "random", "regression": record["fingerprint"]["task"] == "regression"}
+    options = cast(TrainOptions, record["options"] | options | as_then)
     if start is None:
         is_version_1 = "number of folds" not in record["fingerprint"]
         sets = load_sets(source, options)
@@ -56,7 +58,7 @@ def plan_of_released_run(
         sets, plan = make_plan(sets, options, backend)
     else:
         sets, plan = plan_fine_tuning(replace(start, learnt=None), source, options)
-    now = _fingerprint(sets, plan.splits, plan.setup.seed)
+    now = _fingerprint(sets, plan.scenarios[0].splits, plan.setup.seed)
     now["refit"] = str(bool(plan.candidates[0].refits))
     for name in (name for name in record["fingerprint"] if name != "starting model"):
         refuse_change(name, record["fingerprint"][name], now[name])
@@ -79,14 +81,18 @@ def plan_of_released_run(
         return trial if start else _as_released(sets, plan, trial, split, record["scaling"])
 
     def candidate(old: Candidate) -> Candidate:
-        trials = tuple(map(as_it_was, old.trials, plan.splits))
+        trials = tuple(map(as_it_was, old.trials, plan.scenarios[0].splits))
         recipe = replace(trials[0].recipe, patience=None)
         refits = [replace(one, recipe=recipe) for one in old.refits]
         if not start:
             refits = [_as_released(sets, plan, one, one.split, record["scaling"]) for one in refits]
         return Candidate(trials, tuple(refits))
 
-    plan = replace(plan, candidates=tuple(map(candidate, plan.candidates)))
+    scenario = replace(plan.scenarios[0], candidates=tuple(map(candidate, plan.candidates)))
+    plan = replace(plan, scenarios=(scenario,))
+    plan = replace(
+        plan, setup=replace(plan.setup, outputs=replace(plan.setup.outputs, smoothing=0.0))
+    )
     recorded = plan.setup.record | as_text(vars(plan.recipe))
     return sets, replace(plan, setup=replace(plan.setup, record=recorded))
 
@@ -96,7 +102,7 @@ def _as_released(sets: Sets, plan: Plan, trial: Trial, split: Split, scaling: st
 
     The members of an ensemble shared both, and each was monitored on its own fold.
     """
-    fitted_on = every_row(sets).train if plan.is_ensemble else split.train
+    fitted_on = sets.every_row.train if plan.is_ensemble else split.train
     if plan.is_ensemble:
         held = split.held[:: -(-len(split.held) // MOST_MONITORED)]
         every = max(trial.recipe.epochs // CHECKS, 1) if trial.recipe.patience is None else 1

@@ -52,7 +52,7 @@ def _stored_plan(
     start = _starting_model(options)
     if not store.has_plan:
         return plan_of_released_run(store, source, options, start, backend)
-    activations = [member.network.activations for member in start.members] if start else []
+    activations = [member.network.activations for member in start.all_members] if start else []
     custom = [*pick(options, RecipeOptions).values(), *activations]
     own_loss = start and start.outputs.head and start.outputs.head.loss
     plan = store.load_plan(Plan, own_maths([*custom, own_loss]))

@@ -139,7 +139,8 @@ class Runner:
             keeps_epochs=trial.keeps_epochs,
         )
         origin = progress or trial.seed
-        return self.examples.start(trial.recipe, trial.outputs, trial.encoder, origin, options)
+        examples = self.examples if trial.labels is None else self.examples.relabelled(trial.labels)
+        return examples.start(trial.recipe, trial.outputs, trial.encoder, origin, options)
 
     def _choose_device(self, trials: Sequence[Trial]) -> None:
         """If the device is `auto`, choose one for all these trials together."""

@@ -94,10 +94,10 @@ def as_text(options: Mapping[str, Any]) -> dict[str, str]:
 
 
 def _text(value: Any) -> str:
+    if getattr(value, "shape", ()):
+        return f"{zlib.crc32(np.asarray(value).astype(str).tobytes()):08x}"
     if hasattr(value, "name") and not isinstance(value, PathLike):  # a user's own maths
         return str(value.name)
-    if isinstance(value, np.ndarray):
-        return f"{zlib.crc32(value.tobytes()):08x}"
     if isinstance(value, tuple | list):
         return f"({', '.join(map(_text, value))})"
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)

@@ -14,11 +14,13 @@ from xnn.errors import XnnError
 from xnn.images.frames import frame_of, holds_frames, in_frames
 from xnn.model import Inputs, Outputs
 from xnn.model.inputs import name_of
+from xnn.model.learnt import row_hashes
 from xnn.model.predictions import in_common, labels_of
 from xnn.options import Data, DataOptions, ReadingOptions
 from xnn.settings import pick
 from xnn.training.weights import example_weights
 from xnn.workflows.sizing import Sizing
+from xnn.workflows.splits import Split
 from xnn_data import DataError, Dataset, as_images, load_dataset, load_split
 
 SMALLEST_PIXEL_TABLE = 16 * 16
@@ -68,6 +70,16 @@ class Sets:
     @property
     def y(self) -> np.ndarray:
         return labels_of(self.train)
+
+    @cached_property
+    def hashes(self) -> np.ndarray:
+        """A number for each row of `x`, which equal rows share."""
+        return row_hashes(self.x)
+
+    @cached_property
+    def every_row(self) -> Split:
+        """The split that trains on the whole training set."""
+        return Split(np.arange(len(self.train)))
 
     def take(self, rows: np.ndarray) -> Dataset:
         """The examples with these numbers, which are all of one set."""

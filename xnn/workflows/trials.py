@@ -8,6 +8,7 @@ import numpy as np
 
 from xnn.encoders import Encoder
 from xnn.encoders.categorical import as_columns, fit_target_encoding
+from xnn.encoders.dates import Level, Trend
 from xnn.encoders.table import TableStatistics
 from xnn.maths.network import Parameters
 from xnn.model import Inputs, Member, Model, Outputs
@@ -50,6 +51,8 @@ class Trial:
     start: Parameters | None = None
     last_epoch: int | None = None
     keeps_epochs: bool = False
+    labels: np.ndarray | None = None  # of all rows, in place of the true ones, if it has a trend
+    trend: Trend | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +71,12 @@ class Fit:
     def member(self) -> Member:
         assert self.history is not None
         network = self.trial.recipe.step(self.trial.outputs.task).objective.network
-        return Member(network, self.history.state.parameters, self.trial.encoder.stages)
+        return Member(
+            network,
+            self.history.state.parameters,
+            self.trial.encoder.stages,
+            trend=self.trial.trend,
+        )
 
     def model(self, inputs: Inputs) -> Model:
         """The model of this one network."""
@@ -79,10 +87,11 @@ class TrialMaker:
     """Makes trials, fitting whatever reads a target on each one's own training rows.
 
     Trials that are fitted alike get the very same encoder, so that they share their encoded matrix.
+    `codes` are numeric columns that are known to name things, and so are target-encoded.
     """
 
-    def __init__(self, sets: Sets, splitter: Splitter) -> None:
-        self.sets, self.splitter = sets, splitter
+    def __init__(self, sets: Sets, splitter: Splitter, codes: Collection[int] = ()) -> None:
+        self.sets, self.splitter, self._codes = sets, splitter, codes
         self._fitted: dict[Hashable, Any] = {}
 
     def trial(
@@ -92,17 +101,27 @@ class TrialMaker:
         seed: int,
         scaled_on: Split | None = None,
         without: Collection[int] = (),
+        level: tuple[int, Level] | None = None,
         **others: Any,
     ) -> Trial:
         """A trial whose encoder leaves out the columns `without`.
 
         Quantiles and scales, which read no target, come from the training rows of `scaled_on`.
+        With a `level` along a time column, the network learns the targets with that taken out.
         """
         sets = self.sets
         outputs = self._once(
             ("outputs", sets.is_regression and split, recipe.loss),
             lambda: fit_outputs(sets.outputs, sets.y[split.train], recipe.loss),
         )
+        if level is not None:
+            column, fitted = level
+            labels = fitted.taken_out(sets.x[:, column], sets.y.reshape(len(sets.y), -1))
+            outputs = fit_outputs(sets.outputs, labels[split.train], recipe.loss)
+            assert outputs.scale is not None
+            mean, deviation, logged, _ = outputs.scale
+            trend = fitted.trend(column, mean, deviation, False if logged is None else logged)
+            others |= {"labels": labels, "trend": trend}
         if sets.encodes_table:
             encoder = self._table(recipe, split, scaled_on or split, frozenset(without))
         else:
@@ -147,7 +166,7 @@ class TrialMaker:
         sets, rows = self.sets, split.train
         outputs = fit_outputs(sets.outputs, sets.y[rows], None)
         targets = as_columns(outputs.encode(sets.y[rows], np.float32))
-        places = [p for p in statistics.to_target_encode(rows, targets) if p not in without]
+        places = sorted({*statistics.to_target_encode(rows, targets), *self._codes} - without)
         if not places:
             return None
         columns = {place: sets.x[rows, place] for place in places}

@@ -12,9 +12,10 @@ from xnn.model.metrics import check_metric
 from xnn.options import Data, SweepOptions
 from xnn.training import Recipe
 from xnn.workflows.defaults import default_recipe
+from xnn.workflows.dependence import splitters
 from xnn.workflows.devices import local_backend
 from xnn.workflows.features import embed
-from xnn.workflows.plan import cross_validation, every_row, one_split
+from xnn.workflows.plan import cross_validation, most_cautious, one_split
 from xnn.workflows.released import released_journal_keys
 from xnn.workflows.setup import Setup, as_text, own_maths
 from xnn.workflows.sizing import picture_settings
@@ -37,8 +38,10 @@ class SweepPlan:
 
     setup: Setup
     asked: dict[str, str]
+    splitter: Splitter
     splits: tuple[Split, ...]
     trials: tuple[Trial, ...]
+    has_own_splits: bool  # and not those of the user's splitter or validation set
 
 
 class Sweep:
@@ -51,7 +54,8 @@ class Sweep:
         self.sets, self.setup, self.splits, self.store = sets, stored.setup, stored.splits, store
         self.runs: dict[Trial, tuple[Settings, int]] = {}
         self._stored, self._known = stored, {trial.name: trial for trial in stored.trials}
-        self._maker = TrialMaker(sets, Splitter(sets.y, not sets.is_regression, self.setup.seed))
+        self._maker = TrialMaker(sets, stored.splitter)
+        self.splitter = stored.splitter if stored.has_own_splits else None
         self._subsets: dict[tuple[Split, int, int], Split] = {}
 
     def add(self, choices: Sequence[Settings], seeds: int) -> None:
@@ -92,9 +96,7 @@ class Sweep:
 
     def on_all_rows(self, trial: Trial) -> Trial:
         """The same network with nothing held out."""
-        return self._trial(
-            trial.recipe, self.runs[trial][0], every_row(self.sets), trial.seed, None
-        )
+        return self._trial(trial.recipe, self.runs[trial][0], self.sets.every_row, trial.seed, None)
 
     def _recipe(self, settings: Settings) -> Recipe:
         """The defaults of `xnn train`, but no early stop: the fold must not choose the epoch."""
@@ -140,14 +142,17 @@ def plan_sweep(
     usual = "r2" if sets.is_regression else CLASS_METRIC
     metric = check_metric(options.get("metric", usual), sets.is_regression)
     setup = Setup.of(sets, sets.outputs, metric, options).with_checksums(sets)
-    sweep = Sweep(sets, SweepPlan(setup, asked, tuple(_splits(sets, options)), ()))
+    usual_splitter, unfamiliar = splitters(sets, options, setup.seed)
+    is_own = isinstance(options.get("folds", 0), int) and not sets.validation
+    splitter = most_cautious(usual_splitter, unfamiliar if is_own else unfamiliar[::-1])
+    splits = tuple(_splits(sets, splitter, options))
+    sweep = Sweep(sets, SweepPlan(setup, asked, splitter, splits, (), is_own))
     sweep.add(choices, seeds)
     sweep.store = next((store for store in stores if sweep.finished(store)), None)
     return sweep
 
 
-def _splits(sets: Sets, options: SweepOptions) -> list[Split]:
-    splitter = Splitter(sets.y, not sets.is_regression, options.get("seed", 0))
+def _splits(sets: Sets, splitter: Splitter, options: SweepOptions) -> list[Split]:
     if "folds" in options:
         return cross_validation(sets, splitter, options["folds"])
     split = one_split(sets, splitter, options, VALIDATION_FRACTION)

@@ -8,7 +8,7 @@ import numpy as np
 from xnn.model import Model
 from xnn.model.metrics import METRICS, metrics_for
 from xnn.workflows.sources import Sets
-from xnn.workflows.splits import Split
+from xnn.workflows.splits import Split, Splitter
 from xnn.workflows.sweep.space import Settings
 from xnn.workflows.trials import Trial
 
@@ -82,6 +82,7 @@ class SweepResult:
     """
 
     sets: Sets
+    splitter: Splitter | None
     splits: tuple[Split, ...]
     metric: str
     candidates: list[Choice]  # best first

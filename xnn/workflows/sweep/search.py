@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
-from xnn.model.learnt import LearntRows, row_hashes
+from xnn.model.learnt import LearntRows
 from xnn.model.metrics import scores
 from xnn.options import Data, SweepOptions
 from xnn.settings import check_options, describe
@@ -71,10 +71,10 @@ def carry_out(
             [fit] = runner.stream([sweep.on_all_rows(choices[0].best_trial())], of_last)
             model = None if fit.error else fit.model(sets.inputs)
     if model is not None:
-        learnt = LearntRows().adding(row_hashes(sets.x[: len(sets.train)])[fit.trial.split.train])
+        learnt = LearntRows().adding(sets.hashes[fit.trial.split.train])
         device = "auto" if "scheduler" in options else options.get("device", "auto")
         model = replace(model, learnt=learnt, device=device)
-    return SweepResult(sets, sweep.splits, metric, choices, model, resumed)
+    return SweepResult(sets, sweep.splitter, sweep.splits, metric, choices, model, resumed)
 
 
 def _entry(sweep: Sweep, fit: Fit) -> dict[str, Any]:

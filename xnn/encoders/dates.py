@@ -1,0 +1,107 @@
+"""Dates: taking the level of a target out of its past, and carrying it on into the future."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from xnn.maths import Array, Namespace
+
+YEAR, WEEK = 365.25, 7.0  # in days
+SHORT_PERIODS = 6  # into which a span of under two years is cut
+LEAST_SLOPE_PERIODS = 3
+LEAST_FACTOR = 0.1  # to which a falling level that multiplies may go
+
+
+class Trend(NamedTuple):
+    """Turns a network's logits z into gain·z + shift, where both move with the time in `column`.
+
+    `gain` and `shift` have a row for the time `start`, and one for the time `end`. Between those
+    they run straight, and outside them they stay as they are.
+    """
+
+    column: int
+    start: float
+    end: float
+    gain: np.ndarray
+    shift: np.ndarray
+
+    def at(self, xp: Namespace, rows: Array) -> tuple[Array, Array]:
+        """The gain and the shift of each of some prepared `rows`."""
+        share = (rows[:, self.column : self.column + 1] - self.start) / (self.end - self.start)
+        share = xp.minimum(xp.maximum(xp.where(xp.isnan(share), 0.0, share), 0.0), 1.0)
+
+        def between(ends: np.ndarray) -> Array:
+            first, last = (xp.astype(xp.asarray(end), rows.dtype) for end in ends)
+            return first + share * (last - first)
+
+        return between(self.gain), between(self.shift)
+
+    def rescaled(self, factor: np.ndarray | float, shift: np.ndarray | float) -> "Trend":
+        """The trend for logits that become factor·z + shift, and whose results do so too."""
+        return self._replace(shift=factor * self.shift + shift * (1 - self.gain))
+
+
+class Level(NamedTuple):
+    """The slowly moving level of some targets: a row of `values` at each of some `times`.
+
+    It is 1 at the last training time if it `multiplies`, and otherwise 0. The last two rows are
+    that time, and the furthest to which the level is carried on.
+    """
+
+    times: np.ndarray
+    values: np.ndarray
+    multiplies: bool
+
+    def taken_out(self, times: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """The targets `y`, one column each, as they would be at the last training time."""
+        times = np.nan_to_num(times, nan=self.times[-2])
+        level = np.stack([np.interp(times, self.times, own) for own in self.values.T], axis=1)
+        return y / level if self.multiplies else y - level
+
+    def trend(self, column: int, mean: np.ndarray, deviation: np.ndarray, logged: Array) -> Trend:
+        """What puts the level back, for targets that are standardised after any logarithm."""
+        ends, span = self.values[-2:], self.times[-2:].tolist()
+        if not self.multiplies:
+            return Trend(column, *span, np.ones_like(ends), ends / deviation)  # type: ignore[call-arg]
+        shift = np.where(logged, np.log(ends), (ends - 1) * mean) / deviation
+        return Trend(column, *span, np.where(logged, 1, ends), shift)  # type: ignore[call-arg]
+
+
+def fit_level(times: np.ndarray, y: np.ndarray, in_days: bool, with_slope: bool) -> Level | None:
+    """The mean of `y` period by period, carried on flat or `with_slope`; None if too short.
+
+    Periods are whole years or weeks where the times are `in_days`, so that no season is taken for a
+    level. The level multiplies targets that are all positive.
+    """
+    times, y = times[~np.isnan(times)].astype(np.float64), y[~np.isnan(times)]
+    distinct = np.unique(times)
+    if len(distinct) < 2 * SHORT_PERIODS:
+        return None
+    step, first, last = np.median(np.diff(distinct)), distinct[0], distinct[-1]
+    span = last - first + step
+    period = span / SHORT_PERIODS
+    if in_days:
+        period = YEAR if span >= 2 * YEAR - step else WEEK * (period // WEEK) or period
+    ago = ((last + step / 2 - times) // period).astype(int)  # whole periods before the last time
+    is_whole = ago < max(int(span / period + 0.02), 2)
+    _, places, counts = np.unique(-ago[is_whole], return_inverse=True, return_counts=True)
+    if len(counts) < 2:
+        return None
+    knots, *means = (np.bincount(places, own[is_whole]) / counts for own in (times, *y.T))
+    values, multiplies = np.stack(means, axis=1), bool(y.min() > 0)
+    recent = slice(-max(len(knots) // 2, LEAST_SLOPE_PERIODS), None)
+    slope = np.polyfit(knots[recent] - last, values[recent], 1)[0] * with_slope
+    later = np.array([last, last + span])
+    # The last period's mean lags by half a period. Its second half, beside the same half of the
+    # period before, tells how far the level has moved since.
+    now, before = ((times > end - period / 2) & (times <= end) for end in (last, last - period))
+    change = y[now].mean(axis=0) - y[before].mean(axis=0) if before.any() else 0.0
+    if multiplies and before.any():
+        change *= values[-1] / y[before].mean(axis=0)
+    carried = values[-1] + change / 2 + (later[:, None] - last) * slope
+    earliest = values[0] + (first - knots[0]) * (values[1] - values[0]) / (knots[1] - knots[0])
+    values = np.vstack([earliest, values, carried])
+    if multiplies:
+        values = np.maximum(values, LEAST_FACTOR * values[1:-2].min(axis=0))
+    values = values / values[-2] if multiplies else values - values[-2]
+    return Level(np.concatenate([[first], knots, later]), values, multiplies)

@@ -1,0 +1,53 @@
+"""Members that answer for rows unlike the training rows: of later dates, or of new groups."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from xnn.maths import Array, Namespace
+from xnn.model.member import Member
+
+LOWEST = -1e30  # stands for a missing value
+
+
+class Familiar(NamedTuple):
+    """The values that training met: those from an even one of the `edges` up to the next.
+
+    A row's value is the largest in its `columns`, which for indicators says whether any is set.
+    """
+
+    columns: tuple[int, ...]
+    edges: np.ndarray
+
+    @classmethod
+    def up_to(cls, column: int, values: np.ndarray) -> "Familiar":
+        """Every time up to the last of the `values`, and a missing one."""
+        before, last = np.unique(values[~np.isnan(values)])[-2:].tolist()
+        return cls((column,), np.array([2 * LOWEST, last + (last - before) / 4]))
+
+    @classmethod
+    def among(cls, column: int, values: np.ndarray) -> "Familiar":
+        known = np.unique(values[~np.isnan(values)]).astype(np.float64)
+        margin = np.diff(known).min() / 4
+        return cls((column,), np.stack([known - margin, known + margin], axis=1).ravel())
+
+    def excludes(self, xp: Namespace, rows: Array) -> Array:
+        """A column that is true for each of some prepared `rows` that is unfamiliar."""
+        values = xp.astype(xp.take(rows, xp.asarray(self.columns), axis=1), xp.float64)
+        value = xp.max(xp.where(xp.isnan(values), LOWEST, values), axis=1)
+        return (xp.searchsorted(xp.asarray(self.edges), value) % 2 == 0)[:, None]
+
+
+@dataclass(frozen=True, eq=False)
+class Specialist:
+    """The `members` for rows that are not `familiar` in the time or group `column`.
+
+    They were weighed and calibrated on such rows, which also gave the `residuals` for intervals.
+    """
+
+    kind: Literal["time", "group"]
+    column: str
+    familiar: Familiar
+    members: tuple[Member, ...]
+    residuals: np.ndarray | None = None

@@ -1,0 +1,96 @@
+"""The members that an ensemble may be made of, for familiar rows, new groups and later times."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count
+from typing import Any, Literal, NamedTuple
+
+from xnn.encoders.dates import Level, fit_level
+from xnn.training import Recipe
+from xnn.training.recipe import head_for
+from xnn.workflows.defaults import ensemble_recipes, linear_recipes, specialist_recipes
+from xnn.workflows.dependence import columns_of, is_date
+from xnn.workflows.sources import Sets
+from xnn.workflows.splits import Split, Splitter, trained_on
+from xnn.workflows.trials import Trial, TrialMaker
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """One kind of member: a trial on each split, and any `refits` on all rows to replace them."""
+
+    trials: tuple[Trial, ...]
+    refits: tuple[Trial, ...] = ()
+
+
+class Variant(NamedTuple):
+    """A recipe, the columns that it does `without`, and how it carries the targets' level on."""
+
+    recipe: Recipe
+    without: Collection[int] = ()
+    level: Literal["flat", "slope"] | None = None
+
+
+class Candidates:
+    """Makes the candidates of each of a plan's ensembles, numbering their trials in one series."""
+
+    def __init__(self, sets: Sets, given: dict[str, Any], effort: str, groups: str = "") -> None:
+        """`groups` names the column whose values are the rows' groups, if there is one."""
+        places = columns_of(sets, groups) if groups and sets.encodes_table else []
+        self._codes = [place for place in places if sets.inputs.columns[place].kind == "amount"]
+        self.sets, self.given, self.effort, self._numbers = sets, given, effort, count()
+
+    def on(self, splitter: Splitter, splits: Sequence[Split]) -> Iterator[Candidate]:
+        """Each variant on each split. No member is monitored on the rows that score it.
+
+        If some rows are in no split's training rows, as the latest are, the members are refitted.
+        """
+        maker, whole = TrialMaker(self.sets, splitter, self._codes), self.sets.every_row
+        needs_refit = len(trained_on(splits)) < len(whole.train)
+
+        def trial(variant: Variant, split: Split) -> Trial:
+            number, recipe = next(self._numbers), variant.recipe
+            return maker.trial(
+                recipe,
+                split,
+                splitter.seed * 1000 + number,
+                scaled_on=split if splitter.kind == "time" else whole,
+                without=variant.without,
+                level=variant.level and self._level(splitter, split, variant.level == "slope"),
+                name=str(number),
+                keeps_epochs=bool(recipe.hidden or "hidden" in self.given) and split is not whole,
+            )
+
+        for variant in self._variants(splitter, len(splits[0].train)):
+            trials = tuple(trial(variant, split) for split in splits)
+            yield Candidate(trials, (trial(variant, whole),) if needs_refit else ())
+
+    def _variants(self, splitter: Splitter, rows: int) -> list[Variant]:
+        sets, given = self.sets, self.given
+        is_open = sets.encodes_table and "hidden" not in given  # given layers are the only ones
+        linear = linear_recipes(rows, given.get("loss"), self.effort) if is_open else []
+        if splitter.kind not in ("time", "group") or not sets.encodes_table:
+            return [*map(Variant, ensemble_recipes(sets, rows, given, self.effort) + linear)]
+        recipes = specialist_recipes(sets, rows, given, splitter.kind)
+        places = columns_of(sets, splitter.column)
+        if splitter.kind == "group":  # with its column, a member would learn who is who
+            return [Variant(recipe, places) for recipe in recipes]
+        variants = [Variant(recipe) for recipe in recipes]
+        if places and sets.inputs.columns[places[0]].kind == "amount":
+            levels: list[Any] = [None]
+            if sets.is_regression and head_for("values", given.get("loss")).takes_any_value:
+                levels += ["flat", "slope"]
+            variants += [Variant(one, places[:1], level) for one in recipes for level in levels]
+        return variants
+
+    def _level(
+        self, splitter: Splitter, split: Split, with_slope: bool
+    ) -> tuple[int, Level] | None:
+        """The time column's place, and the level of the split's training targets along it."""
+        sets, column = self.sets, columns_of(self.sets, splitter.column)[0]
+        y = sets.y[split.train].reshape(len(split.train), -1)
+        level = fit_level(
+            sets.x[split.train, column], y, is_date(sets, splitter.column), with_slope
+        )
+        logs = sets.outputs.scale is not None and sets.outputs.scale.logged is not None
+        return (column, level) if level and (level.multiplies or not logs) else None

@@ -21,6 +21,7 @@ from xnn_backends.base import (
 )
 from xnn_backends.compiler.graph import Untraceable
 from xnn_backends.compiler.layout import ALIGNMENT
+from xnn_backends.compiler.row_operations import index_limits
 from xnn_backends.compiler.sequence import KernelSequence
 from xnn_backends.compiler.trace import ArraySpec, Trace, trace
 from xnn_backends.plain import Plain, plain_seconds
@@ -111,6 +112,8 @@ class CompiledLoop(Loop):
         self._buffers = [sequence.state.buffers[node] for node in sequence.trace.state]
         self.state = self.allocate(sequence.state.size)
         self._constants = traced.constants
+        self._index_limits = index_limits(traced.nodes)
+        self._checked: dict[int, Array] = {}  # the latest matrix of indices at each position
         self._store(state)
 
     @abstractmethod
@@ -147,7 +150,7 @@ class CompiledLoop(Loop):
         """Lay the state and the constants out in an arena on the host."""
         for node, buffer in self.sequence.state.buffers.items():
             if node.op == "constant":
-                buffer.view(arena)[0, 0, 0] = self._constants[node.detail]
+                buffer.write(arena, self._constants[node.detail])
         for buffer, array in zip(self._buffers, leaves(state), strict=True):
             buffer.write(arena, self.backend.get(array))
 
@@ -157,10 +160,20 @@ class CompiledLoop(Loop):
         found = [(x.shape[1:], x.dtype) for x in matrices + vectors]
         if found != [(spec.shape[1:], spec.dtype) for spec in traced.data + traced.given]:
             raise ValueError("the data must keep the widths and types that the loop was made for")
+        self._check_indices(matrices)
         specs = leaves(self._outputs)
         outputs = [xp.empty((len(order), *spec.shape), dtype=spec.dtype) for spec in specs]
         self.launch(put(order), matrices, vectors + outputs)
         return rebuild(self._outputs, outputs)
+
+    def _check_indices(self, matrices: list[Array]) -> None:
+        """Each matrix is checked once. Generated code clamps an index that is changed later."""
+        for position, count in self._index_limits.items():
+            indices = matrices[position]
+            if indices is not self._checked.get(position):
+                if int(indices.min()) < 0 or int(indices.max()) >= count:
+                    raise IndexError(f"an index is outside the {count} rows that can be looked up")
+                self._checked[position] = indices
 
 
 def widest_float(traced: Trace) -> int:

@@ -28,6 +28,12 @@ class AddressSpace:
         buffer = (self.sequence.state if lasting else self.sequence.scratch).buffers[node]
         return self.b.argument(STATE if lasting else SCRATCH, buffer.start, node.dtype), buffer
 
+    def entry(self, node: Node, row: Index, column: Index = 0) -> Value:
+        """One entry of a stored matrix, as a scalar."""
+        pointer, buffer = self.buffer(node.base)
+        offset = row if node.op == "column" else buffer.entry_at(row, column)
+        return self.b.load_entry(pointer, offset)
+
     def outside(self, node: Node) -> Pointer:
         """The caller's array behind a `rows`, `cells`, `given`, `emit` or `order` node."""
         data, given = len(self.sequence.trace.data), len(self.sequence.trace.given)
@@ -66,7 +72,7 @@ class Place:
         for node in self.kernel.nodes:
             if node.op == "rows":
                 self._find_row(node)
-            elif node.op not in ("product", "take", "window", "row"):
+            elif node.op not in ("product", "take", "window", "row", "gather_rows"):
                 for arg in node.args:
                     if arg.shape[axis] == 1 and arg not in self.kernel.nodes:
                         self.value(arg)
@@ -89,9 +95,22 @@ class Place:
                 rows, columns = node.shape
                 offset = (memory.step * rows + self.row) * columns + self.strip * b.lanes
                 b.store(memory.outside(node), offset, value, self.lanes_within(columns))
+            elif node.op == "assign" and len(node.args) > 1:
+                self._put_row(node, value)
             else:
                 pointer, buffer = memory.buffer(node.detail if node.op == "assign" else node)
                 b.store(pointer, buffer.vector_at(self.row, self.strip), value)
+
+    def _put_row(self, node: Node, value: Value) -> None:
+        """Store in the row of the state that the second operand names, if there is such a row."""
+        b, (pointer, buffer) = self.memory.b, self.memory.buffer(node.detail)
+        row = b.cast(self.memory.entry(node.args[1], self.row), OFFSET)
+        is_column = node.shape[1] == 1  # which is kept as a row
+        with b.when((row >= 0) & (row < buffer.shape[is_column])):
+            if is_column:
+                b.store(pointer, row, value, 1)
+            else:
+                b.store(pointer, buffer.vector_at(row, self.strip), value)
 
     def lanes_within(self, columns: int) -> Index | None:
         """How many lanes here are among a matrix's `columns`; None if all are."""
@@ -118,7 +137,7 @@ class Place:
     def _in_row(self, node: Node, row: Index) -> Value:
         b, (pointer, buffer) = self.memory.b, self.memory.buffer(node.base)
         if node.shape[1] == 1:
-            return b.splat(b.load_entry(pointer, row))
+            return b.splat(self.memory.entry(node, row))
         return b.load(pointer, buffer.vector_at(row, self.strip))
 
     def _compute(self, node: Node) -> Value:

@@ -6,10 +6,13 @@ from dataclasses import dataclass, field
 
 from xnn_backends.compiler.graph import INPUTS, Node, Shape
 from xnn_backends.compiler.regions import Region, regions
+from xnn_backends.compiler.row_operations import ROW_OPERATIONS
 
 # Each of these dictates its kernel's loop nest, so a kernel has at most one. Reading the batch's
 # rows suits a row reduction or no anchor at all.
-ANCHORS = ("product", "column_reduce", "row_reduce", "transpose", "nonzeros")
+ANCHORS = ("product", "column_reduce", "row_reduce", "transpose", "nonzeros", *ROW_OPERATIONS)
+# These write their results straight to memory, so nothing that reads one can share its kernel.
+UNFUSED = ("row_reduce", "transpose", "scatter_rows", "distinct")
 LONGEST_CHAIN = 100  # of operations in a kernel, since the lowering recurses along it
 
 
@@ -60,6 +63,8 @@ def uses(node: Node) -> Iterator[tuple[Node, bool]]:
     for position, arg in enumerate(node.args):
         if node.op in ("column_reduce", "row_reduce"):
             local = True
+        elif node.op in ("running_sum", "assign"):
+            local = position == 0 and arg.op != "column"
         elif node.op in ANCHORS or (node.op in ("take", "window", "row") and position == 0):
             local = False
         else:
@@ -108,7 +113,7 @@ def fuse(nodes: list[Node], apart: Callable[[Node], bool]) -> list[Kernel]:
 
 
 def _can_join(node: Node, kernel: Kernel, readers: dict[Kernel, bool]) -> bool:
-    if not readers.get(kernel, True) or node.op in ("row_reduce", "transpose"):
+    if not readers.get(kernel, True) or node.op in UNFUSED:
         return False
     if node.op in ANCHORS and (kernel.anchor or kernel.by_rows):
         return False
@@ -123,8 +128,10 @@ def _reads_too_late(
     node: Node, kernel: Kernel, writers: dict[Node, Kernel], numbers: dict[Kernel, int]
 ) -> bool:
     """Whether, in `kernel`, the node might read state that has already been updated in place."""
+    moves_rows = any(one.op == "assign" and len(one.args) > 1 for one in kernel.nodes)
     return any(
-        numbers[writers[arg]] > numbers[kernel] or (writers[arg] is kernel and not local)
+        numbers[writers[arg]] > numbers[kernel]
+        or (writers[arg] is kernel and (moves_rows or not local))
         for arg, local in uses(node)
         if arg in writers
     )

@@ -2,7 +2,8 @@
 
 Every value is a matrix, and vector lanes will run along its rows. A narrow matrix would leave most
 lanes idle, so its transpose is computed instead. Transposing twice cancels, so a chain of narrow
-operations copies nothing. The extreme case, a column, is only ever a `column` view of a row.
+operations copies nothing. The extreme case, a column, is a `column` view of a row, unless one of
+the operations on whole rows (`row_operations.py`) made it.
 
 | operation | meaning |
 |---|---|
@@ -13,9 +14,11 @@ operations copies nothing. The extreme case, a column, is only ever a `column` v
 | `take`, `window` | entries at computed places; columns shifted by a fixed number |
 | `product`, `transpose`, `column` | A B or Aᵀ B; a transposed copy; a row seen as a column |
 | `column_reduce`, `row_reduce` | down each column, or along each row; both give a row |
+| `gather_rows`, `scatter_rows` | weighted sums of rows that are looked up; the transpose of that |
+| `running_sum`, `distinct` | cumulative sums down columns; the different indices in a matrix |
 | `turn`, `end`, `row` | an inner loop's counter; its end; a matrix's row at the counter |
 | `carried`, `final` | a copy that the body may `assign` to; a copy of that after the last turn |
-| `assign`, `emit` | results: the next state, and this step's outputs |
+| `assign`, `emit` | results: the next state, or some of its rows; this step's outputs |
 """
 
 import math
@@ -66,6 +69,7 @@ class Graph:
         self.lanes = lanes
         self.constants: list[Any] = []
         self.kept: list[Node] = []  # what inner loops need, whether or not a result depends on it
+        self.tables: set[int] = set()  # the arrays of the state whose rows are looked up
         self._turn: Node | None = None
         self._nodes: dict[Hashable, Node] = {}
         self._numbers: dict[Hashable, Node] = {}
@@ -87,10 +91,15 @@ class Graph:
         value = np.dtype(dtype).type(value)
         if np.isfinite(value) and value == int(value):
             return self.node("literal", (), (1, 1), dtype, value.item())
+        return self.constant(value)
+
+    def constant(self, value: Any) -> Node:
+        """A NumPy scalar or vector, as a row that is stored beside the state."""
         key = (value.dtype, value.tobytes())
         if key not in self._numbers:
-            self._numbers[key] = self.node("constant", (), (1, 1), dtype, len(self.constants))
-            self.constants.append(value)
+            shape, place = (1, value.size), len(self.constants)
+            self._numbers[key] = self.node("constant", (), shape, value.dtype, place)
+            self.constants.append(value.flat[0] if value.size == 1 else value)
         return self._numbers[key]
 
     def is_narrow(self, rows: int, columns: int) -> bool:
@@ -145,6 +154,9 @@ class Graph:
             return x
         if x.is_transposed:
             return x.args[0]
+        if x.shape[1] == 1:  # a transposed copy is written in squares, for which a row has no room
+            places = [x, self.iota(x.shape[0]), self.scalar(0, INDEX)]
+            return self.node("take", places, x.shape[::-1], x.dtype)
         return self.node("column" if x.shape[0] == 1 else "transpose", [x], x.shape[::-1], x.dtype)
 
     def reduce(self, op: str, x: Node, axis: int) -> Node:
@@ -198,16 +210,22 @@ class Graph:
         """The last nodes of a step or a body, ordered so that related ones share a kernel."""
         changes = []
         for old, new in zip(olds, news, strict=True):
-            if old.is_transposed:
+            rows = []
+            if new.op == "put_rows" and new.args[0] is old:
+                old, (_, new, *rows) = old.base, new.args
+            elif new is old:
+                continue
+            elif old.is_transposed:
                 old, new = self.transpose(old), self.transpose(new)
-            if new is not old:
+            if new.op in ("state", "carried"):
                 # A copy can be made before any of the arrays has been overwritten.
-                in_place = new.op in ("state", "carried")
-                changes.append(
-                    (old, self.node("copy", [new], new.shape, new.dtype) if in_place else new)
-                )
+                new = self.node("copy", [new], new.shape, new.dtype)
+            changes.append((old, new, rows))
         changes.sort(key=lambda change: change[1].number)
-        return [self.node("assign", [new], new.shape, new.dtype, old) for old, new in changes]
+        return [
+            self.node("assign", [new, *rows], new.shape, new.dtype, old)
+            for old, new, rows in changes
+        ]
 
     def loop(
         self, turns: int, body: Callable[[Node, list[Node]], list[Node]], firsts: list[Node]

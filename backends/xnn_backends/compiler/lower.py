@@ -5,14 +5,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial, reduce
 from itertools import groupby
-from typing import NamedTuple
 
+from xnn_backends.compiler import row_loops
 from xnn_backends.compiler.builder import OFFSET, Builder, Index
 from xnn_backends.compiler.entries import AddressSpace, Place
 from xnn_backends.compiler.fusion import Kernel
 from xnn_backends.compiler.graph import INDEX, Node
 from xnn_backends.compiler.products import Listed, multiply_tile
 from xnn_backends.compiler.sequence import KernelSequence, Phase
+from xnn_backends.compiler.share import Share
 from xnn_backends.compiler.target import ceil_div
 from xnn_backends.compiler.tiling import cycles, list_stride, tile_of
 
@@ -22,26 +23,6 @@ SECTION_TASKS = 100  # kernels and barriers; compiling is slow on a longer funct
 LINE_BYTES = 64  # of a cache
 TRANSCENDENTAL = {"exp", "expm1", "log", "log1p", "tanh"}
 CALL_CYCLES = 200  # the least work that repays a call
-
-
-class Share(NamedTuple):
-    """One worker among those that divide a kernel."""
-
-    worker: Index
-    workers: Index
-
-    def of(self, count: Index) -> tuple[Index, Index]:
-        """This worker's part of range(count)."""
-        return count * self.worker // self.workers, count * (self.worker + 1) // self.workers
-
-    def across(self, b: Builder, most: int) -> tuple["Share", "Share"]:
-        """Arrange the workers in up to `most` groups: this one's group, and its place within."""
-        if most == 1 or isinstance(self.workers, int):
-            return Share(0, 1), self
-        groups = b.least(self.workers, most)
-        group = self.worker % groups
-        members = (self.workers - group + groups - 1) // groups
-        return Share(group, groups), Share(self.worker // groups, members)
 
 
 def lower(
@@ -116,6 +97,10 @@ def lower_kernel(memory: AddressSpace, kernel: Kernel, share: Share) -> None:
             "column_reduce": _column_reduce,
             "transpose": _transpose,
             "nonzeros": _nonzeros,
+            "gather_rows": row_loops.gather_rows,
+            "scatter_rows": row_loops.scatter_rows,
+            "running_sum": row_loops.running_sum,
+            "distinct": row_loops.distinct,
         }
         nests[kernel.anchor.op](place, kernel.anchor, share)
 

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from xnn_backends.compiler import row_operations
 from xnn_backends.compiler.graph import INDEX, Graph, Node, Shape, Untraceable
 from xnn_backends.tree import Tree, leaves, rebuild
 
@@ -48,6 +49,12 @@ def as_matrix(shape: tuple[int, ...]) -> Shape:
 def _is_weak(x: Any) -> bool:
     """Whether `x` is a Python number, which takes the type of its fellow operands."""
     return isinstance(x, int | float) and not isinstance(x, np.generic)
+
+
+def _matrices(*arrays: "Traced") -> list[Node]:
+    if not all(isinstance(x, Traced) and x.ndim == 2 for x in arrays):
+        raise Untraceable("an operation on the rows of anything but the step's own matrices")
+    return [x.node for x in arrays]
 
 
 def _operator(name: str, reflected: bool = False) -> Callable[..., "Traced"]:
@@ -224,6 +231,8 @@ class Recorder:
     def asarray(self, x: Any, dtype: Any = None, device: None = None) -> Traced:
         if isinstance(x, Traced):
             return x if dtype is None or x.dtype == dtype else self.astype(x, dtype)
+        if isinstance(x, tuple) and x and all(map(_is_weak, x)):
+            return Traced(self, self.graph.constant(np.asarray(x, dtype)), 1)
         if not _is_weak(x) and np.ndim(x):
             raise Untraceable("an array that is not among the step's arguments")
         return Traced(self, self.graph.scalar(x, dtype or np.asarray(x).dtype), 0)
@@ -337,7 +346,7 @@ class Recorder:
     def fori_loop(self, count: int, body: Callable[[Traced, Tree], Tree], carry: Tree) -> Tree:
         """carry ← body([t], carry) for t in range(count), as a loop in the generated code.
 
-        It is the one function here that the standard lacks. One team of workers runs it.
+        The standard lacks it, as it does the five functions below. One team of workers runs it.
         """
         firsts = [self.asarray(x) for x in leaves(carry)]
 
@@ -354,6 +363,32 @@ class Recorder:
         if count < 1:
             return carry
         return as_tree(self.graph.loop(count, record, [x.node for x in firsts]))
+
+    def gather_rows(self, table: Traced, indices: Traced, weights: Traced) -> Traced:
+        """Row i is Σ_j weights[i, j]·table[indices[i, j]]."""
+        table, weights = self._common(table, weights)
+        nodes = _matrices(table, indices, weights)
+        return Traced(self, row_operations.gather_rows(self.graph, *nodes), 2)
+
+    def scatter_rows(self, count: int, parts: Sequence[Sequence[Traced]]) -> Traced:
+        """The transpose of `gather_rows`, summed over `parts` of (indices, weights, values)."""
+        nodes = [_matrices(indices, *self._common(*others)) for indices, *others in parts]
+        return Traced(self, row_operations.scatter_rows(self.graph, count, nodes), 2)
+
+    def running_sums(self, x: Traced, runs: Sequence[tuple[int, int]], reverse: bool) -> Traced:
+        """Cumulative sums down each (start, stop) of rows, or up it. Other rows stay."""
+        node = row_operations.running_sums(self.graph, _matrices(x)[0], runs, reverse)
+        return Traced(self, node, 2)
+
+    def distinct_rows(self, indices: Traced, count: int) -> tuple[Traced, Traced]:
+        """A column of the different `indices`, padded with -1, and each index's place in it."""
+        rows, places = row_operations.distinct_rows(self.graph, _matrices(indices)[0], count)
+        return Traced(self, rows, 2), Traced(self, places, 2)
+
+    def put_rows(self, table: Traced, rows: Traced, values: Traced) -> Traced:
+        """`table` with `values` in its `rows`. It must be the next value of that same array."""
+        nodes = _matrices(table, rows, self.astype(values, table.dtype))
+        return Traced(self, row_operations.put_rows(self.graph, *nodes), 2)
 
     def concat(self, arrays: Sequence[Traced], axis: int = 0) -> Traced:
         """Slide each array to its place in the result, and choose among them by column."""

@@ -1,14 +1,19 @@
 """How a kernel's work is cut up, and what it costs."""
 
+import math
 from typing import NamedTuple
 
 from xnn_backends.compiler.fusion import Kernel
+from xnn_backends.compiler.row_operations import parts_of
 from xnn_backends.compiler.target import Target, ceil_div, round_up
 
 # Rough cycles a vector, where an operation takes more than the usual half.
 CYCLES = {"divide": 3, "sqrt": 5, "exp": 7, "expm1": 8, "log": 12, "log1p": 16, "tanh": 12}
 CYCLES |= {"take": 30, "cells": 30, "rows": 4, "transpose": 3, "assign": 1, "nonzeros": 2}
+CYCLES |= {"running_sum": 3}
 ROW_REDUCE_CYCLES = 5
+LOOKUP_CYCLES = 2  # a vector of a row that is looked up
+DISTINCT_CYCLES = 10  # an index
 LATENCY = 20  # cycles that a kernel in an inner loop waits for the one before it
 SPARSE_SHARE = 0.4
 
@@ -59,6 +64,13 @@ def cycles(kernel: Kernel, target: Target) -> float:
         elif node.op in ("column_reduce", "row_reduce", "nonzeros"):
             total += vectors(node.args[0].shape) * CYCLES.get(node.op, 1)
             total += ROW_REDUCE_CYCLES * kernel.shape[0]
+        elif node.op == "gather_rows":
+            total += LOOKUP_CYCLES * vectors(node.shape) * node.args[1].shape[1]
+        elif node.op == "scatter_rows":
+            for indices, _, values in parts_of(node):
+                total += LOOKUP_CYCLES * vectors(values.shape) * indices.shape[1]
+        elif node.op == "distinct":
+            total += DISTINCT_CYCLES * math.prod(node.args[0].shape)
         else:
             total += vectors(node.shape) * CYCLES.get(node.op, 0.5)
     return total * (SPARSE_SHARE if kernel.nonzeros and not kernel.anchor else 1)

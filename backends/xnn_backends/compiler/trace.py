@@ -83,20 +83,28 @@ def trace(
         with COMPILING:
             return _record_once(*arguments)
     first, second = _record(*arguments), _record(*arguments)
-    if first != second or not np.array_equal(first.constants, second.constants, equal_nan=True):
+    constants = [[value.tobytes() for value in one.constants] for one in (first, second)]
+    if first != second or constants[0] != constants[1]:
         raise Untraceable("it computes something else at each call")
     return first
 
 
 def _record(
-    step: StepFunction, state: Tree, data: Tree, given: Tree, batch: int, lanes: int
+    step: StepFunction,
+    state: Tree,
+    data: Tree,
+    given: Tree,
+    batch: int,
+    lanes: int,
+    tables: frozenset[int] = frozenset(),
 ) -> Trace:
+    """The arrays of the state that are numbered in `tables` are not kept transposed."""
     graph = Graph(lanes)
     xp = Recorder(graph)
     order = graph.node("order", (), (1, batch), INDEX)
 
     def inputs(op: str, specs: Tree) -> Tree:
-        nodes = (_input(graph, op, *each, order) for each in enumerate(leaves(specs)))
+        nodes = (_input(graph, op, *each, order, tables) for each in enumerate(leaves(specs)))
         return map_leaves(lambda spec: Traced(xp, next(nodes), len(spec.shape)), specs)
 
     before = inputs("state", state)
@@ -112,8 +120,13 @@ def _record(
         raise ValueError("a step must return a state with the shapes and types that it was given")
 
     olds, news = ([array.node for array in leaves(tree)] for tree in (before, after))
+    if any(olds[position].op == "transpose" for position in graph.tables - tables):
+        return _record(step, state, data, given, batch, lanes, tables | graph.tables)
+    nodes = needed(_emissions(graph, outputs) + graph.assignments(olds, news) + graph.kept)
+    if any(node.op == "put_rows" for node in nodes):
+        raise Untraceable("rows put into anything but the next value of the same array")
     return Trace(
-        nodes=needed(_emissions(graph, outputs) + graph.assignments(olds, news) + graph.kept),
+        nodes=nodes,
         state=[old.args[0] if old.is_transposed else old for old in olds],
         constants=graph.constants,
         outputs=map_leaves(ArraySpec.of, outputs),
@@ -126,10 +139,16 @@ def _record(
 _record_once = lru_cache(maxsize=256)(_record)
 
 
-def _input(graph: Graph, op: str, position: int, spec: ArraySpec, order: Node) -> Node:
+def _input(
+    graph: Graph, op: str, position: int, spec: ArraySpec, order: Node, tables: frozenset[int]
+) -> Node:
     """An input's node. Narrow state is kept transposed, and a data column is read as a row."""
     rows, columns = as_matrix(spec.shape)
-    if op == "state" and graph.is_narrow(rows, columns):
+    if (
+        op == "state"
+        and graph.is_narrow(rows, columns)
+        and (columns == 1 or position not in tables)
+    ):
         return graph.transpose(graph.node(op, (), (columns, rows), spec.dtype, position))
     if columns == 1 and rows > 1:
         return graph.transpose(graph.node("cells", [order], (1, rows), spec.dtype, position))

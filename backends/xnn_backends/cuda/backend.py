@@ -101,7 +101,7 @@ class VerifiedLoop(QueuedLoop):
             if not (program.verified or program.fault):
                 try:
                     program.verified = self._passes(data, order, given)
-                except (MemoryError, Warning):
+                except (MemoryError, IndexError, Warning):  # no fault of the kernels
                     raise
                 except Exception as error:  # CuPy's many errors have no narrower base
                     program.fault = first_line(error)

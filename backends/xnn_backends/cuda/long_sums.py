@@ -12,8 +12,8 @@ from xnn_backends.compiler.builder import Index, Pointer, Value
 from xnn_backends.compiler.entries import AddressSpace, Place
 from xnn_backends.compiler.fusion import Kernel
 from xnn_backends.compiler.graph import Node
-from xnn_backends.compiler.lower import Share
 from xnn_backends.compiler.products import Listed
+from xnn_backends.compiler.share import Share
 from xnn_backends.compiler.target import ceil_div
 from xnn_backends.cuda.builder import CudaBuilder
 from xnn_backends.limits import WARP

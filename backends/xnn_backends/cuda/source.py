@@ -7,8 +7,9 @@ from itertools import count
 from xnn_backends.compiler.entries import DATA, ORDER, SCRATCH, STATE, AddressSpace
 from xnn_backends.compiler.fusion import Kernel
 from xnn_backends.compiler.graph import INDEX
-from xnn_backends.compiler.lower import Share, lower, lower_kernel
+from xnn_backends.compiler.lower import lower, lower_kernel
 from xnn_backends.compiler.sequence import KernelSequence
+from xnn_backends.compiler.share import Share
 from xnn_backends.compiler.trace import ArraySpec
 from xnn_backends.cuda.builder import CudaBuilder
 from xnn_backends.cuda.program import Program

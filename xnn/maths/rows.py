@@ -1,0 +1,111 @@
+"""Operations on whole rows of a matrix that the Array API lacks.
+
+Each is written here in the standard's own functions. A compiler's namespace has a function of the
+same name, which is used instead.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from xnn.maths import Array, Namespace
+
+Runs = tuple[tuple[int, int], ...]  # the (start, stop) of each of some ranges of rows, in order
+
+
+class Lookups(NamedTuple):
+    """A sparse matrix: its row i holds weights[i, j] in the column indices[i, j], for each j.
+
+    The indices are int32. Repeated ones add up, and a weight of 0 pads a short row.
+    """
+
+    indices: Array
+    weights: Array
+
+    def only_where(self, xp: Namespace, keep: Array) -> "Lookups":
+        """These lookups, with a weight of 0 wherever `keep` is False."""
+        return self._replace(weights=xp.where(keep, self.weights, 0.0))
+
+
+def gather_rows(xp: Namespace, lookups: Lookups, table: Array) -> Array:
+    """The product `lookups` @ `table`: row i is Σ_j weights[i, j]·table[indices[i, j]]."""
+    if hasattr(xp, "gather_rows"):
+        return xp.gather_rows(table, *lookups)
+    _check(xp, lookups, table.shape[0])
+    indices, weights = lookups
+    return sum(
+        weights[:, j : j + 1] * xp.take(table, indices[:, j], axis=0)
+        for j in range(indices.shape[1])
+    )
+
+
+def take_rows(xp: Namespace, table: Array, rows: Array) -> Array:
+    """The rows of `table` that the int32 column `rows` names."""
+    return gather_rows(xp, Lookups(rows, xp.ones_like(rows, dtype=table.dtype)), table)
+
+
+def scatter_rows(xp: Namespace, count: int, parts: Sequence[tuple[Lookups, Array]]) -> Array:
+    """The transpose of `gather_rows`: Σ lookupsᵀ @ values over `parts`, which has `count` rows."""
+    if hasattr(xp, "scatter_rows"):
+        return xp.scatter_rows(count, [(*lookups, values) for lookups, values in parts])
+    return sum(_scatter(xp, count, *part) for part in parts)
+
+
+def _scatter(xp: Namespace, count: int, lookups: Lookups, values: Array) -> Array:
+    """Sort the terms by row. A row's sum is then the difference of two cumulative sums."""
+    _check(xp, lookups, count)
+    indices, weights = (xp.reshape(matrix, (-1,)) for matrix in lookups)
+    order = xp.argsort(indices)
+    terms = xp.take(values, order // lookups.indices.shape[1], axis=0)
+    terms = xp.astype(terms * xp.take(weights, order)[:, None], xp.float64)
+    sums = xp.cumulative_sum(terms, axis=0, include_initial=True)
+    rows = xp.arange(count + 1, dtype=indices.dtype, device=indices.device)
+    before = xp.take(sums, xp.searchsorted(xp.take(indices, order), rows), axis=0)
+    return xp.astype(before[1:, :] - before[:-1, :], values.dtype)
+
+
+def running_sums(xp: Namespace, x: Array, runs: Runs, reverse: bool = False) -> Array:
+    """Cumulative sums down the rows of each run. Rows outside the runs stay as they are.
+
+    With `reverse` the sums go up each run, which is the transpose.
+    """
+    if not runs:
+        return x
+    if hasattr(xp, "running_sums"):
+        return xp.running_sums(x, runs, reverse)
+    parts, done, direction = [], 0, -1 if reverse else 1
+    for start, stop in runs:
+        sums = xp.cumulative_sum(x[start:stop, :][::direction, :], axis=0)
+        parts += [x[done:start, :], sums[::direction, :]]
+        done = stop
+    return xp.concat([*parts, x[done:, :]] if done < x.shape[0] else parts, axis=0)
+
+
+def distinct_rows(xp: Namespace, indices: Array, count: int) -> tuple[Array, Array]:
+    """A column of the different `indices`, which lie in range(-1, count), and each one's place.
+
+    The column is in no set order, and may be padded with -1.
+    """
+    if hasattr(xp, "distinct_rows"):
+        return xp.distinct_rows(indices, count)
+    rows = xp.sort(xp.unique_values(indices))
+    return rows[:, None], xp.astype(xp.searchsorted(rows, indices), xp.int32)
+
+
+def put_rows(xp: Namespace, table: Array, rows: Array, values: Array) -> Array:
+    """`table` with `values` in the rows from `distinct_rows`. Those for -1 are dropped."""
+    if hasattr(xp, "put_rows"):
+        return xp.put_rows(table, rows, values)
+    order = xp.argsort(rows[:, 0])
+    ordered = xp.take(rows[:, 0], order)
+    every = xp.arange(table.shape[0], dtype=rows.dtype, device=rows.device)
+    nearest = xp.minimum(xp.searchsorted(ordered, every), rows.shape[0] - 1)
+    is_named = xp.take(ordered, nearest) == every
+    return xp.where(is_named[:, None], xp.take(values, xp.take(order, nearest), axis=0), table)
+
+
+def _check(xp: Namespace, lookups: Lookups, count: int) -> None:
+    indices, weights = lookups
+    if indices.shape != weights.shape:
+        raise ValueError(f"indices of shape {indices.shape} have weights of shape {weights.shape}")
+    if xp.any((indices < 0) | (indices >= count)):
+        raise IndexError(f"an index is outside the {count} rows that can be looked up")

@@ -2,14 +2,20 @@
 
 import math
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import array_api_strict
 import numpy as np
 import pytest
 
+from xnn.maths.embedding import Embedding
+from xnn.maths.lookup import SparseInputs
 from xnn.maths.losses import HEADS
 from xnn.maths.optimizers import Tick
-from xnn.maths.step import Examples, State, Step
+from xnn.maths.rows import Lookups
+from xnn.maths.scaling import Ramps
+from xnn.maths.sparse_ramps import sparse_inputs, split_ramps
+from xnn.maths.step import Examples, Group, State, Step
 from xnn.training import Progress, Recipe
 from xnn.training.initial import uniform_parameters
 from xnn_backends import Plain, in_batches
@@ -114,6 +120,61 @@ def random_problem(seed, dtype, widest=70):
         label_smoothing=0 if task == "values" else pick(0, 0.1),
         **pick(OPTIMIZERS["descent"], *OPTIMIZERS.values()),
     )  # fmt: skip
+
+
+def ramps_of_a_table(random, rows, columns, bins, dtype):
+    """Skewed numeric columns with ties and missing values, and the arrays of their `Ramps`."""
+    x = np.round(random.lognormal(size=(rows, columns)) * np.logspace(0, 2, columns), 1)
+    x = np.where(random.rand(rows, columns) < 0.1 * (np.arange(columns) % 2), np.nan, x)
+    ramps = []
+    for column, values in enumerate(x.T):
+        median = np.nanmedian(values)
+        ramps += [(column, 0, 0, 0, 0, 0, 1), (column, median, 1 / median, -99, 99, 0.1, 0)]
+        edges = np.unique(np.nanquantile(values, np.linspace(0.02, 0.98, bins + column + 1)))
+        for low, high in pairwise(edges):
+            centre, slope = min(max(median, low), high), 0.2 / (high - low)
+            floor, ceiling = (low - centre) * slope, (high - centre) * slope
+            ramps.append((column, centre, slope, floor, ceiling, 0, 0))
+    source, *others = np.array(ramps).T
+    return x.astype(dtype), (source.astype(np.int32), *(one.astype(dtype) for one in others))
+
+
+def lookup_problems(hidden=(9,), outputs=3, batch=6, dtype="float64", rows=None, **settings):
+    """One problem in two forms: with bins that are looked up, and with the dense matrix."""
+    random, rows = np.random.RandomState(0), rows or 2 * batch + 3
+    x, arrays = ramps_of_a_table(random, max(rows, 200), 3, 8, dtype)
+    x = x[:rows]
+    task = "classes" if outputs > 2 else "values"
+    settings = {"activation": "silu", "input_scale": True, "epsilon": 1e-3, **settings}
+    dense = make_problem((len(arrays[0]), *hidden, outputs), batch, rows, task, dtype, **settings)
+    parameters = dense.state.parameters
+    if parameters.scale is not None:
+        parameters.scale[:] = random.uniform(0.5, 1.5, len(parameters.scale))
+    layout, ramps = split_ramps(np, arrays)
+    objective = dense.step.objective
+    objective = replace(objective, network=replace(objective.network, layout=layout))
+    step = replace(dense.step, objective=objective)
+    return tuple(
+        replace(dense, step=step, examples=dense.examples._replace(x=inputs))
+        for inputs in (sparse_inputs(np, ramps, x), Ramps()(np, arrays, x))
+    )
+
+
+def with_embedding(problem, count=50, lookups=5, width=None):
+    """`problem` with a table of `count` rows, and a projection if that has a `width` of its own."""
+    random, parameters, x = np.random.RandomState(1), problem.state.parameters, problem.examples.x
+    (units,), dtype = parameters.layers[0].biases.shape, parameters.layers[0].biases.dtype
+    shape = len(problem.examples.y), lookups
+    weights = (random.rand(*shape) * (random.rand(*shape) < 0.8)).astype(dtype)
+    embedded = Lookups(random.randint(count, size=shape, dtype=np.int32), weights)
+    embedding = Embedding(
+        random.normal(0, 0.1, (count, width or units)).astype(dtype),
+        random.normal(size=(width, units)).astype(dtype) if width else None,
+    )
+    x = (x if isinstance(x, SparseInputs) else SparseInputs(x))._replace(embedded=embedded)
+    step = replace(problem.step, groups=(*problem.step.groups, Group(".table", weight_decay=0.5)))
+    state = step.start(np, parameters._replace(embedding=embedding))
+    return replace(problem, step=step, state=state, examples=problem.examples._replace(x=x))
 
 
 def _g(z):

@@ -3,7 +3,7 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -17,13 +17,18 @@ from problems import (
     STEP_TOLERANCE,
     TASKS_AND_LOSSES,
     assert_close,
+    lookup_problems,
     make_problem,
     on,
+    ramps_of_a_table,
+    with_embedding,
 )
 from xnn.exercises import digits, gestures, perceptron
 from xnn.exercises.method import choose
 from xnn.images.distortion import Distortion, distorted_inputs
 from xnn.images.features import Features, Pose
+from xnn.maths.scaling import Ramps
+from xnn.maths.sparse_ramps import sparse_inputs, split_ramps
 from xnn_backends import Plain
 from xnn_backends.tree import map_leaves
 from xnn_data import load_gestures, load_mnist
@@ -69,6 +74,50 @@ def test_steps_at_full_size(backend, sizes, batch):
         sizes, batch, 3 * batch, dtype="float32", activation="tanh", solver="sgd"
     )
     assert_close(problem.solve(backend), problem.solve(Plain()), STEP_TOLERANCE["float32"])
+
+
+TABLE_RECIPE = {"layer_rates": True, "weight_decay": 0.5, "averaging": 0.5, "alpha": 0.1}
+
+
+@every_form
+@pytest.mark.parametrize(
+    ("hidden", "outputs", "batch", "dtype"),
+    [((70, 9), 3, 35, "float32"), ((), 1, 35, "float64"), ((), 7, 1, "float64")],
+)
+def test_steps_that_look_rows_up_match_the_dense_form(backend, hidden, outputs, batch, dtype):
+    sparse, dense = lookup_problems(hidden, outputs, batch, dtype, **TABLE_RECIPE)
+    assert_close(sparse.solve(backend), dense.solve(Plain()), STEP_TOLERANCE[dtype])
+
+
+@every_form
+@pytest.mark.parametrize(("hidden", "width"), [((40,), None), ((40,), 3), ((), None)])
+def test_steps_that_look_rows_up_in_an_embedding(backend, hidden, width):
+    problem = with_embedding(lookup_problems(hidden, 1, **TABLE_RECIPE)[0], width=width)
+    assert_close(problem.solve(backend), problem.solve(Plain()), STEP_TOLERANCE["float64"])
+
+
+@on("cuda")
+def test_steps_that_look_rows_up_at_full_size(backend):
+    problem, _ = lookup_problems((128, 128), 3, 256, "float32", **TABLE_RECIPE)
+    problem = with_embedding(problem, 2**14, 24, 16)
+    assert_close(problem.solve(backend), problem.solve(Plain()), STEP_TOLERANCE["float32"])
+
+
+def predict_from_cells(xp, fixed, x, network):
+    ramps, parameters = fixed
+    return network.forward(xp, parameters, sparse_inputs(xp, ramps, x))[-1].a
+
+
+@every_backend
+def test_predictions_that_look_rows_up_match_the_dense_form(backend):
+    x, arrays = ramps_of_a_table(np.random.RandomState(0), 200, 3, 8, "float64")
+    problem, _ = lookup_problems()
+    network, parameters = problem.step.objective.network, problem.state.parameters
+    expected = network.forward(np, parameters, Ramps()(np, arrays, x))[-1].a
+    network, parameters = network.for_prediction(np, parameters)
+    fixed = split_ramps(np, arrays)[1], parameters
+    found = backend.map(partial(predict_from_cells, network=network), fixed, x)
+    assert_close(backend.get(found), expected, 1e-12)
 
 
 def rearrange(xp, places, x):

@@ -1,11 +1,13 @@
 """A dense network: the forward pass and back-propagation."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from xnn.maths import Array, Namespace, cast_like
 from xnn.maths.activations import Activation, softmax_product
+from xnn.maths.embedding import Embedding
+from xnn.maths.lookup import InputLayout, SparseInputs
 from xnn.maths.losses import Loss
 from xnn.maths.noise import uniform_like
 
@@ -26,6 +28,7 @@ class Parameters(NamedTuple):
 
     layers: tuple[Layer, ...]
     scale: Array | None = None  # a factor for each input
+    embedding: Embedding | None = None  # learnt rows, which are added to the first layer's z
 
 
 class Signals(NamedTuple):
@@ -39,10 +42,14 @@ class Signals(NamedTuple):
 
 @dataclass(frozen=True)
 class Network:
-    """An architecture: one activation a layer, the output's last, and the hidden dropout rate."""
+    """An architecture: one activation a layer, the output's last, and the hidden dropout rate.
+
+    Its examples are a matrix, or `SparseInputs` that stand for one as the `layout` says.
+    """
 
     activations: tuple[Activation, ...]
     dropout: float = 0.0
+    layout: InputLayout | None = None
 
     def forward(
         self, xp: Namespace, parameters: Parameters, x: Array, key: Array | None = None
@@ -50,8 +57,7 @@ class Network:
         """Pass the examples `x` through every layer. Dropout applies when there is a `key`."""
         layers, signals = parameters.layers, []
         for depth, (layer, g) in enumerate(zip(layers, self.activations, strict=True), start=1):
-            scaled = x * parameters.scale if depth == 1 and parameters.scale is not None else x
-            z = scaled @ layer.weights + layer.biases
+            z = self._first_z(xp, parameters, x) if depth == 1 else x @ layer.weights + layer.biases
             a = cast_like(xp, z, g.forward(xp, z))
             kept = None
             if self.dropout and key is not None and depth < len(layers):
@@ -95,15 +101,56 @@ class Network:
         self, xp: Namespace, parameters: Parameters, signals: Sequence[Signals], delta: Array
     ) -> Parameters:
         """The gradient of each of the parameters."""
-        gradients = [
-            Layer(layer.x.mT @ own, xp.sum(own, axis=0))
-            for layer, own in self.deltas(xp, parameters, signals, delta)
-        ][::-1]
-        if parameters.scale is None:
-            return Parameters(tuple(gradients))
-        # The first layer multiplies by scale·W, and so far has the gradient of that product.
-        of_product, of_biases = gradients[0]
-        gradients[0] = Layer(of_product * parameters.scale[:, None], of_biases)
-        return Parameters(
-            tuple(gradients), xp.sum(of_product * parameters.layers[0].weights, axis=1)
-        )
+        *later, (first, delta) = self.deltas(xp, parameters, signals, delta)
+        layers = [Layer(layer.x.mT @ own, xp.sum(own, axis=0)) for layer, own in reversed(later)]
+        gradients = self._first_gradients(xp, parameters, first.x, delta)
+        return gradients._replace(layers=(*gradients.layers, *layers))
+
+    def _first_z(self, xp: Namespace, parameters: Parameters, x: Array) -> Array:
+        """z = (scale·x) W + b in the first layer, plus the rows of any embedding."""
+        (weights, biases), scale = parameters.layers[0], parameters.scale
+        x, layout = self._described(x)
+        if layout is None:
+            z = (x.values if scale is None else x.values * scale) @ weights + biases
+        else:
+            z = layout.product(xp, x, *layout.summed(xp, weights, biases, scale))
+        if parameters.embedding is not None:
+            z = z + parameters.embedding.forward(xp, x.embedded)
+        return z
+
+    def _first_gradients(
+        self, xp: Namespace, parameters: Parameters, x: Array, delta: Array
+    ) -> Parameters:
+        """The gradients of all that `_first_z` reads, given each example's ∂loss/∂z."""
+        weights, scale, embedding = parameters.layers[0].weights, *parameters[1:]
+        x, layout = self._described(x)
+        # The layer multiplies by scale·W, so the gradient of that product comes first.
+        if layout is None:
+            of_weights = x.values.mT @ delta
+        else:
+            of_weights = layout.gradient(xp, x, delta, weights.shape[0])
+        of_biases, of_scale = xp.sum(delta, axis=0), None
+        if scale is not None:
+            of_weights, of_scale = of_weights * scale[:, None], xp.sum(of_weights * weights, axis=1)
+        of_embedding = None if embedding is None else embedding.backward(xp, x.embedded, delta)
+        return Parameters((Layer(of_weights, of_biases),), of_scale, of_embedding)
+
+    def _described(self, x: Array) -> tuple[SparseInputs, InputLayout | None]:
+        """`x` as `SparseInputs`, with its layout; or with None if its values are all the inputs."""
+        if not isinstance(x, SparseInputs):
+            return SparseInputs(x), None
+        if self.layout is None and x.lookups is not None:
+            return x, InputLayout(tuple(range(0 if x.values is None else x.values.shape[1])))
+        return x, self.layout
+
+    def for_prediction(self, xp: Namespace, parameters: Parameters) -> tuple["Network", Parameters]:
+        """A network that gives the same outputs for `SparseInputs`, and only for those.
+
+        Its first layer holds the running sums, which would otherwise be found again for each batch.
+        """
+        if self.layout is None:
+            return self, parameters
+        first, *later = parameters.layers
+        first = Layer(*self.layout.summed(xp, *first, parameters.scale))
+        network = replace(self, layout=InputLayout(self.layout.dense))
+        return network, parameters._replace(layers=(first, *later), scale=None)

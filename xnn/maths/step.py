@@ -1,18 +1,22 @@
 """One step of training: a batch's loss and gradients, then the optimizer's update."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple
 
 from xnn.maths import Array, Namespace, cast_like
+from xnn.maths.embedding import RowGradient
+from xnn.maths.lookup import SparseInputs
 from xnn.maths.losses import Loss
 from xnn.maths.network import Layer, Network, Parameters
-from xnn.maths.optimizers import Rule, Tick
+from xnn.maths.optimizers import Averaged, Rule, Tick
+from xnn.maths.rows import put_rows, take_rows
 
 
 class Examples(NamedTuple):
     """Matrices with one row an example.
 
-    `y` holds the wanted outputs, or is one int32 column of class numbers. `weight` is one column.
+    `x` may also be `SparseInputs`. `y` holds the wanted outputs, or is one int32 column of class
+    numbers. `weight` is one column.
     """
 
     x: Array
@@ -45,14 +49,17 @@ class Objective:
         key: Array | None = None,
     ) -> tuple[Array, Parameters]:
         """Return the value and its gradients. The column `mask` is False on padding rows."""
-        weight = xp.astype(mask, batch.x.dtype)
+        weight = xp.astype(mask, parameters.layers[0].weights.dtype)
         if batch.weight is not None:
             weight = weight * batch.weight
         total = xp.sum(weight)
         per_total = xp.where(total > 0, 1 / total, 0.0)
         share = weight * per_total
 
-        signals = self.network.forward(xp, parameters, batch.x, key)
+        x = batch.x
+        if isinstance(x, SparseInputs) and x.embedded:  # padding is no visit to a table's rows
+            x = x._replace(embedded=x.embedded.only_where(xp, mask))
+        signals = self.network.forward(xp, parameters, x, key)
         y = self.targets(xp, batch.y, signals[-1].a)
         value = xp.sum(share * cast_like(xp, share, self.loss.value(xp, signals[-1].a, y)))
         delta = share * self.network.output_delta(xp, self.loss, signals[-1], y)
@@ -106,10 +113,26 @@ class Step:
         parameters, *slots = self._update(xp, tick, "", gradients, state.parameters, *state.slots)
         return State(parameters, tuple(slots)), loss
 
+    def start(self, xp: Namespace, parameters: Parameters) -> State:
+        """The state before the first step."""
+        shapes = [parameters] * self.optimizer.slot_count
+        if isinstance(self.optimizer, Averaged):
+            shapes[-1] = _with_table(parameters, None)
+        return State(parameters, _zeros_like(xp, tuple(shapes)))
+
+    def trained(self, state: State) -> Parameters:
+        """The parameters to predict with after some steps: the moving average, if one is kept."""
+        if not isinstance(self.optimizer, Averaged):
+            return state.parameters
+        embedding = state.parameters.embedding
+        return _with_table(state.slots[-1], None if embedding is None else embedding.table)
+
     def _update(self, xp: Namespace, tick: Tick, path: str, gradient: Any, *trees: Any) -> Any:
         """The next values of `trees`: one branch of the parameters, then that of each slot."""
         if gradient is None:
             return trees
+        if isinstance(gradient, RowGradient):
+            return self._update_rows(xp, tick, path, gradient, *trees)
         if isinstance(gradient, tuple):
             paths = [
                 f"{path}.{name}" for name in getattr(gradient, "_fields", range(len(gradient)))
@@ -127,3 +150,32 @@ class Step:
         tick = tick if rate == 1 else tick._replace(rate=tick.rate * rate)
         w, moved = self.optimizer.update(xp, w, gradient, tuple(slots), tick)
         return w, *moved
+
+    def _update_rows(
+        self, xp: Namespace, tick: Tick, path: str, gradient: RowGradient, *tables: Array
+    ) -> tuple[Array, ...]:
+        """Update the rows of a table, and of its slots, that the batch visited. Others stay.
+
+        A moving average would change every row in every step, so a table has none.
+        """
+        if isinstance(self.optimizer, Averaged):
+            if tables[-1] is not None:
+                raise ValueError("an embedding's table has no average: begin from `Step.start`")
+            unaveraged = replace(self, optimizer=self.optimizer.optimizer)
+            return *unaveraged._update_rows(xp, tick, path, gradient, *tables[:-1]), None
+        olds = [take_rows(xp, table, xp.maximum(gradient.rows, 0)) for table in tables]
+        news = self._update(xp, tick, path, gradient.values, *olds)
+        pairs = zip(tables, news, strict=True)
+        return tuple(put_rows(xp, table, gradient.rows, new) for table, new in pairs)
+
+
+def _zeros_like(xp: Namespace, tree: Any) -> Any:
+    if isinstance(tree, tuple):
+        return getattr(tree, "_make", tuple)(_zeros_like(xp, branch) for branch in tree)
+    return None if tree is None else xp.zeros_like(tree)
+
+
+def _with_table(parameters: Parameters, table: Array | None) -> Parameters:
+    if parameters.embedding is None:
+        return parameters
+    return parameters._replace(embedding=parameters.embedding._replace(table=table))

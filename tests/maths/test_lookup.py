@@ -1,0 +1,156 @@
+"""The first layer that looks rows up, against its dense form and against finite differences."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.interpolate import RegularGridInterpolator
+
+from problems import assert_close, lookup_problems, on, ramps_of_a_table, with_embedding
+from xnn.maths.bins import Bins, between, grid, joined, one_hot
+from xnn.maths.embedding import RowGradient
+from xnn.maths.lookup import InputLayout, SparseInputs
+from xnn.maths.rows import Lookups, gather_rows
+from xnn.maths.scaling import Ramps
+from xnn.maths.sparse_ramps import sparse_inputs, split_ramps
+from xnn_backends import Plain
+from xnn_backends.tree import leaves, map_leaves, rebuild
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
+
+def expanded(arrays, x, **options):
+    layout, ramps = split_ramps(np, arrays, **options)
+    return layout, layout.expanded(np, sparse_inputs(np, ramps, x), len(arrays[0]))
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-6), ("float64", 1e-14)])
+def test_lookups_stand_for_the_results_of_ramps(dtype, tolerance):
+    x, arrays = ramps_of_a_table(np.random.RandomState(0), 300, 5, 14, dtype)
+    edges = np.tile(arrays[1][:, None], 5)
+    x = np.concatenate([x, edges, np.full((3, 5), [[-1e30], [1e30], [np.nan]], dtype)])
+    layout, found = expanded(arrays, x)
+    assert (len(layout.runs), len(layout.dense)) == (5, 10)
+    assert len(layout.origin) <= 10
+    assert_close(found, Ramps()(np, arrays, x), tolerance)
+
+
+@pytest.mark.parametrize(("field", "change"), [(1, -0.3), (2, -9.0), (4, 0.1), (5, 1.0), (6, 0.5)])
+def test_a_ramp_that_is_unlike_its_neighbours_breaks_their_run(field, change):
+    x, arrays = ramps_of_a_table(np.random.RandomState(0), 300, 2, 14, "float64")
+    arrays[field][24] += change
+    layout, found = expanded(arrays, x, least_bins=2)
+    assert not any(start < 24 < stop - 1 for start, stop in layout.runs)
+    assert_close(found, Ramps()(np, arrays, x), 1e-14)
+
+
+def test_columns_of_few_bins_stay_dense():
+    x, arrays = ramps_of_a_table(np.random.RandomState(0), 50, 2, 3, "float64")
+    layout, found = expanded(arrays, x)
+    assert layout == InputLayout(tuple(range(len(arrays[0]))))
+    assert_close(found, Ramps()(np, arrays, x), 1e-14)
+
+
+def categories_and_a_grid(xp, fixed, x):
+    first, count, down, across, corner, width = fixed
+    cells = grid(xp, down.locate(xp, x[:, 2:3]), across.locate(xp, x[:, 3:4]), corner, width)
+    return joined(xp, one_hot(xp, x[:, :2], first, count), cells)
+
+
+@on("strict", "cpu", "emulated")
+def test_categories_pick_a_row_and_a_grid_interpolates_four(backend):
+    random, axes = np.random.RandomState(0), ([0.0, 0.1, 0.5, 1.0], [0.0, 0.3, 0.4, 0.6, 0.9, 1.0])
+    x = np.hstack([random.choice([0, 1, 2, 3, -1, np.nan], (60, 2)), random.rand(60, 2)])
+    first, count, corner, width = (np.array(a, np.int32) for a in ([0, 3], [3, 4], [7], [6]))
+    down, across = (Bins.of(np, [between(edges)], [0.5], np.float64) for edges in axes)
+    lookups = backend.map(categories_and_a_grid, (first, count, down, across, corner, width), x)
+    table = random.normal(size=(7 + 4 * 6, 2))
+    expected = (x[:, :1] == np.arange(3)) @ table[:3] + (x[:, 1:2] == np.arange(4)) @ table[3:7]
+    expected += RegularGridInterpolator(axes, table[7:].reshape(4, 6, 2))(x[:, 2:])
+    assert_close(gather_rows(np, map_leaves(backend.get, lookups), table), expected, 1e-14)
+
+
+@pytest.mark.parametrize("dense_columns", [0, 4])
+def test_bags_need_no_layout_if_their_rows_follow_the_dense_ones(dense_columns):
+    _, dense = lookup_problems(alpha=0.1)
+    network = replace(dense.step.objective.network, layout=None)
+    step = replace(dense.step, objective=replace(dense.step.objective, network=network))
+    random, x = np.random.RandomState(0), dense.examples.x
+    indices = random.randint(dense_columns, x.shape[1], (len(x), 30), np.int32)
+    bags = Lookups(indices, random.rand(*indices.shape))
+    x[:, dense_columns:] = 0
+    np.add.at(x, (np.arange(len(x))[:, None], indices), bags.weights)
+    inputs = SparseInputs(x[:, :dense_columns] if dense_columns else None, bags)
+    sparse = replace(dense, step=step, examples=dense.examples._replace(x=inputs))
+    assert_close(sparse.solve(Plain()), dense.solve(Plain()), 1e-12)
+
+
+def in_full(gradients, parameters):
+    """`gradients`, with that of the embedding's table as a whole matrix."""
+    table, rows = np.zeros_like(parameters.embedding.table), gradients.embedding.table
+    assert isinstance(rows, RowGradient)
+    named = rows.rows[:, 0] >= 0
+    table[rows.rows[named, 0]] = rows.values[named]
+    return gradients._replace(embedding=gradients.embedding._replace(table=table))
+
+
+@pytest.mark.parametrize(("hidden", "width"), [((), None), ((6, 5), None), ((6,), 2)])
+def test_every_gradient_matches_finite_differences(hidden, width):
+    problem = with_embedding(lookup_problems(hidden, alpha=0.1)[0], width=width)
+    parameters, random = problem.state.parameters, np.random.RandomState(2)
+    mask = np.arange(len(problem.examples.y))[:, None] < 12
+
+    def objective(arrays):
+        return problem.step.objective(np, rebuild(parameters, arrays), problem.examples, mask)
+
+    arrays = leaves(parameters)
+    for number, gradient in enumerate(leaves(in_full(objective(arrays)[1], parameters))):
+        nudge = 1e-6 * random.normal(size=gradient.shape)
+        higher, lower = (
+            objective([*arrays[:number], arrays[number] + change, *arrays[number + 1 :]])[0]
+            for change in (nudge, -nudge)
+        )
+        assert (higher - lower) / 2 == pytest.approx(np.sum(gradient * nudge), rel=1e-5)
+
+
+def test_a_table_takes_adamw_steps_in_the_visited_rows_alone():
+    problem = with_embedding(lookup_problems(batch=3, rows=11, averaging=0.5)[0], 60, 4)
+    state, step, examples = problem.state, problem.step, problem.examples
+    table = state.parameters.embedding.table.copy()
+    mean, square, visited = np.zeros_like(table), np.zeros_like(table), set()
+    for number, rows in enumerate(problem.order):
+        batch, mask = map_leaves(lambda x, rows=rows: x[rows], examples), rows[:, None] >= 0
+        tick = map_leaves(lambda x, number=number: x[number], problem.ticks)
+        gradients = in_full(step.objective(np, state.parameters, batch, mask)[1], state.parameters)
+        rate = tick.rate * np.sqrt(1 - 0.999**tick.number) / (1 - 0.9**tick.number)
+        for row in set(batch.x.embedded.indices[mask & (batch.x.embedded.weights != 0)]):
+            visited.add(row)
+            mean[row] = 0.9 * mean[row] + 0.1 * gradients.embedding.table[row]
+            square[row] = 0.999 * square[row] + 0.001 * gradients.embedding.table[row] ** 2
+            table[row] *= 1 - 0.5 * tick.rate
+            table[row] -= rate * mean[row] / (np.sqrt(square[row]) + 1e-3)
+        state, _ = step(np, state, batch, mask, tick)
+    assert 10 < len(visited) < 40
+    assert_close(step.trained(state).embedding.table, table, 1e-12)
+    assert_close(step.trained(state).layers, state.slots[-1].layers, 0)
+
+
+def test_a_state_that_would_average_a_table_is_refused():
+    problem = with_embedding(lookup_problems(averaging=0.5)[0])
+    slots = (map_leaves(np.zeros_like, problem.state.parameters),) * 3
+    with pytest.raises(ValueError, match="has no average"):
+        replace(problem, state=problem.state._replace(slots=slots)).solve(Plain())
+
+
+def test_an_embedding_needs_its_lookups():
+    problem, _ = lookup_problems()
+    with pytest.raises(ValueError, match="`embedded` lookups"):
+        replace(with_embedding(problem), examples=problem.examples).solve(Plain())
+
+
+@pytest.mark.parametrize(
+    "layout", [InputLayout((9,)), InputLayout(runs=((0, 3), (2, 5))), InputLayout(runs=((4, 10),))]
+)
+def test_a_layout_that_does_not_fit_the_weights_is_refused(layout):
+    with pytest.raises(IndexError, match="9 inputs"):
+        layout.summed(np, np.ones((9, 2)), np.ones(2))

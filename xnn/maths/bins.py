@@ -1,0 +1,122 @@
+"""Turning a table's cells into `Lookups`: bins of numeric columns, categories, cells of grids."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from xnn.maths import Array, Namespace
+from xnn.maths.rows import Lookups
+
+
+class Bin(NamedTuple):
+    """A value x fills this bin to the fraction clip((x − anchor)·slope + at_anchor, 0, 1)."""
+
+    anchor: float
+    slope: float
+    at_anchor: float = 0.0
+
+    @property
+    def low(self) -> float:
+        return self.anchor - self.at_anchor / self.slope
+
+    @property
+    def high(self) -> float:
+        return self.low + 1 / self.slope
+
+    def fraction(self, x: float) -> float:
+        return min(max((x - self.anchor) * self.slope + self.at_anchor, 0.0), 1.0)
+
+
+class Position(NamedTuple):
+    """For each value: the int32 `number` of its bin, and the `fraction` of that which it fills."""
+
+    number: Array
+    fraction: Array
+
+
+class Bins(NamedTuple):
+    """The bins of some columns, in rising order. Each matrix has a row for each column.
+
+    The rows are padded with NaN to a power of two. A missing value counts as its column's `fill`.
+    """
+
+    low: Array
+    anchor: Array
+    slope: Array
+    at_anchor: Array
+    fill: Array
+
+    @classmethod
+    def of(
+        cls, xp: Namespace, columns: Sequence[Sequence[Bin]], fill: Sequence[float], dtype: object
+    ) -> "Bins":
+        width = 1 << (max(map(len, columns)) - 1).bit_length()
+        padded = [[*bins, *[Bin(math.nan, 1.0)] * (width - len(bins))] for bins in columns]
+        fields = (
+            [[getattr(one, name) for one in bins] for bins in padded] for name in cls._fields[:-1]
+        )
+        return cls(*(xp.asarray(field, dtype=dtype) for field in (*fields, fill)))
+
+    def locate(self, xp: Namespace, x: Array) -> Position:
+        """Where each value of `x`, which has a column for each of these, lies. A binary search."""
+        x = xp.where(xp.isnan(x), self.fill, x).mT
+        number, stride = xp.zeros_like(x, dtype=xp.int32), self.low.shape[1]
+        while stride := stride // 2:
+            is_reached = x >= xp.take_along_axis(self.low, number + stride, axis=1)
+            number = xp.where(is_reached, number + stride, number)
+        anchor, slope, at_anchor = (
+            xp.take_along_axis(field, number, axis=1)
+            for field in (self.anchor, self.slope, self.at_anchor)
+        )
+        fraction = xp.minimum(xp.maximum((x - anchor) * slope + at_anchor, 0.0), 1.0)
+        return Position(number.mT, fraction.mT)
+
+
+def between(edges: Sequence[float]) -> list[Bin]:
+    """The bins between neighbouring `edges`, which must rise."""
+    return [Bin(low, 1 / (high - low)) for low, high in pairwise(edges)]
+
+
+def cumulative(xp: Namespace, position: Position, first: Array, height: Array) -> Lookups:
+    """Two lookups a column, for bins that each rise by `height` and begin at the input `first`.
+
+    The inputs must be a run of the `InputLayout`.
+    """
+    number, fraction = position
+    below = xp.where(number > 0, (1 - fraction) * height, 0.0)
+    return joined(
+        xp,
+        Lookups(first + xp.maximum(number - 1, 0), below),
+        Lookups(first + number, fraction * height),
+    )
+
+
+def one_hot(xp: Namespace, codes: Array, first: Array, count: Array) -> Lookups:
+    """One lookup a column, whose `count` categories begin at the input `first`.
+
+    `codes` are floats. One that is NaN or not in range(count) gives a row of zeros.
+    """
+    is_known = (codes >= 0) & (codes < xp.astype(count, codes.dtype))
+    numbers = xp.astype(xp.where(is_known, codes, 0.0), xp.int32)
+    return Lookups(first + numbers, xp.astype(is_known, codes.dtype))
+
+
+def grid(xp: Namespace, down: Position, across: Position, first: Array, width: Array) -> Lookups:
+    """Four lookups for each pair of columns: the corners of its cell, weighted bilinearly.
+
+    A grid has an input for each corner, row by row from `first`. `width` is the corners in a row,
+    which is one more than the bins `across`.
+    """
+    corner = first + down.number * width + across.number
+    corners = [
+        Lookups(corner + i * width + j, vertical * horizontal)
+        for i, vertical in enumerate((1 - down.fraction, down.fraction))
+        for j, horizontal in enumerate((1 - across.fraction, across.fraction))
+    ]
+    return joined(xp, *corners)
+
+
+def joined(xp: Namespace, *parts: Lookups) -> Lookups:
+    """All the lookups of `parts`, side by side."""
+    return Lookups(*(xp.concat(matrices, axis=1) for matrices in zip(*parts, strict=True)))

@@ -72,6 +72,7 @@ class Graph:
         self.tables: set[int] = set()  # the arrays of the state whose rows are looked up
         self._turn: Node | None = None
         self._nodes: dict[Hashable, Node] = {}
+        self._operands: set[Node] = set()
         self._numbers: dict[Hashable, Node] = {}
 
     def node(
@@ -82,6 +83,7 @@ class Graph:
             if key[3] not in DTYPES:
                 raise Untraceable(f"an array of {key[3]}")
             self._nodes[key] = Node(*key, number=len(self._nodes))
+            self._operands.update(key[1])
         return self._nodes[key]
 
     def scalar(self, value: Any, dtype: Any) -> Node:
@@ -136,7 +138,8 @@ class Graph:
             if op == "multiply" and one.op == "literal" and one.detail == 1:
                 return other
             fusable = one.op == "multiply" and one.shape == shape and one.dtype.kind == "f"
-            if op != "multiply" and fusable:
+            # Fusing a product that is needed anyway would keep its factors in memory as well.
+            if op != "multiply" and fusable and one not in self._operands:
                 terms = [*one.args, other]
                 if op == "subtract":
                     minus = 0 if position else 2

@@ -11,7 +11,7 @@ from xnn_backends.tree import map_leaves
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
-COUNT, RUNS = 37, ((0, 4), (4, 5), (9, 30), (33, 37))
+COUNT, RUNS = 37, ((3, 0), (4, 4), (33, 36), (9, 29))
 
 
 def random_lookups(random, batch, length):
@@ -36,24 +36,24 @@ def every_operation(xp, table, batch, mask, given):
         gather_rows(xp, lookups, table),
         scatter_rows(xp, COUNT, [(lookups, values), (lookups, 2 * values)]),
         running_sums(xp, table, RUNS),
-        running_sums(xp, table, RUNS, reverse=True),
     )
 
 
 def entry_by_entry(table, lookups, values):
     gathered, scattered = np.zeros_like(values), np.zeros_like(table)
-    down, up, put = table.copy(), table.copy(), table.copy()
+    summed, put = table.copy(), table.copy()
     for (i, _), index, weight in zip(
         np.ndindex(lookups.indices.shape), *map(np.ravel, lookups), strict=True
     ):
         gathered[i] += weight * table[index]
         scattered[index] += weight * values[i]
-    for start, stop in RUNS:
-        for row in range(start, stop):
-            down[row], up[row] = table[start : row + 1].sum(axis=0), table[row:stop].sum(axis=0)
+    for first, last in RUNS:
+        step = 1 if first < last else -1
+        for row in range(first + step, last + step, step):
+            summed[row] += summed[row - step]
     for index in set(lookups.indices.flat) - {0}:
         put[index - 1] = scattered[index]
-    return put, (gathered, 3 * scattered, down, up)
+    return put, (gathered, 3 * scattered, summed)
 
 
 def assert_right(backend, batch, length, width):

@@ -8,7 +8,14 @@ import pytest
 from emulated_cupy import FORMS, emulated, planned
 from requirements import lacking
 
-from problems import STEP_TOLERANCE, assert_close, make_problem, random_problem
+from problems import (
+    STEP_TOLERANCE,
+    assert_close,
+    lookup_problems,
+    make_problem,
+    random_problem,
+    with_embedding,
+)
 from xnn_backends import Plain
 from xnn_backends.compiler.namespace import REAL
 from xnn_backends.cuda.source import OPTIONS, write_source
@@ -23,6 +30,10 @@ LARGE_CARD = {
 TWO_WARPS = {"MultiProcessorCount": 2, "MaxThreadsPerBlock": 64}
 BATCHES = make_problem((37, 34, 3), 6, 10, dtype="float32", dropout=0.2, epsilon=1e-3)
 ONE_BY_ONE = make_problem((90, 34, 1), 1, 2, "labels", density=0.2, solver="sgd", momentum=0)
+LOOKUPS = with_embedding(lookup_problems((34,), 1, 6, "float32", 10)[0], width=2)
+LINEAR_LOOKUPS = with_embedding(lookup_problems((), 1, 6, "float32", 10)[0])
+TRAINING = [(ONE_BY_ONE, "block"), (BATCHES, "grid"), (BATCHES, "library")]
+TRAINING += [(LOOKUPS, "grid"), (LINEAR_LOOKUPS, "block")]
 FIXED, ROWS = np.arange(40, dtype=np.int32) % 7, np.linspace(0.1, 0.9, 70 * 35).reshape(70, 35)
 
 
@@ -61,9 +72,7 @@ def compile_with_nvrtc(source, architecture):
 
 
 @pytest.mark.parametrize("architecture", [75, 90])
-@pytest.mark.parametrize(
-    ("problem", "form"), [(ONE_BY_ONE, "block"), (BATCHES, "grid"), (BATCHES, "library")]
-)
+@pytest.mark.parametrize(("problem", "form"), TRAINING)
 def test_nvrtc_compiles_training(problem, form, architecture):
     source = write_source(planned(problem, form, **LARGE_CARD))
     assert b"stage0" in compile_with_nvrtc(source, architecture)
@@ -86,9 +95,7 @@ def test_random_problems_on_various_cards(seed):
 
 
 @pytest.mark.parametrize("sanitizer", ["thread", "address"])
-@pytest.mark.parametrize(
-    ("problem", "form"), [(ONE_BY_ONE, "block"), (BATCHES, "grid"), (BATCHES, "library")]
-)
+@pytest.mark.parametrize(("problem", "form"), TRAINING)
 def test_the_sanitizers_find_nothing_in_training(problem, form, sanitizer):
     backend = emulated(form, sanitizer, **TWO_WARPS)
     assert_close(problem.solve(backend), problem.solve(Plain()), 1e-5)

@@ -1,5 +1,6 @@
 """The first layer that looks rows up, against its dense form and against finite differences."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +14,7 @@ from xnn.maths.lookup import InputLayout, SparseInputs
 from xnn.maths.rows import Lookups, gather_rows
 from xnn.maths.scaling import Ramps
 from xnn.maths.sparse_ramps import sparse_inputs, split_ramps
+from xnn.model.serialization import deserialize, serialize
 from xnn_backends import Plain
 from xnn_backends.tree import leaves, map_leaves, rebuild
 
@@ -30,8 +32,7 @@ def test_lookups_stand_for_the_results_of_ramps(dtype, tolerance):
     edges = np.tile(arrays[1][:, None], 5)
     x = np.concatenate([x, edges, np.full((3, 5), [[-1e30], [1e30], [np.nan]], dtype)])
     layout, found = expanded(arrays, x)
-    assert (len(layout.runs), len(layout.dense)) == (5, 10)
-    assert len(layout.origin) <= 10
+    assert (len(layout.runs), len(layout.dense)) == (10, 10)
     assert_close(found, Ramps()(np, arrays, x), tolerance)
 
 
@@ -40,8 +41,30 @@ def test_a_ramp_that_is_unlike_its_neighbours_breaks_their_run(field, change):
     x, arrays = ramps_of_a_table(np.random.RandomState(0), 300, 2, 14, "float64")
     arrays[field][24] += change
     layout, found = expanded(arrays, x, least_bins=2)
-    assert not any(start < 24 < stop - 1 for start, stop in layout.runs)
+    assert not any(min(run) < 24 < max(run) for run in layout.runs)
     assert_close(found, Ramps()(np, arrays, x), 1e-14)
+
+
+@pytest.mark.parametrize("zero", [0.0, 0.25, 3.0, 7.9, 8.0])
+def test_bins_may_be_zero_anywhere_from_their_first_edge_to_their_last(zero):
+    lows, x = np.arange(8.0), np.append(np.linspace(-1, 9, 41), np.nan)[:, None]
+    centre, nothing = np.clip(zero, lows, lows + 1), np.zeros(8)
+    arrays = np.zeros(8, np.int32), centre, nothing + 1, lows - centre, lows + 1 - centre
+    layout, found = expanded((*arrays, nothing, nothing), x)
+    assert not layout.dense
+    assert_close(found, Ramps()(np, (*arrays, nothing, nothing), x), 1e-14)
+
+
+@on("cpu", "emulated")
+def test_a_bin_that_no_example_reaches_has_a_gradient_of_exactly_zero(backend):
+    """Adam would turn a rounding error there into a move."""
+    sparse, dense = lookup_problems(batch=3, rows=3, dtype="float32", epsilon=1e-8)
+    idle = ~dense.examples.x.any(axis=0)
+    before, after = (
+        one.parameters.layers[0].weights for one in (sparse.state, sparse.solve(backend)[0])
+    )
+    assert idle.sum() > 8
+    np.testing.assert_array_equal(after[idle], before[idle])
 
 
 def test_columns_of_few_bins_stay_dense():
@@ -142,6 +165,18 @@ def test_a_state_that_would_average_a_table_is_refused():
         replace(problem, state=problem.state._replace(slots=slots)).solve(Plain())
 
 
+def test_a_layout_and_an_embedding_are_saved_by_their_type_hints():
+    problem = with_embedding(lookup_problems(averaging=0.5)[0], width=2)
+    state, network = problem.solve(Plain())[0], problem.step.objective.network
+
+    def saved(value):
+        description, tensors = serialize(value)
+        return deserialize(type(value), json.loads(json.dumps(description)), tensors)
+
+    assert saved(network) == network and network.layout.origin
+    assert_close(saved(state), state, 0)
+
+
 def test_an_embedding_needs_its_lookups():
     problem, _ = lookup_problems()
     with pytest.raises(ValueError, match="`embedded` lookups"):
@@ -149,7 +184,7 @@ def test_an_embedding_needs_its_lookups():
 
 
 @pytest.mark.parametrize(
-    "layout", [InputLayout((9,)), InputLayout(runs=((0, 3), (2, 5))), InputLayout(runs=((4, 10),))]
+    "layout", [InputLayout((9,)), InputLayout(runs=((0, 3), (5, 3))), InputLayout(runs=((4, 9),))]
 )
 def test_a_layout_that_does_not_fit_the_weights_is_refused(layout):
     with pytest.raises(IndexError, match="9 inputs"):

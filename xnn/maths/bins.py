@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from xnn.maths import Array, Namespace
-from xnn.maths.rows import Lookups
+from xnn.maths.rows import Lookups, Runs
 
 
 class Bin(NamedTuple):
@@ -78,18 +78,26 @@ def between(edges: Sequence[float]) -> list[Bin]:
     return [Bin(low, 1 / (high - low)) for low, high in pairwise(edges)]
 
 
-def cumulative(xp: Namespace, position: Position, first: Array, height: Array) -> Lookups:
-    """Two lookups a column, for bins that each rise by `height` and begin at the input `first`.
+def cumulative(
+    xp: Namespace, position: Position, first: Array, below: Array, height: Array
+) -> Lookups:
+    """Two lookups a column, for bins that begin at the input `first` and each rise by `height`.
 
-    The inputs must be a run of the `InputLayout`.
+    The lowest `below` of them rise to 0, and the others from 0. The layout needs `outward_runs`.
     """
     number, fraction = position
-    below = xp.where(number > 0, (1 - fraction) * height, 0.0)
-    return joined(
-        xp,
-        Lookups(first + xp.maximum(number - 1, 0), below),
-        Lookups(first + number, fraction * height),
-    )
+    is_above = number >= below
+    height = xp.where(is_above, height, -height)
+    part = xp.where(is_above, fraction, 1 - fraction) * height
+    inner = xp.where(is_above, xp.maximum(number - 1, below), xp.minimum(number + 1, below - 1))
+    rest = xp.where(inner == number, 0.0, height - part)
+    return joined(xp, Lookups(first + inner, rest), Lookups(first + number, part))
+
+
+def outward_runs(first: int, below: int, count: int) -> Runs:
+    """The runs of a column's `count` bins, as `cumulative` looks them up."""
+    middle = first + below
+    return ((middle - 1, first),) * (below > 0) + ((middle, first + count - 1),) * (below < count)
 
 
 def one_hot(xp: Namespace, codes: Array, first: Array, count: Array) -> Lookups:

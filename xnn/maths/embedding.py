@@ -19,7 +19,7 @@ class Embedding(NamedTuple):
     Without a projection the table has a column for each of the layer's units.
     """
 
-    table: Array
+    table: Array | None  # None only in an optimizer's moving average
     projection: Array | None = None
 
     def forward(self, xp: Namespace, lookups: Lookups | None) -> Array:
@@ -28,6 +28,7 @@ class Embedding(NamedTuple):
 
     def backward(self, xp: Namespace, lookups: Lookups | None, delta: Array) -> "Embedding":
         """The table's gradient is a `RowGradient` of the rows that have a weight in `lookups`."""
+        assert self.table is not None
         indices, weights = lookups = _required(lookups)
         of_projection = None
         if self.projection is not None:

@@ -3,6 +3,7 @@
 A category is one row of W, a cell of a grid four, and a text a few dozen. The bins of a numeric
 column are full up to the value's own bin k, which is filled to a fraction f. So with T the running
 sum of W down the column's bins, their share of z is (1 − f)·T[k − 1] + f·T[k]: two rows of T.
+Where the bins are 0 at the column's median, the sums go outward from there, both up and down.
 
 W is that of the dense form, and so are z and the gradient, but for rounding.
 """
@@ -25,19 +26,23 @@ class SparseInputs(NamedTuple):
     embedded: Lookups | None = None
 
 
+class Lookup(NamedTuple):
+    row: int
+    weight: float
+
+
 @dataclass(frozen=True)
 class InputLayout:
     """How `SparseInputs` stand for the inputs x of the dense form.
 
     `dense` gives the input that each column of the values is. `runs` are the ranges of inputs that
-    are the bins of one numeric column: a lookup of a bin counts for those before it too. `origin`
-    holds the (index, weight) of lookups that are subtracted from every example's own, so that bins
-    may be 0 at a column's median.
+    are summed: a lookup of one counts for those before it in its run too. `origin` is subtracted
+    from every example's own lookups, for the bins that are 0 partway across.
     """
 
     dense: tuple[int, ...] = ()
     runs: Runs = ()
-    origin: tuple[tuple[int, float], ...] = ()
+    origin: tuple[Lookup, ...] = ()
 
     def summed(
         self, xp: Namespace, weights: Array, biases: Array, scale: Array | None = None
@@ -67,7 +72,8 @@ class InputLayout:
             parts.append((x.lookups, delta))
         if self.origin:
             parts.append((self._origin(xp, delta), -xp.sum(delta, axis=0, keepdims=True)))
-        return running_sums(xp, scatter_rows(xp, inputs, parts), self.runs, reverse=True)
+        backwards = tuple((last, first) for first, last in self.runs)
+        return running_sums(xp, scatter_rows(xp, inputs, parts), backwards)
 
     def expanded(self, xp: Namespace, x: SparseInputs, inputs: int) -> Array:
         """The examples in the dense form: the matrix of so many `inputs` that `x` stands for."""
@@ -89,7 +95,7 @@ class InputLayout:
         )
 
     def _check(self, inputs: int) -> None:
-        ends = [0, *(end for run in self.runs for end in run), inputs]
-        named = [*self.dense, *(index for index, _ in self.origin)]
-        if ends != sorted(ends) or not all(0 <= index < inputs for index in named):
+        summed = [i for run in self.runs for i in range(min(run), max(run) + 1)]
+        named = [*summed, *self.dense, *(index for index, _ in self.origin)]
+        if len(set(summed)) < len(summed) or not all(0 <= index < inputs for index in named):
             raise IndexError(f"the layout does not fit a first layer of {inputs} inputs")

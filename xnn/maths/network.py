@@ -44,7 +44,8 @@ class Signals(NamedTuple):
 class Network:
     """An architecture: one activation a layer, the output's last, and the hidden dropout rate.
 
-    Its examples are a matrix, or `SparseInputs` that stand for one as the `layout` says.
+    Its examples are a matrix, or `SparseInputs` that stand for one as the `layout` says. With
+    no layout, their values are the first inputs, and lookups name single rows.
     """
 
     activations: tuple[Activation, ...]
@@ -139,9 +140,10 @@ class Network:
         """`x` as `SparseInputs`, with its layout; or with None if its values are all the inputs."""
         if not isinstance(x, SparseInputs):
             return SparseInputs(x), None
-        if self.layout is None and x.lookups is not None:
-            return x, InputLayout(tuple(range(0 if x.values is None else x.values.shape[1])))
-        return x, self.layout
+        if x.lookups is None:
+            return x, None
+        leading = range(0 if x.values is None else x.values.shape[1])
+        return x, self.layout or InputLayout(tuple(leading))
 
     def for_prediction(self, xp: Namespace, parameters: Parameters) -> tuple["Network", Parameters]:
         """A network that gives the same outputs for `SparseInputs`, and only for those.

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from xnn.maths import Array, Namespace
 
-Runs = tuple[tuple[int, int], ...]  # the (start, stop) of each of some ranges of rows, in order
+# Ranges of rows that do not overlap, each as its first and last row. It may go down or up.
+Runs = tuple[tuple[int, int], ...]
 
 
 class Lookups(NamedTuple):
@@ -63,19 +64,20 @@ def _scatter(xp: Namespace, count: int, lookups: Lookups, values: Array) -> Arra
     return xp.astype(before[1:, :] - before[:-1, :], values.dtype)
 
 
-def running_sums(xp: Namespace, x: Array, runs: Runs, reverse: bool = False) -> Array:
-    """Cumulative sums down the rows of each run. Rows outside the runs stay as they are.
+def running_sums(xp: Namespace, x: Array, runs: Runs) -> Array:
+    """Cumulative sums over the rows of each run. Rows outside the runs stay as they are.
 
-    With `reverse` the sums go up each run, which is the transpose.
+    The transpose is the same with each run reversed.
     """
     if not runs:
         return x
     if hasattr(xp, "running_sums"):
-        return xp.running_sums(x, runs, reverse)
-    parts, done, direction = [], 0, -1 if reverse else 1
-    for start, stop in runs:
-        sums = xp.cumulative_sum(x[start:stop, :][::direction, :], axis=0)
-        parts += [x[done:start, :], sums[::direction, :]]
+        return xp.running_sums(x, runs)
+    parts, done = [], 0
+    for first, last in sorted(runs):
+        start, stop, step = (first, last + 1, 1) if first < last else (last, first + 1, -1)
+        sums = xp.cumulative_sum(x[start:stop, :][::step, :], axis=0)
+        parts += [x[done:start, :], sums[::step, :]]
         done = stop
     return xp.concat([*parts, x[done:, :]] if done < x.shape[0] else parts, axis=0)
 

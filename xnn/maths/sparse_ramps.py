@@ -5,20 +5,22 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from xnn.maths import Array, Namespace
-from xnn.maths.bins import Bin, Bins, cumulative
-from xnn.maths.lookup import InputLayout, SparseInputs
+from xnn.maths.bins import Bin, Bins, cumulative, outward_runs
+from xnn.maths.lookup import InputLayout, Lookup, SparseInputs
+from xnn.maths.rows import Runs
 from xnn.maths.scaling import Ramps
 
-LEAST_BINS = 6  # of a column; fewer are quicker as dense values
+LEAST_BINS = 7  # of a column; fewer are quicker as dense values
 TOLERANCE = 1e-5  # relative; a stage's numbers may have been rounded to float32
 
 
 class BinnedColumns(NamedTuple):
-    """Each column's number in x, its `bins`, the input of its `first` bin, and their `height`."""
+    """Each column's number in x, its `bins`, and the arguments that `cumulative` needs for it."""
 
     source: Array
     bins: Bins
     first: Array
+    below: Array
     height: Array
 
 
@@ -34,9 +36,9 @@ def sparse_inputs(xp: Namespace, ramps: SparseRamps, x: Array) -> SparseInputs:
     values = None if ramps.dense is None else Ramps()(xp, ramps.dense, x)
     if ramps.binned is None:
         return SparseInputs(values)
-    source, bins, first, height = ramps.binned
+    source, bins, *others = ramps.binned
     position = bins.locate(xp, xp.take(x, source, axis=1))
-    return SparseInputs(values, cumulative(xp, position, first, height))
+    return SparseInputs(values, cumulative(xp, position, *others))
 
 
 def split_ramps(
@@ -44,30 +46,28 @@ def split_ramps(
 ) -> tuple[InputLayout, SparseRamps]:
     """Find the bins among a `Ramps` stage's `arrays`, which are on the host."""
     ramps = [_Ramp(*row) for row in zip(*(array.tolist() for array in arrays), strict=True)]
-    runs = [run for run in _runs(ramps) if len(run) >= least_bins and _zero(ramps, run) is not None]
-    dense = sorted(set(range(len(ramps))).difference(*runs))
+    columns = [one for one in _columns(ramps) if len(one.ramps) >= least_bins and one.has_zero]
+    dense = sorted(set(range(len(ramps))).difference(*(one.inputs for one in columns)))
     places = xp.asarray(dense, dtype=xp.int32)
     kept = tuple(xp.take(array, places) for array in arrays) if dense else None
-    if not runs:
+    if not columns:
         return InputLayout(tuple(dense)), SparseRamps(kept, None)
 
-    # A bin is its floor plus what the value fills. As a lookup counts for the earlier bins too,
-    # the floors are the differences between neighbours, of which only one or two are not 0.
-    origin = []
-    for run in runs:
-        depths = [-ramps[i].floor / ramps[i].height for i in run] + [0.0]
-        changes = zip(run, depths, depths[1:], strict=False)
-        origin += [(i, (a - b) * ramps[run[0]].height) for i, a, b in changes if a != b]
-    heads, dtype = [ramps[run[0]] for run in runs], arrays[1].dtype
-    columns = [[ramps[i].bin for i in run] for run in runs]
+    runs: Runs = ()
+    origin, dtype = [], arrays[1].dtype
+    for column in columns:
+        runs += outward_runs(column.first, column.below, len(column.ramps))
+        if column.middle.floor < 0 < column.middle.ceiling:
+            origin.append(Lookup(column.first + column.below, -column.middle.floor))
+    bins = [[ramp.bin for ramp in column.ramps] for column in columns]
     binned = BinnedColumns(
-        xp.asarray([head.source for head in heads], dtype=xp.int32),
-        Bins.of(xp, columns, [_zero(ramps, run) or 0.0 for run in runs], dtype),
-        xp.asarray([run.start for run in runs], dtype=xp.int32),
-        xp.asarray([head.height for head in heads], dtype=dtype),
+        xp.asarray([column.middle.source for column in columns], dtype=xp.int32),
+        Bins.of(xp, bins, [column.middle.centre for column in columns], dtype),
+        xp.asarray([column.first for column in columns], dtype=xp.int32),
+        xp.asarray([column.below for column in columns], dtype=xp.int32),
+        xp.asarray([column.middle.height for column in columns], dtype=dtype),
     )
-    layout = InputLayout(tuple(dense), tuple((run.start, run.stop) for run in runs), tuple(origin))
-    return layout, SparseRamps(kept, binned)
+    return InputLayout(tuple(dense), runs, tuple(origin)), SparseRamps(kept, binned)
 
 
 class _Ramp(NamedTuple):
@@ -101,22 +101,36 @@ class _Ramp(NamedTuple):
         return overlap <= TOLERANCE and math.isclose(self.height, other.height, rel_tol=TOLERANCE)
 
 
-def _runs(ramps: list[_Ramp]) -> Iterator[range]:
-    """The longest ranges of bins in which each follows the one before."""
+class _Column(NamedTuple):
+    """Bins of which each follows the one before, from the stage's result number `first` on."""
+
+    first: int
+    ramps: list[_Ramp]
+
+    @property
+    def inputs(self) -> range:
+        return range(self.first, self.first + len(self.ramps))
+
+    @property
+    def below(self) -> int:
+        return sum(ramp.ceiling <= 0 for ramp in self.ramps)
+
+    @property
+    def middle(self) -> _Ramp:
+        """The first bin that rises above 0, or else the last."""
+        return self.ramps[min(self.below, len(self.ramps) - 1)]
+
+    @property
+    def has_zero(self) -> bool:
+        """Whether all the bins are 0 at the middle one's centre, as for a missing value."""
+        centre, bins = self.middle.centre, (ramp.bin for ramp in self.ramps)
+        return all(abs(one.fraction(centre) - one.at_anchor) <= TOLERANCE for one in bins)
+
+
+def _columns(ramps: list[_Ramp]) -> Iterator[_Column]:
     start = 0
     for stop in range(1, len(ramps) + 1):
         if stop == len(ramps) or not ramps[stop].follows(ramps[stop - 1]):
             if ramps[start].is_bin:
-                yield range(start, stop)
+                yield _Column(start, ramps[start:stop])
             start = stop
-
-
-def _zero(ramps: list[_Ramp], run: range) -> float | None:
-    """A value at which all the bins of `run` are 0, as they are for a missing one."""
-    value = next((ramps[i] for i in run if ramps[i].ceiling > 0), ramps[run[-1]]).centre
-    bins = (ramps[i].bin for i in run)
-    return (
-        value
-        if all(abs(one.fraction(value) - one.at_anchor) <= TOLERANCE for one in bins)
-        else None
-    )

@@ -4,6 +4,7 @@ import numpy as np
 
 from xnn.maths import Array
 from xnn.maths.blocks import BlockStep
+from xnn.maths.lookup import SparseInputs
 from xnn.maths.optimizers import Descent, Tick
 from xnn.maths.schedules import SCHEDULES
 from xnn.maths.step import Examples, State, Step
@@ -29,6 +30,7 @@ def block_size(
     is_plain = isinstance(step.optimizer, Descent) and recipe.schedule not in SCHEDULES
     extras = objective.alpha, objective.network.dropout, recipe.weight_decay, recipe.layer_rates
     is_exact = is_plain and not any(extras) and examples.weight is state.parameters.scale is None
+    is_exact = is_exact and not isinstance(examples.x, SparseInputs)
     if not is_exact or steps < LEAST_STEPS or not isinstance(backend, Compiled):
         return 1
     if backend.xp is not np:

@@ -16,12 +16,14 @@ from xnn.training.recipe import Recipe
 
 def repays(recipe: Recipe, x: Any, state: State) -> bool:
     """Whether the shortcut is exact for this recipe, and saves more than the factoring costs."""
+    if not isinstance(x, np.ndarray):
+        return False
     examples, inputs = x.shape
     units = state.parameters.layers[0].weights.shape[1]
     exact = recipe.solver == "sgd" and not recipe.alpha and not recipe.weight_decay
     exact = exact and not (recipe.input_scale or recipe.layer_rates or recipe.averaging)
     worthwhile = 2 * examples <= inputs and recipe.epochs * units >= 50 * examples
-    return exact and worthwhile and isinstance(x, np.ndarray)
+    return exact and worthwhile
 
 
 class Span:

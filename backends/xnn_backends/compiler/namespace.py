@@ -375,10 +375,9 @@ class Recorder:
         nodes = [_matrices(indices, *self._common(*others)) for indices, *others in parts]
         return Traced(self, row_operations.scatter_rows(self.graph, count, nodes), 2)
 
-    def running_sums(self, x: Traced, runs: Sequence[tuple[int, int]], reverse: bool) -> Traced:
-        """Cumulative sums down each (start, stop) of rows, or up it. Other rows stay."""
-        node = row_operations.running_sums(self.graph, _matrices(x)[0], runs, reverse)
-        return Traced(self, node, 2)
+    def running_sums(self, x: Traced, runs: Sequence[tuple[int, int]]) -> Traced:
+        """Cumulative sums over each run of rows, from its first to its last. Other rows stay."""
+        return Traced(self, row_operations.running_sums(self.graph, _matrices(x)[0], runs), 2)
 
     def distinct_rows(self, indices: Traced, count: int) -> tuple[Traced, Traced]:
         """A column of the different `indices`, padded with -1, and each index's place in it."""

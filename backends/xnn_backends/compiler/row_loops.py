@@ -88,18 +88,17 @@ def scatter_rows(place: Place, node: Node, share: Share) -> None:
 
 
 def running_sum(place: Place, node: Node, share: Share) -> None:
-    """Go down or up each strip, and do the rest of the kernel on each sum as it is reached."""
-    b, (terms, continues), (rows, columns) = place.memory.b, node.args, node.shape
+    """Go through each strip's rows, and do the rest of the kernel on each sum as it is reached."""
+    memory, b, (terms, order, continues) = place.memory, place.memory.b, node.args
     total = b.private(node.dtype, wide=True)
-    with b.loop(*share.of(ceil_div(columns, b.lanes))) as strip:
+    with b.loop(*share.of(ceil_div(node.shape[1], b.lanes))) as strip:
         top = place.in_strip(strip)
         top.load_repeated(axis=0)
         total[0] = b.literal(0, node.dtype, wide=True)
-        with b.loop(0, rows) as number:
-            here = top.in_row(rows - 1 - number if node.detail else number)
-            term = here.value(terms)
-            total[0] = b.apply("where", here.value(continues), total[0] + term, term)
-            here.known[node] = total[0]
+        with b.loop(0, node.shape[0]) as visit:
+            here = top.in_row(b.cast(memory.entry(order, visit), OFFSET))
+            term, adds = here.value(terms), b.splat(memory.entry(continues, visit))
+            here.known[node] = total[0] = b.apply("where", adds, total[0] + term, term)
             here.finish()
 
 

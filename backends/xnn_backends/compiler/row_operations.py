@@ -40,13 +40,17 @@ def parts_of(scatter: Node) -> Iterator[tuple[Node, ...]]:
     return (scatter.args[start : start + 3] for start in range(0, len(scatter.args), 3))
 
 
-def running_sums(graph: Graph, x: Node, runs: Sequence[tuple[int, int]], reverse: bool) -> Node:
-    """The runs become data: a column that says which rows add to the sum before them."""
-    continues = np.zeros(x.shape[0], bool)
-    for start, stop in runs:
-        continues[start + (not reverse) : stop - reverse] = True
-    column = graph.transpose(graph.constant(continues))
-    return graph.node("running_sum", [x, column], x.shape, x.dtype, reverse)
+def running_sums(graph: Graph, x: Node, runs: Sequence[tuple[int, int]]) -> Node:
+    """The runs become data: the order in which to visit the rows, and which visits add to a sum."""
+    order, continues = np.arange(x.shape[0], dtype=INDEX), np.zeros(x.shape[0], bool)
+    for first, last in runs:
+        low, high = sorted((first, last))
+        if low < 0 or high >= len(order):
+            raise IndexError(f"a run from row {first} to {last} is outside {len(order)} rows")
+        order[low : high + 1] = np.arange(low, high + 1)[:: 1 if first < last else -1]
+        continues[low + 1 : high + 1] = True
+    columns = (graph.transpose(graph.constant(each)) for each in (order, continues))
+    return graph.node("running_sum", [x, *columns], x.shape, x.dtype)
 
 
 def distinct_rows(graph: Graph, indices: Node, count: int) -> tuple[Node, Node]:

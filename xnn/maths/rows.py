@@ -52,16 +52,14 @@ def scatter_rows(xp: Namespace, count: int, parts: Sequence[tuple[Lookups, Array
 
 
 def _scatter(xp: Namespace, count: int, lookups: Lookups, values: Array) -> Array:
-    """Sort the terms by row. A row's sum is then the difference of two cumulative sums."""
+    """Sort the terms by their row, and sum those of each."""
     _check(xp, lookups, count)
     indices, weights = (xp.reshape(matrix, (-1,)) for matrix in lookups)
     order = xp.argsort(indices)
     terms = xp.take(values, order // lookups.indices.shape[1], axis=0)
-    terms = xp.astype(terms * xp.take(weights, order)[:, None], xp.float64)
-    sums = xp.cumulative_sum(terms, axis=0, include_initial=True)
     rows = xp.arange(count + 1, dtype=indices.dtype, device=indices.device)
-    before = xp.take(sums, xp.searchsorted(xp.take(indices, order), rows), axis=0)
-    return xp.astype(before[1:, :] - before[:-1, :], values.dtype)
+    ends = xp.searchsorted(xp.take(indices, order), rows)
+    return _sums_between(xp, terms * xp.take(weights, order)[:, None], ends[:-1], ends[1:])
 
 
 def running_sums(xp: Namespace, x: Array, runs: Runs) -> Array:
@@ -73,13 +71,17 @@ def running_sums(xp: Namespace, x: Array, runs: Runs) -> Array:
         return x
     if hasattr(xp, "running_sums"):
         return xp.running_sums(x, runs)
-    parts, done = [], 0
-    for first, last in sorted(runs):
-        start, stop, step = (first, last + 1, 1) if first < last else (last, first + 1, -1)
-        sums = xp.cumulative_sum(x[start:stop, :][::step, :], axis=0)
-        parts += [x[done:start, :], sums[::step, :]]
-        done = stop
-    return xp.concat([*parts, x[done:, :]] if done < x.shape[0] else parts, axis=0)
+    starts, stops = list(range(x.shape[0])), list(range(1, x.shape[0] + 1))
+    for first, last in runs:
+        for row in range(min(first, last), max(first, last) + 1):
+            starts[row], stops[row] = min(first, row), max(first, row) + 1
+    return _sums_between(xp, x, *(xp.asarray(ends, device=x.device) for ends in (starts, stops)))
+
+
+def _sums_between(xp: Namespace, x: Array, starts: Array, stops: Array) -> Array:
+    """The sum of each x[start:stop], as the difference of two cumulative sums in float64."""
+    sums = xp.cumulative_sum(xp.astype(x, xp.float64), axis=0, include_initial=True)
+    return xp.astype(xp.take(sums, stops, axis=0) - xp.take(sums, starts, axis=0), x.dtype)
 
 
 def distinct_rows(xp: Namespace, indices: Array, count: int) -> tuple[Array, Array]:

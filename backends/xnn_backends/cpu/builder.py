@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xnn_backends.compiler.builder import OFFSET, Builder, Index, Pointer, Value, Variables
+from xnn_backends.compiler.builder import OFFSET, Index, Pointer, Value, Variables
 from xnn_backends.compiler.graph import INDEX
-from xnn_backends.cpu.functions import FUNCTIONS
+from xnn_backends.cpu.functions import FUNCTIONS, BitBuilder
 
 BOOL, BYTE = np.dtype(bool), np.dtype(np.uint8)
 TYPES = {"f": "float", "d": "double", "?": "i1"}  # integers are named by their size
@@ -49,7 +49,7 @@ class Function(NamedTuple):
     body: str
 
 
-class LLVMBuilder(Builder):
+class LLVMBuilder(BitBuilder):
     """Collects the body of a function of `%steps`, `%worker`, `%workers` and pointers `%p0`...
 
     A function that this one calls is written by a builder of its own, which knows its `caller`.

@@ -4,15 +4,12 @@ LLVM would call the C library once a lane. These reduce the argument and sum a s
 """
 
 import math
+from abc import abstractmethod
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from xnn_backends.compiler.builder import Value
-
-if TYPE_CHECKING:
-    from xnn_backends.cpu.builder import LLVMBuilder
+from xnn_backends.compiler.builder import Builder, Value
 
 # ln 2 in two parts. The first is so short that its product with any exponent is exact.
 LN2_HIGH = 0.693359375
@@ -24,7 +21,15 @@ TANH_Q = [1.0, 0.467108212, 0.0258609199, 0.000327842357, 7.73248066e-07]
 TANH_END = 10.0
 
 
-def _series(b: "LLVMBuilder", x: Value, coefficients: list[float]) -> Value:
+class BitBuilder(Builder):
+    """A builder that can take a number apart."""
+
+    @abstractmethod
+    def reinterpret(self, value: Value, dtype: np.dtype) -> Value:
+        """The same bits, as another type of the same size."""
+
+
+def _series(b: BitBuilder, x: Value, coefficients: list[float]) -> Value:
     total = b.literal(coefficients[-1], x.dtype, x.wide)
     for coefficient in reversed(coefficients[:-1]):
         total = b.apply("multiply_add", total, x, coefficient)
@@ -35,7 +40,7 @@ def _integers(x: Value) -> np.dtype:
     return np.dtype(f"int{8 * x.dtype.itemsize}")
 
 
-def _split_power(b: "LLVMBuilder", x: Value) -> tuple[Value, Value]:
+def _split_power(b: BitBuilder, x: Value) -> tuple[Value, Value]:
     """h and p such that exp(x) = 2 h (1 + p), h being a power of two, zero or infinity."""
     info = np.finfo(x.dtype)
     x = b.apply("maximum", x, (info.minexp + 0.1) * math.log(2))
@@ -50,22 +55,22 @@ def _split_power(b: "LLVMBuilder", x: Value) -> tuple[Value, Value]:
     return b.reinterpret(b.reinterpret(shifted, _integers(x)) << info.nmant, x.dtype), p
 
 
-def exp(b: "LLVMBuilder", x: Value) -> Value:
+def exp(b: BitBuilder, x: Value) -> Value:
     half, p = _split_power(b, x)
     return half * b.apply("multiply_add", p, 2.0, 2.0)
 
 
-def expm1(b: "LLVMBuilder", x: Value) -> Value:
+def expm1(b: BitBuilder, x: Value) -> Value:
     half, p = _split_power(b, x)
     near = 2.0 * b.apply("multiply_add", half, p, half - 0.5)
     return b.apply("where", half < math.inf, near, half + p)
 
 
-def _within(b: "LLVMBuilder", x: Value, bound: float) -> Value:
+def _within(b: BitBuilder, x: Value, bound: float) -> Value:
     return b.apply("maximum", b.apply("minimum", x, bound), -bound)
 
 
-def tanh(b: "LLVMBuilder", x: Value) -> Value:
+def tanh(b: BitBuilder, x: Value) -> Value:
     if x.dtype == np.float32:  # two short series side by side wait less than one long one
         x = _within(b, x, TANH_END)
         square = x * x
@@ -75,7 +80,7 @@ def tanh(b: "LLVMBuilder", x: Value) -> Value:
     return rise / (rise + 1.0)
 
 
-def log(b: "LLVMBuilder", x: Value) -> Value:
+def log(b: BitBuilder, x: Value) -> Value:
     """x = 2ⁿ m with m near 1, and log m = 2 atanh((m - 1) / (m + 1))."""
     info, integers = np.finfo(x.dtype), _integers(x)
     bits = b.reinterpret(x, integers)
@@ -90,7 +95,7 @@ def log(b: "LLVMBuilder", x: Value) -> Value:
     return b.apply("where", x < 0.0, math.nan, result)
 
 
-def log1p(b: "LLVMBuilder", x: Value) -> Value:
+def log1p(b: BitBuilder, x: Value) -> Value:
     """log(1 + x), less the first-order effect of rounding 1 + x."""
     rounded = x + 1.0
     correction = ((rounded - 1.0) - x) / rounded
@@ -98,6 +103,6 @@ def log1p(b: "LLVMBuilder", x: Value) -> Value:
     return log(b, rounded) - b.apply("where", usable, correction, 0.0)
 
 
-FUNCTIONS: dict[str, Callable[["LLVMBuilder", Value], Value]] = {
+FUNCTIONS: dict[str, Callable[[BitBuilder, Value], Value]] = {
     function.__name__: function for function in (exp, expm1, tanh, log, log1p)
 }

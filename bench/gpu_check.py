@@ -1,7 +1,8 @@
 """Check xnn on a real GPU, offline, within nine minutes: python bench/gpu_check.py [PART ...]
 
-The most telling parts come first: a few tests, the constants that `auto` and `Tuning` assume, then
-timings beside xnn's CPU path, JAX and PyTorch in full float32, and last all the GPU tests. The file
+The whole check is two such commands: one with no part, and then one with the part `rest`. The most
+telling parts come first: a few tests, the constants that `auto` and `Tuning` assume, then timings
+beside xnn's CPU path, JAX and PyTorch in full float32, and last all the other GPU tests. The file
 is rewritten after every part, and says which ran out of time. xnn need not be installed, and the
 small packages that a machine lacks are taken from `bench/wheels`.
 """
@@ -19,17 +20,27 @@ from pathlib import Path
 from zipfile import ZipFile
 
 ROOT = Path(__file__).resolve().parent.parent
-NEEDED = [
-    "cupy",
-    "llvmlite",
-    "matplotlib",
-    "pytest",
-    "safetensors",
-    "sklearn",
-]  # besides the wheels
+# These are needed besides the wheels.
+NEEDED = ["cupy", "llvmlite", "matplotlib", "pytest", "safetensors", "sklearn"]
+NEEDED += ["python_calamine", "reportlab"]
 TOTAL_SECONDS, PART_SECONDS = 530, 80
 MOST_STEPS = 200_000  # in a workload, or a peer's runs of the perceptron would use up the visit
+LOOKUP_TESTS = "look_rows_up"
 FIRST_TESTS = "full_size or at_once or weight_by_weight"
+TESTS = {
+    "first-tests": f"({FIRST_TESTS}) and not {LOOKUP_TESTS}",
+    "lookup-tests": LOOKUP_TESTS,
+    "tests": f"not ({FIRST_TESTS} or {LOOKUP_TESTS})",
+}
+TEST_FILES = [
+    "tests/test_equivalence.py",
+    "tests/backends",
+    "tests/maths",
+    "tests/images/test_dinov2.py",
+    "tests/model/test_gradients.py",
+    "tests/training/test_custom_maths.py",
+    "tests/training/test_table_recipe.py",
+]
 # How many times as fast as the faster peer, and as xnn on the CPU, each should be.
 GOALS = {
     "online": {"ratio": 10, "cpu_ratio": 1},
@@ -43,7 +54,8 @@ GOALS = {
     "perceptron": {"ratio": 10},
     "gestures": {"ratio": 10},
 }
-PARTS = ["first-tests", "constants", *GOALS, "tests"]
+PARTS = ["first-tests", "lookup-tests", "constants", "lookup", *GOALS, "tests"]
+FIRST_PARTS = 9  # those of a command that names none
 DESCRIBE = """
 import array_api_strict, isal.igzip, xnn.training
 from xnn_backends import DeviceError, get_backend
@@ -106,16 +118,17 @@ def stop(process):
 
 def run_part(name, seconds, path, rehearse):
     """How a part went, with the results that it left in `path`."""
-    if name.endswith("tests"):
-        chosen = ["-k", FIRST_TESTS if name == "first-tests" else f"not ({FIRST_TESTS})"]
-        files = "tests/test_equivalence.py", "tests/maths/test_blocks.py"
-        files += ("tests/backends/test_contract.py",)
-        return run(seconds, "-m", "pytest", *files, "-m", "gpu", *chosen, "-q", "--tb=short")
+    if name in TESTS:
+        chosen = "-m", "gpu", "-k", TESTS[name]
+        return run(seconds, "-m", "pytest", *TEST_FILES, *chosen, "-q", "--tb=short")
     if name == "gestures" and "XNN_TEST_DATA" not in os.environ:
         return {"status": "left out", "output": ["XNN_TEST_DATA is not set"]}
     if name == "constants":
         os.environ["CUPY_CACHE_DIR"] += "-empty"
         outcome = run(seconds, "bench/gpu_costs.py", path, *["--rehearse"] * rehearse)
+    elif name == "lookup":
+        options = "--device", "cuda", "--json", path, *["--rehearse"] * rehearse
+        outcome = run(seconds, "bench/lookup.py", *options)
     elif name in ("learning-curve", "table"):
         outcome = run(seconds, "bench/gpu_many.py", name, path, *["--rehearse"] * rehearse)
     else:
@@ -144,16 +157,18 @@ def run_part(name, seconds, path, rehearse):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join([*PARTS, "rest"]))
     parser.add_argument("--json", type=Path, default=Path("runs/gpu_check.json"))
     parser.add_argument("--rehearse", action="store_true", help="tiny jobs, for a mock GPU")
     options, deadline = parser.parse_args(), time.monotonic() + TOTAL_SECONDS
-    if unknown := set(options.parts) - set(PARTS):
+    is_rest = options.parts == ["rest"]
+    if not is_rest and (unknown := set(options.parts) - set(PARTS)):
         parser.error(f"no such part: {', '.join(unknown)}")
     if missing := [name for name in NEEDED if find_spec(name) is None]:
         parser.error(f"these must be installed, or in a folder on PYTHONPATH: {', '.join(missing)}")
     options.json.parent.mkdir(parents=True, exist_ok=True)
-    report = {}
+    parts = PARTS[FIRST_PARTS:] if is_rest else options.parts or PARTS[:FIRST_PARTS]
+    report = json.loads(options.json.read_text()) if is_rest and options.json.exists() else {}
 
     def record(name, outcome):
         report[name] = outcome
@@ -165,9 +180,9 @@ def main():
         record("device", run(60, "-c", DESCRIBE))
         if report["device"]["status"] != "passed":
             sys.exit(2)
-        for name in options.parts or PARTS:
+        for name in parts:
             seconds = deadline - time.monotonic()
-            if not (name == "tests" or options.parts):
+            if name != "tests" and name not in options.parts:
                 seconds = min(seconds, PART_SECONDS)
             record(name, run_part(name, seconds, Path(folder, f"{name}.json"), options.rehearse))
     print(f"Results: {options.json}")

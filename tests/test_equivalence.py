@@ -156,6 +156,20 @@ def test_models_trained_at_once_on_shared_rows_get_the_same_bits_as_alone(backen
     assert_close(together, tuple(map(solve, problems)), 0)
 
 
+@on("cupy")
+def test_tf32_is_off_while_a_card_works_and_as_it_was_afterwards(backend, monkeypatch):
+    core = backend.cupy._core
+    kinds, before = core._routines_linalg, core.get_compute_type(np.float32)
+    monkeypatch.setenv("CUPY_TF32", "1")
+    core.set_compute_type(np.float32, kinds.COMPUTE_TYPE_TF32)
+    try:
+        with backend.working():
+            assert core.get_compute_type(np.float32) == kinds.COMPUTE_TYPE_DEFAULT
+        assert core.get_compute_type(np.float32) == kinds.COMPUTE_TYPE_TF32
+    finally:
+        core.set_compute_type(np.float32, before)
+
+
 class Lent:
     """Another library's array on a GPU, which offers DLPack and nothing of CuPy's."""
 

@@ -1,7 +1,8 @@
 """Estimating a job's time on the CPU and on a card, from the job and the hardware alone.
 
 Nothing here depends on what is cached, open or busy, so a job always gets the same device, and a
-seed the same bits. The card's figures are estimates: `bench/gpu_check.py` measures them.
+seed the same bits, unless a card is full. The card's figures are estimates:
+`bench/gpu_check.py` measures them.
 """
 
 import math

@@ -13,6 +13,7 @@ from xnn_backends.limits import Limits
 MARGIN = 1.5  # by which a card must be estimated to win, since estimates err
 BEST_CARD = Limits(192, 16, 2**18, cooperative=True, double_ratio=2)  # better than any real one
 COSTS = CardCosts()
+LEAST_FREE_BYTES = 2**29  # on a card, for the weights and a part of the data
 
 
 def get_backend(device: "str | Backend" = "auto") -> Backend:
@@ -83,7 +84,10 @@ def choose(job: Job) -> Choice:
         times = f"an estimated {on_card:,.0f} s on cuda:{index} against {on_cpu:,.0f} s on the CPU"
         if on_cpu < MARGIN * on_card:
             return Choice(Cpu(), reason or f"no sure gain from {times}")
-        if not isinstance(gpu := cards.opened(index), str):
+        if isinstance(gpu := cards.opened(index), str):
+            reason = f"cuda:{index} cannot be used: `xnn devices` says why"
+        elif gpu.card.free_bytes() < LEAST_FREE_BYTES:
+            reason = f"the memory of cuda:{index} is nearly full"
+        else:
             return Choice(gpu, times)
-        reason = f"cuda:{index} cannot be used: `xnn devices` says why"
     return Choice(Cpu(), reason)

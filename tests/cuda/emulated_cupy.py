@@ -56,6 +56,10 @@ class CudaError(RuntimeError):
         self.status = status
 
 
+class OutOfMemoryError(MemoryError):
+    pass
+
+
 class Current(threading.local):
     device = None
     stream = None
@@ -145,6 +149,7 @@ class CuPy:
         self.cuda = SimpleNamespace(
             runtime=runtime,
             driver=SimpleNamespace(CUDADriverError=CudaError),
+            memory=SimpleNamespace(OutOfMemoryError=OutOfMemoryError),
             Device=partial(Device, self),
             Stream=partial(Stream, self),
             Event=lambda block, disable_timing: SimpleNamespace(synchronize=lambda: None),

@@ -182,6 +182,12 @@ def test_a_card_that_cuda_13_has_dropped(cupy, capsys, monkeypatch):
     assert_unusable(capsys, "too old for CUDA 13", "cupy-cuda12x")
 
 
+def test_auto_takes_the_cpu_while_the_card_is_full(cupy):
+    assert chosen(LARGE)[0] == "cuda:0"
+    cupy.cuda.runtime.memGetInfo = lambda: (2**20, 2**32)
+    assert chosen(LARGE) == ("cpu", "the memory of cuda:0 is nearly full")
+
+
 def test_auto_passes_over_a_busy_card(cupy):
     runtime, describe = cupy.cuda.runtime, cupy.cuda.runtime.getDeviceProperties
     busy = raising(CudaError(46, "cudaErrorDevicesUnavailable"))

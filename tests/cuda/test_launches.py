@@ -1,11 +1,13 @@
 """The host's side of the CUDA back end, on an emulated card: forms, launches and falling back."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from emulated_cupy import FORMS, CudaError, Kernel, OnCard, emulated, planned
+from emulated_cupy import FORMS, CudaError, Kernel, OnCard, OutOfMemoryError, emulated, planned
 from sklearn.datasets import load_iris
 from sklearn.exceptions import ConvergenceWarning
 
@@ -112,6 +114,32 @@ def test_models_at_once_get_a_stream_and_a_share_of_the_card_each(monkeypatch):
     assert (alone.blocks, launches[-1].blocks) == (3, 1)
     assert len(launches) > before + 1  # with fewer blocks, fewer steps fit in a launch
     assert launches[-1].stream is not alone.stream
+
+
+def on_a_thread(function):
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(function).result()
+
+
+def test_a_new_thread_takes_over_the_stream_of_one_that_has_ended():
+    backend = emulated()
+    first, second = (on_a_thread(lambda: solved_on(backend).launches[-1].stream) for _ in range(2))
+    assert first is second
+
+
+def test_threads_count_as_active_while_their_launches_may_last(monkeypatch):
+    card, clock = emulated().card, SimpleNamespace(monotonic=lambda: 0.0)
+    monkeypatch.setattr("xnn_backends.cuda.card.time", clock)
+    on_a_thread(lambda: card.active_threads(launch_seconds=1))
+    clock.monotonic = lambda: 2.0
+    assert card.active_threads(launch_seconds=1) == 2
+    clock.monotonic = lambda: 9.0
+    assert card.active_threads(launch_seconds=1) == 1
+
+
+def test_a_full_card_says_to_try_the_cpu():
+    with pytest.raises(DeviceError, match=r"is full.*--device cpu"), emulated().card.working():
+        raise OutOfMemoryError
 
 
 def test_a_verified_program_runs_without_copying_back_or_draining_the_stream():

@@ -7,6 +7,7 @@ thread is finished before it is handed out.
 
 import threading
 import time
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -14,11 +15,30 @@ from typing import Any
 import numpy as np
 
 from xnn_backends.base import Array, DeviceError, Loop, RowFunction, StepFunction, Streamed
+from xnn_backends.cuda.precision import WITHOUT_TF32
 from xnn_backends.plain import Plain, PlainLoop
 from xnn_backends.tree import Tree
 
 DATA_SHARE = 0.5  # of the free memory; a larger matrix stays on the host
 BUSY_SECONDS = 0.5  # a thread that launched so recently is taken to be training still
+
+
+class CardFull(DeviceError, MemoryError):
+    """The card has no memory left for the job."""
+
+
+class Lease:
+    """A thread's hold on a stream, which returns to the `idle` ones when the thread ends.
+
+    CuPy keeps freed memory for the stream that used it, so that of an abandoned stream is lost.
+    """
+
+    def __init__(self, cuda: Any, idle: list[Any]) -> None:
+        try:
+            self.stream = idle.pop()
+        except IndexError:
+            self.stream = cuda.Stream()
+        weakref.finalize(self, idle.append, self.stream)
 
 
 class Card(Plain):
@@ -31,6 +51,7 @@ class Card(Plain):
         properties = cupy.cuda.runtime.getDeviceProperties(index)
         self.model = f"{properties['name'].decode()}, {properties['totalGlobalMem'] / 2**30:.0f} GB"
         self._thread = threading.local()
+        self._idle_streams: list[Any] = []
         self._launches: dict[int, float] = {}
 
     @property
@@ -44,11 +65,11 @@ class Card(Plain):
         if getattr(thread, "working", False):
             yield cuda.get_current_stream()
             return
-        with cuda.Device(self.index):
-            if not hasattr(thread, "stream"):
-                thread.stream = cuda.Stream()
+        with cuda.Device(self.index), WITHOUT_TF32.applied(self.cupy):
+            if not hasattr(thread, "lease"):
+                thread.lease = Lease(cuda, self._idle_streams)
             chosen = cuda.get_current_stream()  # by the caller, unless it is the default stream
-            with chosen if chosen.ptr else thread.stream as stream:
+            with chosen if chosen.ptr else thread.lease.stream as stream:
                 thread.working = True
                 try:
                     yield stream
@@ -56,15 +77,28 @@ class Card(Plain):
                         stream.synchronize()
                 except (cuda.runtime.CUDARuntimeError, cuda.driver.CUDADriverError) as error:
                     raise DeviceError(f"{self.description} failed: {error}") from error
+                except cuda.memory.OutOfMemoryError as error:
+                    advice = "Free some of its memory, or try --device cpu"
+                    raise CardFull(f"{self.description} is full. {advice}") from error
                 finally:
                     thread.working = False
 
-    def active_threads(self) -> int:
-        """How many threads are launching on this card at present, the caller included."""
-        now = time.monotonic()
-        recent = {k: then for k, then in self._launches.items() if now - then < BUSY_SECONDS}
+    def active_threads(self, launch_seconds: float) -> int:
+        """How many threads are launching on this card at present, the caller included.
+
+        A launch that would take `launch_seconds` on the whole card takes longer on a share of it,
+        and a thread may have two in its queue.
+        """
+        now, patience = time.monotonic(), BUSY_SECONDS + 2 * launch_seconds * len(self._launches)
+        recent = {k: then for k, then in self._launches.items() if now - then < patience}
         self._launches = recent | {threading.get_ident(): now}
         return len(self._launches)
+
+    def free_bytes(self) -> int:
+        """The memory that a new array may have, including what CuPy has kept for reuse."""
+        with self.working(wait=False):
+            free, _ = self.cupy.cuda.runtime.memGetInfo()
+            return free + self.cupy.get_default_memory_pool().free_bytes()
 
     def put(self, array: Array) -> Array:
         with self.working():
@@ -78,10 +112,7 @@ class Card(Plain):
         if isinstance(matrix, self.cupy.ndarray) or not isinstance(matrix, np.ndarray):
             return super().put_rows(matrix)
         with self.working():
-            free, _ = self.cupy.cuda.runtime.memGetInfo()
-            if matrix.nbytes > DATA_SHARE * (
-                free + self.cupy.get_default_memory_pool().free_bytes()
-            ):
+            if matrix.nbytes > DATA_SHARE * self.free_bytes():
                 return Streamed(matrix)
             # `asarray` would go through a pinned copy on the host, and keep its memory for good.
             rows = self.cupy.empty(matrix.shape, dtype=matrix.dtype)

@@ -3,11 +3,15 @@
 import os
 from collections.abc import Iterator
 from functools import cache
+from typing import TYPE_CHECKING
 
 from xnn_backends.base import Backend, DeviceError
 from xnn_backends.cuda import diagnosis
 from xnn_backends.limits import Limits
 from xnn_backends.locks import COMPILING
+
+if TYPE_CHECKING:
+    from xnn_backends.cuda.backend import Cuda
 
 
 def survey() -> Iterator[tuple[str, Backend | str]]:
@@ -31,7 +35,7 @@ def card_limits() -> tuple[Limits, ...] | str:
         return _limits()
 
 
-def opened(index: int) -> Backend | str:
+def opened(index: int) -> "Cuda | str":
     """A card's back end, or the reason why it cannot be used."""
     with COMPILING:
         return _open(index)
@@ -48,7 +52,7 @@ def _limits() -> tuple[Limits, ...] | str:
 
 
 @cache
-def _open(index: int) -> Backend | str:
+def _open(index: int) -> "Cuda | str":
     try:
         card = diagnosis.open_card(index)
     except DeviceError as error:

@@ -91,7 +91,7 @@ def open_card(index: int) -> "Card":
         card = Card(cupy, xp, index)
         square = card.put(np.eye(2, dtype=np.float32))
     except (RuntimeError, MemoryError) as error:
-        remedy = "See with nvidia-smi whether other programs hold it or fill its memory"
+        remedy = "See with nvidia-smi whether other programs hold it, or try --device cpu"
         raise DeviceError(f"the card cannot be opened ({first_line(error)}). {remedy}") from error
     capability = int(cupy.cuda.Device(index).compute_capability)
     if _cuda_of(cupy) >= 13 and capability < OLDEST_FOR_CUDA_13:

@@ -74,9 +74,8 @@ class KernelLoop(CompiledLoop):
         program = self._program
         if program.independent:
             return min(program.blocks, steps)
-        return max(
-            1, min(program.blocks, program.limits.multiprocessors // self._card.active_threads())
-        )
+        threads = self._card.active_threads(program.tuning.launch_seconds)
+        return max(1, min(program.blocks, program.limits.multiprocessors // threads))
 
     def _matrices(self, product: Node) -> tuple[Array, Array, Array]:
         """A product's operands and result, within the arenas.

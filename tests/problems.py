@@ -177,6 +177,23 @@ def with_embedding(problem, count=50, lookups=5, width=None):
     return replace(problem, step=step, state=state, examples=problem.examples._replace(x=x))
 
 
+def random_lookup_problem(seed):
+    """Any widths and batch, with or without an embedding, and any mix of options."""
+    random = np.random.RandomState(seed)
+
+    def pick(*choices):
+        return choices[random.randint(len(choices))]
+
+    hidden = [pick(1, 2, 6, 16, 33, 140) for _ in range(random.randint(3))]
+    problem, _ = lookup_problems(
+        hidden, pick(1, 2, 7, 26), pick(1, 2, 6, 16, 33, 130), input_scale=pick(True, False),
+        weighted=pick(True, False), alpha=pick(0, 0.1), dropout=pick(0, 0.3),
+        averaging=pick(0, 0.5), **pick(*OPTIMIZERS.values()),
+    )  # fmt: skip
+    embedding = pick(1, 2, 6, 32, 500), pick(1, 1, 2, 3, 20), pick(None, None, 1, 2, 16)
+    return pick(problem, *[with_embedding(problem, *embedding)] * 2)
+
+
 def _g(z):
     return 1 / (1 + math.exp(-z))
 

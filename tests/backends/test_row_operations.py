@@ -3,7 +3,14 @@
 import numpy as np
 import pytest
 
-from problems import assert_close, cpu_with_vectors, lookup_problems, on, with_embedding
+from problems import (
+    assert_close,
+    cpu_with_vectors,
+    lookup_problems,
+    on,
+    random_lookup_problem,
+    with_embedding,
+)
 from xnn.maths.rows import Lookups, distinct_rows, gather_rows, put_rows, running_sums, scatter_rows
 from xnn_backends import Plain, in_batches
 from xnn_backends.cpu.backend import Cpu
@@ -78,6 +85,13 @@ def test_rows_of_many_strips_and_an_odd_number_of_them(width):
     backend = cpu_with_vectors(16, 16)
     backend.threads = 3
     assert_right(backend, 150, 5, width)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_problems_match_the_plain_loop(seed):
+    problem, backend = random_lookup_problem(seed), cpu_with_vectors((16, 32, 64)[seed % 3], 16)
+    backend.threads = 1 + seed % 2
+    assert_close(problem.solve(backend), problem.solve(Plain()), 1e-9)
 
 
 def test_the_bits_do_not_depend_on_the_threads():

@@ -3,6 +3,7 @@
 Their vectors run along the rows however narrow those are, so they are never computed transposed.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -74,6 +75,12 @@ def put_rows(graph: Graph, table: Node, rows: Node, values: Node) -> Node:
     _note_table(graph, table)
     args = table, values, _in_memory(graph, rows)
     return graph.node("put_rows", args, table.shape, table.dtype)
+
+
+def walked_indices(node: Node) -> int:
+    """How many indices a worker goes through in order, however many workers there are."""
+    walked = node.args[::3] if node.op in ("scatter_rows", "distinct") else ()
+    return sum(math.prod(indices.shape) for indices in walked)
 
 
 def index_limits(nodes: list[Node]) -> dict[int, int]:

@@ -1,10 +1,9 @@
 """How a kernel's work is cut up, and what it costs."""
 
-import math
 from typing import NamedTuple
 
 from xnn_backends.compiler.fusion import Kernel
-from xnn_backends.compiler.row_operations import parts_of
+from xnn_backends.compiler.row_operations import parts_of, walked_indices
 from xnn_backends.compiler.target import Target, ceil_div, round_up
 
 # Rough cycles a vector, where an operation takes more than the usual half.
@@ -70,7 +69,7 @@ def cycles(kernel: Kernel, target: Target) -> float:
             for indices, _, values in parts_of(node):
                 total += LOOKUP_CYCLES * vectors(values.shape) * indices.shape[1]
         elif node.op == "distinct":
-            total += DISTINCT_CYCLES * math.prod(node.args[0].shape)
+            total += DISTINCT_CYCLES * walked_indices(node)
         else:
             total += vectors(node.shape) * CYCLES.get(node.op, 0.5)
     return total * (SPARSE_SHARE if kernel.nonzeros and not kernel.anchor else 1)

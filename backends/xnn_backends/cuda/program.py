@@ -8,6 +8,7 @@ from xnn_backends.compiler.entries import SCRATCH, STATE
 from xnn_backends.compiler.fusion import Kernel
 from xnn_backends.compiler.graph import Node
 from xnn_backends.compiler.layout import ALIGNMENT
+from xnn_backends.compiler.row_operations import walked_indices
 from xnn_backends.compiler.sequence import KernelSequence, Phase, make_sequence
 from xnn_backends.compiler.target import Target, round_up
 from xnn_backends.compiler.trace import Trace
@@ -17,6 +18,7 @@ from xnn_backends.locks import Lock
 
 BLOCK_BARRIER_SECONDS = 3e-7
 HOST_CALL_SECONDS = 2e-5
+WALK_SECONDS = 5e-7  # for each index that a warp must go through on its own
 BUSY_SHARE = 0.25  # of a block's time in which its float32 units work; the rest is waiting
 MAP_SCRATCH_BYTES = 2**27
 
@@ -77,6 +79,7 @@ class Program:
         solos = sum(
             len(one.body) * one.region.turns or 1 for p in sequence.phases for one in p.solo
         )
+        work += WALK_SECONDS * sum(map(walked_indices, sequence.trace.nodes))
         return work + barrier * max(len(sequence.phases), 1) + BLOCK_BARRIER_SECONDS * solos
 
     def _choose_form(

@@ -123,17 +123,18 @@ class Network:
         self, xp: Namespace, parameters: Parameters, x: Array, delta: Array
     ) -> Parameters:
         """The gradients of all that `_first_z` reads, given each example's ∂loss/∂z."""
-        weights, scale, embedding = parameters.layers[0].weights, *parameters[1:]
+        weights, scale = parameters.layers[0].weights, parameters.scale
         x, layout = self._described(x)
         # The layer multiplies by scale·W, so the gradient of that product comes first.
         if layout is None:
             of_weights = x.values.mT @ delta
         else:
             of_weights = layout.gradient(xp, x, delta, weights.shape[0])
-        of_biases, of_scale = xp.sum(delta, axis=0), None
+        of_biases, of_scale, of_embedding = xp.sum(delta, axis=0), None, None
         if scale is not None:
             of_weights, of_scale = of_weights * scale[:, None], xp.sum(of_weights * weights, axis=1)
-        of_embedding = None if embedding is None else embedding.backward(xp, x.embedded, delta)
+        if parameters.embedding is not None:
+            of_embedding = parameters.embedding.backward(xp, x.embedded, delta)
         return Parameters((Layer(of_weights, of_biases),), of_scale, of_embedding)
 
     def _described(self, x: Array) -> tuple[SparseInputs, InputLayout | None]:

@@ -22,20 +22,20 @@ def gather_rows(place: Place, node: Node, share: Share) -> None:
     rows, strips = node.shape[0], ceil_div(node.shape[1], b.lanes)
     panels = ceil_div(strips, PANEL_STRIPS if memory.sequence.target.strip_major else 1)
     width, wide = ceil_div(strips, panels), node.shape[1] > 1
-    sums = b.private(node.dtype, wide, count=width)
+    sums = b.private(node.dtype, wide, count=width)  # indexed by a variable, so kept in memory
     group, within = share.across(b, 1 if memory.sequence.target.strip_major else panels)
     with b.loop(*group.of(panels)) as panel, b.loop(*within.of(rows)) as row:
         first = b.least(panel * width, strips - width)  # the last panel may overlap its neighbour
-        own = b.private(node.dtype, wide, count=width)
+        registers = b.private(node.dtype, wide, count=width)
         for slot in range(width):
-            own[slot] = b.literal(0, node.dtype, wide)
+            registers[slot] = b.literal(0, node.dtype, wide)
         with _each_lookup(memory, indices, weights, row, table.shape[0]) as (index, weight):
             factor = b.splat(weight) if wide else weight
             for slot in range(width):
                 term = _load(memory, table, index, first + slot)
-                own[slot] = b.apply("multiply_add", factor, term, own[slot])
+                registers[slot] = b.apply("multiply_add", factor, term, registers[slot])
         for slot in range(width):
-            sums[slot] = own[slot]
+            sums[slot] = registers[slot]
         with b.loop(panel * width, first + width) as strip:
             here = place.in_row(row).in_strip(strip)
             here.known[node] = sums[strip - first] if wide else b.splat(sums[0])

@@ -12,10 +12,10 @@ from pathlib import Path
 
 import numpy as np
 
+from xnn.encoders.numeric import Ramps
+from xnn.encoders.sparse_ramps import sparse_inputs, split_ramps
 from xnn.maths.network import Network
 from xnn.maths.optimizers import Tick
-from xnn.maths.scaling import Ramps
-from xnn.maths.sparse_ramps import sparse_inputs, split_ramps
 from xnn.maths.step import Examples
 from xnn.training import Recipe
 from xnn.training.initial import uniform_parameters

@@ -8,13 +8,13 @@ import array_api_strict
 import numpy as np
 import pytest
 
+from xnn.encoders.numeric import Ramps
+from xnn.encoders.sparse_ramps import sparse_inputs, split_ramps
 from xnn.maths.embedding import Embedding
 from xnn.maths.lookup import SparseInputs
 from xnn.maths.losses import HEADS
 from xnn.maths.optimizers import Tick
 from xnn.maths.rows import Lookups
-from xnn.maths.scaling import Ramps
-from xnn.maths.sparse_ramps import sparse_inputs, split_ramps
 from xnn.maths.step import Examples, Group, State, Step
 from xnn.training import Progress, Recipe
 from xnn.training.initial import uniform_parameters

@@ -23,12 +23,12 @@ from problems import (
     ramps_of_a_table,
     with_embedding,
 )
+from xnn.encoders.numeric import Ramps
+from xnn.encoders.sparse_ramps import sparse_inputs, split_ramps
 from xnn.exercises import digits, gestures, perceptron
 from xnn.exercises.method import choose
 from xnn.images.distortion import Distortion, distorted_inputs
 from xnn.images.features import Features, Pose
-from xnn.maths.scaling import Ramps
-from xnn.maths.sparse_ramps import sparse_inputs, split_ramps
 from xnn_backends import Plain
 from xnn_backends.tree import map_leaves
 from xnn_data import load_gestures, load_mnist

@@ -8,12 +8,12 @@ import pytest
 from scipy.interpolate import RegularGridInterpolator
 
 from problems import assert_close, lookup_problems, on, ramps_of_a_table, with_embedding
+from xnn.encoders.numeric import Ramps
+from xnn.encoders.sparse_ramps import sparse_inputs, split_ramps
 from xnn.maths.bins import Bins, between, grid, joined, one_hot
 from xnn.maths.embedding import RowGradient
 from xnn.maths.lookup import InputLayout, SparseInputs
 from xnn.maths.rows import Lookups, gather_rows
-from xnn.maths.scaling import Ramps
-from xnn.maths.sparse_ramps import sparse_inputs, split_ramps
 from xnn.model.serialization import deserialize, serialize
 from xnn_backends import Plain
 from xnn_backends.tree import leaves, map_leaves, rebuild

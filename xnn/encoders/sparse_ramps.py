@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from xnn.encoders.numeric import Ramps
 from xnn.maths import Array, Namespace
 from xnn.maths.bins import Bin, Bins, cumulative, outward_runs
 from xnn.maths.lookup import InputLayout, Lookup, SparseInputs
 from xnn.maths.rows import Runs
-from xnn.maths.scaling import Ramps
 
 LEAST_BINS = 7  # of a column; fewer are quicker as dense values
 TOLERANCE = 1e-5  # relative; a stage's numbers may have been rounded to float32

@@ -6,6 +6,7 @@ from xnn_data.errors import DataError
 from xnn_data.exercises import as_digits, load_gestures, load_mnist
 from xnn_data.levels import Levels
 from xnn_data.locations import is_input
+from xnn_data.notes import Caution
 from xnn_data.pgm import write_pgm
 from xnn_data.picture_arrays import as_pictures
 from xnn_data.pictures import read_picture
@@ -15,6 +16,7 @@ from xnn_data.sources import load_dataset, load_split
 from xnn_data.tables.table import Table
 
 __all__ = [
+    "Caution",
     "DataError",
     "Dataset",
     "InputColumn",

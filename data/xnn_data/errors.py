@@ -7,10 +7,12 @@ from os import PathLike
 
 StrPath = str | PathLike[str]
 
-# The libraries that some platforms have no wheels for, and what to do there.
-WITHOUT_WHEELS = {
-    "h5py": "or save it with -v7",
-    "pyarrow": "which on Windows for Arm needs the x64 build of Python",
+# The libraries that may be absent, by the name that is imported, with the package and more advice.
+OPTIONAL = {
+    "h5py": ("h5py", "or save it with -v7"),
+    "pandas": ("pandas", "or save its periods as text"),
+    "pillow_heif": ("pillow-heif", "or save it as JPEG"),
+    "pyarrow": ("pyarrow", "which on Windows for Arm needs the x64 build of Python"),
 }
 
 
@@ -27,10 +29,10 @@ class DataError(ValueError):
 
 
 def require(source: StrPath, library: str) -> None:
-    """Refuse `source` if its `library`, one of `WITHOUT_WHEELS`, is not installed."""
+    """Refuse `source` if its `library`, one of `OPTIONAL`, is not installed."""
     if find_spec(library) is None:
-        advice = WITHOUT_WHEELS[library]
-        raise DataError(source, f"needs {library}: run `pip install {library}`, {advice}")
+        package, advice = OPTIONAL[library]
+        raise DataError(source, f"needs {package}: run `pip install {package}`, {advice}")
 
 
 @contextmanager

@@ -2,9 +2,14 @@
 
 import io
 import os
+import re
 import stat
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO, Any, BinaryIO
 
 from xnn_data.errors import DataError, StrPath, decoding
 from xnn_data.limits import MAX_FILE_BYTES, check_bytes
@@ -14,7 +19,9 @@ try:
 except ImportError:  # Windows for Arm
     import gzip  # type: ignore[no-redef]
 
-GZIP_MAGIC = b"\x1f\x8b"
+_PACKED_START = re.compile(rb"(?P<gzip>\x1f\x8b)|(?P<bzip2>BZh\d1AY&SY)|(?P<xz>\xfd7zXZ\0)")
+MAGIC_BYTES = 16
+_LITTER = re.compile(r"(^|/)(\.[^./]|__macosx/|readme|licen[cs]e)|/$", re.IGNORECASE)
 # Gzip states no trustworthy size, so a stream longer than this is measured before it is kept.
 UNMEASURED_BYTES = 64 * 2**20
 CHUNK_BYTES = 2**18
@@ -26,22 +33,24 @@ IMPOSTORS = {
     (b"octave-1-",): "is in Octave's binary format; save it again with `save -v7`",
     (b"%pdf",): "is a PDF document, not data",
     (b"pk\x03\x04",): "is a zip archive; unpack it",
+    (b"\x28\xb5\x2f\xfd", b"7z\xbc\xaf", b"rar!\x1a"): "is a Zstandard, 7z or RAR file; unpack it",
     (b"\xd0\xcf\x11\xe0",): "is an Office document; save its table as .xlsx or CSV",
     (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"): "is a pickle, which could run code",
 }
 
 
 def read_bytes(path: StrPath, count: int = MAX_FILE_BYTES) -> bytes:
-    """The content of `path`, or its first `count` bytes, unpacked if it is gzipped."""
+    """The content of `path`, or its first `count` bytes, unpacked if it `is_packed`."""
     try:
         with io.FileIO(path) as file:
             status = os.fstat(file.fileno())
             if not stat.S_ISREG(status.st_mode):
                 raise DataError(path, "is a pipe or a device; save its content to a file")
             check_bytes(path, status.st_size)
-            data = file.read(count if count < min(status.st_size, UNMEASURED_BYTES) else -1)
-        if data.startswith(GZIP_MAGIC):
-            data = _gunzip(path, count)
+            is_part = count < min(status.st_size, UNMEASURED_BYTES)
+            data = file.read(max(count, MAGIC_BYTES) if is_part else -1)
+        if packing := _packing(path, data):
+            data = _unpack(path, packing, count)
     except FileNotFoundError:
         raise DataError(path, "no such file or folder") from None
     except OSError as error:
@@ -51,8 +60,44 @@ def read_bytes(path: StrPath, count: int = MAX_FILE_BYTES) -> bytes:
     return data[:count]
 
 
-def _gunzip(path: StrPath, count: int) -> bytes:
-    with decoding(path, "gzip"), gzip.open(os.fspath(path)) as stream:
+def _packing(path: StrPath, start: bytes) -> str | None:
+    """How a file is compressed. A zip archive needs its name, since workbooks are such too."""
+    if match := _PACKED_START.match(start):
+        return match.lastgroup
+    return "zip" if start.startswith(b"PK") and os.fspath(path).lower().endswith(".zip") else None
+
+
+def _only_member(path: StrPath, archive: zipfile.ZipFile) -> zipfile.ZipInfo:
+    members = [each for each in archive.infolist() if not _LITTER.search(each.filename)]
+    if len(members) != 1:
+        raise DataError(path, f"is a zip archive of {len(members):,} files; unpack it")
+    check_bytes(path, members[0].file_size)
+    return members[0]
+
+
+@contextmanager
+def _unpacking(path: StrPath, packing: str) -> Iterator[IO[bytes]]:
+    if packing == "zip":
+        with zipfile.ZipFile(path) as archive, archive.open(_only_member(path, archive)) as stream:
+            yield stream
+    else:
+        library: Any = (
+            gzip if packing == "gzip" else import_module({"bzip2": "bz2", "xz": "lzma"}[packing])
+        )
+        with library.open(os.fspath(path)) as stream:
+            yield stream
+
+
+def unpacked_name(path: Path) -> str:
+    """The name of the file that `path` is or holds, in lower case."""
+    if path.suffix.lower() == ".zip" and zipfile.is_zipfile(path):
+        with decoding(path, "zip"), zipfile.ZipFile(path) as archive:
+            return base_name(_only_member(path, archive).filename).lower()
+    return re.sub(r"\.(gz|bz2|xz)$", "", path.name.lower())
+
+
+def _unpack(path: StrPath, packing: str, count: int) -> bytes:
+    with decoding(path, packing), _unpacking(path, packing) as stream:
         data = stream.read(min(count, UNMEASURED_BYTES))
         size = len(data)
         while size <= count and (chunk := stream.read(CHUNK_BYTES)):
@@ -64,14 +109,15 @@ def _gunzip(path: StrPath, count: int) -> bytes:
         return data
 
 
-def is_gzipped(path: StrPath) -> bool:
+def is_packed(path: StrPath) -> bool:
+    """Whether `path` is compressed by gzip, bzip2 or xz, or is a .zip file."""
     with io.FileIO(path) as file:
-        return file.read(len(GZIP_MAGIC)) == GZIP_MAGIC
+        return _packing(path, file.read(MAGIC_BYTES)) is not None
 
 
 def open_seekable(path: StrPath) -> BinaryIO:
     """The unpacked content of `path`, for a library that reads only the parts it needs."""
-    return io.BytesIO(read_bytes(path)) if is_gzipped(path) else Path(path).open("rb")
+    return io.BytesIO(read_bytes(path)) if is_packed(path) else Path(path).open("rb")
 
 
 def refuse_impostor(path: StrPath, data: bytes) -> None:

@@ -10,9 +10,10 @@ from xnn_data.lists import PictureFiles
 from xnn_data.pictures import is_picture_name
 from xnn_data.request import Part
 
-LITTER = ("__macosx", "thumbs.db", "desktop.ini", "@eadir")
+LITTER = ("__macosx", "thumbs.db", "desktop.ini", "@eadir", "_success")
 PART_NAMES = {"train": ("train", "training"), "test": ("test", "testing", "t10k")}
 VALIDATION_NAMES = ("val", "valid", "validation")
+PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
 _PART = re.compile(
     rf"\b({'|'.join((*PART_NAMES['train'], *PART_NAMES['test'], *VALIDATION_NAMES))})"
     r"(?=\b|\d|set|data)"
@@ -63,6 +64,22 @@ def _pictures_under(folder: str, visited: set[Path]) -> list[str]:
             files += _pictures_under(entry.path, visited)
         elif is_picture_name(entry.name):
             files.append(entry.path)
+    return files
+
+
+def parquet_parts(folder: StrPath) -> list[str]:
+    """The Parquet files that make up one table: in `folder`, or in its folders like `year=2024`."""
+    files = []
+    for entry in entries_in(folder):
+        if entry.name == "_delta_log":
+            raise DataError(folder, "is a Delta table, whose files hold deleted rows; export it")
+        if entry.is_dir(follow_symlinks=False) and "=" in entry.name:
+            files += parquet_parts(entry.path)
+        elif entry.name[0] != "_" and entry.name.lower().endswith(PARQUET_SUFFIXES):
+            files.append(entry.path)
+    words = (_PART.search(Path(file).name.lower().replace("_", " ")) for file in files)
+    if len({word and word[1] for word in words}) > 1:
+        raise DataError(folder, "holds training and test files; name the file to read")
     return files
 
 

@@ -1,17 +1,19 @@
 """A `Table` to a `Dataset`: find the targets, and infer a schema or follow a saved one."""
 
 from dataclasses import replace
+from math import ceil
 
 import numpy as np
 
 from xnn_data.dataset import Dataset, NumberedNames
 from xnn_data.errors import DataError
 from xnn_data.limits import check_values
+from xnn_data.notes import Caution
 from xnn_data.request import Request, as_list
 from xnn_data.schema import Column, Kind, Schema, input_columns
 from xnn_data.tables.cells import as_text
 from xnn_data.tables.dates import AmbiguousDates
-from xnn_data.tables.kinds import is_row_number, leave_out, settle_input
+from xnn_data.tables.kinds import Settling, is_row_number, leave_out, settle_input
 from xnn_data.tables.layout import SAMPLE_ROWS
 from xnn_data.tables.matrix import parse_inputs
 from xnn_data.tables.roles import Placed, find_targets, match_inputs
@@ -20,6 +22,8 @@ from xnn_data.tables.targets import read_targets, unlabelled_note
 
 # MNIST circulates without a header: a label, then 784 pixels.
 LABELLED_MNIST_WIDTH = 785
+# A category in one of this many rows is stored however few they are, or a small table had none.
+SMALL_TABLE_SHARE = 10
 
 
 def dataset_from_table(table: Table, request: Request, prefix: str, notes: list[str]) -> Dataset:
@@ -28,12 +32,12 @@ def dataset_from_table(table: Table, request: Request, prefix: str, notes: list[
     inputs = match_inputs(header, schema, request) if schema else []
     targets = _targets(table, request)
     forced = {} if schema else _forced_kinds(table, request)
-    # Row numbers are found before unlabelled rows leave gaps in them.
+    # Row numbers are found before unlabelled rows leave holes in them.
     columns = [] if schema else _plan_columns(table, targets, forced, request)
     y = None
     if targets and request.wants_own_labels:
         saved = schema is not None and any(c is targets[0][1] for c in schema["columns"])
-        y, labelled = read_targets(table, targets, forced, saved)
+        y, labelled = read_targets(table, targets, forced, saved, notes)
         if not labelled.any():
             if request.labelled:
                 raise table.field(targets[0][0]).error(
@@ -46,13 +50,16 @@ def dataset_from_table(table: Table, request: Request, prefix: str, notes: list[
             table = table[labelled]
     ready = {}
     if schema is None:
-        schema, ready = Schema(columns=columns), _settle_inputs(table, columns, forced)
+        how = Settling(min(request.min_category_rows, ceil(len(table) / SMALL_TABLE_SHARE)), notes)
+        schema, ready = Schema(columns=columns), _settle_inputs(table, columns, forced, how)
         notes += _left_out_notes(columns)
         inputs = [(i, column) for i, column in enumerate(columns) if column["role"] == "input"]
         if not inputs:
             raise DataError(header.source, "has no columns to learn from. " + " ".join(notes))
         check_values(header.source, (len(table), len(input_columns(schema))))
-    table = replace(table, parsed=Parsed(schema, parse_inputs(table, inputs, notes, ready)))
+    # A training table's rare values are unknown to its own schema, and need no caution.
+    arrays = parse_inputs(table, inputs, notes if request.schema else [], ready)
+    table = replace(table, parsed=Parsed(schema, arrays))
     names = NumberedNames(prefix, table.row_numbers)
     return Dataset(table, y, names, schema=schema, notes=tuple(notes))
 
@@ -104,27 +111,27 @@ def _plan_columns(
 
 
 def _settle_inputs(
-    table: Table, columns: list[Column], forced: dict[int, Kind]
+    table: Table, columns: list[Column], forced: dict[int, Kind], how: Settling
 ) -> dict[int, np.ndarray | None]:
-    """Record each input's kind, and give the amounts and dates that were read to find it."""
+    """Record each input's kind, and give the numbers and dates that were read to find it."""
     ready, doubtful = {}, []
     for index, column in enumerate(columns):
         if column["role"] == "input":
             try:
-                ready[index] = settle_input(table.field(index), column, forced.get(index), None)
+                ready[index] = settle_input(table.field(index), column, forced.get(index), how)
             except AmbiguousDates:
                 doubtful.append(index)
     # Another column's dates may tell the order of day and month.
     orders = {column["order"] for column in columns if "order" in column}
-    order = orders.pop() if len(orders) == 1 else None
+    how = replace(how, order=orders.pop() if len(orders) == 1 else None)
     for index in doubtful:
-        ready[index] = settle_input(table.field(index), columns[index], None, order)
+        ready[index] = settle_input(table.field(index), columns[index], None, how)
     return ready
 
 
 def _left_out_notes(columns: list[Column]) -> list[str]:
     return [
-        f"Column {column['name']!r} was left out: {reason}."
+        Caution(f"Column {column['name']!r} was left out: {reason}.")
         for column in columns
         if (reason := column.get("reason", "as asked")) != "as asked"
         and (column["name"] or reason != "it is empty")

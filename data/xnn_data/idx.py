@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 
 from xnn_data.errors import DataError, StrPath
-from xnn_data.files import is_gzipped, read_bytes, refuse_impostor
+from xnn_data.files import is_packed, read_bytes, refuse_impostor
 from xnn_data.limits import check_bytes, check_values, show_shape
 
 TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
@@ -35,7 +35,7 @@ def read_idx(path: StrPath) -> np.ndarray:
     needed = prod(shape) * dtype.itemsize
     check_bytes(path, needed)
     # NumPy's own buffers fill twice as fast as bytes do, where it can read the file itself.
-    data = read_bytes(path, start + needed + 1) if is_gzipped(path) else np.fromfile(path, np.uint8)
+    data = read_bytes(path, start + needed + 1) if is_packed(path) else np.fromfile(path, np.uint8)
     if (found := len(data) - start) != needed:
         fault, held = ("cut short", f"{found:,}") if found < needed else ("too long", "more")
         raise DataError(

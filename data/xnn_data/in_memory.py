@@ -1,4 +1,4 @@
-"""Examples as a Python caller holds them: arrays, data frames, pairs and `Dataset`s."""
+"""Examples as a Python caller holds them: arrays, data frames and `Dataset`s."""
 
 from dataclasses import replace
 from typing import Any
@@ -9,14 +9,11 @@ from xnn_data.arrays import as_images, dataset_from_array, with_levels
 from xnn_data.dataset import Dataset, NumberedNames
 from xnn_data.errors import DataError, StrPath
 from xnn_data.from_tables import dataset_from_table
-from xnn_data.labels import tidy
-from xnn_data.limits import show_shape
 from xnn_data.request import Request, as_list
-from xnn_data.schema import Column, Schema, input_columns, inputs_of
-from xnn_data.tables.cells import cells_from_objects, is_empty, spell
+from xnn_data.schema import Schema, input_columns
+from xnn_data.tables.filler import without_filler
 from xnn_data.tables.frames import is_frame, table_from_array, table_from_frame
-from xnn_data.tables.table import Table, Text, name_key, without_filler
-from xnn_data.tables.targets import unlabelled_note
+from xnn_data.tables.table import Table
 
 ROW = "row "
 
@@ -33,9 +30,9 @@ def dataset_from_memory(source: Any, request: Request) -> Dataset:
     if isinstance(source, Dataset):
         return conform(_with_target(source, request), name, request)
     if is_frame(source):
-        table = table_from_frame(name, source)
+        table = table_from_frame(name, source, request)
     else:
-        array = _as_array(name, source)
+        array = as_array(name, source)
         if array.ndim != 2 or array.dtype.kind in "biufc":
             data = dataset_from_array(name, array, request.levels, request.channels)
             return conform(
@@ -44,7 +41,7 @@ def dataset_from_memory(source: Any, request: Request) -> Dataset:
         table = table_from_array(name, array)
     # A caller who pairs rows with labels or predictions needs every row to stay.
     keep_all = request.schema or not request.wants_own_labels
-    table, notes = (table, []) if keep_all else without_filler(table)
+    table, notes = (table, []) if keep_all else without_filler(table, request)
     return dataset_from_table(table, request, ROW, notes)
 
 
@@ -59,7 +56,7 @@ def _with_target(data: Dataset, request: Request) -> Dataset:
     return dataset_from_table(table, request, prefix, [])
 
 
-def _as_array(name: str, source: Any) -> np.ndarray:
+def as_array(name: str, source: Any) -> np.ndarray:
     if isinstance(source, np.ma.MaskedArray) and source.dtype.kind in "biuf":
         source = np.where(source.mask, np.nan, source.data) if source.mask.any() else source.data
     try:
@@ -83,9 +80,7 @@ def conform(data: Dataset, source: StrPath, request: Request) -> Dataset:
         if data.schema is not None:  # Pixels from a table, which still have their names.
             titles = [column.name for column in input_columns(data.schema)]
             table = table_from_array(source, table, titles)
-        elif not data.image_shape and len(inputs_of(schema)) == table.shape[1] != len(
-            input_columns(schema)
-        ):
+        elif not data.image_shape and holds_table_columns(table, schema):
             table = table_from_array(source, table)  # The table's own columns, such as codes.
         else:
             return data
@@ -96,73 +91,14 @@ def conform(data: Dataset, source: StrPath, request: Request) -> Dataset:
     )
 
 
-def with_labels(data: Dataset, labels: Any, saved: bool) -> Dataset:
-    """`data` with the `y` of a pair, less the rows whose label is empty."""
-    y = _as_array("y", labels)
-    y = y[:, 0] if y.shape[1:] == (1,) else y
-    if y.ndim not in (1, 2) or len(y) != len(data) or not y.size:
-        shape = show_shape(y.shape) or "1"
-        raise DataError("y", f"holds {shape} labels for {len(data):,} examples")
-    y, empty = _typed_labels(y)
-    if y.dtype.kind == "f" and (infinite := np.isinf(y).reshape(len(y), -1).any(axis=1)).any():
-        raise DataError("y", f"row {infinite.argmax()}: the target is infinite")
-    if empty.all():
-        raise DataError("y", "the target is empty in every row")
-    data = replace(data, y=y)
-    if empty.any():
-        note = unlabelled_note(int(empty.sum()), data.names[int(empty.argmax())])
-        data = data.take(~empty).noting(note)
-    return data if saved else replace(data, schema=_with_targets(data, _label_names(labels)))
+def holds_table_columns(array: np.ndarray, schema: Schema) -> bool:
+    """Whether a matrix has a table's own columns, as `frame.to_numpy()` has, and not those of `x`.
 
-
-def _typed_labels(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Labels as bool, int64, float64 or str, and the mask of the rows without one."""
-    if y.ndim == 2:
-        if y.dtype.kind not in "biuf":
-            cells = cells_from_objects([None if is_empty(v) else v for v in y.ravel().tolist()])
-            if isinstance(cells, Text):
-                raise DataError("y", "has several targets, which must all be numbers")
-            y = cells.reshape(y.shape)
-        y = y.astype(np.float64)
-        return y, np.isnan(y).any(axis=1)
-    empty = np.zeros(len(y), bool)
-    if y.dtype.kind not in "biufU":
-        objects = y.tolist()
-        empty = np.array([is_empty(value) for value in objects])
-        filler = objects[empty.argmin()]
-        objects = [filler if gap else value for value, gap in zip(objects, empty, strict=True)]
-        if all(isinstance(value, int | np.integer | np.bool_) for value in objects):
-            y = np.array(objects)
-        elif isinstance(cells := cells_from_objects(objects), Text):
-            y = np.array(list(map(spell, objects)))
-        else:
-            y = cells
-    if y.dtype.kind == "f":
-        return y.astype(np.float64), empty | np.isnan(y)
-    if y.dtype.kind == "U":
-        return y, empty | (y == "")
-    return y.astype(np.int64) if y.dtype.kind in "iu" else y, empty
-
-
-def _label_names(labels: Any) -> list[Any]:
-    if is_frame(labels):
-        return list(
-            labels.column_names if hasattr(type(labels), "column_names") else labels.columns
-        )
-    return [getattr(labels, "name", None)]
-
-
-def _with_targets(data: Dataset, names: list[Any]) -> Schema | None:
-    """The schema with the named labels as its targets, so that a later table can hold them."""
-    schema, table, y = data.schema, data.values, data.y
-    if schema is None or y is None or not isinstance(table, Table) or table.header.titles is None:
-        return schema
-    if not all(isinstance(name, str) and name.strip() for name in names):
-        return schema
-    keys = [name_key(name) for name in (*names, *(column["name"] for column in schema["columns"]))]
-    if any(keys.count(key) > 1 for key in keys[: len(names)]):
-        return schema
-    targets = [Column(name=tidy(name), role="target", kind="amount") for name in names]
-    if y.dtype.kind in "bU":
-        targets[0].update({"kind": "category", "categories": np.unique(y).astype(str).tolist()})
-    return Schema(columns=[*schema["columns"], *targets])
+    Where the widths agree by chance, it is `x` only if it has nothing but 0 and 1 for indicators.
+    """
+    roles, encoded = [column["role"] for column in schema["columns"]], input_columns(schema)
+    widths = (roles.count("input"), len(roles) - roles.count("target"), len(roles))
+    if array.shape[1] != len(encoded) or array.shape[1] not in widths:
+        return array.shape[1] in widths
+    indicators = array[:, [column.kind == "indicator" for column in encoded]]
+    return bool(((indicators != 0) & (indicators != 1) & (indicators == indicators)).any())

@@ -2,7 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Sequence
+import zlib
+from collections import Counter
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -11,6 +13,9 @@ from xnn_data.files import base_name
 from xnn_data.limits import MAX_CATEGORIES, show_shape
 from xnn_data.pictures import PICTURE_SUFFIX
 
+SLIP_RATIO = 10
+LONGEST_LABEL = 200
+SHORTENED_LENGTH = 40
 _PLAIN_NUMBER = re.compile(r"[+-]?\d{1,15}(\.\d*)?([eE][+-]\d\d)?")
 _WHOLE = re.compile(r"(-?\d+)\.0+")
 _FRACTION = re.compile(r"\d+\.\d*[1-9]0*")
@@ -40,17 +45,60 @@ def labels_from_numbers(numbers: np.ndarray) -> np.ndarray:
     return numbers.astype(np.int64 if whole else np.float64)
 
 
-def are_codes(spellings: Collection[str], count: int) -> bool:
-    """Whether the distinct `spellings` of `count` labels are numbers whose spelling matters.
+def is_slip(count: int, usual: int) -> bool:
+    """Whether a spelling in `count` rows is plainly a slip for one in the `usual` number."""
+    return SLIP_RATIO * count <= usual
+
+
+def is_padded(counts: Mapping[str, int]) -> bool:
+    """Whether whole numbers, spelled as often as `counts` says, are filled up with zeros.
+
+    Either many are, or several are and nearly all have their width. One 00 among prices is not.
+    """
+    padded = {text: count for text, count in counts.items() if has_leading_zero(text)}
+    total = sum(counts.values())
+    if not padded or 4 * sum(padded.values()) >= total:
+        return bool(padded)
+    width = len(max(padded, key=padded.__getitem__))
+    alike = sum(count for text, count in counts.items() if len(text) == width)
+    return sum(n for text, n in padded.items() if text.strip("0")) > 1 and 10 * alike >= 9 * total
+
+
+def are_codes(counts: Mapping[str, int]) -> bool:
+    """Whether labels, spelled as often as `counts` says, are numbers whose spelling matters.
 
     So it is with leading zeros, and with repeating labels such as 1.1 and 1.10.
     """
-    if any(map(has_leading_zero, spellings)):
+    if is_padded(counts):
         return True
-    if len(spellings) > min(MAX_CATEGORIES, max(5, count / 5)):
+    if len(counts) > min(MAX_CATEGORIES, max(5, sum(counts.values()) / 5)):
         return False
-    fractions = [float(text) for text in spellings if _FRACTION.fullmatch(text)]
-    return len(set(fractions)) < len(fractions)
+    spellings: dict[float, list[int]] = {}
+    for text in filter(_FRACTION.fullmatch, counts):
+        spellings.setdefault(float(text), []).append(counts[text])
+    return any(len(each) > 1 and not is_slip(min(each), max(each)) for each in spellings.values())
+
+
+def shortened(label: str) -> str:
+    """The start of a long label, and a checksum that tells it from others with that start."""
+    return f"{label[:SHORTENED_LENGTH]}… {zlib.crc32(label.encode(errors='replace')):08x}"
+
+
+def without_outsized(labels: Sequence[str], counts: Sequence[int] | np.ndarray) -> list[str]:
+    """Distinct `labels`, with any that is far longer than the average row's `shortened`.
+
+    An array of text gives every row the room of its longest.
+    """
+    average = np.average([len(label) for label in labels], weights=counts)
+    longest = max(LONGEST_LABEL, 10 * average)
+    return [shortened(label) if len(label) > longest else label for label in labels]
+
+
+def text_array(texts: Sequence[str]) -> np.ndarray:
+    """Labels as an array, `without_outsized` ones."""
+    counts = Counter(texts)
+    labels = dict(zip(counts, without_outsized([*counts], [*counts.values()]), strict=True))
+    return np.array([labels[text] for text in texts])
 
 
 def without_spare_decimals(spellings: Sequence[str]) -> list[str]:
@@ -68,9 +116,9 @@ def labels_from_texts(texts: Sequence[str], keep_codes: bool = True) -> np.ndarr
     tidied = without_spare_decimals([tidy(text) for text in distinct])
     spellings = dict(zip(distinct, tidied, strict=True))
     are_numbers = all(map(_PLAIN_NUMBER.fullmatch, tidied))
-    if are_numbers and not (keep_codes and are_codes(set(tidied), len(texts))):
+    if are_numbers and not (keep_codes and are_codes(Counter(map(spellings.__getitem__, texts)))):
         return labels_from_numbers(np.array([float(spellings[text]) for text in texts]))
-    return np.array([spellings[text] for text in texts])
+    return text_array([spellings[text] for text in texts])
 
 
 def labels_from_array(path: StrPath, array: np.ndarray, count: int) -> np.ndarray:

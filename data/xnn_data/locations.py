@@ -9,8 +9,15 @@ from typing import Any, Literal
 
 from xnn_data.errors import DataError, StrPath
 from xnn_data.exercises import MNIST_FOLDER, gesture_lists
-from xnn_data.files import read_bytes
-from xnn_data.folders import entries_in, find_parts, find_pictures, labels_beside, wrapped_folder
+from xnn_data.files import read_bytes, unpacked_name
+from xnn_data.folders import (
+    entries_in,
+    find_parts,
+    find_pictures,
+    labels_beside,
+    parquet_parts,
+    wrapped_folder,
+)
 from xnn_data.idx import is_idx
 from xnn_data.java import looks_like_java
 from xnn_data.lists import PictureFiles, list_entries, looks_like_list
@@ -20,15 +27,29 @@ from xnn_data.pictures import is_picture_name
 from xnn_data.request import Part
 
 Format = Literal[
-    "npz", "workbook", "parquet", "mat", "idx", "npy", "picture", "list", "java", "arff", "text"
+    "npz",
+    "workbook",
+    "parquet",
+    "mat",
+    "idx",
+    "npy",
+    "picture",
+    "list",
+    "java",
+    "arff",
+    "text",
+    "feather",
+    "json",
 ]
 
 WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _PICTURE_START = re.compile(rb"P[1-6]\s+[#\d]|\x89PNG|\xff\xd8\xff")
+FEATHER_MAGIC = (b"ARROW1\0\0", b"FEA1\0")
+_JSON_RECORD = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"[^"\n]*"\s*:')
 _ARFF = re.compile(rb"^\s*@relation\s", re.IGNORECASE | re.MULTILINE)
 _TEXT_NAME = re.compile(
-    r"\.(txt|csv|tsv|md|list|xlsx?|parquet|arff)$|^readme$|label", re.IGNORECASE
+    r"\.(txt|csv|tsv|md|list|xlsx?|parquet|arff|jsonl?|feather)$|^readme$|label", re.IGNORECASE
 )
 
 
@@ -40,18 +61,18 @@ def is_pair(source: Any) -> bool:
     return isinstance(source, tuple) and len(source) == 2
 
 
-def plain_file_name(path: Path) -> str:
-    return path.name.lower().removesuffix(".gz")
-
-
 def file_format(name: str, start: bytes, encoding: str | None = None) -> Format:
-    """The format of a file, by its `plain_file_name` and its first bytes."""
+    """The format of a file, by its `unpacked_name` and its first bytes."""
     if start.startswith(b"PK") and name.endswith(".npz"):
         return "npz"
     if start.startswith(WORKBOOK_MAGIC) and (name.endswith(WORKBOOK_SUFFIXES) or b"xl/" in start):
         return "workbook"
     if start.startswith(b"PAR1\x15") or name.endswith(".parquet"):
         return "parquet"
+    if start.startswith(FEATHER_MAGIC) or name.endswith((".feather", ".arrow", ".arrows")):
+        return "feather"
+    if name.endswith((".jsonl", ".ndjson", ".json")) or _JSON_RECORD.match(start):
+        return "json"
     if name.endswith(".mat") or (start.startswith(MATLAB_MAGIC) and b"\0" in start):
         return "mat"
     if is_idx(start) or name.endswith("ubyte"):
@@ -72,7 +93,7 @@ def locate(
 ) -> Path | PictureFiles | list[str] | None:
     """Where `folder` holds its `part`: in one file, in pictures or in Java-form files.
 
-    Only a test part can be None.
+    A folder of Parquet files counts as one file. Only a test part can be None.
     """
     entries = entries_in(folder)
     names = [entry.name for entry in entries]
@@ -80,12 +101,15 @@ def locate(
         if (index := part == "test") >= len(parts):
             return None
         return locate(parts[index], "train", labels) if parts[index].is_dir() else parts[index]
-    if inner := wrapped_folder(entries):
+    is_partitioned = any("=" in name for name in names)
+    if not is_partitioned and (inner := wrapped_folder(entries)):
         return locate(inner, part, labels)
     if part == "test":
         return None
     if (pictures := find_pictures(folder, entries)).files:
         return pictures
+    if parquet_parts(folder):
+        return folder
     labels_name = Path(labels).name if labels else None
     files = [
         entry.path
@@ -115,7 +139,9 @@ def is_input(path: StrPath, source: Any) -> bool:
 def _source_files(path: Path) -> Iterator[Path]:
     if path.is_dir():
         for found in (locate(path, "train"), locate(path, "test")):
-            if isinstance(found, Path):
+            if isinstance(found, Path) and found.is_dir():
+                yield from map(Path, parquet_parts(found))
+            elif isinstance(found, Path):
                 yield from _source_files(found)
             else:
                 yield from map(
@@ -123,7 +149,7 @@ def _source_files(path: Path) -> Iterator[Path]:
                 )
         return
     yield path
-    form = file_format(plain_file_name(path), read_bytes(path, 4096))
+    form = file_format(unpacked_name(path), read_bytes(path, 4096))
     if form in ("idx", "npy") and (labels := labels_beside(path)):
         yield labels
     elif form == "list":

@@ -5,11 +5,12 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from xnn_data.errors import DataError, StrPath, decoding
+from xnn_data.errors import DataError, StrPath, decoding, require
 from xnn_data.files import read_bytes, refuse_impostor
 from xnn_data.levels import Levels, scale_picture
 from xnn_data.limits import MAX_PICTURE_PIXELS, check_values
@@ -19,7 +20,9 @@ from xnn_data.progress import tracked
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-PILLOW_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
+PILLOW_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF")
+# The brands of HEIC pictures, which Pillow reads through a plug-in.
+_HEIC = re.compile(rb"....ftyp(hei[cxms]|hev[cxms]|m[is]f1(?!.{0,32}avi[fs]))", re.DOTALL)
 # Where Pillow keeps an orientation. Asking it to look slows a folder of small JPEGs.
 ORIENTATION_KEYS = frozenset(("exif", "xmp", "Raw profile type exif", "XML:com.adobe.xmp"))
 GREY_TOLERANCE = 3
@@ -61,9 +64,17 @@ def read_unscaled(
 def _open_upright(path: StrPath, data: bytes, least: int | None) -> "Image":
     from PIL import Image, ImageOps, UnidentifiedImageError
 
+    formats: tuple[str, ...] = PILLOW_FORMATS
+    if _HEIC.match(data):
+        require(path, "pillow_heif")
+        import pillow_heif
+
+        pillow_heif.register_heif_opener()
+        formats = ("HEIF",)
     try:
-        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-            image = Image.open(io.BytesIO(data), formats=PILLOW_FORMATS)
+        # Pillow warns of large pictures, which are checked below, and of damaged metadata.
+        with warnings.catch_warnings(action="ignore"):
+            image = Image.open(io.BytesIO(data), formats=formats)
     except UnidentifiedImageError:
         refuse_impostor(path, data)
         raise DataError(path, "is not a picture in a known format; save it as PNG") from None
@@ -74,7 +85,9 @@ def _open_upright(path: StrPath, data: bytes, least: int | None) -> "Image":
         image.draft(None, (least, least))  # a JPEG then decodes at a half to an eighth of its size
     image.load()
     if not ORIENTATION_KEYS.isdisjoint(image.info):
-        ImageOps.exif_transpose(image, in_place=True)
+        # Damaged EXIF raises many kinds of error, and leaves the pixels as good as they were.
+        with suppress(Exception), warnings.catch_warnings(action="ignore"):
+            ImageOps.exif_transpose(image, in_place=True)
     return image
 
 

@@ -27,6 +27,7 @@ class Options(TypedDict, total=False):
     ignore: Columns
     categorical: Columns
     numeric: Columns
+    min_category_rows: int
     schema: Schema | None
     labelled: bool | None
     encoding: str | None
@@ -51,6 +52,7 @@ class Request:
     ignore: Columns = None
     categorical: Columns = None
     numeric: Columns = None
+    min_category_rows: int = 5
     schema: Schema | None = None
     labelled: bool | None = None
     encoding: str | None = None
@@ -66,6 +68,11 @@ class Request:
         """Whether the labels are to come from the source itself."""
         given = (self.labels, self.label_field, self.label_word)
         return self.labelled is not False and all(option is None for option in given)
+
+    @property
+    def wants_every_row(self) -> bool:
+        """Whether the rows are read for prediction, whose answers must line up with them."""
+        return self.schema is not None and not self.labelled
 
 
 def as_list(columns: Columns) -> list[str | int]:

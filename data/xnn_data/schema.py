@@ -6,6 +6,8 @@ Kind = Literal["amount", "category", "code", "date"]
 DateOrder = Literal["day first", "month first", "year first"]
 DateParts = Literal["date", "date and time", "time of day"]
 
+# The `unit` of a numeric column that holds lengths of time.
+DURATION = "duration"
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 
 
@@ -13,14 +15,21 @@ class Column(TypedDict):
     """One column of a table.
 
     Attributes:
-        kind: without it, a column with `categories` is a category and any other an amount.
+        kind: "amount" is a numeric column. Without a kind, a column with `categories` is a
+            category and any other is numeric. A target of kind "category" without `categories`
+            has numbers for classes.
         reason: why the column is ignored.
         categories: a target's classes, or the values of an input that have an indicator.
-        values: every value of an input that has more than its `categories`.
-        decimal: an amount's decimal mark, where its spelling could be in doubt.
-        units: the units and currencies that an amount was written with.
+        values: every stored value of an input that has more than its `categories`.
+        rare: how many further values were in too few rows to be stored.
+        decimal: a numeric column's decimal mark, where its spelling could be in doubt.
+        unit: the unit or currency of a numeric column; "" for none, or "duration" for seconds.
+        units: what schemas up to 0.2.0 have in place of `unit`: a list, in lower case.
         parts: whether a date column holds days, times or both.
         order: how dates such as 01/02/2024 are read.
+        last_year: the latest year that two digits can stand for, if it is not 2068.
+        zones: the minutes from UTC of the times that had a zone, the commonest first. Times in
+            any other zone are converted to that one. Schemas without `zones` convert to UTC.
         output: the position of this target among several.
     """
 
@@ -30,10 +39,14 @@ class Column(TypedDict):
     reason: NotRequired[str]
     categories: NotRequired[list[str]]
     values: NotRequired[list[str]]
+    rare: NotRequired[int]
     decimal: NotRequired[str]
+    unit: NotRequired[str]
     units: NotRequired[list[str]]
     parts: NotRequired[DateParts]
     order: NotRequired[DateOrder]
+    last_year: NotRequired[int]
+    zones: NotRequired[list[int]]
     output: NotRequired[int]
 
 
@@ -108,8 +121,12 @@ def _describe(column: Column) -> str:
         return f"left out: {column['reason']}" if "reason" in column else "left out"
     kind = kind_of(column)
     if kind == "amount":
-        return f"amount, in {' or '.join(column['units'])}" if "units" in column else "amount"
+        unit = column.get("unit") or " or ".join(column.get("units", ()))
+        if unit == DURATION:
+            return "duration, in seconds"
+        return f"numeric, in {unit}" if unit else "numeric"
     if kind == "date":
         return ", ".join(filter(None, (column.get("parts", "date"), column.get("order"))))
     count = len(column.get("values", column["categories"]))
-    return f"{kind}, {count:,} value{'s' * (count != 1)}"
+    rare = f" and {column['rare']:,} rare" if "rare" in column else ""
+    return f"{kind}, {count:,} value{'s' * (count != 1)}{rare}"

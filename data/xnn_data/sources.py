@@ -9,19 +9,20 @@ from xnn_data.arrays import dataset_from_array, transposed
 from xnn_data.dataset import Dataset
 from xnn_data.errors import DataError, StrPath, fitting_in_memory
 from xnn_data.exercises import GESTURE_WORD, gesture_lists, load_mnist
-from xnn_data.files import read_bytes, refuse_impostor
+from xnn_data.files import read_bytes, refuse_impostor, unpacked_name
 from xnn_data.folders import labels_beside
 from xnn_data.from_tables import dataset_from_table
 from xnn_data.idx import read_idx
-from xnn_data.in_memory import conform, dataset_from_memory, source_name, with_labels
+from xnn_data.in_memory import conform, dataset_from_memory, source_name
 from xnn_data.java import read_java_images
 from xnn_data.label_files import read_labels
 from xnn_data.labels import labels_from_field, labels_from_texts, labels_from_word
 from xnn_data.levels import as_levels
 from xnn_data.lists import PictureFiles, read_list
-from xnn_data.locations import file_format, is_mnist, is_pair, locate, plain_file_name
+from xnn_data.locations import file_format, is_mnist, is_pair, locate
 from xnn_data.matlab import read_mat
 from xnn_data.npy import read_npy, read_npz
+from xnn_data.pairs import with_labels
 from xnn_data.picture_files import read_picture_files
 from xnn_data.request import Options, Part, Request
 from xnn_data.resizing import with_size
@@ -52,7 +53,9 @@ def load_dataset(
         target: a table's label column or columns, by name or by position from 0.
         ignore: columns of a table to leave out.
         categorical: columns to take as categories, whatever they look like.
-        numeric: columns to take as amounts, whatever they look like.
+        numeric: columns to take as numbers, whatever they look like.
+        min_category_rows: a category in fewer rows than this (5) stays out of the schema, and
+            reads as an unknown one. In a small table, a tenth of the rows is enough.
         schema: read a table as an earlier one was read, matching columns by name.
         labelled: True insists on labels, False reads none, None takes them if they are there.
         encoding: of text files, if it is not UTF-8.
@@ -84,6 +87,8 @@ def load_split(
         return train, None
     request = Request(None, label_field, **options)
     request = replace(request, labelled=None, levels=request.levels or train.levels)
+    if train.schema:
+        request = replace(request, schema=train.schema)
     if request.size:
         request = replace(request, size=train.image_shape)
     test = _load(source, replace(request, channels=train.channels), "test")
@@ -158,13 +163,15 @@ def _find(source: StrPath, request: Request, part: Part) -> Dataset | PictureFil
     if not path.is_dir():
         return _read_file(path, request, part)
     found = locate(path, part, request.labels)
+    if isinstance(found, Path) and found.is_dir():
+        return _read_table(found, "parquet", request)
     if isinstance(found, Path):
         return _read_file(found, request, "train")
     return read_java_images(path, found, request.levels) if isinstance(found, list) else found
 
 
 def _read_file(path: Path, request: Request, part: Part) -> Dataset | PictureFiles | None:
-    start, name = read_bytes(path, 4096), plain_file_name(path)
+    start, name = read_bytes(path, 4096), unpacked_name(path)
     form = file_format(name, start, request.encoding)
     if form == "npz":
         return read_npz(path, request, part)
@@ -191,5 +198,9 @@ def _read_file(path: Path, request: Request, part: Part) -> Dataset | PictureFil
         return found
     if form == "java":
         return read_java_images(path, [str(path)], request.levels)
+    return _read_table(path, form, request)
+
+
+def _read_table(path: Path, form: str, request: Request) -> Dataset:
     table, notes = read_table(path, form, request)
     return dataset_from_table(table, request, f"{path.name}:", notes)

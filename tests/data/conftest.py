@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 
+from xnn_data import load_dataset
+
 
 @pytest.fixture
 def images():
@@ -37,3 +39,13 @@ def write(tmp_path):
         return path
 
     return write_file
+
+
+@pytest.fixture
+def read(write):
+    def read_columns(columns, separator=",", **options):
+        rows = [columns, *zip(*columns.values(), strict=True)]
+        text = "".join(separator.join(map(str, row)) + "\n" for row in rows)
+        return load_dataset(write("t.csv", text), **options)
+
+    return read_columns

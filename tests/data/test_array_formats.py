@@ -236,7 +236,7 @@ def test_objects_are_never_unpickled(tmp_path):
         ("a.npy", pickle.dumps([1]), "pickle"),
         ("a.xlsx", b"PK\3\4", "damaged or cut-short workbook"),
         ("a.parquet", b"PAR1", "damaged or cut-short Parquet"),
-        ("a.zip", b"PK\3\4", "zip archive"),
+        ("a.zip", b"PK\3\4", "cut-short zip"),
         ("a.csv", b"", "is empty"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -5,30 +5,29 @@ import pytest
 from xnn_data import DataError, describe_columns, input_columns, load_dataset
 
 
-@pytest.fixture
-def read(write):
-    def read_columns(columns, separator=",", **options):
-        rows = [columns, *zip(*columns.values(), strict=True)]
-        text = "".join(separator.join(map(str, row)) + "\n" for row in rows)
-        return load_dataset(write("t.csv", text), **options)
-
-    return read_columns
-
-
 @pytest.mark.parametrize(
     ("name", "cells", "how"),
     [
         ("district", ["07779", "98298", "NA"] * 10, "code, 2 values"),
-        ("district", [98298, 54435] * 200 + ["07779"], "code, 3 values"),
+        ("district", [98298, 54435] * 200 + ["07779"] * 5, "code, 3 values"),
+        ("pay", [98000, 54000] * 200 + ["00"], "numeric"),
+        ("age", [34, 56] * 200 + ["07"], "numeric"),
+        ("invoice", [70000, 70001, "C70002", "***"] * 5, "code, 3 values"),
+        ("OrderNo", [7, 12] * 50 + ["C7"], "code, 2 values and 1 rare"),
+        ("rating", ["+", "++", "+++"] * 5, "category, 3 values"),
+        ("band", ["<=50", ">50"] * 5, "category, 2 values"),
+        ("tenor", ["1W", "3M", "2D"] * 5, "category, 3 values"),
+        ("sku", ["ABC 1", "ABC 2"] * 5, "category, 2 values"),
+        ("term", ["36 months", "60 months", "1 month"] * 5, "numeric, in months"),
         ("zip", [98298, 54435] * 10, "code, 2 values"),
         ("store_id", [1, 2, 3.0, ""] * 5, "code, 3 values"),
         ("ProductCode", [5, 1200] * 5, "code, 2 values"),
-        ("lines_of_code", [5, 1200] * 5, "amount"),
-        ("paid", [5, 1200] * 5, "amount"),
-        ("zip", [1.5, 2.5] * 5, "amount"),
-        ("cents", [f"{value:06}" for value in range(0, 900, 7)], "amount"),
-        ("year", range(1990, 2020), "amount"),
-        ("km", range(1, 31), "amount"),
+        ("lines_of_code", [5, 1200] * 5, "numeric"),
+        ("paid", [5, 1200] * 5, "numeric"),
+        ("zip", [1.5, 2.5] * 5, "numeric"),
+        ("cents", [f"{value:06}" for value in range(0, 900, 7)], "numeric"),
+        ("year", range(1990, 2020), "numeric"),
+        ("km", range(1, 31), "numeric"),
         ("No.", range(1, 31), "left out: row numbers"),
         ("id", range(10, 40), "left out: row numbers"),
         ("id", range(10, 400, 7), "left out: it identifies the rows"),
@@ -38,8 +37,8 @@ def read(write):
             "left out: its values hardly repeat",
         ),
         ("name", [f"n{value}x" for value in range(11_000)], "left out: its values hardly repeat"),
-        ("weight", ["4 kg", "5", "6 kg"], "amount, in kg"),
-        ("kids", [1, 2, "None", 3] * 5, "amount"),
+        ("weight", ["4 kg", "5", "6 kg"], "numeric, in kg"),
+        ("kids", [1, 2, "None", 3] * 5, "numeric"),
     ],
 )
 def test_how_a_column_is_taken(read, name, cells, how):
@@ -68,7 +67,7 @@ def test_row_numbers_without_a_header(write):
 
 def test_many_categories_get_an_index(read):
     cells = [f"v{value:04}x" for value in range(6000)] + ["v5999x"] * 4000
-    data = read({"item": cells, "a": [1] * 10_000})
+    data = read({"item": cells, "a": [1] * 10_000}, min_category_rows=1)
     assert input_columns(data.schema)[100] == ("item (index)", "item", "index", 6000)
     assert data.rows.shape == (10_000, 102) and not data.notes
     new = read({"item": ["v5999x", "V0500X", "new", ""], "a": [1] * 4}, schema=data.schema)

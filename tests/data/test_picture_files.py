@@ -247,3 +247,20 @@ def test_which_files_are_inputs(write, tmp_path, images):
         assert is_input(path, source)
     for source in (tmp_path / "set", listed, rows, "mnist", tmp_path / "absent", images):
         assert not is_input(report, source) and not is_input(tmp_path / "set/new.png", source)
+
+
+@pytest.mark.parametrize("name", ["a.avif", "a.HEIC"])
+def test_the_formats_of_phones(tmp_path, name):
+    image = Image.linear_gradient("L").resize((64, 48)).convert("RGB")
+    if name.endswith("HEIC"):
+        pytest.importorskip("pillow_heif").from_pillow(image).save(tmp_path / name, quality=90)
+    else:
+        image.save(tmp_path / name, quality=90)
+    expected = np.asarray(image.convert("L")) / 255
+    np.testing.assert_allclose(read_picture(tmp_path / name), expected, atol=0.03)
+
+
+@pytest.mark.parametrize("exif", [b"Exif\0\0junk", b"MM\0*\xff\xff\xff\xff", b"Exif\0\0II*\0\x08"])
+def test_damaged_exif_is_passed_over(tmp_path, images, exif):
+    Image.fromarray(images[0]).save(tmp_path / "a.png", exif=exif)
+    np.testing.assert_allclose(read_picture(tmp_path / "a.png") * 255, images[0], atol=1e-4)

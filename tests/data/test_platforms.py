@@ -21,6 +21,8 @@ WRITERS = {
     "t.csv": lambda path, frame: frame.to_csv(path, index=False),
     "t.csv.gz": lambda path, frame: frame.to_csv(path, index=False),
     "t.parquet": lambda path, frame: frame.to_parquet(path),
+    "t.feather": lambda path, frame: frame.to_feather(path),
+    "t.csv.zip": lambda path, frame: frame.to_csv(path, index=False),
     "t.xlsx": lambda path, frame: frame.to_excel(path, index=False),
     "t.npy": lambda path, frame: np.save(path, frame),
     "t.npz": lambda path, frame: np.savez(path, x=frame),
@@ -78,8 +80,9 @@ def test_a_missing_library_is_named(write, monkeypatch):
         ("pyarrow", write("t.parquet", "PAR1")),
         ("pyarrow", pl.DataFrame(COLUMNS)),
         ("h5py", write("t.mat", b"\x89HDF")),
+        ("pillow-heif", write("a.heic", b"\0\0\0\x18ftypheic\0\0\0\0")),
     ]
     for library, source in sources:
-        monkeypatch.setitem(sys.modules, library, None)
+        monkeypatch.setitem(sys.modules, library.replace("-", "_"), None)
         with pytest.raises(DataError, match=f"needs {library}: run `pip install {library}`"):
             load_dataset(source)

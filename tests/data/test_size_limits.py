@@ -10,6 +10,7 @@ import zipfile
 import zlib
 
 import numpy as np
+import openpyxl
 import pytest
 
 from xnn_data import DataError, files, load_dataset
@@ -41,6 +42,22 @@ def npz_header(shape):
     return buffer.getvalue()
 
 
+def workbook(path, cell, value, repeats=1):
+    """A workbook of two cells, the second of which holds `value` so many times."""
+    book, plain = openpyxl.Workbook(), io.BytesIO()
+    book.active["A1"], book.active[cell] = "a", "VALUE"
+    book.save(plain)
+    with (
+        zipfile.ZipFile(plain) as old,
+        zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as new,
+    ):
+        for name in old.namelist():
+            before, found, after = old.read(name).partition(b"VALUE")
+            with new.open(name, "w") as member:
+                member.writelines([before, *[value] * (repeats if found else 0), after])
+    return path
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the memory cap")
 def test_bombs_are_refused_under_a_memory_cap(write, tmp_path):
     zeros = gzip.compress(bytes(2**24)) * 300
@@ -56,6 +73,8 @@ def test_bombs_are_refused_under_a_memory_cap(write, tmp_path):
         write("b.png", png_header(100_000)): "over the limit",
         write("a.npz", npz_header((10**8, 784))): "over the limit",
         write("b.npz", npz_header((10**6, 784))): "memory",
+        workbook(tmp_path / "a.xlsx", "CQ1048576", b" "): "over the limit",
+        workbook(tmp_path / "b.xlsx", "A2", b"x" * 2**20, repeats=70): "over the limit",
         tmp_path / "sparse.mat": "over the limit",
     }
     result = subprocess.run(

@@ -41,6 +41,7 @@ def test_a_workbook_with_a_title_a_total_and_other_sheets(write, tmp_path):
     assert list(data.names) == [f"t.xlsx:{row}" for row in (5, 6, 8, 9)]
     assert data.notes == (
         "The sheet 'Data' was read, not 'About'.",
+        "Row 2 was skipped as a heading or a note: 'Stock'.",
         "Row 10 is a total and was left out.",
     )
 
@@ -127,7 +128,8 @@ def test_an_encoding_is_given_and_never_guessed(write, encoding):
     [
         ("0 1:0.5 3:0.04\n1 2:0.5\n", "LIBSVM"),
         ("2 2 1\n-1 -1\n-1\n-1 1\n1\n", "FANN"),
-        ("@relation r\n@attribute a string\n@data\nx\n", "ARFF"),
+        ("@relation r\n@attribute a relational\n@data\nx\n", "ARFF"),
+        ('{"a": 1}\n{"a": "x"}\n', "JSON lines"),
     ],
 )
 def test_formats_that_are_not_read_are_named(write, text, form):

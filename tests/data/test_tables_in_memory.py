@@ -24,7 +24,7 @@ X = np.float32([[1.5, 0, 1], [np.nan, 1, 0], [3, np.nan, np.nan], [4, 0, 1]])
         lambda columns: pd.DataFrame(columns, index=list("wxyz"), dtype=object),
         lambda columns: pd.DataFrame(columns).convert_dtypes(),
         lambda columns: pd.DataFrame(columns).convert_dtypes(dtype_backend="pyarrow"),
-        lambda columns: pd.DataFrame(columns).astype("category"),
+        lambda columns: pd.DataFrame(columns).astype({"colour": "category"}),
         lambda columns: pl.DataFrame(columns, strict=False),
         lambda columns: pl.DataFrame(columns, strict=False).cast({"colour": pl.Categorical}),
         pa.table,
@@ -60,7 +60,7 @@ def test_columns_of_every_type(tmp_path, convert):
     np.testing.assert_array_equal(data.rows[:], file.rows[:])
     assert data.schema == file.schema
     assert [how for _, how in describe_columns(data.schema)] == [
-        *("category, 2 values", "amount", "date and time", "date and time", "date"),
+        *("category, 2 values", "numeric", "date and time", "date and time", "date"),
         *("time of day", "code, 2 values"),
     ]
 

@@ -6,13 +6,13 @@ from functools import lru_cache
 
 import numpy as np
 
-from xnn_data.labels import without_spare_decimals
+from xnn_data.labels import is_slip, without_spare_decimals
 from xnn_data.limits import MAX_CATEGORIES
+from xnn_data.notes import Caution
 from xnn_data.schema import Column
-from xnn_data.tables.amounts import FEW_VALUES
 from xnn_data.tables.cells import EXACT_LIMIT, as_text
-from xnn_data.tables.spelling import BOOLEAN_VALUES, is_missing, parse_number
-from xnn_data.tables.table import Field, Text
+from xnn_data.tables.spelling import BOOLEAN_VALUES, is_missing, is_placeholder, parse_number
+from xnn_data.tables.table import FEW_VALUES, Field, Text
 
 UNKNOWN, EMPTY = -1, -2
 
@@ -30,16 +30,25 @@ def count_values(text: Text) -> dict[str, int]:
     return counts
 
 
-def record_categories(column: Column, counts: dict[str, int]) -> None:
-    """Give the commonest values an indicator each, and list them all if there are more."""
-    values = sorted(counts)
+def record_categories(column: Column, counts: dict[str, int], fewest: int) -> None:
+    """Give the commonest values an indicator each, and list them all if there are more.
+
+    A value in less than the `fewest` rows could name a person, so it is only counted.
+    """
+    values = sorted(value for value, count in counts.items() if count >= fewest)
     column["categories"] = sorted(sorted(values, key=lambda v: -counts[v])[:MAX_CATEGORIES])
     if len(values) > MAX_CATEGORIES:
         column["values"] = values
+    if len(values) < len(counts):
+        column["rare"] = len(counts) - len(values)
+
+
+def _without_marks(value: str) -> str:
+    return unicodedata.normalize("NFKC", value).rstrip(".")
 
 
 def _spelling_key(value: str) -> str:
-    return unicodedata.normalize("NFKC", value).casefold().rstrip(".")
+    return _without_marks(value).casefold()
 
 
 def _number_key(value: str) -> float | None:
@@ -50,14 +59,46 @@ def _number_key(value: str) -> float | None:
     return number
 
 
-def in_one_spelling(text: Text) -> Text:
-    """`text` with Cat and CAT spelled like the commoner cat. Short codes (A, a; Aa) differ."""
-    keys = list(map(_spelling_key, text.values))
-    commonest: dict[str, str] = {}
+def in_one_spelling(field: Field, text: Text, notes: list[str], are_classes: bool = False) -> Text:
+    """`text` with a rare Cat or CAT spelled like the usual cat, and a note if there is any.
+
+    Unless they `are_classes`, these three join however common they are; but hId is not hid.
+    Short codes (A, a; Aa) always differ.
+    """
+    spellings, counts = list(text.values), text.counts.tolist()
+    kept: dict[str, list[int]] = {}
+    joined, apart = [], []
     for code in np.argsort(-text.counts, kind="stable").tolist():
-        commonest.setdefault(keys[code], text.values[code])
-    spellings = [commonest[k] if len(v) > 2 else v for k, v in zip(keys, text.values, strict=True)]
+        value = text.values[code]
+        others = kept.setdefault(_spelling_key(value), [])
+        for other in others if len(value) > 2 else ():
+            usual = text.values[other]
+            if (
+                _without_marks(value) == _without_marks(usual)
+                or is_slip(counts[code], counts[other])
+                or (not are_classes and _is_plain_case(value) and _is_plain_case(usual))
+            ):
+                spellings[code] = usual
+                joined.append(code)
+                break
+        else:
+            apart += [(text.values[others[0]], value)] if others else []
+            others.append(code)
+    if joined:
+        first = int(np.isin(text.codes, joined).argmax())
+        count = sum(counts[code] for code in joined)
+        notes.append(
+            f"Column {field.name!r}: another spelling of a value was taken for the usual one in "
+            f"{count:,} of its rows, first in row {field.table.row_numbers[first]}."
+        )
+    if apart and are_classes:
+        one, another = apart[0]
+        notes.append(f"Classes that differ only in case were kept apart: {one!r} and {another!r}.")
     return text.respelled(without_spare_decimals(spellings))
+
+
+def _is_plain_case(value: str) -> bool:
+    return value in (value.lower(), value.upper(), value.title(), value.capitalize())
 
 
 @lru_cache(maxsize=64)
@@ -66,7 +107,11 @@ def _loose_positions(categories: tuple[str, ...]) -> dict[str | float | None, in
     longest_first = sorted(enumerate(categories), key=lambda each: -len(each[1]))
     positions: dict[str | float | None, int] = {_number_key(v): i for i, v in longest_first}
     positions.pop(None, None)
-    return positions | {_spelling_key(value): i for i, value in enumerate(categories)}
+    # A third spelling of both hid and hId means neither.
+    spellings: dict[str | float | None, int] = {}
+    for position, key in enumerate(map(_spelling_key, categories)):
+        spellings[key] = UNKNOWN if key in spellings else position
+    return positions | spellings
 
 
 def find_categories(values: Sequence[str], categories: Sequence[str]) -> list[int]:
@@ -87,13 +132,17 @@ def read_categories(field: Field, column: Column, notes: list[str]) -> np.ndarra
     text = as_text(field.cells)
     found = np.array(find_categories(text.values, column.get("values", column["categories"])))
     for code in np.flatnonzero(found == UNKNOWN).tolist() if "kind" in column else ():
-        found[code] = EMPTY if is_missing(text.values[code]) else UNKNOWN
+        is_empty = is_placeholder if column["kind"] == "code" else is_missing
+        found[code] = EMPTY if is_empty(text.values[code]) else UNKNOWN
     positions = found.astype(np.int32)[text.codes]
     if UNKNOWN in found:
         unknown = np.flatnonzero(positions == UNKNOWN)
         row = field.table.row_numbers[unknown[0]]
+        rare = " It is new, or was too rare in training to be stored." * ("rare" in column)
         notes.append(
-            f"Column {field.name!r} has a value outside its categories in {len(unknown):,} of its "
-            f"rows, first {text.at(unknown[0])[:60]!r} in row {row}."
+            Caution(
+                f"Column {field.name!r} has a value outside its categories in {len(unknown):,} of "
+                f"its rows, first {text.at(unknown[0])[:60]!r} in row {row}.{rare}"
+            )
         )
     return positions

@@ -1,16 +1,19 @@
 """Typed columns from NumPy arrays and Python objects, and any column as text."""
 
 from collections.abc import Sequence
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
-from xnn_data.tables.table import Cells, Text
+from xnn_data.labels import tidy
+from xnn_data.schema import DURATION
+from xnn_data.tables.table import Cells, Declared, Field, Text, TypedColumn
 
 # From here on float64 merges whole numbers, so longer ones are kept as text.
 EXACT_LIMIT = 2**53
+SAMPLE_VALUES = 30
 NOT_A_TIME = np.iinfo(np.int64).min
 _EPOCH, _UTC_EPOCH = datetime(1970, 1, 1), datetime(1970, 1, 1, tzinfo=UTC)
 _TICK = timedelta(microseconds=1)
@@ -19,17 +22,39 @@ _EMPTY_SPELLINGS = ("nan", "NaN", "NaT", "<NA>")
 _NUMBER_TYPES = (float, int, np.floating, np.integer, Decimal)
 
 
-def cells_from_array(array: np.ndarray) -> Cells:
+def column_from_array(array: np.ndarray) -> TypedColumn:
     kind = array.dtype.kind
     if kind == "b":
-        return Text(BOOLEANS, array.astype(np.int32))
+        return TypedColumn(Text(BOOLEANS, array.astype(np.int32)))
     if kind == "M":
-        return array.astype("datetime64[us]", copy=False)
+        return TypedColumn(array.astype("datetime64[us]", copy=False))
     if kind == "m":
-        return array / np.timedelta64(1, "s")
+        return TypedColumn(array / np.timedelta64(1, "s"), Declared(unit=DURATION))
     if kind == "f" or (kind in "iu" and -EXACT_LIMIT < array.min() <= array.max() < EXACT_LIMIT):
-        return array.astype(np.float64, copy=False)
-    return cells_from_objects(array.tolist())
+        return TypedColumn(array.astype(np.float64, copy=False))
+    return column_from_objects(array.tolist())
+
+
+def column_from_objects(objects: Sequence[Any]) -> TypedColumn:
+    """`cells_from_objects`, with what the objects' types say: durations, and times' zones."""
+    first = next((value for value in objects if not is_empty(value)), None)
+    if isinstance(first, timedelta | time):
+        lengths = [None if is_empty(value) else value for value in objects]
+        is_duration = any(isinstance(value, timedelta) for value in lengths)
+        if is_duration and all(isinstance(value, timedelta | time | None) for value in lengths):
+            return TypedColumn(np.array(list(map(_seconds, lengths))), Declared(unit=DURATION))
+    cells = cells_from_objects(objects)
+    if isinstance(first, datetime) and first.tzinfo and isinstance(cells, np.ndarray):
+        zones = [value.utcoffset() if isinstance(value, datetime) else None for value in objects]
+        return TypedColumn(cells, Declared(offsets=np.array(list(map(_seconds, zones))) / 60))
+    return TypedColumn(cells)
+
+
+def _seconds(length: timedelta | time | None) -> float:
+    """A spreadsheet's durations below one day may come as times of day."""
+    if isinstance(length, time):
+        length = datetime.combine(_EPOCH, length) - _EPOCH
+    return np.nan if length is None else length.total_seconds()
 
 
 def cells_from_objects(objects: Sequence[Any]) -> Cells:
@@ -91,6 +116,16 @@ def as_text(cells: Cells) -> Text:
             [spell(t and t.time()) for t in (np.datetime64(0, "us") + distinct).tolist()], codes
         )
     return Text([spell(value).removesuffix(" 00:00:00") for value in distinct.tolist()], codes)
+
+
+def first_values(field: Field) -> list[str]:
+    """A few of a column's distinct values, without reading the others."""
+    cells = field.cells
+    if isinstance(cells, Text):
+        codes = np.flatnonzero(cells.counts)[:SAMPLE_VALUES].tolist()
+        return [tidy(cells.values[code]) for code in codes]
+    first = cells[~np.isnan(cells)][:SAMPLE_VALUES]
+    return list(as_text(first).values) if len(first) else []
 
 
 def _factorize(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -2,15 +2,15 @@
 
 import re
 from datetime import date
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from xnn_data.schema import DateOrder
 
 ORDERS: tuple[DateOrder, ...] = ("day first", "month first", "year first")
 EPOCH = date(1970, 1, 1).toordinal()
-# Two-digit years from here on lie in the 1900s, as in POSIX.
-CENTURY_PIVOT = 69
+# The latest year that two digits usually stand for, as in POSIX.
+LAST_YEAR = 2068
 _MONTH_NAMES = (
     "january januar janvier enero jän",
     "february februar février febrero",
@@ -41,6 +41,12 @@ _TIME = re.compile(
     r"(?: ?(?P<sign>[+-])(?P<hours>\d\d?)(?::?(?P<minutes>\d\d))?)?(?= |$)"
 )
 _COMPACT = re.compile(r"((?:19|20)\d\d)(\d\d)(\d\d)(?:t?(\d\d)(\d\d)(\d\d)(z?))?")
+# After a whole date, any mark may lead to the time and part it: 2024-01-05-10.30.00, 2024-01-05T10.
+_STAMP = re.compile(
+    r"(\d{4}[-/:.]\d\d[-/:.]\d\d|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?[-/]?[a-z]{3}[-/]?\d{4})"
+    r"[-t_: ]([0-2]\d)(?:[-:.h]?([0-5]\d)(?:[-:.]?([0-5]\d(?:[.,]\d+)?))?)?h?"
+    r"( ?(?:z|utc|[+-]\d\d(?::?\d\d)?))?"
+)
 _YEAR_FIRST = re.compile(r"(\d{4})(?:[-/年]|\. ?(?=\d+\.))(\d\d?)(?:(?:[-/月]|\. ?)(\d\d?)[.日]?)?")
 _MONTH_AND_YEAR = re.compile(r"(\d\d?)/(\d{4})")
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)")
@@ -54,58 +60,74 @@ Days = tuple[int | None, ...]
 
 
 class Moment(NamedTuple):
-    """A date, a time or both. A time alone has no `days`. `seconds` count from midnight UTC."""
+    """A date, a time or both. A time alone has no `days`.
+
+    `seconds` count from midnight on the clock, which is `offset` minutes from UTC if it has a zone.
+    """
 
     days: Days | None
     seconds: float
+    offset: int | None = None
 
 
-def parse_moment(cell: str, compact: bool = False) -> Moment | None:
-    """The date or time in `cell`; None if it has neither. `compact` allows 20240131."""
-    text, seconds = cell.casefold(), 0.0
+def parse_moment(cell: str, compact: bool = False, last_year: int = LAST_YEAR) -> Moment | None:
+    """The date or time in `cell`; None if it has neither.
+
+    `compact` allows 20240131. A year of two digits is at most `last_year`.
+    """
+    text = cell.casefold()
     if (digits := _COMPACT.fullmatch(text)) and (compact or "t" in text):
         text = digits.expand(r"\1-\2-\3 \4:\5:\6\7" if digits[4] else r"\1-\2-\3")
+    moment = _parse_moment(text, last_year)
+    if moment is None and (stamp := _STAMP.fullmatch(text)):
+        day, hour, minute, second, zone = stamp.groups()
+        text = f"{day.replace(':', '-')} {hour}:{minute or '00'}:{second or '00'}{zone or ''}"
+        return _parse_moment(text, last_year)
+    return moment
+
+
+def _parse_moment(text: str, last_year: int) -> Moment | None:
+    clock: Moment | None = Moment(None, 0.0)
     if time := _TIME.search(text):
-        if (found := _seconds(time)) is None:
-            return None
-        text, seconds = text[: time.start()] + text[time.end() :], found
-        if not text:
-            return Moment(None, seconds)
-    days = _parse_date(text)
-    return Moment(days, seconds) if days and days.count(None) < len(days) else None
+        text, clock = text[: time.start()] + text[time.end() :], _parse_clock(time)
+    if clock is None or (time and not text):
+        return clock
+    days = _parse_date(text, last_year)
+    return Moment(days, *clock[1:]) if days and days.count(None) < len(days) else None
 
 
-def _seconds(time: re.Match[str]) -> float | None:
+def _parse_clock(time: re.Match[str]) -> Moment | None:
     hour, minute, second, half, zone, sign, zone_hours, zone_minutes = time.groups()
     if int(hour) > (12 if half else 24):
         return None
     hours = int(hour) % 12 + 12 * (half == "p") if half else int(hour)
-    minutes = 60 * (hours - _ZONE_HOURS.get(zone, 0)) + int(minute or 0)
+    seconds = 3600 * hours + 60 * int(minute or 0) + float((second or "0").replace(",", "."))
+    offset = 60 * _ZONE_HOURS.get(zone, 0)
     if sign:
-        minutes -= int(f"{sign}1") * (60 * int(zone_hours) + int(zone_minutes or 0))
-    return 60 * minutes + (float(second.replace(",", ".")) if second else 0)
+        offset += int(f"{sign}1") * (60 * int(zone_hours) + int(zone_minutes or 0))
+    return Moment(None, seconds, offset if zone or sign else None)
 
 
 @lru_cache(maxsize=2**15)
-def _parse_date(text: str) -> Days | None:
-    text = _FILLER.sub("", text)
+def _parse_date(text: str, last_year: int) -> Days | None:
+    text, day_of = _FILLER.sub("", text), partial(_day, last_year=last_year)
     if match := _YEAR_LAST.fullmatch(text):
         first, mark, second, last = match.groups()
         if mark == ".":  # Nobody puts the month first with dots, and 1.2.10 is a version.
             is_version = len(last) == 2 and len(first + second) < 4
-            return None if is_version else (_day(last, second, first),) * len(ORDERS)
-        year_first = _day(first, second, last) if len(first) == len(last) else None
-        return _day(last, second, first), _day(last, first, second), year_first
+            return None if is_version else (day_of(last, second, first),) * len(ORDERS)
+        year_first = day_of(first, second, last) if len(first) == len(last) else None
+        return day_of(last, second, first), day_of(last, first, second), year_first
     if match := _YEAR_FIRST.fullmatch(text):
         day = _day(match[1], match[2], match[3] or 1)
     elif match := _MONTH_AND_YEAR.fullmatch(text):
         day = _day(match[2], match[1], 1)
     else:
-        day = _named_month(_TOKEN.findall(text))
+        day = _named_month(_TOKEN.findall(text), last_year)
     return (day,) * len(ORDERS)
 
 
-def _named_month(tokens: list[str]) -> int | None:
+def _named_month(tokens: list[str], last_year: int) -> int | None:
     """5 Jan 2024, Jan 5, 2024, 2024-Jan-05, 5-Jan-24 or January 2024."""
     months = [_MONTHS[token] for token in tokens if token in _MONTHS]
     numbers = [token for token in tokens if token.isdecimal()]
@@ -114,12 +136,12 @@ def _named_month(tokens: list[str]) -> int | None:
     if len(numbers) == 1:  # Jan 24 could be a day without a year.
         return _day(numbers[0], months[0], 1) if len(numbers[0]) == 4 else None
     day, year = reversed(numbers) if len(numbers[0]) == 4 else numbers
-    return _day(year, months[0], day) if len(year) in (2, 4) and len(day) <= 2 else None
+    return _day(year, months[0], day, last_year) if len(year) in (2, 4) and len(day) <= 2 else None
 
 
-def _day(year: str, month: str | int, day: str | int) -> int | None:
-    century = 0 if len(year) == 4 else 1900 if int(year) >= CENTURY_PIVOT else 2000
+def _day(year: str, month: str | int, day: str | int, last_year: int = LAST_YEAR) -> int | None:
+    full_year = int(year) if len(year) == 4 else last_year - (last_year - int(year)) % 100
     try:
-        return date(century + int(year), int(month), int(day)).toordinal() - EPOCH
+        return date(full_year, int(month), int(day)).toordinal() - EPOCH
     except ValueError:
         return None

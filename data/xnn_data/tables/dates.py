@@ -1,7 +1,8 @@
-"""Reading a column as dates or times, as float64 microseconds since 1970 in UTC."""
+"""Reading a column as dates or times, as float64 microseconds since 1970 on their own clock."""
 
 import re
 from collections.abc import Callable
+from datetime import date
 from typing import NamedTuple
 
 import numpy as np
@@ -9,22 +10,25 @@ import numpy as np
 from xnn_data.errors import DataError
 from xnn_data.labels import tidy
 from xnn_data.schema import Column, DateOrder
-from xnn_data.tables.cells import as_text
-from xnn_data.tables.date_spelling import ORDERS, Moment, parse_moment
-from xnn_data.tables.spelling import is_missing, is_number
-from xnn_data.tables.table import MANY_VALUES, Cells, Field, Text
+from xnn_data.tables.cells import as_text, first_values
+from xnn_data.tables.date_spelling import LAST_YEAR, ORDERS, Moment, parse_moment
+from xnn_data.tables.spelling import is_number, is_placeholder
+from xnn_data.tables.table import MANY_VALUES, Cells, Field, Text, name_words
+from xnn_data.tables.zones import MINUTE, in_saved_zone, zones_of
 
-DAY = 86_400_000_000
+DAY = 1440 * MINUTE
 # Spreadsheets count days from 30 December 1899. Under a date's name, these are 1954 to 2064.
 SERIAL_EPOCH = 25_569
 SERIAL_RANGE = (20_000, 60_000)
-SAMPLE_VALUES = 30
+# Two-digit years that lie in the past may still run this far beyond the training table's time.
+YEARS_AHEAD = 10
 NO_DATE = ("NaT", "0000-00-00", "0000-00-00 00:00:00")
 # Not "update", "candidate" or "sales to date".
 _DATE_NAME = re.compile(
-    r"(?<!\bto )\b(date|datum|fecha|datetime|timestamp)\b|^(date|dte)|(?<![pi])(?<!man)\Bdate$| at$"
+    r"(?<!\bto )\b(date|datum|fecha|datetime|timestamp)\b|^(date|dte)|(?<![pi])(?<!man)\Bdate$"
 )
-_TIME_NAME = re.compile(r"\b(day|dt|time|ymd|yyyymmdd|dob|birthday|born|on)$")
+_TIME_NAME = re.compile(r"\b(day|dt|time|ymd|yyyymmdd|dob|birthday|born|on|at)$")
+_BIRTH_NAME = re.compile(r"\b(dob|d o b|born)\b|birth|geburt|naissance|nacimiento")
 
 Parser = Callable[[str], Moment | None]
 
@@ -37,12 +41,13 @@ class Moments(NamedTuple):
     """The distinct values of `text` as dates and times. Values that no row has count as empty.
 
     `days` has a column for each of the `ORDERS`, NaN where that gives no date. `seconds` is NaN
-    for a value that is empty or, if `is_word`, no date or time.
+    for a value that is empty or, if `is_word`, no date or time. `offsets` is NaN without a zone.
     """
 
     text: Text
     days: np.ndarray
     seconds: np.ndarray
+    offsets: np.ndarray
     has_day: np.ndarray
     is_word: np.ndarray
 
@@ -50,15 +55,20 @@ class Moments(NamedTuple):
         return self.is_word | (needs_day & ~self.has_day & ~np.isnan(self.seconds))
 
 
-def read_dates(field: Field, column: Column) -> np.ndarray:
-    """A column that must hold dates, with NaN for an empty cell."""
+def read_dates(field: Field, column: Column, notes: list[str]) -> np.ndarray:
+    """A column that must hold dates as `column` spells them, with NaN for a missing value."""
     cells, needs_day = field.cells, column.get("parts") != "time of day"
     if isinstance(cells, np.ndarray) and cells.dtype.kind in ("M" if needs_day else "Mm"):
-        return _microseconds(cells)
-    moments = _parse_values(cells, lambda value: parse_moment(value, True) or _serial(value))
-    if (bad := moments.unread(needs_day)).any():
-        raise _not_a_date(field, moments.text, bad)
-    return _resolve(field, moments, column.get("order"))[0]
+        times, offsets = _typed_times(field, cells)
+    else:
+        last_year = column.get("last_year", LAST_YEAR)
+        moments = _parse_values(cells, lambda v: parse_moment(v, True, last_year) or _serial(v))
+        if (bad := moments.unread(needs_day)).any():
+            cause = "is not a date; write it as 2024-01-31 or empty the cell"
+            raise field.bad_value(moments.text, bad, cause)
+        order = column.get("order") or _find_order(field, moments, None)
+        times, offsets = _times(field, moments, order)
+    return in_saved_zone(field, times, offsets, column, notes)
 
 
 def infer_dates(field: Field, column: Column, order: DateOrder | None) -> np.ndarray | None:
@@ -68,28 +78,55 @@ def infer_dates(field: Field, column: Column, order: DateOrder | None) -> np.nda
     """
     cells = field.cells
     if isinstance(cells, np.ndarray) and cells.dtype.kind in "Mm":
-        times, has_day = _microseconds(cells), cells.dtype.kind == "M"
+        (times, offsets), has_day = _typed_times(field, cells), cells.dtype.kind == "M"
     else:
         if (moments := _find_moments(field)) is None:
             return None
-        has_day = bool(moments.has_day.any())
-        times, order = _resolve(field, moments, order)
-        if order:
+        has_day, order = bool(moments.has_day.any()), _find_order(field, moments, order)
+        if (moments.days[:, 0] != moments.days[:, 1]).any():
             column["order"] = order
+        times, offsets = _times(field, moments, order)
+        times = _in_likely_century(field, times, order, column)
     # The first rows usually settle it.
     has_time = any((part > np.floor(part / DAY) * DAY).any() for part in (times[:1000], times))
     column["parts"] = "time of day" if not has_day else "date and time" if has_time else "date"
+    column["zones"] = zones_of(times, offsets)
     return times
 
 
-def _microseconds(cells: np.ndarray) -> np.ndarray:
-    times = cells.view(np.int64).astype(np.float64)
+def _in_likely_century(
+    field: Field, times: np.ndarray, order: DateOrder, column: Column
+) -> np.ndarray:
+    """`times` with two-digit years in the past, if they are births or lie closer together so."""
+    this_year, latest = date.today().year, _year(np.fmax.reduce(times))
+    if latest <= this_year or all(re.search(r"\d{4}|^$", value) for value in first_values(field)):
+        return times
+    if (moments := _find_moments(field, this_year)) is None:
+        return times
+    past = _times(field, moments, order)[0]
+    spans = [np.fmax.reduce(each) - np.fmin.reduce(each) for each in (past, times)]
+    if not (_BIRTH_NAME.search(name_words(field.name)) or spans[0] < spans[1]):
+        return times
+    earliest = max(_year(np.fmin.reduce(past)), this_year - 99)
+    column["last_year"] = min(this_year + YEARS_AHEAD, earliest + 99)
+    return past
+
+
+def _year(time: float) -> int:
+    return 1970 + int(np.datetime64(int(time), "us").astype("datetime64[Y]").astype(int))
+
+
+def _typed_times(field: Field, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+    """Each row's time on its own clock, and that clock's minutes from UTC if any row has a zone."""
+    times, offsets = cells.view(np.int64).astype(np.float64), field.declared.offsets
     times[np.isnat(cells)] = np.nan
-    return times
+    if offsets is not None and offsets.any():
+        times += np.nan_to_num(offsets) * float(MINUTE)
+    return times, offsets
 
 
 def _is_empty(value: str) -> bool:
-    return is_missing(value) or value in NO_DATE
+    return is_placeholder(value) or value in NO_DATE
 
 
 def _serial(value: str) -> Moment | None:
@@ -104,15 +141,15 @@ def _serial(value: str) -> Moment | None:
 def _parse_values(cells: Cells, parse: Parser) -> Moments:
     text = cells if isinstance(cells, Text) else as_text(cells)
     size, left = len(text.values), text.counts > 0
-    result = [np.zeros((size, len(ORDERS))), np.full(size, np.nan), *np.zeros((2, size), bool)]
+    result = _empty_arrays(size)
     if size > MANY_VALUES and hasattr(text.values, "halves"):
         # Timestamps hardly repeat, but their dates and their times do.
         pieces, heads, tails = text.values.halves()
-        days, seconds, has_day, _ = _parse_each(pieces, parse)
+        days, seconds, offsets, has_day, _ = _parse_each(pieces, parse)
         is_date, is_time = has_day & (seconds == 0), ~has_day & ~np.isnan(seconds)
         done = np.flatnonzero(is_date[heads] & is_time[tails] & left[:-1])
         result[0][done], result[1][done] = days[heads[done]], seconds[tails[done]]
-        result[2][done], left[done] = True, False
+        result[2][done], result[3][done], left[done] = offsets[tails[done]], True, False
     codes = np.flatnonzero(left)
     parsed = _parse_each([text.values[code] for code in codes.tolist()], parse)
     for whole, part in zip(result, parsed, strict=True):
@@ -120,30 +157,34 @@ def _parse_values(cells: Cells, parse: Parser) -> Moments:
     return Moments(text, *result)
 
 
+def _empty_arrays(size: int) -> list[np.ndarray]:
+    """The arrays of `Moments` for so many empty values."""
+    return [np.zeros((size, len(ORDERS))), *np.full((2, size), np.nan), *np.zeros((2, size), bool)]
+
+
 def _parse_each(values: list[str], parse: Parser) -> tuple[np.ndarray, ...]:
     """The arrays of `Moments` for these values."""
-    days, seconds = np.zeros((len(values), len(ORDERS))), np.full(len(values), np.nan)
-    has_day, is_word = np.zeros((2, len(values)), bool)
+    days, seconds, offsets, has_day, is_word = _empty_arrays(len(values))
     for index, value in enumerate(map(tidy, values)):
         if (moment := parse(value)) is None:
             is_word[index] = not _is_empty(value)
             continue
-        seconds[index] = moment.seconds
+        seconds[index], offsets[index] = moment.seconds, moment.offset
         if moment.days:
             days[index], has_day[index] = moment.days, True
-    return days, seconds, has_day, is_word
+    return days, seconds, offsets, has_day, is_word
 
 
-def _find_moments(field: Field) -> Moments | None:
+def _find_moments(field: Field, last_year: int = LAST_YEAR) -> Moments | None:
     """The distinct values as moments, if nearly all are. Numbers need a date's name."""
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", field.name).casefold()
+    words = name_words(field.name)
     says_date = _DATE_NAME.search(words) is not None
     compact = says_date or _TIME_NAME.search(words) is not None
     if isinstance(field.cells, np.ndarray) and not compact:
         return None
 
     def parse(value: str) -> Moment | None:
-        return parse_moment(value, compact) or (_serial(value) if says_date else None)
+        return parse_moment(value, compact, last_year) or (_serial(value) if says_date else None)
 
     first = [value for value in first_values(field) if not _is_empty(value)]
     if 2 * sum(parse(value) is not None for value in first) <= len(first):
@@ -157,32 +198,13 @@ def _find_moments(field: Field) -> Moments | None:
     if is_full and counts[bad].sum() <= min(
         max(2, counts.sum() / 10), counts[moments.has_day].sum()
     ):
-        raise _not_a_date(field, moments.text, bad)
+        raise field.odd_value(moments.text, bad, "is not a date such as 2024-01-31")
     return None
 
 
-def first_values(field: Field) -> list[str]:
-    """A few of a column's distinct values, without reading the others."""
-    cells = field.cells
-    if isinstance(cells, Text):
-        codes = np.flatnonzero(cells.counts)[:SAMPLE_VALUES].tolist()
-        return [tidy(cells.values[code]) for code in codes]
-    first = cells[~np.isnan(cells)][:SAMPLE_VALUES]
-    return list(as_text(first).values) if len(first) else []
-
-
-def _not_a_date(field: Field, text: Text, bad: np.ndarray) -> Exception:
-    return field.bad_value(text, bad, "is not a date; write it as 2024-01-31 or empty the cell")
-
-
-def _resolve(
-    field: Field, moments: Moments, usual: DateOrder | None
-) -> tuple[np.ndarray, DateOrder | None]:
-    """Each row's time, and the order of day and month if it matters.
-
-    The `usual` order holds unless the values rule it out.
-    """
-    text, days, seconds = moments.text, moments.days, moments.seconds
+def _find_order(field: Field, moments: Moments, usual: DateOrder | None) -> DateOrder:
+    """The order of day and month that fits every value. Of several, the `usual` one."""
+    text, days = moments.text, moments.days
     fits = ~np.isnan(days)
     possible = [order for index, order in enumerate(ORDERS) if fits[:, index].all()]
     differ = days[:, 0] != days[:, 1]
@@ -195,6 +217,17 @@ def _resolve(
             "write the dates as 2024-01-31, or leave the column out with --ignore"
         )
         raise AmbiguousDates(*field.bad_value(text, differ, cause).args)
-    order = usual if usual and usual in possible else possible[0]
-    times = days[:, ORDERS.index(order)] * DAY + np.rint(seconds * 1e6)
-    return times[text.codes], order if differ.any() else None
+    return usual if usual and usual in possible else possible[0]
+
+
+def _times(
+    field: Field, moments: Moments, order: DateOrder
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """As `_typed_times`, for text."""
+    text, days = moments.text, moments.days[:, ORDERS.index(order)]
+    if np.isnan(days).any():
+        cause = f"is no date with the {order}, as in training; write it so, or as 2024-01-31"
+        raise field.bad_value(text, np.isnan(days), cause)
+    times = days * DAY + np.rint(moments.seconds * 1e6)
+    has_zones = not np.isnan(moments.offsets).all()
+    return times[text.codes], moments.offsets[text.codes] if has_zones else None

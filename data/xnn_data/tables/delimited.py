@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Collection
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -11,22 +11,27 @@ import pyarrow as pa
 from pyarrow import csv
 
 from xnn_data.errors import DataError
-from xnn_data.files import decode_text, is_gzipped, read_bytes
-from xnn_data.labels import has_leading_zero
+from xnn_data.files import decode_text, is_packed, read_bytes
 from xnn_data.limits import check_values
-from xnn_data.request import Request, as_list
-from xnn_data.tables.arrow import convert_columns
-from xnn_data.tables.layout import SAMPLE_ROWS, Layout, choose_separator, find_layout, split_rows
-from xnn_data.tables.roles import find_targets, known_names, match_inputs
+from xnn_data.request import Request
+from xnn_data.tables.arrow import arrow_buffer, convert_columns
+from xnn_data.tables.csv_columns import TEXT, Types, column_types, finished
+from xnn_data.tables.filler import MOST_NOTES, Surroundings, saved_categories, without_filler
+from xnn_data.tables.layout import (
+    LAYOUT_ROWS,
+    SAMPLE_ROWS,
+    Layout,
+    choose_separator,
+    find_layout,
+    split_rows,
+)
+from xnn_data.tables.roles import known_names
 from xnn_data.tables.spelling import (
     MISSING,
     SPREADSHEET_ERRORS,
     decimal_mark,
-    is_ambiguous,
-    is_missing,
-    is_plain,
 )
-from xnn_data.tables.table import Header, Table, Text
+from xnn_data.tables.table import Header, Table, Text, TypedColumn
 
 BLOCK_BYTES = 8 * 2**20
 SAMPLE_BYTES = 4 * 2**20
@@ -38,49 +43,58 @@ MAX_RETRIES = 8
 NULLS = [
     spell(word) for word in MISSING | SPREADSHEET_ERRORS for spell in (str, str.upper, str.title)
 ]
-TEXT = pa.dictionary(pa.int32(), pa.string())
 BOM = b"\xef\xbb\xbf"
-_ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?(Z|[+-]\d\d:?\d\d)?")
-_LONG_FRACTION = re.compile(r"[.,]\d{4}")
 _SPARE_SPACES = re.compile(rb'("[^"]*")|^ +| +(?=[ \r\n]|\Z)', re.MULTILINE)
+_QUOTED = re.compile(rb'"[^"]*"')
 
-Types = dict[int, pa.DataType]
 
-
-def read_delimited(path: Path, request: Request) -> Table:
+def read_delimited(path: Path, request: Request) -> tuple[Table, list[str]]:
+    """The table in a text file, and notes about the rows that were skipped."""
     # Arrow reads a plain file itself, so that its bytes are never all in memory.
     data = None
     if request.encoding:
         data = decode_text(path, read_bytes(path), request.encoding).encode()
-    elif is_gzipped(path):
+    elif is_packed(path):
         data = read_bytes(path)
     start = read_bytes(path, SAMPLE_BYTES + 1) if data is None else data
     separator = choose_separator(path, decode_text(path, _first_lines(start)))
     if separator == " ":
         start = data = _single_spaced(data or read_bytes(path))
     rows, ends = _first_rows(path, start, separator)
-    layout = find_layout(path, rows, known_names(request))
+    layout = find_layout(
+        path, rows, known_names(request), saved_categories(request), request.wants_every_row
+    )
     header = Header(path, layout.titles, layout.width)
-    body = rows[layout.rows_above :]
+    body = [row for row in rows[layout.rows_above :] if len(row) == layout.width][:SAMPLE_ROWS]
     decimal = decimal_mark({cell for row in body for cell in row})
     if len(start) <= ends[layout.rows_above]:
         raise DataError(path, "has a header but no rows")
-    types = _column_types(header, body, separator, decimal, request)
+    types = column_types(header, body, separator, decimal, request)
     splitter = _Splitter(path, data, ends[layout.rows_above], layout, separator, decimal)
     columns = splitter.split(types)
     check_values(path, (len(columns[0]), layout.width))
     skipped = np.array([row.number for row in splitter.uneven], int)
     numbers = np.delete(np.arange(1, len(columns[0]) + len(skipped) + 1), skipped - 1)
-    table = Table(header, convert_columns(columns), numbers + layout.rows_above, separator, decimal)
+    uneven = splitter.uneven_rows()
+    if not len(numbers):
+        raise DataError(path, "has a header but no rows")
+    typed = convert_columns(finished(columns, separator, decimal))
+    table = Table.of(
+        header,
+        [TypedColumn(each.cells) if isinstance(each.cells, Text) else each for each in typed],
+        numbers + layout.rows_above,
+    )
+    table = replace(table, separator=separator, decimal=decimal)
     if splitter.quotes % 2:
         _refuse_open_quote(table)
-    return table
+    around = Surroundings(layout.kinds, layout.skipped, uneven, splitter.empty_lines)
+    return without_filler(table, request, around)
 
 
 def _first_lines(data: bytes) -> bytes:
     """Whole lines from the start: all of a small file, and enough of a large one."""
     end = 0
-    for _ in range(4 * SAMPLE_ROWS):
+    for _ in range(2 * LAYOUT_ROWS):
         if not (end := data.find(b"\n", end, SAMPLE_BYTES) + 1):
             break
     if not end and len(data) > SAMPLE_BYTES:
@@ -100,58 +114,14 @@ def _first_rows(path: Path, data: bytes, separator: str) -> tuple[list[list[str]
     """The first rows, and the byte at which each begins and the last one ends."""
     text = decode_text(path, _first_lines(data))
     lines = io.StringIO(text, newline="")
-    rows, ends, position = [], [len(BOM) * data.startswith(BOM)], 0
-    for row in islice(split_rows(path, lines, separator), SAMPLE_ROWS):
+    rows, ends, position, cells = [], [len(BOM) * data.startswith(BOM)], 0, 0
+    for row in islice(split_rows(path, lines, separator), LAYOUT_ROWS):
         rows.append(row)
         ends.append(ends[-1] + len(text[position : lines.tell()].encode()))
-        position = lines.tell()
-        if len(rows) >= FEWEST_SAMPLE_ROWS and sum(map(len, rows)) > SAMPLE_CELLS:
+        position, cells = lines.tell(), cells + len(row)
+        if len(rows) >= FEWEST_SAMPLE_ROWS and cells > SAMPLE_CELLS:
             break
     return rows, ends
-
-
-def _column_types(
-    header: Header, body: list[list[str]], separator: str, decimal: str | None, request: Request
-) -> Types:
-    """The columns that Arrow may parse, judged by their first cells. Others keep their spelling."""
-    spelled = {header.find(name) for name in as_list(request.categorical) if not request.schema}
-    for index, column in match_inputs(header, request.schema, request) if request.schema else ():
-        in_doubt = column.get("decimal") == "," and decimal is None and separator != ","
-        if "categories" in column or in_doubt:
-            spelled.add(index)
-    targets = find_targets(header, request) if request.wants_own_labels else []
-    columns = zip(*(row for row in body if len(row) == header.width), strict=True)
-    samples = [{cell for cell in set(cells) if not is_missing(cell)} for cells in columns]
-    spelled.update(
-        index
-        for index, column in targets
-        if "categories" in column or (samples and _may_be_classes(samples[index]))
-    )
-    types = {}
-    for index, cells in enumerate(samples):
-        if not cells or index in spelled:
-            continue
-        if _are_plain_numbers(cells, separator, decimal):
-            types[index] = pa.float64()
-        elif all(times := [_ISO_TIME.fullmatch(cell) for cell in cells]):
-            types[index] = pa.timestamp("us", "UTC" if times[0] and times[0][1] else None)
-    return types
-
-
-def _may_be_classes(cells: Collection[str]) -> bool:
-    """Whether a target's first values could be classes whose spelling matters, such as 1.10."""
-    return len(cells) < 0.75 * SAMPLE_ROWS and not any(map(_LONG_FRACTION.search, cells))
-
-
-def _are_plain_numbers(cells: Collection[str], separator: str, decimal: str | None) -> bool:
-    if decimal is None and any(is_ambiguous(cell, separator) for cell in cells):
-        return False
-    if all(map(str.isdigit, cells)):
-        lengths = set(map(len, cells))
-        # Codes have one length, and their leading zeros may come only further down.
-        if max(lengths) > 15 or (len(lengths) == 1 < len(cells) and 2 <= max(lengths) <= 5):
-            return False
-    return all(is_plain(cell, decimal or ".") and not has_leading_zero(cell) for cell in cells)
 
 
 def _refuse_open_quote(table: Table) -> None:
@@ -179,11 +149,8 @@ class _Splitter:
         self.path, self.offset, self.layout = path, offset, layout
         self.separator, self.decimal = separator, decimal
         self.uneven: list[csv.InvalidRow] = []
-        self.buffer = None
-        if data is not None:
-            # A copy: if Arrow's threads let go of Python's memory during exit, Python aborts.
-            self.buffer = pa.allocate_buffer(len(data))
-            memoryview(self.buffer).cast("B")[:] = data
+        self.notes = 0
+        self.buffer = None if data is None else arrow_buffer(data)
         with self._open() as stream:
             blocks = iter(lambda: stream.read(2**18), b"")
             self.quotes = sum(np.count_nonzero(np.frombuffer(b, "u1") == ord('"')) for b in blocks)
@@ -206,6 +173,23 @@ class _Splitter:
                     self._check_utf8()
                     careful = True
 
+    def uneven_rows(self) -> dict[int, list[str]]:
+        """The cells of the rows that have too few or too many, by their numbers in the file."""
+        return {
+            row.number + self.layout.rows_above: next(
+                split_rows(self.path, row.text, self.separator)
+            )
+            for row in self.uneven
+            if not self._is_blank(row)
+        }
+
+    def empty_lines(self) -> list[int]:
+        """The numbers of the rows that hold nothing, not even a separator."""
+        with self._open() as stream:
+            lines = _QUOTED.sub(b"cell", stream.read()).splitlines()
+        first = self.layout.rows_above + 1
+        return [number for number, line in enumerate(lines, first) if not line.strip(b" ")]
+
     def _open(self) -> pa.NativeFile:
         stream = pa.OSFile(str(self.path)) if self.buffer is None else pa.BufferReader(self.buffer)
         stream.seek(self.offset)
@@ -217,7 +201,7 @@ class _Splitter:
 
     def _read(self, types: Types, careful: bool) -> pa.Table:
         """`careful` reads on one thread, so that Arrow can tell the number of an uneven row."""
-        self.uneven.clear()
+        self.uneven, self.notes = [], 0
         names = [str(index) for index in range(self.layout.width)]
         return csv.read_csv(
             self._open(),
@@ -240,10 +224,12 @@ class _Splitter:
 
     def _on_uneven_row(self, row: csv.InvalidRow) -> str:
         self.uneven.append(row)
-        return "skip" if self._is_blank(row) else "error"
+        self.notes += not self._is_blank(row)
+        return "skip" if self.notes <= MOST_NOTES else "error"
 
     def _explain(self, error: Exception) -> DataError:
-        if self.uneven and not self._is_blank(row := self.uneven[-1]):
+        if self.notes > MOST_NOTES:
+            row = next(row for row in self.uneven if not self._is_blank(row))
             return DataError(
                 self.path,
                 f"row {row.number + self.layout.rows_above} has {row.actual_columns} cells, "

@@ -1,80 +1,45 @@
 """A table file, in whichever format, as a `Table`. Each library is imported only for its format."""
 
-import io
 import re
 from pathlib import Path
 
-import numpy as np
-
-from xnn_data.errors import DataError, decoding, require
-from xnn_data.files import decode_text, open_seekable, read_bytes
-from xnn_data.limits import check_values
+from xnn_data.errors import DataError, require
+from xnn_data.files import read_bytes
 from xnn_data.request import Request
-from xnn_data.tables.cells import cells_from_array, cells_from_objects
-from xnn_data.tables.frames import make_table, table_from_arrow
-from xnn_data.tables.roles import known_names
-from xnn_data.tables.table import Table, without_filler
+from xnn_data.tables.arff import read_arff
+from xnn_data.tables.filler import without_filler
+from xnn_data.tables.table import Table
 
 _LIBSVM = re.compile(rb"(#.*\s+)*[-+\d.,]+([ \t]+(qid|\d+):[-+\d.eE]+){2,}\s")
 _FANN = re.compile(rb"\s*\d+ +(\d+) +(\d+) *\r?\n(.*)\n(.*)\n")
 
 
 def read_table(path: Path, form: str, request: Request) -> tuple[Table, list[str]]:
-    """The table in a "parquet", "workbook", "arff" or "text" file, and notes about it."""
-    notes: list[str] = []
-    if form == "parquet":
-        table = _read_parquet(path)
-        if request.schema:  # As in a data frame, every row gets its prediction.
-            return table, notes
-    elif form == "workbook":
+    """The table in a file of a format that `file_format` names, and notes about it."""
+    if form == "workbook":
         from xnn_data.tables.workbook import read_workbook
 
-        table, notes = read_workbook(path, known_names(request))
-    elif form == "arff":
-        table = _read_arff(path, request.encoding)
-    else:
+        return read_workbook(path, request)
+    if form == "arff":
+        return _without_filler(read_arff(path, request.encoding), [], request)
+    if form == "text":
         _refuse_other_formats(path)
         require(path, "pyarrow")
         from xnn_data.tables.delimited import read_delimited
 
-        table = read_delimited(path, request)
-    table, dropped = without_filler(table, request.schema)
-    return table, notes + dropped
-
-
-def _read_parquet(path: Path) -> Table:
+        return read_delimited(path, request)
     require(path, "pyarrow")
-    import pyarrow as pa
-    from pyarrow import parquet
+    from xnn_data.tables.arrow_files import read_feather, read_json_lines, read_parquet
 
-    from xnn_data.tables.arrow import is_string
-
-    with decoding(path, "Parquet"), open_seekable(path) as file:
-        about = parquet.read_metadata(file)
-        check_values(path, (about.num_rows, about.num_columns))
-        texts = [each.name for each in about.schema.to_arrow_schema() if is_string(each.type)]
-        with pa.OSFile(str(path)) if isinstance(file, io.BufferedReader) else file as content:
-            reader = parquet.ParquetFile(content, read_dictionary=texts)
-            return table_from_arrow(path, reader.read())
+    read = {"parquet": read_parquet, "feather": read_feather, "json": read_json_lines}[form]
+    return _without_filler(*read(path, request), request)
 
 
-def _read_arff(path: Path, encoding: str | None) -> Table:
-    from scipy.io.arff import loadarff
-
-    text = decode_text(path, read_bytes(path), encoding)
-    try:
-        records, about = loadarff(io.StringIO(text, newline=None))
-    except Exception as error:  # SciPy raises many kinds, and reads no string or sparse data.
-        raise DataError(path, f"cannot be read as ARFF ({error}); save it as CSV") from error
-    if not len(records):
-        raise DataError(path, "has a header but no rows")
-    columns = [
-        cells_from_objects(np.where(cells == b"?", b"", cells).tolist())
-        if cells.dtype.kind == "S"
-        else cells_from_array(cells)
-        for cells in map(records.__getitem__, about.names())
-    ]
-    return make_table(path, about.names(), columns)
+def _without_filler(table: Table, notes: list[str], request: Request) -> tuple[Table, list[str]]:
+    if request.schema:  # As in a data frame, every row gets its prediction.
+        return table, notes
+    table, skipped = without_filler(table, request)
+    return table, notes + skipped
 
 
 def _refuse_other_formats(path: Path) -> None:

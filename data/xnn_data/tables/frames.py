@@ -1,17 +1,19 @@
 """Tables in memory: pandas, Polars and Arrow tables, and arrays of objects or text."""
 
-import re
-from collections.abc import Sequence
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
 from xnn_data.errors import DataError, StrPath, require
-from xnn_data.labels import tidy
-from xnn_data.tables.cells import cells_from_array, cells_from_objects
-from xnn_data.tables.table import Cells, Header, Table
+from xnn_data.request import Request
+from xnn_data.tables.cells import column_from_array, is_empty
+from xnn_data.tables.roles import known_names
+from xnn_data.tables.series import column_from_series
+from xnn_data.tables.table import Table, TypedColumn, check_shape, make_table, name_key
 
-_PANDAS_INDEX = re.compile(r"__index_level_\d+__")
+# Arrow has no such types.
+POLARS_LONG_INTEGERS = ("Int128", "UInt128")
 
 
 def is_frame(source: Any) -> bool:
@@ -19,56 +21,47 @@ def is_frame(source: Any) -> bool:
     return not is_series and (hasattr(source, "iloc") or hasattr(source, "__arrow_c_stream__"))
 
 
-def table_from_frame(source: StrPath, frame: Any) -> Table:
+def table_from_frame(source: StrPath, frame: Any, request: Request) -> Table:
     if not hasattr(frame, "iloc"):
         require(source, "pyarrow")
-        import pyarrow as pa
+        from xnn_data.tables.arrow_tables import table_from_arrow
 
-        return table_from_arrow(source, pa.RecordBatchReader.from_stream(frame).read_all())
-    _check_shape(source, frame.shape)
-    labels = frame.columns.tolist()
-    titles = None if all(isinstance(label, int | np.integer) for label in labels) else labels
-    return make_table(source, titles, [_cells_from_series(series) for _, series in frame.items()])
-
-
-def table_from_arrow(source: StrPath, table: Any) -> Table:
-    from xnn_data.tables.arrow import convert_columns
-
-    kept = [i for i, name in enumerate(table.column_names) if not _PANDAS_INDEX.fullmatch(name)]
-    table = table.select(kept)
-    _check_shape(source, table.shape)
-    titles, columns = table.column_names, table.columns
-    del table
-    return make_table(source, titles, convert_columns(columns))
+        return table_from_arrow(source, _as_arrow(source, frame), request)[0]
+    check_shape(source, frame.shape)
+    labels, whole = frame.columns.tolist(), set(map(name_key, known_names(request)))
+    named = [each for label, series in frame.items() for each in _columns(label, series, whole)]
+    titles, columns = [title for title, _ in named], [column for _, column in named]
+    is_numbered = all(isinstance(label, int | np.integer) for label in labels)
+    has_positions = is_numbered and labels == list(range(len(columns)))
+    return make_table(source, None if has_positions else titles, columns, is_numbered)
 
 
 def table_from_array(source: StrPath, array: np.ndarray, titles: list[str] | None = None) -> Table:
-    _check_shape(source, array.shape)
-    return make_table(source, titles, [cells_from_array(column) for column in array.T])
+    check_shape(source, array.shape)
+    return make_table(source, titles, [column_from_array(column) for column in array.T])
 
 
-def make_table(source: StrPath, titles: Sequence[Any] | None, columns: list[Cells]) -> Table:
-    """A table whose rows are numbered from 0."""
-    names = None if titles is None else [tidy(str(title)) for title in titles]
-    return Table(Header(source, names, len(columns)), columns, np.arange(len(columns[0])))
+def _as_arrow(source: StrPath, frame: Any) -> Any:
+    import pyarrow as pa
+
+    if type(frame).__module__.startswith("polars"):
+        kinds = {name: str(kind) for name, kind in frame.schema.items()}
+        if objects := [name for name, kind in kinds.items() if kind == "Object"]:
+            raise DataError(source, f"column {objects[0]!r} holds objects; cast it or drop it")
+        frame = frame.cast({name: str for name in kinds if kinds[name] in POLARS_LONG_INTEGERS})
+    try:
+        return pa.RecordBatchReader.from_stream(frame).read_all()
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+        raise DataError(source, f"has a column of a type that cannot be read ({error})") from error
 
 
-def _check_shape(source: StrPath, shape: tuple[int, ...]) -> None:
-    if 0 in shape:
-        raise DataError(source, "has no rows" if shape[1] else "has no columns")
+def _columns(label: Any, series: Any, whole: set[str]) -> list[tuple[Any, TypedColumn]]:
+    """A pandas column with its label, or the columns that its lists or dictionaries hold."""
+    if series.dtype.kind == "O" and find_spec("pyarrow"):
+        first = next((value for value in series.array if not is_empty(value)), None)
+        if isinstance(first, list | tuple | dict | np.ndarray):
+            from xnn_data.tables.arrow_tables import nested_columns
 
-
-def _cells_from_series(series: Any) -> Cells:
-    dtype = series.dtype
-    if isinstance(dtype, np.dtype):
-        return cells_from_array(series.to_numpy(copy=dtype.kind in "fM"))
-    if getattr(dtype, "tz", None) is not None:
-        return cells_from_array(series.dt.tz_convert(None).to_numpy())
-    if getattr(dtype, "storage", None) == "pyarrow":
-        import pyarrow as pa
-
-        from xnn_data.tables.arrow import cells_from_arrow
-
-        return cells_from_arrow(pa.chunked_array(series.array.__arrow_array__()))
-    codes, distinct = series.array.factorize()  # An empty cell has the code -1.
-    return cells_from_objects([*distinct.tolist(), None])[codes]
+            if nested := nested_columns(str(label), series, whole):
+                return nested
+    return [(label, column_from_series(series))]

@@ -6,6 +6,7 @@ from itertools import groupby
 
 import numpy as np
 
+from xnn_data.notes import Caution
 from xnn_data.request import Request
 from xnn_data.schema import Column, DateParts, Schema, expand, inputs_of, kind_of
 from xnn_data.tables.amounts import check_finite, read_amounts
@@ -35,12 +36,21 @@ def parse_inputs(
             array = check_finite(field, read_amounts(field, column) if array is None else array)
         elif array is None:
             array = (
-                read_dates(field, column)
+                read_dates(field, column, notes)
                 if kind == "date"
                 else read_categories(field, column, notes)
             )
+        if _is_all_missing(array):
+            notes.append(Caution(f"Column {field.name!r} has only missing values."))
         arrays.append(array)
     return arrays
+
+
+def _is_all_missing(array: np.ndarray) -> bool:
+    # The first row usually settles it.
+    if array.dtype.kind == "f":
+        return bool(np.isnan(array[:1]).all() and np.isnan(array).all())
+    return bool((array[:1] == EMPTY).all() and (array == EMPTY).all())
 
 
 class TableRows:

@@ -2,7 +2,7 @@
 
 from xnn_data.errors import DataError
 from xnn_data.request import Request, as_list
-from xnn_data.schema import Column, Schema, inputs_of, targets_of
+from xnn_data.schema import Column, Schema, inputs_of, kind_of, targets_of
 from xnn_data.tables.layout import TARGET_NAMES
 from xnn_data.tables.table import Header, listed, name_key
 
@@ -64,7 +64,7 @@ def match_inputs(header: Header, schema: Schema, request: Request) -> Placed:
 
 def _positions(header: Header, schema: Schema, request: Request) -> dict[int, int]:
     """The position of each saved column that the table has, under the column's `id`."""
-    if header.titles is None:
+    if _goes_by_position(header, schema):
         return _by_position(header, schema, request)
     found: dict[int, int] = {}
     for spelling in (str, name_key):  # Exact names come first.
@@ -80,6 +80,21 @@ def _positions(header: Header, schema: Schema, request: Request) -> dict[int, in
             if len(candidates) > (column["role"] == "ignored"):
                 found[id(column)] = candidates.pop(0)
     return found
+
+
+def _goes_by_position(header: Header, schema: Schema) -> bool:
+    """A frame's integer labels are names, if the saved columns are numbered too."""
+    if not header.is_numbered:
+        return header.titles is None
+    saved, inputs = [column["name"] for column in schema["columns"]], inputs_of(schema)
+    if not any(name.removeprefix("-").isdecimal() for name in saved):
+        return True
+    were_positions = saved == list(map(str, range(len(saved))))
+    # Schemas up to 0.2.0, which have no `unit`, numbered every such frame's columns from 0.
+    if were_positions and any(kind_of(c) == "amount" and "unit" not in c for c in inputs):
+        return True
+    is_complete = {column["name"] for column in inputs}.issubset(header.names)
+    return were_positions and header.titles is None and not is_complete
 
 
 def _by_position(header: Header, schema: Schema, request: Request) -> dict[int, int]:

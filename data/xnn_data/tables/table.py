@@ -1,11 +1,12 @@
 """A table as typed columns, whichever format it came from."""
 
+import dataclasses
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -15,7 +16,8 @@ from xnn_data.schema import Schema
 
 # Text with more distinct values than this is not read one value at a time, if that can be avoided.
 MANY_VALUES = 10_000
-_TOTAL = re.compile(r"(grand |sub)?(totals?|sum):?", re.IGNORECASE)
+# Up to this many different values can be the levels of a scale, such as 0, 1, 2 and 3+.
+FEW_VALUES = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,18 +62,59 @@ class Text:
 Cells = np.ndarray | Text
 
 
+class Declared(NamedTuple):
+    """What a file or frame says about a column, beyond its cells.
+
+    Attributes:
+        kind: "category" for a categorical or nominal type, "weight" for the rows' weights.
+        unit: that of numbers which were written with one, or `DURATION` for seconds.
+        decimal: the decimal mark that numbers were written with.
+        offsets: of times with a zone, each row's minutes from UTC.
+    """
+
+    kind: Literal["category", "weight"] | None = None
+    unit: str = ""
+    decimal: str | None = None
+    offsets: np.ndarray | None = None
+
+    def for_rows(self, rows: slice | np.ndarray) -> "Declared":
+        return self if self.offsets is None else self._replace(offsets=self.offsets[rows])
+
+
+UNDECLARED = Declared()
+
+
+class TypedColumn(NamedTuple):
+    cells: Cells
+    declared: Declared = UNDECLARED
+
+    def of_kind(self, kind: Literal["category"] | None) -> "TypedColumn":
+        return TypedColumn(self.cells, self.declared._replace(kind=kind))
+
+
 def name_key(name: str) -> str:
-    """What two spellings of one column's name share."""
-    return tidy(name).casefold()
+    """What two spellings of one column's name share. NumPy writes "# " before a header."""
+    return tidy(name).casefold().removeprefix("# ")
+
+
+def name_words(name: str) -> str:
+    """A column's name as plain words: "sold at" for soldAt or SOLD_AT."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name).casefold()
 
 
 @dataclass(frozen=True)
 class Header:
-    """The column names of the table in `source`. Without `titles`, they are the positions."""
+    """The column names of the table in `source`. Without `titles`, they are the positions.
+
+    `is_numbered` says that they are the integer labels of a pandas frame. The last columns
+    may have been `added` by a reader, and are then not counted among the positions.
+    """
 
     source: StrPath
     titles: Sequence[str] | None
     width: int
+    is_numbered: bool = False
+    added: int = 0
 
     @cached_property
     def names(self) -> list[str]:
@@ -86,13 +129,14 @@ class Header:
     def find(self, wanted: str | int) -> int:
         """The position of a column that is given by name or by position."""
         text = str(wanted)
-        if isinstance(wanted, str):
+        if isinstance(wanted, str) or self.is_numbered:
             if text in self.names:
                 return self.names.index(text)
             if name_key(text) in (keys := list(map(name_key, self.names))):
                 return keys.index(name_key(text))
-        if text.removeprefix("-").isdecimal() and -self.width <= int(text) < self.width:
-            return int(text) % self.width
+        count = self.width - self.added
+        if text.removeprefix("-").isdecimal() and -count <= int(text) < count:
+            return int(text) % count
         raise self.error(f"has no column {wanted!r}")
 
     def error(self, cause: str) -> DataError:
@@ -120,6 +164,8 @@ class Table:
         separator: between the cells in the file; it bears on how `1,234` is read.
         decimal: the decimal mark, if the file's first rows prove one.
         parsed: the last reading under a schema, kept so that a subset need not repeat it.
+        declared: by position, what the source says about the columns of which it says anything.
+        has_fractions_for_percent: whether 15% is stored as the number 0.15, as in a workbook.
     """
 
     header: Header
@@ -128,6 +174,13 @@ class Table:
     separator: str = ","
     decimal: str | None = None
     parsed: Parsed | None = None
+    declared: Mapping[int, Declared] = dataclasses.field(default_factory=dict)
+    has_fractions_for_percent: bool = False
+
+    @classmethod
+    def of(cls, header: Header, columns: Sequence[TypedColumn], row_numbers: np.ndarray) -> "Table":
+        declared = {i: each for i, (_, each) in enumerate(columns) if each is not UNDECLARED}
+        return cls(header, [each.cells for each in columns], row_numbers, declared=declared)
 
     def __len__(self) -> int:
         return len(self.row_numbers)
@@ -138,14 +191,34 @@ class Table:
     def __getitem__(self, rows: slice | np.ndarray) -> "Table":
         taken = {id(cells): cells[rows] for cells in self.columns}
         parsed = self.parsed
-        if parsed is not None:  # An amount's array is often the column itself.
+        if parsed is not None:  # A numeric input's array is often the column itself.
             arrays = [taken[id(a)] if id(a) in taken else a[rows] for a in parsed.arrays]
             parsed = Parsed(parsed.schema, arrays)  # type: ignore[arg-type]
         columns = [taken[id(cells)] for cells in self.columns]
-        return replace(self, columns=columns, row_numbers=self.row_numbers[rows], parsed=parsed)
+        declared = {index: each.for_rows(rows) for index, each in self.declared.items()}
+        numbers = self.row_numbers[rows]
+        return replace(self, columns=columns, row_numbers=numbers, parsed=parsed, declared=declared)
 
     def field(self, index: int) -> "Field":
-        return Field(self, self.header.names[index], self.columns[index])
+        declared = self.declared.get(index, UNDECLARED)
+        return Field(self, self.header.names[index], self.columns[index], declared)
+
+
+def make_table(
+    source: StrPath,
+    titles: Sequence[Any] | None,
+    columns: list[TypedColumn],
+    is_numbered: bool = False,
+) -> Table:
+    """A table whose rows are numbered from 0."""
+    names = None if titles is None else [tidy(str(title)) for title in titles]
+    header = Header(source, names, len(columns), is_numbered)
+    return Table.of(header, columns, np.arange(len(columns[0].cells)))
+
+
+def check_shape(source: StrPath, shape: tuple[int, ...]) -> None:
+    if 0 in shape:
+        raise DataError(source, "has no rows" if shape[1] else "has no columns")
 
 
 class Field(NamedTuple):
@@ -154,6 +227,7 @@ class Field(NamedTuple):
     table: Table
     name: str
     cells: Cells
+    declared: Declared = UNDECLARED
 
     def error(self, faulty: np.ndarray, cause: str) -> DataError:
         """An error about the first row where `faulty` is true."""
@@ -165,39 +239,7 @@ class Field(NamedTuple):
         rows = np.asarray(faulty, bool)[text.codes]
         return self.error(rows, f"{text.at(int(rows.argmax()))[:60]!r} {cause}")
 
-
-def without_filler(table: Table, schema: Schema | None = None) -> tuple[Table, list[str]]:
-    """`table` without blank rows and a closing total, and a note about the total.
-
-    A row whose "Total" is one of the `schema`'s categories stays.
-    """
-    saved = schema["columns"] if schema else []
-    known = {value for column in saved for value in column.get("categories", ())}
-    kept, notes = np.delete(np.arange(len(table)), _blank_rows(table)), []
-    if len(kept) > 2 and any(_is_total(cells, kept[-1], known) for cells in table.columns):
-        notes.append(f"Row {table.row_numbers[kept[-1]]} is a total and was left out.")
-        kept = kept[:-1]
-    if not len(kept):
-        raise DataError(table.header.source, "has a header but no rows")
-    # A slice spares a copy in the usual case, where only the last rows go.
-    return table[slice(len(kept)) if kept[-1] == len(kept) - 1 else kept], notes
-
-
-def _blank_rows(table: Table) -> np.ndarray:
-    rows = np.arange(len(table))
-    for cells in sorted(table.columns, key=lambda cells: isinstance(cells, Text)):
-        if not len(rows):
-            break
-        left = cells if len(rows) == len(table) else cells[rows]
-        if isinstance(left, Text):
-            used = np.flatnonzero(left.counts).tolist()
-            rows = rows[np.isin(left.codes, [i for i in used if not left.values[i].strip()])]
-        else:
-            rows = rows[np.isnan(left)]
-    return rows
-
-
-def _is_total(cells: Cells, position: int, known: set[str]) -> bool:
-    if not isinstance(cells, Text) or not _TOTAL.fullmatch(cells.at(position).strip()):
-        return False
-    return cells.counts[cells.codes[position]] == 1 and cells.at(position).strip() not in known
+    def odd_value(self, text: Text, faulty: Sequence[bool] | np.ndarray, cause: str) -> DataError:
+        """As `bad_value`, for a cell that is unlike most of its column, with the ways out."""
+        advice = "correct or empty the cell, or name the column with --categorical or --ignore"
+        return self.bad_value(text, faulty, f"{cause}, unlike most of its column; {advice}")

@@ -3,9 +3,9 @@
     python bench/reading.py [FORMAT...] [--folder DIR] [--repeats N] [--cpu]
 
 Images have MNIST's size, and both sides end with the same float32 array. The mixed tables have
-dates, codes, text and gaps, and both sides end with each column as a typed array. The bare side is
-told the format, the layout and the order of the files, and checks nothing. Files stay in --folder,
-so a second run need not write them.
+dates, codes, text and missing values, and both sides end with each column as a typed array. The
+bare side is told the format, the layout and the order of the files, and checks nothing. Files stay
+in --folder, so a second run need not write them.
 """
 
 import argparse
@@ -23,7 +23,7 @@ import openpyxl
 import pyarrow as pa
 import scipy.io
 from PIL import Image
-from pyarrow import csv, parquet
+from pyarrow import compute, csv, parquet
 from python_calamine import CalamineWorkbook
 
 from xnn_data import load_dataset, load_mnist, write_pgm
@@ -140,6 +140,7 @@ class TableFormat(NamedTuple):
     rows: int
     write: Callable[[pa.Table, Path], object]
     bare: Callable[[Path], list[np.ndarray]]
+    goal: float = GOAL
 
 
 def mixed_table(rows: int) -> pa.Table:
@@ -180,6 +181,22 @@ def bare_mixed_csv(path: Path) -> list[np.ndarray]:
     return typed_arrays(csv.read_csv(path, convert_options=options))
 
 
+def write_money(table: pa.Table, path: Path) -> None:
+    """Four columns of amounts such as $1,234.50."""
+    rng = np.random.default_rng(0)
+    amounts = rng.lognormal(8, 1.5, (4, len(table))).tolist()
+    columns = {f"price{i}": [f"${each:,.2f}" for each in row] for i, row in enumerate(amounts)}
+    csv.write_csv(pa.table({**columns, "label": table["label"]}), path)
+
+
+def bare_money(path: Path) -> list[np.ndarray]:
+    table = csv.read_csv(path)
+    for index, name in enumerate(table.column_names[:-1]):
+        digits = compute.replace_substring(compute.utf8_ltrim(table[name], "$"), ",", "")
+        table = table.set_column(index, name, digits.cast(pa.float64()))
+    return typed_arrays(table)
+
+
 def write_workbook(table: pa.Table, path: Path) -> None:
     book = openpyxl.Workbook(write_only=True)
     sheet = book.create_sheet()
@@ -197,6 +214,7 @@ def bare_workbook(path: Path) -> list[np.ndarray]:
 
 TABLE_FORMATS = {
     "mixed": TableFormat("mixed.csv", TABLE_ROWS, csv.write_csv, bare_mixed_csv),
+    "money": TableFormat("money.csv", TABLE_ROWS // 4, write_money, bare_money, goal=3),
     "parquet": TableFormat(
         "mixed.parquet",
         TABLE_ROWS,
@@ -251,14 +269,15 @@ def main() -> None:
     parser.add_argument("--cpu", action="store_true", help="compare CPU time, on a busy machine")
     options = parser.parse_args()
     clock = time.process_time if options.cpu else time.perf_counter
-    print(f"{'format':8}{'xnn, s':>8}{'bare, s':>9}{'ratio':>7}  goal {GOAL}")
+    print(f"{'format':8}{'xnn, s':>8}{'bare, s':>9}{'ratio':>7}  goal")
     with tempfile.TemporaryDirectory() as scratch:
         folder = options.folder or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
         for name in options.formats:
             path = ensure_written(ALL_FORMATS[name], folder)
             ours, bare = best_times(ALL_FORMATS[name], path, options.repeats, clock)
-            verdict = "met" if ours <= GOAL * bare else "missed"
+            goal = getattr(ALL_FORMATS[name], "goal", GOAL)
+            verdict = f"{goal:g}, {'met' if ours <= goal * bare else 'missed'}"
             print(f"{name:8}{ours:8.2f}{bare:9.2f}{ours / bare:7.2f}  {verdict}", flush=True)
 
 

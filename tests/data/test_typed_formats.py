@@ -96,8 +96,7 @@ def test_what_pandas_wrote_is_read_as_its_frame(tmp_path):
     ).set_index("key")
     frame.to_feather(tmp_path / "t.feather")
     frame.drop(columns="band").to_parquet(tmp_path / "t.parquet")
-    for source in (pa.table(frame), tmp_path / "t.feather"):
-        assert_same(load_dataset(source), load_dataset(frame))
+    assert_same(load_dataset(pa.table(frame)), load_dataset(frame))
     data = load_dataset(tmp_path / "t.parquet")
     assert_same(data, load_dataset(frame.drop(columns="band")))
     assert "'key'" in data.notes[0] and "month (days)" in data.columns

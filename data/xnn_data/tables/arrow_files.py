@@ -78,11 +78,9 @@ def _read_parts(folder: Path) -> pa.Table:
 
 
 def read_feather(path: Path, request: Request) -> tuple[Table, list[str]]:
-    from pyarrow import feather
-
     is_stream = read_bytes(path, len(STREAM_MAGIC)) == STREAM_MAGIC
     with decoding(path, "Feather"), _opened(path) as file:
-        table = pa.ipc.open_stream(file).read_all() if is_stream else feather.read_table(file)
+        table = (pa.ipc.open_stream if is_stream else pa.ipc.open_file)(file).read_all()
         table.validate(full=True)  # Its buffers are the file's own bytes.
     check_values(path, table.shape)
     return table_from_arrow(path, table, request)

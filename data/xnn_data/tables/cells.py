@@ -77,12 +77,19 @@ def cells_from_objects(objects: Sequence[Any]) -> Cells:
 def _times(objects: Sequence[date | None]) -> np.ndarray:
     """Many times quicker than NumPy's own conversion."""
 
-    def microseconds(value: date) -> int:
+    def microseconds(value: date | None) -> int:
+        if value is None:
+            return NOT_A_TIME
         if not isinstance(value, datetime):
             return (value - _EPOCH.date()) // _TICK
         return (value - (_EPOCH if value.utcoffset() is None else _UTC_EPOCH)) // _TICK
 
-    ticks = [NOT_A_TIME if value is None else microseconds(value) for value in objects]
+    ticks = [
+        (value - _EPOCH) // _TICK
+        if type(value) is datetime and value.tzinfo is None
+        else microseconds(value)
+        for value in objects
+    ]
     return np.array(ticks, np.int64).view("datetime64[us]")
 
 

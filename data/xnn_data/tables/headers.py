@@ -15,6 +15,8 @@ from xnn_data.tables.row_kinds import JUDGED_CELLS, Row, RowKinds, count_filled
 from xnn_data.tables.spelling import is_missing, is_number, is_plain, parse_number
 from xnn_data.tables.table import name_key
 
+JUDGED_ROWS = 60
+
 
 def without_repeated_words(rows: list[Row]) -> list[Row]:
     """`rows` with only the first of equal ones that lack the numbers which most rows have.
@@ -46,7 +48,6 @@ class HeaderSearch:
         self.known = set(map(name_key, known_names)).difference(positions)
         self.kinds = RowKinds(without_repeated_words(rows))
         self.rows, self.columns = self.kinds.rows, self.kinds.columns
-        self.is_number = self.kinds.is_number
         self.typed = [index for index, test in enumerate(self.kinds.tests) if test]
 
     def find_header(self, rows: list[Row]) -> tuple[int, Row | None]:
@@ -100,7 +101,7 @@ class HeaderSearch:
         return row[:width] if len(row) >= width else None
 
     def is_title(self, row: Row) -> bool:
-        return count_filled(row) <= (len(self.columns) > 1) and not any(map(self.is_number, row))
+        return count_filled(row) <= (len(self.columns) > 1) and not any(map(is_number, row))
 
     def _is_unique(self, row: Row, index: int) -> bool:
         """Whether a cell's value is in no other row, copies of `row` aside."""
@@ -137,15 +138,19 @@ class HeaderSearch:
         if len(below) < 4 or row not in self.rows[:-4]:
             return False
         has_name = any(
-            not (self.is_number(cell) or is_missing(cell))
+            not (is_number(cell) or is_missing(cell))
             and column.count(cell) == 1
             and (index in self.typed or 2 * len(set(column)) <= len(column) + 2)
             for index, (cell, column) in enumerate(zip(row, self.columns, strict=True))
         )
-        places = [index for index in self.typed if self.is_number(row[index])]
+        places = [index for index in self.typed if is_number(row[index])]
         if not places or not (has_name or len(places) >= 8):
             return False
-        numbers = np.array([[_value(each[index]) for index in places] for each in (row, *below)])
+        places, others = places[:JUDGED_CELLS], below[:JUDGED_ROWS]
+        own = np.diff([_value(row[index]) for index in places])
+        if not (has_name or np.allclose(own, own[0])):
+            return False
+        numbers = np.array([[_value(each[index]) for index in places] for each in (row, *others)])
         steps = np.diff(numbers)
         is_even = np.all(np.isclose(steps, steps[:, :1]) & (steps != 0), axis=1)
         is_sorted = abs(np.sign(steps).sum(axis=1)) == steps.shape[1]

@@ -14,6 +14,7 @@ from xnn_data.tables.date_spelling import parse_moment
 from xnn_data.tables.headers import HeaderSearch, without_repeated_words
 from xnn_data.tables.row_kinds import Row, RowKinds, count_filled
 from xnn_data.tables.spelling import is_missing, is_number
+from xnn_data.tables.table import name_key
 
 TARGET_NAMES = ("label", "target", "class", "labels")
 # On a tie the earlier wins: a comma may be a decimal mark, and a tab hardly can.
@@ -102,6 +103,10 @@ def find_layout(
 
     `categories` and `is_strict` are those of `RowKinds`.
     """
+    if rows and sum(map(bool, rows[0])) == len(rows[-1]) > 1:
+        # A full first row that has a known name leaves no need to look far.
+        known = set(map(name_key, known_names))
+        rows = rows[:SAMPLE_ROWS] if known.intersection(map(name_key, rows[0])) else rows
     width = _usual_width([row for row in rows if count_filled(row)])
     if width > MAX_COLUMNS:
         raise DataError(path, f"has {width:,} columns, over the limit of {MAX_COLUMNS:,}")

@@ -10,15 +10,15 @@ from xnn_data.tables.cells import NOT_A_TIME, cells_from_objects
 from xnn_data.tables.series import column_from_series
 from xnn_data.tables.table import TypedColumn
 
-_BRACKETS = {"right": "(]", "left": "[)", "both": "[]", "neither": "()"}
+_BRACKETS = {"right": "({}]", "left": "[{})", "both": "[{}]", "neither": "({})"}
 
 
 def pandas_column(source: StrPath, field: pa.Field, column: pa.ChunkedArray) -> TypedColumn | None:
     """The typed column, or None if it holds neither periods nor intervals."""
     name, about = _extension(field)
     if name == "pandas.interval":
-        left, right = _BRACKETS[about["closed"]]
-        texts = [c and f"{left}{c['left']}, {c['right']}{right}" for c in column.to_pylist()]
+        brackets = _BRACKETS[about["closed"]]
+        texts = [c and brackets.format(f"{c['left']}, {c['right']}") for c in column.to_pylist()]
         typed = TypedColumn(cells_from_objects(texts))
     elif name == "pandas.period":
         require(source, "pandas")

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection
-from functools import cache, cached_property
+from functools import cached_property, lru_cache
 from itertools import islice
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ Row = list[str]
 Test = Callable[[str], bool]
 
 # A column's kind is judged by so many of its distinct values, and a row by so many of its cells.
-JUDGED_VALUES = 20
+JUDGED_VALUES = 9
 JUDGED_CELLS = 100
 
 
@@ -46,10 +46,14 @@ def _is_time(cell: str) -> bool:
 
 def _is_bare_number(cell: str) -> bool:
     """Whether `cell` is a number without a word, unlike the heading "12 months"."""
-    if is_plain(cell, "."):
+    if cell.isdecimal() or is_plain(cell, "."):
         return True
     parsed = parse_number(cell, ".") or parse_number(cell, ",")
     return parsed is not None and not (parsed[1].isalpha() and len(parsed[1]) > 2)
+
+
+# The kinds of cells, from the narrowest.
+_TESTS = [lru_cache(2**12)(test) for test in (_is_bare_number, is_number, _is_time)]
 
 
 class RowKinds:
@@ -65,8 +69,6 @@ class RowKinds:
         self.rows, self.categories, self.is_strict = rows, categories, is_strict
         self.columns = list(zip(*rows, strict=True))
         self.width = len(self.columns)
-        self._tests = [cache(test) for test in (_is_bare_number, is_number, _is_time)]
-        self.is_number = self._tests[1]
         self._counts: dict[int, Counter[str]] = {}
 
     @cached_property
@@ -77,9 +79,7 @@ class RowKinds:
     def _test_of(self, cells: tuple[str, ...]) -> Test | None:
         distinct = dict.fromkeys(cells[len(cells) // 2 :])
         present = list(islice((c for c in distinct if not is_placeholder(c)), JUDGED_VALUES))
-        return next(
-            (test for test in self._tests if 2 * sum(map(test, present)) > len(present)), None
-        )
+        return next((test for test in _TESTS if 2 * sum(map(test, present)) > len(present)), None)
 
     def counts(self, index: int) -> Counter[str]:
         """How often the sample has each value of a column."""

@@ -11,11 +11,13 @@ from xml.etree import ElementTree
 from xml.parsers import expat
 from zipfile import ZipFile
 
-CHUNK_BYTES = 2**20
+CHUNK_BYTES = 2**17
+CELL_BYTES = 40  # in the XML of an .xlsx file, as a rule
 # The first and last cell of some merged ones, each as a row and a column from 0.
 Merge = tuple[tuple[int, int], tuple[int, int]]
 
 _MERGE = re.compile(rb'mergeCell ref="([A-Z]{1,3})(\d+):([A-Z]{1,3})(\d+)"')
+_BEYOND_Z = re.compile(rb""" r=["'][A-Z][A-Z]""")
 _FILLED_CELL = re.compile(rb"""\sr=["']([A-Z]{1,3})(\d{1,9})["'][^<>]*(?<!/)>(?!\s*</)""")
 _ODS_TABLE = "urn:oasis:names:tc:opendocument:xmlns:table:1.0 "
 _ODS_VALUE = "urn:oasis:names:tc:opendocument:xmlns:office:1.0 value-type"
@@ -23,7 +25,7 @@ _ODS_VALUE = "urn:oasis:names:tc:opendocument:xmlns:office:1.0 value-type"
 
 @dataclass
 class Extent:
-    """A sheet's last row and column that hold a value, from 1; and how many cells it stores."""
+    """A sheet's last row and column that hold a value, from 1; and about how many it stores."""
 
     rows: int = 0
     columns: int = 0
@@ -65,7 +67,7 @@ def _xlsx_sheets(archive: ZipFile) -> Iterator[tuple[str, str]]:
 
 
 def _measure_xlsx(archive: ZipFile, member: str) -> Extent:
-    extent, rest = Extent(), b""
+    extent, rest = Extent(stored=archive.getinfo(member).file_size // CELL_BYTES), b""
     with archive.open(member) as stream:
         while chunk := stream.read(CHUNK_BYTES):
             # A tag that the chunk cuts short is kept for the next.
@@ -77,9 +79,12 @@ def _measure_xlsx(archive: ZipFile, member: str) -> Extent:
 
 
 def _measure_part(text: bytes, extent: Extent) -> None:
-    """Cells are stored in order, so only the last filled one of each row needs a look."""
-    extent.stored += text.count(b"c>")
-    rows, ends = text.split(b"row>"), {}
+    """Cells are stored in order, so only the last filled one of each row needs a look.
+
+    In the midst of a sheet that ends by column Z, that of the last row is enough.
+    """
+    is_plain = len(text) > CHUNK_BYTES / 2 and not _BEYOND_Z.search(text)
+    rows, ends = text.rsplit(b"row>", 2 if is_plain else -1), {}
     for row in rows:
         end = len(row)
         while (end := row.rfind(b" r=", 0, end)) >= 0:

@@ -50,7 +50,7 @@ def is_missing(cell: str) -> bool:
 
 def is_placeholder(cell: str) -> bool:
     """Whether `cell`, among numbers or dates, stands for a missing value, as `***` does."""
-    return is_missing(cell) or not any(map(str.isalnum, cell))
+    return not cell[-1:].isdigit() and (is_missing(cell) or not any(map(str.isalnum, cell)))
 
 
 def parse_number(cell: str, decimal: str) -> tuple[float, str] | None:

@@ -3,6 +3,7 @@
 import zipfile
 from collections.abc import Collection
 from dataclasses import replace
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -24,7 +25,7 @@ from xnn_data.tables.filler import Surroundings, saved_categories, without_fille
 from xnn_data.tables.layout import LAYOUT_ROWS, find_layout
 from xnn_data.tables.roles import known_names
 from xnn_data.tables.sheet_sizes import Extent, Merge, column_letters, measure_sheets
-from xnn_data.tables.table import Header, Table, listed, name_key
+from xnn_data.tables.table import Header, Table, Text, listed, name_key
 
 # Beyond the first figure, a workbook may unpack to so many times its size. Twenty is usual.
 FREE_BYTES, MOST_PACKING = 64 * 2**20, 100
@@ -58,11 +59,13 @@ def read_workbook(path: Path, request: Request) -> tuple[Table, list[str]]:
 
 
 def _table(header: Header, rows: Rows, places: np.ndarray, top: int) -> Table:
-    body = [rows[place] for place in places.tolist()]
-    columns = [
-        column_from_objects([None if (cell := row[index]) == "" else cell for row in body])
-        for index in range(header.width)
-    ]
+    body, columns = [rows[place] for place in places.tolist()], []
+    for index in range(header.width):
+        cells = list(map(itemgetter(index), body))
+        column = column_from_objects(cells)
+        if isinstance(column.cells, Text) and "" in cells:  # as a formula may give
+            column = column_from_objects([None if cell == "" else cell for cell in cells])
+        columns.append(column)
     return replace(Table.of(header, columns, top + places + 1), has_fractions_for_percent=True)
 
 
@@ -132,8 +135,8 @@ def _spread_error(path: Path, name: str, extent: Extent) -> DataError:
     return DataError(
         path,
         f"the sheet {name!r} reaches to row {extent.rows:,} and column "
-        f"{column_letters(extent.columns)} with only {extent.stored:,} cells, over the limit of "
-        f"{FREE_CELLS:,} for one so empty; delete the stray cells there",
+        f"{column_letters(extent.columns)}, over the limit of {FREE_CELLS:,} cells for one that is "
+        "nearly empty; delete the stray cells there",
     )
 
 

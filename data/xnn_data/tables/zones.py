@@ -12,8 +12,10 @@ from xnn_data.tables.table import Field
 MINUTE = 60_000_000  # microseconds
 SUMMER_TIME = 60  # minutes
 _FIXED_ZONE = re.compile(r"Z|UTC|([+-])(\d\d):?(\d\d)?")
-# Zones are looked up between these times, which every platform can convert.
-_EARLIEST, _LATEST = np.datetime64("1800-01-01"), np.datetime64("9000-01-01")
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+DAY_SECONDS = 86_400
+# Zones are looked up between about the years 1900 and 2500, in seconds since 1970.
+_EARLIEST, _LATEST = -70 * 365 * DAY_SECONDS, 530 * 365 * DAY_SECONDS
 
 
 def zones_of(times: np.ndarray, offsets: np.ndarray | None) -> list[int]:
@@ -22,8 +24,11 @@ def zones_of(times: np.ndarray, offsets: np.ndarray | None) -> list[int]:
         return []
     if (offsets == offsets[0]).all():
         return [int(offsets[0])]
-    zones, counts = np.unique(offsets[~np.isnan(times + offsets)], return_counts=True)
-    return [int(zone) for zone in zones[np.argsort(-counts, kind="stable")]]
+    known = offsets[~np.isnan(times + offsets)].astype(np.int64)
+    lowest = known.min(initial=0)
+    counts = np.bincount(known - lowest)
+    zones = np.flatnonzero(counts)
+    return (zones[np.argsort(-counts[zones], kind="stable")] + lowest).tolist()
 
 
 def in_saved_zone(
@@ -63,10 +68,20 @@ def offsets_in(zone: str, times: np.ndarray) -> np.ndarray:
     """The minutes from UTC of a `zone`, such as Europe/Berlin, at each of some `times` in UTC."""
     if (offset := fixed_offset(zone)) is not None:
         return np.broadcast_to(float(offset), len(times))
-    known = np.clip(np.where(np.isnat(times), _EARLIEST, times), _EARLIEST, _LATEST)
-    # Clocks change on a quarter of an hour.
-    quarters, places = np.unique(known.astype("datetime64[15m]"), return_inverse=True)
+    # Days are looked up, and single times only on the days when the clocks change.
+    seconds = np.clip(times.view(np.int64) // 10**6, _EARLIEST, _LATEST)
+    seconds[np.isnat(times)] = seconds.max()
+    first = seconds.min() // DAY_SECONDS
+    days = seconds // DAY_SECONDS - first
+    used = np.flatnonzero(np.bincount(days))
+    starts, ends = np.zeros((2, used[-1] + 1))
+    starts[used], ends[used] = (_look_up(zone, (used + first + n) * DAY_SECONDS) for n in (0, 1))
+    offsets, changing = starts[days], (starts != ends)[days]
+    offsets[changing] = _look_up(zone, seconds[changing])
+    return offsets
+
+
+def _look_up(zone: str, seconds: np.ndarray) -> list[float]:
     place, minute = ZoneInfo(zone), timedelta(minutes=1)
-    moments: list[datetime] = quarters.astype("datetime64[s]").tolist()
-    offsets = [each.replace(tzinfo=UTC).astimezone(place).utcoffset() for each in moments]
-    return np.array([(offset or timedelta()) / minute for offset in offsets])[places]
+    times = (_EPOCH + timedelta(seconds=each) for each in seconds.tolist())
+    return [(time.astimezone(place).utcoffset() or timedelta()) // minute for time in times]

@@ -61,7 +61,8 @@ def is_padded(counts: Mapping[str, int]) -> bool:
         return bool(padded)
     width = len(max(padded, key=padded.__getitem__))
     alike = sum(count for text, count in counts.items() if len(text) == width)
-    return sum(n for text, n in padded.items() if text.strip("0")) > 1 and 10 * alike >= 9 * total
+    count = sum(count for text, count in padded.items() if text.strip("0"))
+    return count >= min(2, total / 20) and 10 * alike >= 9 * total
 
 
 def are_codes(counts: Mapping[str, int]) -> bool:

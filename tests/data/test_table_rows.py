@@ -111,6 +111,11 @@ def test_an_odd_row_at_either_end_gets_a_prediction(write, row):
     assert len(load_dataset(write("t.csv", "\n".join(rows)), schema=schema, labelled=False)) == 22
 
 
+def test_words_that_keep_coming_among_numbers_make_no_header(write):
+    rows = ["1,2,a", "2,0,b", "3+,3+,a", "0,1,b", "1,1,a", "2,2,b", "0,0,a"] * 10
+    assert len(load_dataset(write("t.csv", "\n".join(rows[2:])), target=-1)) == 68
+
+
 def test_a_name_keeps_its_number_sign(write):
     data = load_dataset(write("t.csv", "# of rooms,# visits\n1,2\n3,5\n"), target="# visits")
     assert (data.columns, data.targets) == (("# of rooms",), ("# visits",))

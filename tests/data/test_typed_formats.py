@@ -109,6 +109,12 @@ def test_what_pandas_wrote_is_read_as_its_frame(tmp_path):
     assert load_dataset(tmp_path / "t.parquet", schema={"columns": old}).x[0].tolist() == [3, 648]
 
 
+def test_json_lines_as_python_writes_them(write):
+    data = load_dataset(write("t.jsonl", '{"a": NaN, "label": "NaN\\"s"}\n{"a": 2, "label": "b"}'))
+    np.testing.assert_array_equal(data.x, [[np.nan], [2]])
+    assert data.y.tolist() == ['NaN"s', "b"]
+
+
 def test_sparks_far_dates(tmp_path):
     table = pa.table({"until": [datetime(9999, 12, 31), datetime(1970, 1, 2)]})
     parquet.write_table(table, tmp_path / "t.parquet", use_deprecated_int96_timestamps=True)

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,6 +22,7 @@ from xnn_data.tables.table import Table, listed
 INT96_UNIT = "us"
 STREAM_MAGIC = b"\xff\xff\xff\xff"
 JSON_BLOCK_BYTES = 8 * 2**20
+_STRING_OR_NAN = re.compile(r'("(?:[^"\\\n]|\\.)*+")|NaN')
 
 
 def read_parquet(path: Path, request: Request) -> tuple[Table, list[str]]:
@@ -92,6 +94,8 @@ def read_json_lines(path: Path, request: Request) -> tuple[Table, list[str]]:
     text = decode_text(path, read_bytes(path), request.encoding)
     if text.lstrip().startswith("["):
         raise DataError(path, "is one JSON array; save it as JSON lines, with one record a line")
+    if "NaN" in text:  # Python writes it, though JSON has only null.
+        text = _STRING_OR_NAN.sub(lambda match: match[1] or "null", text)
     content, blocks = arrow_buffer(text.encode()), json.ReadOptions(block_size=JSON_BLOCK_BYTES)
     try:
         table = json.read_json(pa.BufferReader(content), blocks)

@@ -51,7 +51,7 @@ def without_filler(
     skipped[blank] = True
     outside = _Outside(table, around).find(numbers[blank].tolist()) if around else {}
     if around and (rows := {n: row for n, row in {**around.above, **outside}.items() if any(row)}):
-        notes.append(_skipped_note(rows, around.kinds))
+        notes.append(_skipped_note(rows, around))
     if outside:
         skipped |= np.isin(numbers, list(outside))
     if totals := total_rows(table, skipped, saved_categories(request)):
@@ -59,7 +59,10 @@ def without_filler(
         notes.append(f"{listed_rows(numbers[totals].tolist())} {verb} left out.")
         skipped[totals] = True
     if around and request.wants_every_row and len(blank):
-        skipped[_rows_to_answer(table, blank, skipped, outside, around)] = False
+        answered, padding = _rows_to_answer(table, blank, skipped, outside, around)
+        skipped[answered] = False
+        if len(padding):
+            notes.append(f"{listed_rows(numbers[padding].tolist())}: empty, and so left out.")
     kept = np.flatnonzero(~skipped)
     if not len(kept):
         raise DataError(table.header.source, "has a header but no rows")
@@ -72,8 +75,8 @@ def saved_categories(request: Request) -> set[str]:
     return {value for column in saved for value in column.get("categories", ())}
 
 
-def _skipped_note(rows: dict[int, Row], kinds: RowKinds) -> str:
-    numbers = sorted(rows)
+def _skipped_note(rows: dict[int, Row], around: Surroundings) -> str:
+    numbers, kinds = sorted(rows), around.kinds
     first = ", ".join(filter(None, map(str.strip, rows[numbers[0]])))
     shown = first if len(first) <= 40 else first[:40] + "…"
     if len(rows) > 1:
@@ -81,7 +84,10 @@ def _skipped_note(rows: dict[int, Row], kinds: RowKinds) -> str:
     else:
         note = f"Row {numbers[0]} was skipped as a heading or a note: {shown!r}."
     like_data = (kinds.is_data(row) and not kinds.may_be_note(row) for row in rows.values())
-    return Caution(note) if any(like_data) else note
+    # A row of full width below the header may have been waiting for its prediction.
+    below = (row for number, row in rows.items() if number not in around.above and kinds.is_strict)
+    unanswered = (len(row) == kinds.width and not kinds.fit(row).clashing for row in below)
+    return Caution(note) if any(like_data) or any(unanswered) else note
 
 
 def _rows_to_answer(
@@ -90,15 +96,20 @@ def _rows_to_answer(
     skipped: np.ndarray,
     outside: Collection[int],
     around: Surroundings,
-) -> np.ndarray:
-    """The `blank` rows that are examples, and not empty lines, spacing or padding."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """The `blank` rows that are examples, and those that pad a spreadsheet at its end.
+
+    Empty lines are neither, nor are the rows that set notes apart.
+    """
     last = np.flatnonzero(~skipped).max(initial=-1)
-    lines = around.empty_lines()
-    if table.header.width == 1:  # An empty cell is an empty line there.
+    lines, is_narrow = around.empty_lines(), table.header.width == 1
+    if is_narrow:  # An empty cell may be an empty line there.
         lines = [number for number in lines if last < 0 or number > table.row_numbers[last]]
     rows = blank[~np.isin(table.row_numbers[blank], [*lines, *outside])]
     closing = rows[rows > last]
-    return rows if closing.tolist() == [last + 1] or last < 0 else rows[rows < last]
+    if is_narrow or last < 0 or closing.tolist() == [last + 1]:
+        return rows, rows[:0]
+    return rows[rows < last], closing
 
 
 def _blank_rows(table: Table) -> np.ndarray:

@@ -7,6 +7,7 @@ header is the row above that best names them.
 from collections import Counter
 from collections.abc import Collection
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,19 +20,20 @@ JUDGED_ROWS = 60
 
 
 def without_repeated_words(rows: list[Row]) -> list[Row]:
-    """`rows` with only the first of equal ones that lack the numbers which most rows have.
+    """`rows` with only the first copy of a row of words that are in no other row.
 
-    A header that comes again, with its units, would otherwise pass for a common value.
+    A header that comes again, with its units, would otherwise pass for common values.
     """
-    counts = Counter(map(tuple, rows))
-    repeated = {row for row, count in counts.items() if count > 1 and len(row) > 1}
-    worded = {row for row in repeated if not any(map(is_number, row))}
-    if not worded or not any(map(is_number, rows[len(rows) // 2] + rows[-1])):
+    if not any(map(is_number, rows[len(rows) // 2] + rows[-1])):
         return rows
-    firsts = {tuple(row): index for index, row in reversed(list(enumerate(rows)))}
-    return [
-        row for i, row in enumerate(rows) if tuple(row) not in worded or firsts[tuple(row)] == i
-    ]
+    counts = Counter(map(tuple, rows))
+    for row in [row for row, count in counts.items() if count > 1 and len(row) > 1]:
+        filled = [index for index, cell in enumerate(row) if cell]
+        others = (other for other in counts if other != row)
+        if not any(map(is_number, row)) and all(o[i] != row[i] for o in others for i in filled):
+            first = rows.index(list(row))
+            rows = [each for i, each in enumerate(rows) if i == first or tuple(each) != row]
+    return rows
 
 
 def _value(cell: str) -> float:
@@ -39,49 +41,66 @@ def _value(cell: str) -> float:
     return number if abs(number) < 1e300 else np.nan
 
 
+class _Merit(NamedTuple):
+    """Titles, group names and units fill fewer cells than a header, or repeat themselves.
+
+    Of equals the first wins, as units follow their header; but notes end with a blank row.
+    """
+
+    is_full: bool
+    known: int
+    distinct: int
+    blanks_above: int
+
+
 class HeaderSearch:
     """The first rows of full width, and which of a file's rows names their columns."""
 
-    def __init__(self, rows: list[Row], known_names: Collection[str]) -> None:
+    def __init__(
+        self, rows: list[Row], known_names: Collection[str], categories: Collection[str]
+    ) -> None:
         # A small number could be a value or a position, so it marks no header.
         positions = map(str, range(len(rows[0])))
         self.known = set(map(name_key, known_names)).difference(positions)
-        self.kinds = RowKinds(without_repeated_words(rows))
+        self.kinds = RowKinds(without_repeated_words(rows), categories)
         self.rows, self.columns = self.kinds.rows, self.kinds.columns
-        self.typed = [index for index, test in enumerate(self.kinds.tests) if test]
+        self.tests = {index: test for index, test in enumerate(self.kinds.tests) if test}
 
     def find_header(self, rows: list[Row]) -> tuple[int, Row | None]:
         """The position of the header and its names, or (0, None)."""
         fitted = {i: row for i, row in enumerate(map(self._fit, rows)) if row is not None}
-        candidates: dict[int, Row] = {}
-        longest = run = start = 0
-        for order, (index, row) in enumerate(fitted.items()):
-            if longest > len(fitted) - order and run == longest:  # No later run could be longer.
-                break
-            if self._is_header(row, may_be_numbers=run < 2):
-                # One row with a word among its numbers does not end the data above it.
-                follows_data = (
-                    run
-                    and index - 1 in fitted
-                    and count_filled(rows[index - 1]) > min(2, len(row) - 1)
-                )
-                if not follows_data or self._known_count(row) or self.kinds.fit(row).clashing > 1:
-                    candidates[index], run = row, 0
-                    continue
-            run += 1
-            if run > longest:
-                longest, start = run, index
+        candidates, end = self._candidates(fitted)
         merits = {index: self._merit(rows, index, row) for index, row in candidates.items()}
-        above = {index: merit for index, merit in merits.items() if index < start or not longest}
-        # Below a longer block of notes, a short table is found by its known names.
-        most_known = max((merit[1] for merit in above.values()), default=0)
-        last = max(fitted, default=0)
-        above |= {i: m for i, m in merits.items() if m[1] > most_known and self.typed and i < last}
+        above = {index: merit for index, merit in merits.items() if index < end}
+        if self.tests:  # Below a longer block of notes, a short table is found by its known names.
+            most_known = max((merit.known for merit in above.values()), default=0)
+            above |= {i: m for i, m in merits.items() if m.known > most_known and i < max(fitted)}
         if not above:
             return 0, None
         keys = list(map(name_key, candidates[max(above, key=above.__getitem__)]))
         place = next(i for i, row in candidates.items() if list(map(name_key, row)) == keys)
         return place, self._titles(candidates[place])
+
+    def _candidates(self, rows: dict[int, Row]) -> tuple[dict[int, Row], float]:
+        """The `rows` that could be a header, and where the longest run of the others ends."""
+        candidates: dict[int, Row] = {}
+        longest, run, end = 0, 0, np.inf
+        for order, (index, row) in enumerate(rows.items()):
+            if run == longest > len(rows) - order:  # No later run could be longer.
+                break
+            is_header = self._is_header(row, may_be_numbers=run < 2)
+            if is_header and (not longest or self._ends_data(row, rows.get(index - 1, []))):
+                candidates[index], run = row, 0
+            elif (run := run + 1) > longest:
+                longest, end = run, index
+        return candidates, end
+
+    def _ends_data(self, row: Row, previous: Row) -> bool:
+        """Whether a `row` below others that agree is a header, and no odd one among them."""
+        if self._known_count(row):
+            return True
+        fit, follows_data = self.kinds.fit(row), count_filled(previous) > min(2, len(row) - 1)
+        return not fit.agreeing and not self.kinds.is_sparse(row) and fit.clashing > follows_data
 
     def _titles(self, row: Row) -> Row:
         """NumPy writes "# " before a header, but "# of visits" is a name."""
@@ -103,6 +122,10 @@ class HeaderSearch:
     def is_title(self, row: Row) -> bool:
         return count_filled(row) <= (len(self.columns) > 1) and not any(map(is_number, row))
 
+    def _is_usual(self, index: int, cell: str) -> bool:
+        """A word that keeps coming among numbers, such as 3+, is a value too."""
+        return self.kinds.counts(index)[cell] > 2 or cell in self.kinds.categories
+
     def _is_unique(self, row: Row, index: int) -> bool:
         """Whether a cell's value is in no other row, copies of `row` aside."""
         count = self.kinds.counts(index)[row[index].strip()]
@@ -117,14 +140,17 @@ class HeaderSearch:
         )
 
     def _is_header(self, row: Row, may_be_numbers: bool) -> bool:
-        tests = self.kinds.tests
-        judged = (index for index in self.typed if not is_missing(row[index]))
-        fits = [tests[index](row[index]) for index in islice(judged, JUDGED_CELLS)]  # type: ignore[misc]
+        judged = (index for index in self.tests if not is_missing(row[index]))
+        fits = [
+            self.tests[index](row[index]) or self._is_usual(index, row[index].strip())
+            for index in islice(judged, JUDGED_CELLS)
+        ]
         if 2 * sum(fits) < len(fits):
             return True
-        if not self.typed:
+        if not self.tests:
             counts = (self.kinds.counts(i)[cell.strip()] for i, cell in enumerate(row) if cell)
-            return all(count <= 1 for count in counts) or self._known_count(row) > 0
+            is_new = all(cell not in self.kinds.categories for cell in row)
+            return (is_new and all(count <= 1 for count in counts)) or self._known_count(row) > 0
         if fits and not may_be_numbers:
             return False
         names = [cell.strip() for cell in row if cell.strip()]
@@ -140,10 +166,10 @@ class HeaderSearch:
         has_name = any(
             not (is_number(cell) or is_missing(cell))
             and column.count(cell) == 1
-            and (index in self.typed or 2 * len(set(column)) <= len(column) + 2)
+            and (index in self.tests or 2 * len(set(column)) <= len(column) + 2)
             for index, (cell, column) in enumerate(zip(row, self.columns, strict=True))
         )
-        places = [index for index in self.typed if is_number(row[index])]
+        places = [index for index in self.tests if is_number(row[index])]
         if not places or not (has_name or len(places) >= 8):
             return False
         places, others = places[:JUDGED_CELLS], below[:JUDGED_ROWS]
@@ -161,11 +187,7 @@ class HeaderSearch:
         is_axis = len(places) >= 5 and is_sorted[0] and not is_sorted[1:].any()
         return has_name and (is_axis or (is_far and len(places) > 1))
 
-    def _merit(self, rows: list[Row], index: int, row: Row) -> tuple[bool, int, int, int]:
-        """Titles, group names and units fill fewer cells than a header, or repeat themselves.
-
-        Of equals the first wins, as units follow their header; but notes end with a blank row.
-        """
+    def _merit(self, rows: list[Row], index: int, row: Row) -> _Merit:
         distinct = len({cell.strip() for cell in row} - {""})
-        blanks = sum(not any(map(str.strip, above)) for above in rows[:index]) if self.typed else 0
-        return 2 * distinct > len(row), self._known_count(row), distinct, blanks
+        blanks = sum(not count_filled(above) for above in rows[:index]) if self.tests else 0
+        return _Merit(2 * distinct > len(row), self._known_count(row), distinct, blanks)

@@ -113,7 +113,7 @@ def find_layout(
     full = [row for row in rows if len(row) == width and count_filled(row)]
     if not full:
         raise DataError(path, "has no rows")
-    search = HeaderSearch(full, known_names)
+    search = HeaderSearch(full, known_names, categories)
     place, titles = search.find_header(rows)
     if titles is None:
         start = next((index for index, row in enumerate(rows) if not search.is_title(row)), 0)

@@ -9,7 +9,7 @@ from xnn_data.tables.table import MANY_VALUES, Table, Text
 
 # A total's label stands in one of the first columns of text.
 LABEL_COLUMNS = 3
-FEWEST_SUMMED = 5
+FEWEST_SUMMED = 10
 _SUMMARY = re.compile(
     r"((grand |sub-?)?totals?|sum|mean|average|summe|gesamt|totale?s?|median|std\.? ?dev\.?):?",
     re.I,
@@ -49,7 +49,7 @@ def _is_sum(total: float, parts: np.ndarray) -> bool:
 
 def _holds_sums(numbers: list[np.ndarray], rows: np.ndarray) -> bool:
     """Whether the last of the `rows` holds the sum of every column that it has a number in."""
-    filled = [column for column in numbers if abs(column[rows[-1]]) > 0]
+    filled = [column for column in numbers if not np.isnan(column[rows[-1]])]
     for column in filled:
         total, first = column[rows[-1]], column[rows[: min(len(rows) - 1, 1000)]]
         if not abs(total) > np.fmax.reduce(abs(first)) or not _is_sum(total, column[rows[:-1]]):

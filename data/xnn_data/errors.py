@@ -53,5 +53,7 @@ def decoding(path: StrPath, kind: str) -> Iterator[None]:
         yield
     except (DataError, MemoryError):
         raise
-    except Exception as error:
+    except BaseException as error:
+        if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
+            raise  # That one is how a library in Rust fails.
         raise DataError(path, f"is a damaged or cut-short {kind} file ({error})") from error

@@ -104,6 +104,11 @@ def test_spellings_of_the_saved_unit_are_read(read, tmp_path):
     assert load_dataset(tmp_path / "t.xlsx", schema=schema).x.tolist() == [[6, 3, 0.5]]
 
 
+def test_a_lone_column_keeps_its_decimal_commas(read):
+    schema = read({"a": ["1,5", "2"], "label": [0, 1]}, ";").schema
+    assert read({"a": ["2,5", "1,250"]}, schema=schema).x.tolist() == [[2.5], [1.25]]
+
+
 def test_an_older_schema_reads_its_units_as_before(read):
     columns = [
         {"name": name, "role": "input", "kind": "amount", "units": [unit]}

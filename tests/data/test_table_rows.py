@@ -116,6 +116,12 @@ def test_words_that_keep_coming_among_numbers_make_no_header(write):
     assert len(load_dataset(write("t.csv", "\n".join(rows[2:])), target=-1)) == 68
 
 
+def test_rows_that_are_all_sparse_are_no_notes(write):
+    rows = [f"name {n}x,{n % 7},{n % 2}" + "," * 9 for n in range(30)]
+    text = "\n".join(["name,a,label" + "," * 9, *rows[:25], "", *rows[25:]])
+    assert len(load_dataset(write("t.csv", text))) == 30
+
+
 def test_a_name_keeps_its_number_sign(write):
     data = load_dataset(write("t.csv", "# of rooms,# visits\n1,2\n3,5\n"), target="# visits")
     assert (data.columns, data.targets) == (("# of rooms",), ("# visits",))

@@ -57,13 +57,12 @@ def read_delimited(path: Path, request: Request) -> tuple[Table, list[str]]:
     elif is_packed(path):
         data = read_bytes(path)
     start = read_bytes(path, SAMPLE_BYTES + 1) if data is None else data
-    separator = choose_separator(path, decode_text(path, _first_lines(start)))
+    known = known_names(request)
+    separator = choose_separator(path, decode_text(path, _first_lines(start)), known)
     if separator == " ":
         start = data = _single_spaced(data or read_bytes(path))
     rows, ends = _first_rows(path, start, separator)
-    layout = find_layout(
-        path, rows, known_names(request), saved_categories(request), request.wants_every_row
-    )
+    layout = find_layout(path, rows, known, saved_categories(request), request.wants_every_row)
     header = Header(path, layout.titles, layout.width)
     body = [row for row in rows[layout.rows_above :] if len(row) == layout.width][:SAMPLE_ROWS]
     decimal = decimal_mark({cell for row in body for cell in row})

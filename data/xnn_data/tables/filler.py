@@ -18,6 +18,8 @@ from xnn_data.tables.totals import total_rows
 
 # Notes are sought beside so many blank rows, and one stretch of them is at most so long.
 MOST_NOTES = 1000
+# Closing notes may outnumber the rows of data only if they are as few as this.
+FEW_NOTES = 20
 _COMMENT = re.compile(r"#\s*[^\W\d]|//")
 
 
@@ -196,7 +198,8 @@ class _Outside:
         top = min((number for number, row in block.items() if not row), default=last + 1)
         below = {number: row for number, row in block.items() if number >= top}
         filled = [row for row in below.values() if row]
-        if filled and (not kinds.may_be_note(filled[-1]) or len(filled) > max(len(self.table), 20)):
+        is_longest = len(filled) > max(top - self.table.row_numbers[0], FEW_NOTES)
+        if filled and (not kinds.may_be_note(filled[-1]) or is_longest):
             return
         self._take(below | self._stretch(top - 1, -1, kinds.is_note))
 

@@ -24,7 +24,7 @@ def without_repeated_words(rows: list[Row]) -> list[Row]:
 
     A header that comes again, with its units, would otherwise pass for common values.
     """
-    if not any(map(is_number, rows[len(rows) // 2] + rows[-1])):
+    if not rows or not any(map(is_number, rows[len(rows) // 2] + rows[-1])):
         return rows
     counts = Counter(map(tuple, rows))
     for row in [row for row, count in counts.items() if count > 1 and len(row) > 1]:

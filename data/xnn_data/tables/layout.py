@@ -56,9 +56,13 @@ def _usual_width(rows: list[Row]) -> int:
     return max(counts, key=lambda width: (counts[width] - 0.5) * min(width, 4), default=1)
 
 
-def choose_separator(path: StrPath, text: str) -> str:
+def choose_separator(path: StrPath, text: str, known_names: Collection[str] = ()) -> str:
     """The separator that splits the most of the first rows evenly."""
     lines = "".join(islice(io.StringIO(text, newline=""), LAYOUT_ROWS))
+    name, *others = lines.strip().splitlines() or [""]
+    is_lone = name_key(name) in map(name_key, known_names) and any("," in line for line in others)
+    if is_lone and all(is_number(line) or is_missing(line.strip('"')) for line in others):
+        return ";"  # One column, whose commas are inside its numbers.
     scores = {}
     for separator in filter(lines.__contains__, SEPARATORS):
         rows = [row for row in split_rows(path, lines, separator) if any(row)]

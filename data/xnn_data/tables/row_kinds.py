@@ -92,7 +92,7 @@ class RowKinds:
         strange = []
         for index, cell in enumerate(map(str.strip, row[: self.width])):
             test = self.tests[index]
-            if is_placeholder(cell):
+            if is_placeholder(cell) and cell not in self.categories:
                 gaps += index < JUDGED_CELLS and self.counts(index)[cell] <= 1
                 continue
             filled += 1
@@ -121,7 +121,12 @@ class RowKinds:
         return len(strange) >= (2 if is_unlike else self.width + 1 if self.is_strict else 3)
 
     def is_sparse(self, row: Row) -> bool:
-        return count_filled(row) <= max(1, self.width // 2)
+        """Whether `row` fills at most half as many cells as most rows."""
+        return count_filled(row) <= max(1, self._usually_filled // 2)
+
+    @cached_property
+    def _usually_filled(self) -> int:
+        return sorted(map(count_filled, self.rows))[len(self.rows) // 2]
 
     def is_note(self, row: Row) -> bool:
         """Whether `row` is a remark or a title: words only, and none that belongs in its column."""

@@ -43,6 +43,8 @@ def _is_summary(text: Text, row: int, categories: Collection[str]) -> bool:
 
 def _is_sum(total: float, parts: np.ndarray) -> bool:
     """Whether `total` is the sum of several `parts`, to the cent or to six digits."""
+    if not np.isfinite(total):
+        return False
     is_close = abs(total - np.nansum(parts)) <= max(1e-6 * abs(total), 0.005 * (abs(total) > 1))
     return bool(is_close and total != 0 and np.count_nonzero(np.nan_to_num(parts)) > 1)
 

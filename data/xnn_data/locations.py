@@ -46,7 +46,7 @@ WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _PICTURE_START = re.compile(rb"P[1-6]\s+[#\d]|\x89PNG|\xff\xd8\xff")
 FEATHER_MAGIC = b"ARROW1\0\0"
-_JSON_RECORD = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"[^"\n]*"\s*:')
+_JSON_RECORD = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"[^"\n]*"\s*:')
 _ARFF = re.compile(rb"^\s*@relation\s", re.IGNORECASE | re.MULTILINE)
 _TEXT_NAME = re.compile(
     r"\.(txt|csv|tsv|md|list|xlsx?|parquet|arff|jsonl?|feather)$|^readme$|label", re.IGNORECASE
@@ -71,7 +71,7 @@ def file_format(name: str, start: bytes, encoding: str | None = None) -> Format:
         return "parquet"
     if start.startswith(FEATHER_MAGIC) or name.endswith((".feather", ".arrow", ".arrows")):
         return "feather"
-    if name.endswith((".jsonl", ".ndjson", ".json")) or _JSON_RECORD.match(start):
+    if name.endswith((".jsonl", ".ndjson")) or _JSON_RECORD.match(start):
         return "json"
     if name.endswith(".mat") or (start.startswith(MATLAB_MAGIC) and b"\0" in start):
         return "mat"

@@ -130,6 +130,7 @@ def test_an_encoding_is_given_and_never_guessed(write, encoding):
         ("2 2 1\n-1 -1\n-1\n-1 1\n1\n", "FANN"),
         ("@relation r\n@attribute a relational\n@data\nx\n", "ARFF"),
         ('{"a": 1}\n{"a": "x"}\n', "JSON lines"),
+        ('[{"a": 1}, {"a": 2}]', "one JSON array"),
     ],
 )
 def test_formats_that_are_not_read_are_named(write, text, form):

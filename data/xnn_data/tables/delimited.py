@@ -202,21 +202,24 @@ class _Splitter:
         """`careful` reads on one thread, so that Arrow can tell the number of an uneven row."""
         self.uneven, self.notes = [], 0
         names = [str(index) for index in range(self.layout.width)]
-        return csv.read_csv(
-            self._open(),
-            csv.ReadOptions(column_names=names, block_size=BLOCK_BYTES, use_threads=not careful),
-            csv.ParseOptions(
-                delimiter=self.separator,
-                newlines_in_values=bool(self.quotes),
-                ignore_empty_lines=False,
-                invalid_row_handler=self._on_uneven_row if careful else None,
-            ),
-            csv.ConvertOptions(
-                column_types={name: types.get(int(name), TEXT) for name in names},
-                null_values=NULLS,
-                decimal_point=self.decimal or ".",
-            ),
-        )
+        with self._open() as stream:
+            return csv.read_csv(
+                stream,
+                csv.ReadOptions(
+                    column_names=names, block_size=BLOCK_BYTES, use_threads=not careful
+                ),
+                csv.ParseOptions(
+                    delimiter=self.separator,
+                    newlines_in_values=bool(self.quotes),
+                    ignore_empty_lines=False,
+                    invalid_row_handler=self._on_uneven_row if careful else None,
+                ),
+                csv.ConvertOptions(
+                    column_types={name: types.get(int(name), TEXT) for name in names},
+                    null_values=NULLS,
+                    decimal_point=self.decimal or ".",
+                ),
+            )
 
     def _is_blank(self, row: csv.InvalidRow) -> bool:
         return not row.text.strip(' \t"`\x1a' + self.separator)

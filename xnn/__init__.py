@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from xnn.api import train
-    from xnn.errors import DivergenceError, XnnError
+    from xnn.errors import DataWarning, DivergenceError, XnnError
     from xnn.estimators import (
         MLPClassifier,
         MLPRegressor,
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Activation",
+    "DataWarning",
     "DivergenceError",
     "Loss",
     "MLPClassifier",
@@ -45,6 +46,7 @@ __all__ = [
 
 _HOMES = {
     "Activation": "xnn.maths.activations",
+    "DataWarning": "xnn.errors",
     "DivergenceError": "xnn.errors",
     "Loss": "xnn.maths.losses",
     "MLPClassifier": "xnn.estimators",

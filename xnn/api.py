@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Unpack
 
 from xnn.errors import DivergenceError, XnnError
 from xnn.model import Model
-from xnn.model.inputs import name_of
+from xnn.model.inputs import name_of, warn_of
 from xnn.options import Data, TrainOptions
 from xnn.report.blocks import Section
 from xnn.report.notebook import in_notebook, progress_bar, summary_html
@@ -46,10 +46,13 @@ def train(data: Data, y: Any = None, **options: Unpack[TrainOptions]) -> Model:
         y, options["target"] = None, y
     data = data if y is None else (data, y)
     given = check_options(options, TrainOptions)
-    if not in_notebook():
-        return train_and_report(data, given, with_folder="out" in given).model
-    model, sections, _ = train_and_report(data, given, "out" in given, bars=progress_bar)
-    return replace(model, html=summary_html(sections)) if sections else model
+    bars = progress_bar if in_notebook() else None
+    model, sections, _ = train_and_report(data, given, "out" in given, _warn, bars)
+    return replace(model, html=summary_html(sections)) if bars and sections else model
+
+
+def _warn(sets: Sets, plan: Plan) -> None:
+    warn_of(sets.notes)
 
 
 train.__doc__ = f"{train.__doc__}{describe(TrainOptions.__annotations__)}"
@@ -59,7 +62,7 @@ def train_and_report(
     data: Data,
     options: TrainOptions,
     with_folder: bool,
-    announce: Callable[[Sets, Plan], None] = lambda sets, plan: None,
+    announce: Callable[[Sets, Plan], None],
     bars: Bars | None = None,
 ) -> Finished:
     """Do all that the checked `options` ask. `announce` is told the plan before training."""

@@ -11,3 +11,7 @@ class DivergenceError(XnnError):
 
 class NotFiniteError(XnnError):
     """An example's inputs or outputs are NaN or infinite."""
+
+
+class DataWarning(UserWarning):
+    """Some data was left out, or is unlike what the model has learnt from."""

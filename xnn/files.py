@@ -17,13 +17,31 @@ def draft_in(folder: Path) -> Iterator[Path]:
 
     `tempfile` is avoided: on Windows it can retry for hours in a folder that it may not write to.
     """
-    draft = folder / f".xnn-{os.urandom(8).hex()}.part"
+    draft = folder / f".xnn-{os.getpid()}-{os.urandom(8).hex()}.part"
     try:
         yield draft
     finally:
         with suppress(OSError):
             draft.chmod(0o600)  # Windows deletes no read-only file
         draft.unlink(missing_ok=True)
+
+
+def remove_abandoned_drafts(folder: Path) -> None:
+    """Remove the drafts that killed processes left in `folder`."""
+    for draft in folder.glob(".xnn-*.part"):
+        with suppress(OSError):  # Windows itself refuses to delete a file that is being written
+            if not _is_running(draft.stem.split("-")[1]):
+                draft.unlink()
+
+
+def _is_running(process: str) -> bool:
+    if os.name == "nt" or not process.isdecimal() or len(process) > 9:
+        return False
+    try:
+        os.kill(int(process), 0)  # which sends no signal
+    except ProcessLookupError:
+        return False
+    return True
 
 
 def write_atomically(path: StrPath, content: bytes | str) -> None:
@@ -36,6 +54,7 @@ def write_atomically(path: StrPath, content: bytes | str) -> None:
         if target.exists() and not target.is_file():
             raise XnnError(f"{path}: cannot be written (it is a folder or a device)")
         target.parent.mkdir(parents=True, exist_ok=True)
+        remove_abandoned_drafts(target.parent)
         with draft_in(target.parent) as draft:
             with draft.open("xb") as file:
                 if target.exists():

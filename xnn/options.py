@@ -33,6 +33,10 @@ class ReadingOptions(TypedDict, total=False):
     ignore: Annotated[Columns, Setting("Column to leave out. Repeatable.")]
     categorical: Categorical
     numeric: Numeric
+    min_category_rows: Annotated[
+        int,
+        Setting("Fewest rows that a category needs to be learnt and stored; 5 if unset.", least=1),
+    ]
     encoding: Annotated[str, Setting("Encoding of text files, such as cp1252; by default UTF-8.")]
     transpose: Annotated[
         bool, Setting("Swap each image's rows and columns.", flags=("--transpose",))
@@ -52,6 +56,9 @@ class TaskOptions(TypedDict, total=False):
         Setting("The task; by default the labels decide.", flags=("--regression/--classes",)),
     ]
     standardise: Annotated[bool, Setting("Scale and impute each column; the default for tables.")]
+    keep_outliers: Annotated[
+        bool, Setting("Keep targets that lie far beyond all others.", flags=("--keep-outliers",))
+    ]
     class_weight: ClassWeight
     metric: Metric
     folds: Annotated[

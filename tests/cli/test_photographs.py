@@ -12,7 +12,7 @@ from PIL import Image
 
 import xnn as library
 from tiny_dinov2 import write_weights
-from xnn.images import backbone
+from xnn.images import backbone, dinov2
 from xnn_data import load_dataset, progress
 
 TINTS = {"green": (0, 130, 0), "red": (255, 0, 0)}  # equally bright
@@ -37,10 +37,10 @@ def draw(folder, side, count=10, spread=9, kind="tint"):
 def hub(monkeypatch):
     """A huggingface_hub that has nothing."""
 
-    def download(name, file):
+    def download(name, file, **options):
         raise OSError("no network")
 
-    fake = SimpleNamespace(hf_hub_download=download, try_to_load_from_cache=lambda *_: None)
+    fake = SimpleNamespace(hf_hub_download=download, try_to_load_from_cache=lambda *_, **__: None)
     monkeypatch.setitem(sys.modules, "huggingface_hub", fake)
     monkeypatch.delenv("XNN_WEIGHTS_DIR", raising=False)
     return fake
@@ -156,5 +156,18 @@ def test_a_download_is_announced_and_a_failure_names_the_way_out(xnn, hub, caplo
     assert "Downloading facebook/dinov2-small" in caplog.text
     assert xnn("train", "photos", "--features", "edges", "--distort", 1, "--epochs", 1).status == 0
     Path("broken").write_text("not weights")
-    hub.try_to_load_from_cache = lambda *_: str(tmp_path / "broken")
+    hub.try_to_load_from_cache = lambda *_, **__: str(tmp_path / "broken")
     assert "--features edges" in xnn.error("train", "photos")
+
+
+def test_a_damaged_download_is_fetched_again_from_the_pinned_revision(hub, tmp_path, monkeypatch):
+    write_weights(tmp_path / "good")
+    good, asked = tmp_path / "good/model.safetensors", []
+    (tmp_path / "damaged").write_bytes(good.read_bytes()[:-1] + b"!")
+    hub.try_to_load_from_cache = lambda *_, **__: str(tmp_path / "damaged")
+    hub.hf_hub_download = lambda *_, **options: asked.append(options) or good
+    with pytest.raises(library.XnnError, match="arrived damaged"):
+        dinov2.find_weights()
+    monkeypatch.setattr(dinov2, "SHA256", hashlib.sha256(good.read_bytes()).hexdigest())
+    assert dinov2.find_weights() == good
+    assert asked[-1] == {"revision": dinov2.REVISION, "force_download": True}

@@ -9,7 +9,7 @@ from scipy.special import ndtr, softmax
 
 from tiny_dinov2 import DEPTH, GRID, PATCH, WIDTH, write_weights
 from xnn.images.backbone import Backbone
-from xnn.images.dinov2 import FILE, NAME, read_weights
+from xnn.images.dinov2 import FILE, NAME, REVISION, read_weights
 from xnn.images.features import Layout, feature_stages
 from xnn.maths.planes import pool
 from xnn.maths.transformer import gelu, tokens
@@ -95,7 +95,9 @@ def test_gelu_is_close_to_exact_everywhere():
 
 
 def test_the_real_weights_give_what_transformers_gives():
-    path = pytest.importorskip("huggingface_hub").try_to_load_from_cache(NAME, FILE)
+    path = pytest.importorskip("huggingface_hub").try_to_load_from_cache(
+        NAME, FILE, revision=REVISION
+    )
     if not isinstance(path, str) or not Path(path).with_name("config.json").exists():
         pytest.skip(f"{NAME} has not been downloaded: bench/photos.py does that")
     torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")

@@ -10,7 +10,7 @@ from xnn.model import Outputs
 from xnn.model.metrics import scores
 from xnn.model.predictions import Predictions, in_common
 from xnn.workflows.splits import held_out
-from xnn.workflows.task import looks_like_regression
+from xnn.workflows.targets import looks_like_regression
 from xnn_data import Dataset, load_mnist
 
 

@@ -67,7 +67,7 @@ def test_thousands_of_categories_are_learnt_from_and_scored_honestly(random, eff
     worth, shops = random.normal(size=3000), random.integers(3000, size=30_000)
     y = effect * worth[shops] + 0.3 * random.normal(size=30_000)
     table = pd.DataFrame({"shop": [f"shop {n}x" for n in shops], "target": y})
-    model = xnn.train(table[:24_000], **QUICK)
+    model = xnn.train(table[:24_000], min_category_rows=1, **QUICK)
     on_new = model.score(table[24_000:])
     assert on_new == pytest.approx(0.88 * effect, abs=0.04)
     assert model.summary["r2"] == pytest.approx(on_new, abs=0.03)

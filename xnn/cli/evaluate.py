@@ -25,7 +25,10 @@ def evaluate(
 
     screen, reading = Screen(options, json), pick(options, ReadingOptions)
     loaded = {path: load(path, screen.backend) for path in models}
-    metric, ranking = rank(loaded, data, options.get("labels"), options.get("metric"), **reading)
+    with screen.warnings_as_notes():
+        metric, ranking = rank(
+            loaded, data, options.get("labels"), options.get("metric"), **reading
+        )
     screen.pass_on(note for _, predictions in ranking for note in predictions.data.notes)
     results = [{"model": path, **scores(predictions)} for path, predictions in ranking]
     screen.show(ranking_table(results, metric))

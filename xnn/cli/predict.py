@@ -51,8 +51,8 @@ def predict(
     loaded = load(model, screen.backend)
     with screen.bars():
         parts = [loaded.predictions(loaded.inputs.read(path, **reading)) for path in inputs]
-    screen.pass_on(note for part in parts for note in part.data.notes)
-    records = [one for part in parts for one in records_of(loaded, part, probabilities, interval)]
+        screen.pass_on(note for part in parts for note in part.data.notes)
+        records = [r for part in parts for r in records_of(loaded, part, probabilities, interval)]
     if show is not None:
         from xnn.report.seen import draw_seen
 

@@ -2,6 +2,7 @@
 
 import json
 import signal
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any, TypeVar, cast
 from rich.console import Console
 from typer import Exit
 
+from xnn.errors import DataWarning
 from xnn.options import RunOptions
 from xnn.report.blocks import Section, Table, printable
 from xnn.report.terminal import print_section, print_table
@@ -50,6 +52,21 @@ class Screen:
                 self.notes.append(note)
                 self.say(note)
 
+    @contextmanager
+    def warnings_as_notes(self) -> Iterator[None]:
+        """Pass on the warnings about data as notes, and show any others as Python does."""
+        show = warnings.showwarning
+
+        def show_or_note(message: Any, category: type[Warning], *others: Any) -> None:
+            self.pass_on([str(message)]) if category is DataWarning else show(
+                message, category, *others
+            )
+
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", DataWarning)
+            warnings.showwarning = show_or_note  # type: ignore[assignment]
+            yield
+
     def explain(self, table: Table | None, sentence: str) -> None:
         """Say how the data was taken."""
         if table is not None:
@@ -71,7 +88,7 @@ class Screen:
                 return lambda done: bars.update(task, completed=round(1000 * done))
 
             bars.live.transient = True  # so that an error's message is left on its own
-            with showing_progress(add):
+            with showing_progress(add), self.warnings_as_notes():
                 yield add
             bars.live.transient = False
 

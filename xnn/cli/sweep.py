@@ -56,7 +56,8 @@ def sweep(
         with resumable(screen), screen.bars() as bars:
             report = bars(f"{len(planned.runs):,} run{'s' * (len(planned.runs) > 1)}")
             result = carry_out(planned, Store("sweep", folder), screen.running(options), report)
-        _publish(screen, folder, f"A sweep on {Path(data).name or data}", result)
+        with screen.warnings_as_notes():
+            _publish(screen, folder, f"A sweep on {Path(data).name or data}", result)
 
 
 def _values(name: str, texts: Any) -> Any:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from xnn.encoders.categorical import TargetEncoding
+from xnn.encoders.categorical import Indicators, TargetEncoding
 from xnn.encoders.numeric import Centre, Ramps
 from xnn.encoders.pictures import Photographs
 from xnn.maths.edges import Edges
@@ -36,9 +36,11 @@ class Encoder:
     """The fitted `stages` that come before one network.
 
     If they begin with a target encoding, the `rows` that it was fitted on are trained with the
-    values `cross_fitted`, which leave out each row's own target.
+    values `cross_fitted`, which leave out each row's own target. `complete` has the categorical
+    columns of which every training row has a value.
     """
 
     stages: tuple[Stage, ...] = ()
     rows: np.ndarray | None = None
     cross_fitted: np.ndarray | None = None
+    complete: tuple[Indicators, ...] = ()

@@ -1,13 +1,14 @@
 """Categories: an indicator for each common value, and target encoding where there are many."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from xnn.encoders.numeric import ColumnSummary, Ramp
 from xnn.maths import Array, Namespace
+from xnn.maths.network import Layer, Parameters
 from xnn.preprocessing import Arrays, Stage
 
 FEW_VALUES, REPEATS = 32, 20  # a numeric column with more values, repeated so often, may be encoded
@@ -21,6 +22,30 @@ def fit_indicator(column: ColumnSummary) -> list[Ramp]:
     if column.lowest < column.highest:
         return [column.indicator()]
     return column.flag() if column.lowest == column.highest else []
+
+
+class Indicators(NamedTuple):
+    """The network's `inputs` for the values of one column, and each value's share of the rows."""
+
+    inputs: np.ndarray
+    shares: np.ndarray
+
+
+def with_average_unknown(parameters: Parameters, columns: Sequence[Indicators]) -> Parameters:
+    """The same network, but a row of zeros in one of these `columns` acts as its average value.
+
+    That is how an unknown category arrives. Training never met it, so without this its answer could
+    be anything. The mean of the values' weights moves into the biases, which changes no other row.
+    """
+    if not columns:
+        return parameters
+    (weights, biases), *later = parameters.layers
+    weights = weights * (1 if parameters.scale is None else parameters.scale[:, None])
+    for inputs, shares in columns:
+        mean = (shares[:, None] * weights[inputs]).sum(axis=0).astype(weights.dtype)
+        weights[inputs], biases = weights[inputs] - mean, biases + mean
+    scale = None if parameters.scale is None else np.ones_like(parameters.scale)
+    return parameters._replace(layers=(Layer(weights, biases), *later), scale=scale)
 
 
 @dataclass(frozen=True)
@@ -61,15 +86,17 @@ def fit_target_encoding(
     targets: np.ndarray,
     folds: np.ndarray,
     prior: float | None = None,
+    least_rows: Mapping[int, int] = {},
 ) -> tuple[Stage, np.ndarray]:
     """The stage for the training rows of some `columns`, and those rows' cross-fitted means.
 
     `targets` come from `as_columns`. A training row gets the means of the rows in other `folds`,
     or the network would trust them too much. Each mean is shrunk as if `prior` more rows had been
-    average; by default, by as many as the spread of the means calls for.
+    average; by default, by as many as the spread of the means calls for. A value with fewer than
+    its column's `least_rows` gets no mean, which would give its targets away.
     """
     arrays, cross_fitted = [], []
-    for values in columns.values():
+    for place, values in columns.items():
         is_known = ~np.isnan(values)
         keys, places = np.unique_inverse(values[is_known])
         rows = np.full(len(values), len(keys))
@@ -81,8 +108,11 @@ def fit_target_encoding(
         counts, totals = counts.reshape(shape), np.stack(sums, axis=1).reshape(shape)
         count, total = counts.sum(axis=0), totals.sum(axis=0)
         shrinkage = _prior(count, total, targets[is_known]) if prior is None else prior
-        arrays += _edges_and_table(keys, total / (count + shrinkage))
-        cross_fitted.append(((total - totals) / (count - counts + shrinkage))[folds, rows])
+        is_kept = count >= least_rows.get(place, 0)
+        arrays += _edges_and_table(keys, is_kept * total / (count + shrinkage))
+        cross_fitted.append(
+            (is_kept * (total - totals) / (count - counts + shrinkage))[folds, rows]
+        )
     return Stage(TargetEncoding(tuple(columns)), tuple(arrays)), np.float32(np.hstack(cross_fitted))  # type: ignore[return-value]
 
 

@@ -129,6 +129,18 @@ def fit_numeric(column: ColumnSummary, bins: int, linear: bool) -> list[Ramp]:
     return ramps
 
 
+def two_valued_columns(stages: Sequence[Stage]) -> dict[int, tuple[float, float]]:
+    """The lower and the higher value of each column that these `stages` take as an indicator."""
+    if not stages or not isinstance(stages[-1].transform, Ramps):
+        return {}
+    ramps = map(Ramp, *(array.tolist() for array in stages[-1].arrays))
+    return {
+        r.source: (r.centre, r.centre + 1 / r.slope)
+        for r in ramps
+        if (r.floor, r.ceiling) == (0, 1)
+    }
+
+
 def _edges(values: np.ndarray, bins: int) -> np.ndarray:
     """Quantiles in which a value counts by the root of its frequency, so that none takes all."""
     distinct, counts = np.unique(values, return_counts=True)

@@ -5,7 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from xnn.encoders.categorical import fit_indicator, is_irregular, repeats_like_categories
+from xnn.encoders.categorical import (
+    Indicators,
+    fit_indicator,
+    is_irregular,
+    repeats_like_categories,
+)
 from xnn.encoders.numeric import LINEAR_LIMIT, ColumnSummary, Ramp, fit_numeric, ramps_stage
 from xnn.preprocessing import Stage
 from xnn_data import InputColumn
@@ -67,6 +72,17 @@ class TableStatistics:
             ):
                 ramps += fit_indicator(summary)
         return ramps
+
+    def complete_columns(self, stage: Stage) -> tuple[Indicators, ...]:
+        """The `stage`'s indicators, for each column of which every row has exactly one set."""
+        by_source: dict[str, list[tuple[int, float]]] = {}
+        for result, place in enumerate(stage.arrays[0].tolist()):
+            if place < len(self._columns) and self._columns[place].kind == "indicator":
+                summary = self._summaries[place]
+                share = 0.0 if summary.has_missing else float(summary.sample.mean(dtype=np.float64))
+                by_source.setdefault(self._columns[place].source, []).append((result, share))
+        each = (Indicators(*map(np.array, zip(*own, strict=True))) for own in by_source.values())
+        return tuple(one for one in each if abs(one.shares.sum() - 1) < 1e-9)
 
     def to_target_encode(self, rows: np.ndarray, targets: np.ndarray) -> list[int]:
         """The columns of many categories, and the numeric ones that act so in these `rows`."""

@@ -15,6 +15,8 @@ from xnn.maths.network import Layer
 from xnn.maths.transformer import HEAD_WIDTH, Block, Transformer
 
 NAME, FILE = "facebook/dinov2-small", "model.safetensors"
+REVISION = "ed25f3a31f01632728cabb09d1542f84ab7b0056"
+SHA256 = "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"
 FOLDER_VARIABLE = "XNN_WEIGHTS_DIR"
 SIDE = 224
 # ImageNet's, of red, green and blue
@@ -32,15 +34,30 @@ def find_weights() -> Path:
     try:
         from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-        if isinstance(cached := try_to_load_from_cache(NAME, FILE), str):
+        cached = try_to_load_from_cache(NAME, FILE, revision=REVISION)
+        if isinstance(cached, str) and _is_intact(Path(cached)):
             return Path(cached)
         logging.getLogger("xnn").warning(
             "Downloading %s (88 MB, Apache 2.0) from huggingface.co. This happens once.", NAME
         )
-        return Path(hf_hub_download(NAME, FILE))
+        is_damaged = isinstance(cached, str)
+        path = Path(hf_hub_download(NAME, FILE, revision=REVISION, force_download=is_damaged))
+        if not _is_intact(path):
+            raise ValueError("the file arrived damaged")
+        return path
     except Exception as error:  # each HTTP client that huggingface_hub has used has its own
         cause = str(error).partition("\n")[0] or type(error).__name__
         raise XnnError(f"{NAME} could not be downloaded ({cause}). {REMEDY}") from error
+
+
+def _is_intact(path: Path) -> bool:
+    try:
+        is_intact = read_weights(path)[1] == SHA256
+    except XnnError:
+        return False
+    if not is_intact:
+        read_weights.cache_clear()
+    return is_intact
 
 
 @lru_cache(maxsize=1)

@@ -13,13 +13,15 @@ class Loss:
 
     `derivative(xp, a, y)` is taken with respect to a. It is None for a built-in loss that is
     matched to its output activation g, where the chain rule through g collapses to a - y. With
-    `check`, a custom one is compared with finite differences before training.
+    `check`, a custom one is compared with finite differences before training. With `own_units`, a
+    regression's `a` and `y` come in the targets' own units, and not standardised.
     """
 
     name: str
     value: Callable[[Namespace, Array, Array], Array]
     derivative: Callable[[Namespace, Array, Array], Array] | None
     check: bool = True
+    own_units: bool = False
 
 
 def safe_log(xp: Namespace, probability: Array) -> Array:
@@ -76,6 +78,23 @@ class PerOutput:
 
     def __call__(self, xp: Namespace, a: Array, y: Array) -> Array:
         return self.value(xp, a, y) * (1 / a.shape[1])
+
+
+@dataclass(frozen=True)
+class InOwnUnits:
+    """A loss's value or derivative, of standardised outputs and targets. `factor` multiplies it."""
+
+    function: Callable[[Namespace, Array, Array], Array]
+    mean: tuple[float, ...]
+    deviation: tuple[float, ...]
+    factor: tuple[float, ...]
+
+    def __call__(self, xp: Namespace, a: Array, y: Array) -> Array:
+        mean, deviation, factor = (
+            xp.asarray(each, dtype=a.dtype, device=a.device)
+            for each in (self.mean, self.deviation, self.factor)
+        )
+        return self.function(xp, a * deviation + mean, y * deviation + mean) * factor
 
 
 # What the outputs stand for: one class of many, a yes or no each, or a number each.

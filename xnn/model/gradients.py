@@ -1,13 +1,21 @@
-"""The derivatives of a member's logits by its inputs: back-propagation, one layer further."""
+"""The derivatives of a model's answers by its inputs: back-propagation, one layer further."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from xnn.arrays import is_sparse, located, on_host
+from xnn.encoders.numeric import two_valued_columns
+from xnn.errors import NotFiniteError, XnnError
 from xnn.maths import Array, Namespace
-from xnn.model.member import Fixed, Forward, Member
+from xnn.maths.activations import softmax_product
+from xnn.model.member import PART_ENTRIES, Fixed, Forward, Member
 from xnn_backends import Backend
+from xnn_backends.base import concatenate
+
+if TYPE_CHECKING:
+    from xnn.model.model import Model
 
 
 @dataclass(frozen=True)
@@ -51,3 +59,65 @@ def logits_and_jacobian(
         is_moving = (times >= trend.start) & (times < trend.end)
         jacobian[..., trend.column] += is_moving * per_time / (trend.end - trend.start)
     return member.with_trend(np, logits, x), jacobian[..., columns]
+
+
+def input_gradients(model: "Model", x: Array) -> np.ndarray:
+    """`Model.input_gradients`, for a matrix from the model's inputs."""
+    forwards = (member.forward(logits=True)[0] for member in model.all_members)
+    transforms = (one for forward in forwards for one in forward.preprocessing.transforms)
+    if model.inputs.photographs or not all(hasattr(one, "backward") for one in transforms):
+        raise XnnError("input gradients are not offered through image features")
+    (x, backend), columns = located(x, model.device), list(model.inputs.amounts.values())
+    length = max(PART_ENTRIES // (x.shape[1] * len(model.members[0].layers[-1].biases)), 1)
+    calls = -(-x.shape[0] // length) * len(model.members)
+    two_valued = two_valued_columns(model.members[0].preprocessing)
+
+    def part(start: int) -> np.ndarray:
+        rows = x[start : start + length]
+        rows = on_host(rows.toarray() if is_sparse(x) else rows)
+        rows = model.inputs.prepare(np, rows, model.dtype)
+        gradients = _at(model, backend, rows, columns, calls)
+        for place, column in enumerate(columns):
+            if column in two_valued:
+                gradients[..., place] = _slope(model, backend, rows, column, *two_valued[column])
+        return gradients
+
+    with np.errstate(over="ignore"):
+        gradients = concatenate(np, map(part, range(0, max(x.shape[0], 1), length)), x.shape[0])
+    if not np.isfinite(gradients).all():
+        raise NotFiniteError("an example contains NaN, infinity or a value too large for the model")
+    return gradients
+
+
+def _at(
+    model: "Model", backend: Backend, rows: np.ndarray, columns: list[int], calls: int
+) -> np.ndarray:
+    """The derivatives of the answers for some prepared `rows`, by those `columns`."""
+    g = model.members[0].network.activations[-1]
+
+    def activated(z: np.ndarray, jacobian: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        a = g.forward(np, z)
+        if g.name == "softmax":
+            return a, softmax_product(np, a[..., None], jacobian)
+        return a, jacobian * g.derivative(np, z, a)[..., None]
+
+    def of(member: Member) -> tuple[np.ndarray, np.ndarray]:
+        z, jacobian = logits_and_jacobian(member, backend, rows, columns, calls)
+        return (z, jacobian) if model.averages_logits else activated(z, jacobian)
+
+    outputs, jacobian = model.mean(np, rows, of)
+    if model.averages_logits:
+        outputs, jacobian = activated(outputs, jacobian)
+    decoded = replace(model, outputs=replace(model.outputs, smoothing=0.0)).decode(np, outputs)
+    return model.outputs.decode_jacobian(outputs, decoded, jacobian) * (1 - model.outputs.smoothing)
+
+
+def _slope(
+    model: "Model", backend: Backend, rows: np.ndarray, column: int, low: float, high: float
+) -> np.ndarray:
+    """How the answers change as one `column` goes from `low` to `high`, for each unit of it."""
+    answers, rows = [], rows.copy()
+    for value in (low, high):
+        rows[:, column] = value
+        answers.append(model.decode(np, model.activate(np, model.run(np, backend, rows, 1)[0])))
+    return (answers[1] - answers[0]) / (high - low)

@@ -1,15 +1,17 @@
 """What a model takes, and the way from any data to its matrix."""
 
 import os
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal, Unpack
 
 import numpy as np
 
 from xnn.arrays import as_matrix, is_sparse, on_gpu, on_host
 from xnn.encoders.pictures import Photographs
-from xnn.errors import XnnError
+from xnn.errors import DataWarning, XnnError
 from xnn.images.backbone import Backbone
 from xnn.images.features import Layout
 from xnn.images.frames import frame_of, frames_of, in_frames
@@ -19,6 +21,7 @@ from xnn.preprocessing import Stage
 from xnn_backends import Backend
 from xnn_backends.base import concatenate
 from xnn_data import (
+    Caution,
     DataError,
     Dataset,
     InputColumn,
@@ -33,10 +36,12 @@ from xnn_data import (
     with_size,
 )
 from xnn_data.dataset import NumberedNames
+from xnn_data.in_memory import holds_table_columns
 from xnn_data.progress import tracked
 
 IN_MEMORY = "the input"  # what messages call data that has no path
 PART_ENTRIES = 2**21
+FAR_OUTSIDE = 0.45  # of the training range
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +103,7 @@ class Inputs:
             return self.photographs.layout(self.channels)
         return None if self.image_shape is None else Layout(self.image_shape, self.channels)
 
-    @property
+    @cached_property
     def columns(self) -> list[InputColumn]:
         """The matrix's columns. Without a schema, each is numeric and named by its position."""
         if self.schema is not None:
@@ -183,18 +188,30 @@ class Inputs:
 
     def matrix(self, data: Any) -> Array:
         """The matrix of `data`, which may make its rows only as they are sliced from it."""
+
+        def read(source: Any) -> Array:
+            found = self.read(source)
+            warn_of(found.notes)
+            return found.rows
+
         if self.digits or _is_loadable(data, by_name=bool(self.schema)):
-            return self.read(data).rows
+            return read(data)
         if on_gpu(data) or is_sparse(data):
             x = data.tocsr() if is_sparse(data) else data
         elif self.levels or (x := np.asarray(data)).dtype.kind not in "biuf":
-            return self.read(data if self.levels else np.asarray(data, object)).rows
-        elif x.ndim > 2 or (self.schema and x.ndim == 2 and x.shape[1] != self.width):
-            return self.read(x if x.ndim > 2 else x.astype(object)).rows
+            return read(data if self.levels else np.asarray(data, object))
+        elif x.ndim > 2 or (x.ndim == 2 and self._holds_own_columns(x)):
+            return read(x if x.ndim > 2 else x.astype(object))
         if x.ndim != 2 or x.shape[1] != self.width:
             width = as_matrix(x).shape[1]
             raise XnnError(f"the model takes {self.width} inputs an example, not {width}")
         return x
+
+    def _holds_own_columns(self, x: np.ndarray) -> bool:
+        """Whether a matrix of numbers has a table's own columns, and is not encoded yet."""
+        if self.schema is None:
+            return False
+        return x.shape[1] != self.width or holds_table_columns(x, self.schema)
 
     def starts(self, count: int, length: int) -> Iterable[int]:
         """Where each part of `count` rows starts, with a progress bar if `prepare` is slow."""
@@ -222,6 +239,21 @@ class Inputs:
         excess = xp.maximum(lowest - rows, rows - highest) / (highest - lowest)
         return xp.where(excess > 0, excess, 0.0)  # a column without a range has NaN
 
+    def warn_if_far_outside(self, rows: Array) -> None:
+        """Warn of each column in which some prepared `rows` lie far outside the training range."""
+        if self.ranges is None or is_sparse(rows) or not rows.shape[0]:
+            return
+        places = np.flatnonzero(~np.isnan(self.ranges[0]))
+        values = on_host(rows)[:, places] if len(places) < self.width else on_host(rows)
+        ends = np.full((2, self.width), np.nan)
+        ends[:, places] = np.fmin.reduce(values), np.fmax.reduce(values)
+        is_far = self.excess(np, ends).max(axis=0) > FAR_OUTSIDE
+        if names := list({self.columns[place].source: 0 for place in np.flatnonzero(is_far)}):
+            listed = ", ".join(repr(name[:40]) for name in names[:5]) + ", ..." * (len(names) > 5)
+            warn_of(
+                [Caution(f"Some values of {listed} lie far outside the range that was learnt.")]
+            )
+
     def prepare_all(self, data: Dataset, backend: Backend | None = None) -> np.ndarray:
         """Every row of `data`, prepared for float32 networks a part at a time."""
         with np.errstate(over="ignore"):
@@ -231,6 +263,13 @@ class Inputs:
             parts = (data.rows[start : start + length] for start in self.starts(count, length))
             prepared = (self.prepare(np, part, np.float32, backend) for part in parts)
             return np.ascontiguousarray(concatenate(np, prepared, count))
+
+
+def warn_of(notes: Iterable[str]) -> None:
+    """Raise a warning for each of the `notes` that may mean wrong answers."""
+    for note in notes:
+        if isinstance(note, Caution):
+            warnings.warn(note, DataWarning, stacklevel=2)
 
 
 def _is_loadable(source: Any, by_name: bool = True) -> bool:

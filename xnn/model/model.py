@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from xnn.arrays import is_sparse, located, on_gpu, on_host
-from xnn.errors import NotFiniteError, XnnError
+from xnn.arrays import located, on_gpu, on_host
+from xnn.errors import XnnError
 from xnn.files import StrPath, write_atomically
 from xnn.maths import Array, Namespace
-from xnn.maths.activations import Activation, softmax_product
+from xnn.maths.activations import Activation
 from xnn.model.container import pack, reading_tensors
-from xnn.model.gradients import logits_and_jacobian
-from xnn.model.inputs import Inputs
+from xnn.model.gradients import input_gradients
+from xnn.model.inputs import Inputs, warn_of
 from xnn.model.learnt import LearntRows
-from xnn.model.member import PART_ENTRIES, Member, refuse_faults, rows_in_a_part
+from xnn.model.member import Member, refuse_faults, rows_in_a_part
 from xnn.model.metrics import score
 from xnn.model.outputs import Outputs, margins, or_blank
 from xnn.model.predictions import Predictions, labels_only
@@ -26,6 +26,7 @@ from xnn.options import Data
 from xnn_backends import Backend
 from xnn_backends.base import concatenate
 from xnn_backends.costs import Job, Work
+from xnn_backends.devices import Auto
 from xnn_backends.tree import leaves
 from xnn_data import Dataset, input_columns
 
@@ -54,6 +55,13 @@ class Model:
     device: str | Backend = field(default="auto", metadata=UNSAVED)
     summary: dict[str, Any] = field(default_factory=dict, metadata=UNSAVED)
     html: str | None = field(default=None, metadata=UNSAVED)  # that summary, for a notebook
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A back end holds locks and machine code, so only its name is pickled."""
+        device = (
+            "auto" if isinstance(self.device, Auto) else getattr(self.device, "name", self.device)
+        )
+        return {**vars(self), "device": device}
 
     def _repr_html_(self) -> str | None:
         return self.html
@@ -138,54 +146,15 @@ class Model:
         """Each value's or probability's derivative by each numeric input, in the data's own units.
 
         The shape is (rows, outputs, numeric columns), and `inputs.amounts` names those columns.
+        A column that had only two values gives the slope from one to the other.
         """
-        forwards = (member.forward(logits=True)[0] for member in self.all_members)
-        transforms = (one for forward in forwards for one in forward.preprocessing.transforms)
-        if self.inputs.photographs or not all(hasattr(one, "backward") for one in transforms):
-            raise XnnError("input gradients are not offered through image features")
-        x, backend = located(self.inputs.matrix(data), self.device)
-        columns, g = list(self.inputs.amounts.values()), self.members[0].network.activations[-1]
-        length = max(PART_ENTRIES // (x.shape[1] * len(self.members[0].layers[-1].biases)), 1)
-        calls = -(-x.shape[0] // length) * len(self.members)
-
-        def activated(z: np.ndarray, jacobian: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            a = g.forward(np, z)
-            if g.name == "softmax":
-                return a, softmax_product(np, a[..., None], jacobian)
-            return a, jacobian * g.derivative(np, z, a)[..., None]
-
-        def part(start: int) -> np.ndarray:
-            rows = x[start : start + length]
-            rows = self.inputs.prepare(
-                np, on_host(rows.toarray() if is_sparse(x) else rows), self.dtype
-            )
-
-            def of(member: Member) -> tuple[np.ndarray, np.ndarray]:
-                z, jacobian = logits_and_jacobian(member, backend, rows, columns, calls)
-                return (z, jacobian) if self.averages_logits else activated(z, jacobian)
-
-            outputs, jacobian = self.mean(np, rows, of)
-            if self.averages_logits:
-                outputs, jacobian = activated(outputs, jacobian)
-            decoded = replace(self, outputs=replace(self.outputs, smoothing=0.0)).decode(
-                np, outputs
-            )
-            return self.outputs.decode_jacobian(outputs, decoded, jacobian) * (
-                1 - self.outputs.smoothing
-            )
-
-        with np.errstate(over="ignore"):
-            gradients = concatenate(np, map(part, range(0, max(x.shape[0], 1), length)), x.shape[0])
-        if not np.isfinite(gradients).all():
-            raise NotFiniteError(
-                "an example contains NaN, infinity or a value too large for the model"
-            )
-        return gradients
+        return input_gradients(self, self.inputs.matrix(data))
 
     def score(self, data: Data, y: Any = None, weight: Any = None) -> float:
         """The accuracy, or R² for regression. Without `y`, the labels are those in `data`."""
         if y is None:
-            return score(self.predictions(self.inputs.read(data, labelled=True), weight))
+            warn_of((labelled := self.inputs.read(data, labelled=True)).notes)
+            return score(self.predictions(labelled, weight))
         x, y = self._matrix(data), on_host(y)
         if len(y) != x.shape[0]:
             raise XnnError(f"there are {len(y):,} labels for {x.shape[0]:,} examples")
@@ -238,6 +207,7 @@ class Model:
         for start in self.inputs.starts(max(count, 1), length):
             rows = x if count <= length and hasattr(x, "ndim") else x[start : start + length]
             rows = self.inputs.prepare(xp, rows, self.dtype, backend)
+            self.inputs.warn_if_far_outside(rows)
             outputs, faults = self.run(xp, backend, rows, calls)
             refuse_faults(faults, start)
             yield rows, outputs

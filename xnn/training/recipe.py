@@ -7,10 +7,11 @@ from xnn.errors import XnnError
 from xnn.images.distortion import Distortion
 from xnn.images.features import Features, Layout, check_shape, edges_in, feature_stages
 from xnn.maths.activations import ACTIVATIONS, Activation
-from xnn.maths.losses import HEADS, Head, Loss, PerOutput, Task
+from xnn.maths.losses import HEADS, Head, InOwnUnits, Loss, PerOutput, Task
 from xnn.maths.network import Network
 from xnn.maths.optimizers import Adam, Averaged, Descent, Momentum, Optimizer, Rule
 from xnn.maths.step import Group, Objective, Step
+from xnn.model.outputs import TargetScale
 from xnn.preprocessing import Stage
 
 
@@ -104,11 +105,16 @@ class Recipe:
             return Momentum(float(self.momentum), bool(self.nesterov))
         return Descent()
 
-    def step(self, task: Task, steps: int = 1) -> Step:
-        """The step of a run that takes so many `steps` in all."""
+    def step(self, task: Task, steps: int = 1, scale: TargetScale | None = None) -> Step:
+        """The step of a run that takes so many `steps` in all, on targets of this `scale`."""
         head = head_for(task, self.loss)
         loss = head.loss
         assert loss is not None
+        if loss.own_units and loss.derivative and scale is not None:
+            mean, deviation = tuple(scale.mean.tolist()), tuple(scale.deviation.tolist())
+            value = InOwnUnits(loss.value, mean, deviation, (1.0,) * len(mean))
+            derivative = InOwnUnits(loss.derivative, mean, deviation, deviation)
+            loss = replace(loss, value=value, derivative=derivative)
         if self.average_outputs:
             loss = replace(loss, value=PerOutput(loss.value))
         if self.label_smoothing and task == "values":

@@ -203,7 +203,7 @@ class Training(Run):
         """Without a validation set, it is the training `loss` that the weight decay follows."""
         progress, options = self.progress, self.options
         if options.constant_loss and not options.validation:
-            progress.relative_loss = loss / options.constant_loss
+            progress.relative_loss = abs(loss / options.constant_loss)
         if options.keeps_epochs:
             progress.earlier += (EarlierEpoch(progress.epoch, self.snapshot().latest(self.recipe)),)
 

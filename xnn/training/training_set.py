@@ -127,7 +127,8 @@ class TrainingSet:
         if placed is not self:
             return placed.start(recipe, outputs, encoder, origin, options)
         head, distortion = head_for(outputs.task, recipe.loss), recipe.distortion()
-        step = recipe.step(outputs.task, recipe.epochs * math.ceil(len(rows) / recipe.batch_size))
+        steps = recipe.epochs * math.ceil(len(rows) / recipe.batch_size)
+        step = recipe.step(outputs.task, steps, outputs.scale)
         check_derivatives(recipe, outputs.task, units)
         if head.link == "exp" and (outputs.scale is not None or self.y.min() < 0):
             raise XnnError(f"the {head.name} loss needs targets that are unscaled and not negative")

@@ -4,6 +4,7 @@ import time
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
+from dataclasses import fields
 from functools import partial
 from queue import Empty, SimpleQueue
 from threading import Event
@@ -145,7 +146,7 @@ def _run(name: str, trial: Trial | int) -> dict[str, Any]:
     resident = cast(Resident, distributed.get_worker().plugins[name])
     trial = resident.trials[trial] if isinstance(trial, int) else trial
     fit = resident.runner.fit(trial, resident.check)
-    return {field: value for field, value in vars(fit).items() if field != "trial"}
+    return {one.name: getattr(fit, one.name) for one in fields(fit) if one.name != "trial"}
 
 
 @contextmanager

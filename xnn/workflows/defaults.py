@@ -14,7 +14,7 @@ from xnn.maths.losses import HEADS, Loss
 from xnn.model import Member, Outputs
 from xnn.training import Recipe
 from xnn.workflows.sources import Sets
-from xnn.workflows.task import FEW_CLASSES
+from xnn.workflows.targets import FEW_CLASSES
 
 SMALL = 5_000  # images
 LARGE_TABLE = 7_000  # rows

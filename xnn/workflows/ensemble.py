@@ -71,7 +71,7 @@ def at_best_epoch(
     for fit, history in zip(fits, histories, strict=True):
         stride = -(-len(fit.trial.split.held) * len(fits) // EPOCH_SAMPLE)
         rows.append(fit.trial.split.held[::stride])
-        members = [replace(fit.member, parameters=one) for _, one in history.earlier[:count]]
+        members = [fit.member_with(one) for _, one in history.earlier[:count]]
         own = runner.examples.logits(fit.trial.encoder, members, rows[-1])
         own.append(np.asarray(fit.held_logits)[::stride])
         logits.append([_on_common_scale(z, fit, setup.outputs) for z in own])
@@ -86,7 +86,9 @@ def at_best_epoch(
     best = count - int(np.argmax(np.nan_to_num(merits[::-1], nan=-np.inf)))  # the latest of equals
 
     def taken_back(fit: Fit, history: Progress) -> Fit:
-        epoch, parameters = [*history.earlier[:count], (history.epoch, fit.member.parameters)][best]
+        epoch, parameters = [*history.earlier[:count], (history.epoch, history.state.parameters)][
+            best
+        ]
         history = replace(
             history, state=State(parameters, ()), best_epoch=epoch, scores=curve, earlier=()
         )
@@ -173,7 +175,7 @@ class _Loss:
     ) -> None:
         count = max(SAMPLE_ENTRIES // common.units(y), 2000)
         self.rows = np.sort(np.random.default_rng(seed).permutation(len(y))[:count])
-        objective = fit.trial.recipe.step(common.task).objective
+        objective = fit.trial.recipe.step(common.task, scale=common.scale).objective
         self._objective = replace(objective, label_smoothing=common.smoothing)
         self._targets = common.encode(y[self.rows], np.float32)
         self._weights = sets.weights(y[self.rows])

@@ -28,7 +28,7 @@ from xnn.workflows.plan import (
 from xnn.workflows.setup import Setup, model_checksum
 from xnn.workflows.sources import Sets, load_sets_as
 from xnn.workflows.splits import Split, Splitter
-from xnn.workflows.task import floor_of, with_class_weights, with_outputs
+from xnn.workflows.task import floor_of, with_class_weights, with_outputs, without_wild_targets
 from xnn.workflows.trials import Trial
 
 FIXED_BY_A_MODEL = {
@@ -54,6 +54,7 @@ def plan_fine_tuning(start: Model, source: Data, options: TrainOptions) -> tuple
     imputes = all(chain(member.preprocessing)[0].imputes for member in start.all_members)
     sets = load_sets_as(start.inputs, imputes, source, options)
     sets = with_class_weights(with_outputs(sets, start.outputs), options)
+    sets = sets if options.get("keep_outliers") else without_wild_targets(sets)
     if start.learnt is None and not sets.test:
         sets = replace(sets, train=sets.train.noting(UNKNOWN_ROWS))
     given, seed = pick(options, RecipeOptions), options.get("seed", 0)
@@ -93,7 +94,7 @@ def _split_of_new_rows(
         held = split.held[is_new[split.held]]
     else:
         wanted = min(len(split.held) / is_new.sum(), max(len(split.held) / len(is_new), 0.25))
-        held = splitter.hold_out(wanted, np.flatnonzero(is_new)).held
+        held = sets.usable(splitter.hold_out(wanted, np.flatnonzero(is_new))).held
     # Where rows depend on each other, those that are held out stay out, scored or not.
     stay_out = split.held if splitter.kind in ("time", "group") and len(held) else held
     return Split(np.setdiff1d(sets.every_row.train, stay_out), held)

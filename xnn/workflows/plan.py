@@ -123,7 +123,7 @@ def make_plan(sets: Sets, options: TrainOptions, backend: Backend) -> tuple[Sets
         scenarios = [
             replace(first, candidates=(one_network(sets, trial, refit, split.held, metric),))
         ]
-    outputs = fit_outputs(sets.outputs, sets.y, given.get("loss"))
+    outputs = fit_outputs(sets.outputs, sets.y[sets.every_row.train], given.get("loss"))
     if is_ensemble and not sets.is_regression:  # as by Laplace's rule of succession
         outputs = replace(outputs, smoothing=2 / (usual.most_folds + 2))
     setup = Setup.of(sets, outputs, metric, options, scenarios[0].candidates[0].trials[0].recipe)
@@ -151,21 +151,21 @@ def one_split(sets: Sets, splitter: Splitter, options: TaskOptions, usual: float
     """The split that holds out the validation set, or else a fraction of the training set."""
     if sets.validation:
         return Split(sets.every_row.train, len(sets.train) + np.arange(len(sets.validation)))
-    return splitter.hold_out(options.get("validation_fraction", usual))
+    return sets.usable(splitter.hold_out(options.get("validation_fraction", usual)))
 
 
 def cross_validation(sets: Sets, splitter: Splitter, folds: Any) -> list[Split]:
     """The splits that the option `folds` asks for."""
     if isinstance(folds, int | np.integer):
-        return splitter.folds(int(folds))
+        return [*map(sets.usable, splitter.folds(int(folds)))]
     groups = splitter.keys if splitter.kind == "group" else None
-    return given_splits(folds, np.empty((len(sets.y), 0)), sets.y, groups)
+    return [*map(sets.usable, given_splits(folds, np.empty((len(sets.y), 0)), sets.y, groups))]
 
 
 def wants_refit(sets: Sets, splitter: Splitter, split: Split, options: TrainOptions) -> bool:
     """Whether to train one network anew on all rows: if they are few, or the latest are out."""
     is_missed = len(sets.train) < REFIT_BELOW or splitter.kind == "time"
-    return len(split.train) < len(sets.train) and options.get("refit", is_missed)
+    return len(split.train) < len(sets.every_row.train) and options.get("refit", is_missed)
 
 
 def one_network(
@@ -212,7 +212,7 @@ def _cross_validations(
     def scenario(splitter: Splitter, familiar: Familiar | None = None) -> Scenario:
         wanted = FORWARD_STEPS if splitter.kind == "time" else min(folds, len(sets.train) // 2)
         count = options.get("folds", max(min(wanted, splitter.most_folds), 2))
-        return Scenario(splitter, tuple(splitter.folds(count)), (), familiar)
+        return Scenario(splitter, tuple(cross_validation(sets, splitter, count)), (), familiar)
 
     told = {one: familiar_values(sets, one) for one in unfamiliar}
     own = most_cautious(usual, [one for one in unfamiliar if told[one] is None])

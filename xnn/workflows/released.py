@@ -49,11 +49,12 @@ def plan_of_released_run(
         raise XnnError(f"{first}: has no plan beside it, or was not written by xnn train")
     for name, value in record["options"].items():
         refuse_change(name, value, options.get(name, value))
-    as_then = {"split": "random", "regression": record["fingerprint"]["task"] == "regression"}
+    as_then = {"split": "random", "keep_outliers": True, "min_category_rows": 1}
+    as_then |= {"regression": record["fingerprint"]["task"] == "regression"}
     options = cast(TrainOptions, record["options"] | options | as_then)
     if start is None:
         is_version_1 = "number of folds" not in record["fingerprint"]
-        sets = load_sets(source, options)
+        sets = _in_utc(load_sets(source, options))
         sets = _sets_of_version_1(source, options, sets) if is_version_1 else sets
         sets, plan = make_plan(sets, options, backend)
     else:
@@ -95,6 +96,24 @@ def plan_of_released_run(
     )
     recorded = plan.setup.record | as_text(vars(plan.recipe))
     return sets, replace(plan, setup=replace(plan.setup, record=recorded))
+
+
+def _in_utc(sets: Sets) -> Sets:
+    """The sets with their times in UTC, to which those releases converted any zone."""
+    columns: Any = sets.inputs.schema["columns"] if sets.inputs.schema else []
+    if not any("zones" in column for column in columns):
+        return sets
+    columns = [{key: value for key, value in one.items() if key != "zones"} for one in columns]
+    return _read_by(Schema(columns=columns), sets)
+
+
+def _read_by(schema: Schema, sets: Sets) -> Sets:
+    parts = sets.train, sets.validation, sets.test
+    train, validation, test = (one and load_dataset(one, schema=schema) for one in parts)
+    assert train is not None
+    stages = sets.inputs.stages if train.rows.shape[1] == sets.inputs.width else ()
+    inputs = replace(sets.inputs, schema=schema, width=train.rows.shape[1], stages=stages)
+    return Sets(inputs, train, validation, test, sets.standardise)
 
 
 def _as_released(sets: Sets, plan: Plan, trial: Trial, split: Split, scaling: str) -> Trial:
@@ -191,11 +210,7 @@ def _with_old_inputs(source: Data, options: TrainOptions, today: Sets) -> Sets:
     sets = load_sets(source, options | {"numeric": numeric, "categorical": dates})
     schema: Any = sets.train.schema
     schema = Schema(columns=[_as_text(one, len(sets.train)) for one in schema["columns"]])
-    parts = sets.train, sets.validation, sets.test
-    train, validation, test = (one and load_dataset(one, schema=schema) for one in parts)
-    assert train is not None
-    inputs = replace(sets.inputs, schema=schema, width=train.rows.shape[1], stages=())
-    return Sets(inputs, train, validation, test, sets.standardise)
+    return _read_by(schema, replace(sets, inputs=replace(sets.inputs, stages=())))
 
 
 def _was_amount(column: Any, source: Data, options: TrainOptions) -> bool:

@@ -36,6 +36,7 @@ class Setup:
     outputs: Outputs
     standardise: bool
     class_weights: np.ndarray | None
+    left_out: np.ndarray | None
     metric: str
     seed: int
     notes: tuple[str, ...]
@@ -54,7 +55,17 @@ class Setup:
         defaults = {"seed": seed, "regression": sets.is_regression, "standardise": sets.standardise}
         record = as_text({**(vars(recipe) if recipe else {}), **defaults, **options})
         notes, weights = tuple(sets.notes), sets.class_weights
-        return cls(sets.inputs, outputs, sets.standardise, weights, metric, seed, notes, record)
+        return cls(
+            sets.inputs,
+            outputs,
+            sets.standardise,
+            weights,
+            sets.left_out,
+            metric,
+            seed,
+            notes,
+            record,
+        )
 
     def with_checksums(self, sets: Sets) -> "Setup":
         """This setup, able to tell its own data. Only a run with a folder needs to."""
@@ -67,7 +78,11 @@ class Setup:
         """
         self.refuse_changes(as_text(options))
         sets = load_sets_as(self.inputs, self.standardise, source, options)
-        sets = replace(with_outputs(sets, self.outputs), class_weights=self.class_weights)
+        sets = replace(
+            with_outputs(sets, self.outputs),
+            class_weights=self.class_weights,
+            left_out=self.left_out,
+        )
         self.refuse_changes(checksums(sets))
         return replace(sets, train=replace(sets.train, notes=self.notes))
 

@@ -33,7 +33,7 @@ class Sets:
     """The examples of a run. The `inputs` take other data as `train` was taken.
 
     Splits number the rows of `train` and then those of `validation`, as `x` has them.
-    `choose_task` sets the `outputs` and `class_weights`.
+    `choose_task` sets the `outputs`, the `class_weights`, and any rows that are `left_out`.
     """
 
     inputs: Inputs
@@ -43,6 +43,7 @@ class Sets:
     standardise: bool = False
     outputs: Outputs = field(default_factory=Outputs)
     class_weights: np.ndarray | None = None
+    left_out: np.ndarray | None = None
 
     @property
     def is_regression(self) -> bool:
@@ -79,7 +80,13 @@ class Sets:
     @cached_property
     def every_row(self) -> Split:
         """The split that trains on the whole training set."""
-        return Split(np.arange(len(self.train)))
+        return self.usable(Split(np.arange(len(self.train))))
+
+    def usable(self, split: Split) -> Split:
+        """The `split` without the rows that are left out."""
+        if self.left_out is None:
+            return split
+        return Split(*(rows[~np.isin(rows, self.left_out)] for rows in (split.train, split.held)))
 
     def take(self, rows: np.ndarray) -> Dataset:
         """The examples with these numbers, which are all of one set."""

@@ -14,9 +14,10 @@ from xnn.options import TaskOptions
 from xnn.training.recipe import head_for
 from xnn.training.weights import class_weights
 from xnn.workflows.sources import Sets, noting_unknown
-from xnn_data import Dataset
+from xnn.workflows.targets import looks_like_regression, wild_rows
+from xnn_data import Caution, Dataset
 
-FEW_CLASSES, MAX_CLASSES = 20, 10_000
+MAX_CLASSES = 10_000
 LEAST_SKEW = 0.75
 
 
@@ -28,9 +29,20 @@ def choose_task(sets: Sets, options: TaskOptions, losses: Collection[str | Loss 
     if regression:
         sets = replace(sets, inputs=replace(sets.inputs, digits=False))
     classes = None if regression else _classes(sets.y)
+    sets = with_outputs(sets, Outputs(classes, names=sets.train.targets))
     return with_class_weights(
-        with_outputs(sets, Outputs(classes, names=sets.train.targets)), options
+        sets if options.get("keep_outliers") else without_wild_targets(sets), options
     )
+
+
+def without_wild_targets(sets: Sets) -> Sets:
+    """The `sets`, in which no split has the rows whose targets look mistyped, as a note says."""
+    if not sets.is_regression or not len(rows := wild_rows(sets.y)):
+        return sets
+    named = ", ".join(f"{sets.train.names[row]} ({sets.y[row]})" for row in rows[:3].tolist())
+    note = f"Left out, since the target lies far beyond all others: {named}"
+    note += f" and {len(rows) - 3:,} more" * (len(rows) > 3) + ". To keep it, give --keep-outliers."
+    return replace(sets, train=sets.train.noting(Caution(note)), left_out=rows)
 
 
 def implies_regression(losses: Collection[str | Loss | None]) -> bool:
@@ -86,27 +98,7 @@ def with_logarithms(sets: Sets, rows: np.ndarray) -> Sets:
     y = sets.y.reshape(len(sets.y), -1)
     if not (logged := np.array([gains(column) for column in y.T])).any():
         return sets
-    return replace(sets, outputs=replace(sets.outputs, scale=TargetScale.fit(y, logged)))
-
-
-def looks_like_regression(data: Dataset) -> bool:
-    """Whether the labels are quantities rather than the names of classes.
-
-    Whole numbers name classes if they label images, or if they repeat and are few, are in a column
-    that says so, or run on from 0 or 1 with none rare.
-    """
-    labels = labels_of(data)
-    if labels.dtype.kind == "f" or labels.ndim > 1:
-        return True
-    if labels.dtype.kind not in "iu" or data.image_shape:
-        return False
-    values, counts = np.unique(labels, return_counts=True)
-    if counts.mean() < 2:
-        return bool(values[-1] > FEW_CLASSES)
-    if len(values) <= FEW_CLASSES or "".join(data.targets).casefold() in ("label", "class"):
-        return False
-    numbered = values[0] in (0, 1) and values[-1] - values[0] + 1 == len(values)
-    return not (numbered and 4 * counts.min() >= counts.mean())
+    return replace(sets, outputs=replace(sets.outputs, scale=TargetScale.fit(y[rows], logged)))
 
 
 def _classes(labels: np.ndarray) -> np.ndarray:

@@ -1,13 +1,14 @@
 """A `Trial` is one network to train, and a `Fit` is what came of it."""
 
 from collections.abc import Callable, Collection, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from xnn.encoders import Encoder
-from xnn.encoders.categorical import as_columns, fit_target_encoding
+from xnn.encoders.categorical import as_columns, fit_target_encoding, with_average_unknown
 from xnn.encoders.dates import Level, Trend
 from xnn.encoders.table import TableStatistics
 from xnn.maths.network import Parameters
@@ -20,6 +21,7 @@ from xnn.workflows.splits import Split, Splitter
 from xnn.workflows.task import fit_outputs
 
 T = TypeVar("T")
+LEAST_ENCODED = 5  # rows, of a value whose mean target a model may hold
 
 
 class Monitor(NamedTuple):
@@ -67,16 +69,17 @@ class Fit:
     held_logits: np.ndarray | None = None  # for the rows `trial.split.held`
     optimisations: Optimisations | None = None
 
-    @property
+    @cached_property
     def member(self) -> Member:
         assert self.history is not None
-        network = self.trial.recipe.step(self.trial.outputs.task).objective.network
-        return Member(
-            network,
-            self.history.state.parameters,
-            self.trial.encoder.stages,
-            trend=self.trial.trend,
-        )
+        return self.member_with(self.history.state.parameters)
+
+    def member_with(self, parameters: Parameters) -> Member:
+        """The member that has these `parameters` of the trial's, such as an earlier epoch's."""
+        trial = self.trial
+        network = trial.recipe.step(trial.outputs.task).objective.network
+        parameters = with_average_unknown(parameters, trial.encoder.complete)
+        return Member(network, parameters, trial.encoder.stages, trend=trial.trend)
 
     def model(self, inputs: Inputs) -> Model:
         """The model of this one network."""
@@ -152,11 +155,12 @@ class TrialMaker:
         )
 
         def fit() -> Encoder:
-            if fitted is None:
-                return Encoder((statistics.stage(recipe.bins, linear, 0, without),))
-            means, cross_fitted = fitted
-            ramps = statistics.stage(recipe.bins, linear, cross_fitted.shape[1], without)
-            return Encoder((means, ramps), split.train, cross_fitted)
+            appended = fitted[1].shape[1] if fitted else 0
+            ramps = statistics.stage(recipe.bins, linear, appended, without)
+            encoder = (
+                Encoder((fitted[0], ramps), split.train, fitted[1]) if fitted else Encoder((ramps,))
+            )
+            return replace(encoder, complete=statistics.complete_columns(ramps))
 
         return self._once(("table", recipe.bins, linear, scaled_on, without, fitted and split), fit)
 
@@ -170,7 +174,10 @@ class TrialMaker:
         if not places:
             return None
         columns = {place: sets.x[rows, place] for place in places}
-        return fit_target_encoding(columns, targets, self.splitter.cross_fits(rows))
+        # The reader has dropped rare categories already, but not the rare values of numbers.
+        kinds = sets.inputs.columns
+        least = {place: LEAST_ENCODED for place in places if kinds[place].kind == "amount"}
+        return fit_target_encoding(columns, targets, self.splitter.cross_fits(rows), None, least)
 
     def _once(self, key: Hashable, fit: Callable[[], T]) -> T:
         if key not in self._fitted:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
+from xnn.model.inputs import warn_of
 from xnn.model.learnt import LearntRows
 from xnn.model.metrics import scores
 from xnn.options import Data, SweepOptions
@@ -40,7 +41,9 @@ def run_sweep(
         given["validation_fraction"] = given.pop("validation")
     given = check_options(given, SweepOptions)
     store = Store("sweep", Path(given["out"]) if "out" in given else None)
-    return carry_out(plan_sweep(data, space, given, [store]), store, given, report)
+    sweep = plan_sweep(data, space, given, [store])
+    warn_of(sweep.sets.notes)
+    return carry_out(sweep, store, given, report)
 
 
 run_sweep.__doc__ = f"{run_sweep.__doc__}{describe(SweepOptions.__annotations__)}"

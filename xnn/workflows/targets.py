@@ -1,0 +1,92 @@
+"""What a target column holds: quantities or classes, and any wild values among its quantities."""
+
+import numpy as np
+
+from xnn.model.predictions import labels_of
+from xnn_data import Dataset
+from xnn_data.schema import DURATION, targets_of
+
+FEW_CLASSES, MOST_UNORDERED = 20, 10
+SAMPLE_ENTRIES, MOST_VALUES = 2**21, 200
+LEAST_SIGNAL = 3.0  # in standard errors, of the differences between the values' mean rows
+LEAST_LIKENESS = 0.6, 0.35  # of the mean rows of values that lie one apart, and two
+TAIL, MOST_WILD = 30, 3  # the values whose spacing describes a tail; and how many may be wild
+LEAST_GAP, LEAST_GAPS = np.log(3), 7.0  # as a logarithm, and in the tail's own steps
+
+
+def looks_like_regression(data: Dataset) -> bool:
+    """Whether the labels are quantities rather than the names of classes.
+
+    Whole numbers are classes if they label images, are declared or named so, or repeat and are at
+    most ten. More are quantities if neighbouring values have like rows.
+    """
+    labels, columns = labels_of(data), targets_of(data.schema) if data.schema else []
+    if (
+        labels.dtype.kind == "f"
+        or labels.ndim > 1
+        or any(c.get("unit") == DURATION for c in columns)
+    ):
+        return True
+    if labels.dtype.kind not in "iu" or data.image_shape:
+        return False
+    if any(column.get("kind") == "category" for column in columns):
+        return False
+    values, places, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    if counts.mean() < 2:
+        return bool(abs(values).max() > FEW_CLASSES or len(values) > MOST_UNORDERED)
+    if len(values) <= MOST_UNORDERED or "".join(data.targets).casefold() in ("label", "class"):
+        return False
+    if (is_ordered := _neighbours_are_alike(data, places)) is not None:
+        return is_ordered
+    is_numbered = values[0] in (0, 1) and values[-1] - values[0] + 1 == len(values)
+    none_is_rare = 4 * counts.min() >= counts.mean()
+    return not (none_is_rare and (is_numbered or len(values) <= FEW_CLASSES))
+
+
+def _neighbours_are_alike(data: Dataset, places: np.ndarray) -> bool | None:
+    """Whether the mean row changes gradually from each value to the next, numbered by `places`.
+
+    None if the mean rows do not differ beyond chance, or are too many to be classes by that.
+    """
+    if places.max() >= MOST_VALUES and 4 * np.bincount(places).min() < len(places) / places.max():
+        return None
+    count = max(SAMPLE_ENTRIES // data.rows.shape[1], 500)
+    rows = np.sort(np.random.default_rng(0).permutation(len(places))[:count])
+    with np.errstate(all="ignore"):
+        x = np.nan_to_num(np.asarray(data.rows[rows], np.float64), posinf=0, neginf=0)
+        x = np.nan_to_num((x - x.mean(axis=0)) / x.std(axis=0)).clip(-4, 4)
+    _, places, counts = np.unique(places[rows], return_inverse=True, return_counts=True)
+    sums = np.zeros((len(counts), x.shape[1]))
+    np.add.at(sums, places, x - x.mean(axis=0))
+    # Divided by the root of its count, each value's sum has the same noise.
+    means, noise = sums / np.sqrt(counts)[:, None], x.var(axis=0) * (len(counts) - 1)
+    excess = (means**2).sum(axis=0) - noise
+    differs = excess > LEAST_SIGNAL * noise * np.sqrt(2 / (len(counts) - 1))
+    if not differs.any() or excess[differs].sum() < noise[differs].sum():
+        return None
+    means = means[:, differs]
+    likeness = [np.sum(means[apart:] * means[:-apart]) / excess[differs].sum() for apart in (1, 2)]
+    return bool(np.all(np.array(likeness) > LEAST_LIKENESS))
+
+
+def wild_rows(y: np.ndarray) -> np.ndarray:
+    """The rows of the few values of `y` that lie far beyond all others, as mistyped ones do.
+
+    The gap before them is measured against the tail's own steps (Hill's estimate of its weight), so
+    that the largest values of a heavy tail stay.
+    """
+    found = [np.empty(0, np.intp)]
+    for column in y.reshape(len(y), -1).T:
+        distances, most = abs(column - np.median(column)), max(MOST_WILD, len(y) // 1000)
+        tail = min(int(np.count_nonzero(distances)) - most - 1, max(TAIL, 3 * most), len(y) // 3)
+        if tail < 5:
+            continue
+        rows = np.argpartition(-distances, most + tail)[: most + tail + 1]
+        rows = rows[np.argsort(-distances[rows], kind="stable")]
+        logs = np.log(distances[rows])
+        for count in range(most, 0, -1):
+            step = np.mean(logs[count : count + tail] - logs[count + tail])
+            if logs[count - 1] - logs[count] > max(LEAST_GAP, LEAST_GAPS * max(step, 0.1)):
+                found.append(rows[:count])
+                break
+    return np.unique(np.concatenate(found))

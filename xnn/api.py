@@ -16,11 +16,13 @@ from xnn.report.notebook import in_notebook, progress_bar, summary_html
 from xnn.settings import check_options, describe
 from xnn.workflows.devices import local_backend, open_runner
 from xnn.workflows.folders import MODEL, output_folder, save_model
+from xnn.workflows.lazy_summary import LazySummary
 from xnn.workflows.plan import Plan
 from xnn.workflows.result import TrainingResult, scored
 from xnn.workflows.resume import finished_model, new_plan, resumed_plan
 from xnn.workflows.sources import Sets
 from xnn.workflows.store import CHECKPOINT_SECONDS, Store
+from xnn.workflows.task import with_loss
 from xnn.workflows.train import Bars, carry_out
 from xnn_backends import Backend
 
@@ -66,6 +68,7 @@ def train_and_report(
     bars: Bars | None = None,
 ) -> Finished:
     """Do all that the checked `options` ask. `announce` is told the plan before training."""
+    options = with_loss(options)
     backend, out = local_backend(options), Path(options["out"]) if "out" in options else None
     if out and _is_finished(out, options):
         return Finished(finished_model(out, data, options, backend), [], [])
@@ -80,7 +83,9 @@ def train_and_report(
         result.notes.extend([f"Resumed the run in {folder}."] if resumed else [])
         summary = {"device": backend.name, **result.summary()}
         if folder is None and bars is None:  # nobody will look at a write-up
-            return Finished(replace(result.model, summary=summary), [], [])
+            lazy = LazySummary(summary, "importance", result.importance)
+            return Finished(replace(result.model, summary=lazy), [], [])
+        summary["importance"] = result.importance()
 
         from xnn.report.pages import write_pages
         from xnn.report.training import training_sections
@@ -120,4 +125,4 @@ def _train(
                 store.clear()  # it leads nowhere, and would stand in the way of a new attempt
             raise
     notes = save_model(result.model, store.folder / MODEL) if store.folder else []
-    return scored(replace(result, notes=notes), backend, with_importance=store.folder is not None)
+    return scored(replace(result, notes=notes), backend)

@@ -6,19 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from xnn.arrays import LARGEST_OFFSET
+from xnn.encoders.columns import KINDS, matrix_columns, takes_text
 from xnn.errors import XnnError
 from xnn.files import StrPath, write_atomically
-from xnn.model import Member, Model
+from xnn.model import Inputs, Member, Model
 from xnn_backends.tree import map_leaves
-from xnn_data import input_columns
+from xnn_data.schema import DURATION, Column, inputs_of, kind_of
 
 
-def export_onnx(model: Any, path: StrPath) -> None:
+def export_onnx(model: Any, path: StrPath, raw: bool = False) -> None:
     """Write a `Model` or a fitted estimator, preprocessing included, as an ONNX file.
 
     The input `x` has a row for each of any number of examples, and the metadata `columns` names
     its columns. A classifier's outputs are `label` and `probabilities`; a regression's is `values`.
+
+    With `raw`, a table's model has one input for each column instead, of shape (examples,). It
+    takes strings for categories and float64 for the rest, as the metadata `inputs` says.
     """
     try:
         import ndonnx
@@ -31,21 +34,64 @@ def export_onnx(model: Any, path: StrPath) -> None:
             "xnn.train and the Tabular estimators keep their preprocessing inside the model"
         )
     model = model if isinstance(model, Model) else model.model_
-    dtype = ndonnx.float64 if _needs_float64(model) else getattr(ndonnx, model.dtype.name)
-    x = ndonnx.argument(shape=("examples", model.inputs.width), dtype=dtype)
-    graph = ndonnx.build({"x": x}, _results(ndonnx, model, x))
+    dtype = getattr(ndonnx, model.inputs.precision)
+    if raw:
+        columns = _raw_columns(model.inputs)
+        arguments, x = _raw_inputs(ndonnx, columns)
+        metadata = {"inputs": {column["name"]: _meaning(column) for column in columns}}
+    else:
+        x = ndonnx.argument(shape=("examples", model.inputs.width), dtype=dtype)
+        names: Any = [column.name for column in model.inputs.columns]
+        arguments, metadata = {"x": x}, {"columns": names} if model.inputs.schema else {}
+    results = _results(ndonnx, model, x)
+    if taken := arguments.keys() & results.keys():
+        raise XnnError(f"column {min(taken)!r} has the name of an ONNX output: rename it and train")
+    graph = ndonnx.build(arguments, results)
     graph.producer_name = "xnn"
-    if model.inputs.schema:
-        names = [column.name for column in input_columns(model.inputs.schema)]
-        graph.metadata_props.add(key="columns", value=json.dumps(names))
+    for key, value in metadata.items():
+        graph.metadata_props.add(key=key, value=json.dumps(value))
     write_atomically(path, graph.SerializeToString())
 
 
-def _needs_float64(model: Model) -> bool:
-    """Whether float32 would blur an input or a target that lies far from zero."""
-    scale = model.outputs.scale
-    is_far = scale is not None and (abs(scale.mean) > LARGEST_OFFSET * scale.deviation).any()
-    return bool(is_far or (model.inputs.stages and not model.inputs.photographs))
+def _raw_columns(inputs: Inputs) -> list[Column]:
+    """The table's input columns, or an error that names one which ONNX cannot take."""
+    if inputs.image_shape:
+        raise XnnError(f"--raw is for tables, and this model takes {inputs}")
+    if inputs.schema is None:
+        return [Column(name=one.name, role="input") for one in inputs.columns]
+    for column in (columns := inputs_of(inputs.schema)):
+        if kind_of(column) not in KINDS:
+            raise XnnError(
+                f"column {column['name']!r} holds {kind_of(column)}, which --raw cannot take: "
+                "export without --raw, or train with --ignore for that column"
+            )
+        if not column["name"]:
+            raise XnnError("an input column has no name, which ONNX needs: name it and train")
+    return columns
+
+
+def _raw_inputs(xp: Any, columns: list[Column]) -> tuple[dict[str, Any], Any]:
+    """An argument for each of the `columns`, and the matrix that they make."""
+    from ndonnx.extensions import static_map
+
+    arguments = {
+        one["name"]: xp.argument(
+            shape=("examples",), dtype=xp.utf8 if takes_text(one) else xp.float64
+        )
+        for one in columns
+    }
+    parts = [matrix_columns(xp, one, arguments[one["name"]], static_map) for one in columns]
+    return arguments, xp.concat(parts, axis=1)
+
+
+def _meaning(column: Column) -> str:
+    if takes_text(column):
+        return "category"
+    if kind_of(column) == "date":
+        is_time = column.get("parts") == "time of day"
+        return f"seconds since {'midnight' if is_time else '1970-01-01'}"
+    unit = "seconds" if column.get("unit") == DURATION else column.get("unit")
+    return f"number, in {unit}" if unit else "number"
 
 
 @dataclass(frozen=True)
@@ -78,7 +124,7 @@ def _results(xp: Any, model: Model, x: Any) -> dict[str, Any]:
         return (member.with_trend(xp, outputs, rows),)
 
     (outputs,) = model.mean(xp, rows, outputs_of, symbolic=True)
-    decoded = model.decode(xp, model.activate(xp, outputs))
+    decoded = model.answers(xp, rows, outputs)
     if model.classes is None:
         return {"values": xp.astype(decoded, x.dtype)}
     label, classes = model.outputs.choose(xp, decoded), np.array(model.classes.tolist())

@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from xnn.errors import XnnError
 
@@ -45,10 +46,14 @@ def _is_running(process: str) -> bool:
 
 
 def write_atomically(path: StrPath, content: bytes | str) -> None:
-    """Write a new file, which takes the place of `path` only once it is whole and on the disk.
+    """Write all the `content` by `replacing`. Text is written as UTF-8, with its line ends kept."""
+    with replacing(path) as file:
+        file.write(content.encode() if isinstance(content, str) else content)
 
-    Text is written as UTF-8, with its line ends kept.
-    """
+
+@contextmanager
+def replacing(path: StrPath) -> Iterator[BinaryIO]:
+    """A new file, which takes the place of `path` only once it is whole and on the disk."""
     target = Path(os.path.realpath(path))
     try:
         if target.exists() and not target.is_file():
@@ -59,7 +64,7 @@ def write_atomically(path: StrPath, content: bytes | str) -> None:
             with draft.open("xb") as file:
                 if target.exists():
                     shutil.copymode(target, draft)
-                file.write(content.encode() if isinstance(content, str) else content)
+                yield file
                 file.flush()
                 os.fsync(file.fileno())
             try:

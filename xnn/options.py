@@ -8,9 +8,12 @@ from xnn.settings import (
     ClassWeight,
     Device,
     Metric,
+    Power,
+    Quantile,
     RecipeOptions,
     Seed,
     Setting,
+    Threshold,
     ValidationFraction,
 )
 
@@ -21,6 +24,13 @@ Categorical = Annotated[Columns, Setting("Columns to take as categories, whateve
 Numeric = Annotated[Columns, Setting("Columns to take as numbers, whatever they hold.")]
 Effort = Annotated[
     str, Setting("How much time to spend on a table.", choices=("fast", "default", "best"))
+]
+SplitKind = Annotated[
+    str,
+    Setting(
+        "How rows are held out; auto looks for time, groups and copies.",
+        choices=("auto", "random", "time", "group"),
+    ),
 ]
 
 
@@ -60,7 +70,21 @@ class TaskOptions(TypedDict, total=False):
         bool, Setting("Keep targets that lie far beyond all others.", flags=("--keep-outliers",))
     ]
     class_weight: ClassWeight
+    weight: Annotated[
+        Data,
+        Setting(
+            "Column that says how much each row counts. In Python, also an array.", metavar="COLUMN"
+        ),
+    ]
+    exposure: Annotated[
+        str | int,
+        Setting(
+            "Column, such as years insured, to which a count or amount is proportional.",
+            metavar="COLUMN",
+        ),
+    ]
     metric: Metric
+    threshold: Threshold
     folds: Annotated[
         int | Any,
         Setting(
@@ -78,13 +102,7 @@ class TaskOptions(TypedDict, total=False):
             "Column, such as a patient's id, whose rows are held out together.", metavar="COLUMN"
         ),
     ]
-    split: Annotated[
-        str,
-        Setting(
-            "How rows are held out; auto looks for time, groups and copies.",
-            choices=("auto", "random", "time", "group"),
-        ),
-    ]
+    split: SplitKind
     validation: Annotated[Data, Setting("Examples to validate on.", metavar="DATA")]
     validation_labels: Annotated[
         File, Setting("A file of the validation set's labels.", metavar="FILE")
@@ -101,6 +119,8 @@ class RunOptions(TypedDict, total=False):
 
 class FitOptions(TypedDict, total=False):
     recipe: Effort
+    quantile: Quantile
+    power: Power
     from_: Annotated[
         Data, Setting("Start from this saved model.", flags=("--from",), metavar="MODEL")
     ]

@@ -56,7 +56,10 @@ class Setting:
             for item in () if isinstance(value, Activation) else value:
                 self.check(name, item)
         elif isinstance(value, str) and self.choices and value not in self.choices:
-            raise XnnError(f"{name} must be one of {', '.join(self.choices)}, not {value!r}")
+            family, _, number = value.partition(":")
+            if family not in LOSS_PARAMETERS or family not in self.choices:
+                raise XnnError(f"{name} must be one of {', '.join(self.choices)}, not {value!r}")
+            _check_parameter(family, number)
         elif isinstance(value, int | float):
             limits = {
                 f"at least {self.least}": self.least is None or value >= self.least,
@@ -67,6 +70,16 @@ class Setting:
             }
             if broken := next((limit for limit, holds in limits.items() if not holds), None):
                 raise XnnError(f"{name} must be {broken}, not {value}")
+
+
+def _check_parameter(loss: str, number: str) -> None:
+    """Refuse the `number` of a loss such as quantile:0.9, if it lies outside its limits."""
+    name, annotation = LOSS_PARAMETERS[loss]
+    try:
+        value = float(number)
+    except ValueError:
+        raise XnnError(f"the {name} of the {loss} loss must be a number, not {number!r}") from None
+    setting_of(annotation).check(name, value)
 
 
 def setting_of(annotation: Any) -> Setting:
@@ -139,8 +152,16 @@ def describe(annotations: Mapping[str, Any], defaults: Mapping[str, Any] | None 
 
 
 LOSS_NAMES = tuple({name: None for heads in HEADS.values() for name in heads})
-CLASS_METRICS = ("log_loss", "accuracy", "balanced_accuracy", "auc", "brier")
-REGRESSION_METRICS = ("r2", "rmse", "mae")
+CLASS_METRICS = (
+    "log_loss",
+    "accuracy",
+    "balanced_accuracy",
+    "auc",
+    "brier",
+    "average_precision",
+    "f1",
+)
+REGRESSION_METRICS = ("r2", "rmse", "mae", "deviance", "pinball")
 
 Hidden = Annotated[
     tuple[int, ...], Setting("Units in each hidden layer, or none.", above=0, metavar="A,B")
@@ -150,6 +171,15 @@ Activations = Annotated[
     Setting("Activation of the hidden layers, or one for each.", choices=HIDDEN_ACTIVATIONS),
 ]
 LossName = Annotated[str | Loss | None, Setting("Loss function.", choices=LOSS_NAMES)]
+Quantile = Annotated[
+    float, Setting("Predict this quantile of the target, such as 0.9.", above=0, below=1)
+]
+Power = Annotated[float, Setting("Power of the Tweedie loss; 1.5 if unset.", above=1, below=2)]
+# The losses that may be followed by a number, as in tweedie:1.3, and the option that gives it.
+LOSS_PARAMETERS = {"quantile": ("quantile", Quantile), "tweedie": ("power", Power)}
+Threshold = Annotated[
+    float, Setting("Probability from which the positive class is predicted.", above=0, below=1)
+]
 InitialRange = Annotated[
     float | None, Setting("Draw the initial weights within ± this, not by layer size.", least=0)
 ]

@@ -50,6 +50,7 @@ class Dataset:
             own. None if `values` already run from 0 to 1, or are not images.
         schema: how a table's columns become `x`, to read another table the same way.
         notes: what the reader left out or changed, as sentences for the user.
+        weight: (n,) float64, how much each example counts; None if all count alike.
     """
 
     values: np.ndarray | Table
@@ -59,6 +60,7 @@ class Dataset:
     levels: Levels | None = None
     schema: Schema | None = None
     notes: tuple[str, ...] = ()
+    weight: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.values)
@@ -123,5 +125,6 @@ class Dataset:
             self,
             values=self.values[rows],
             y=None if self.y is None else self.y[rows],
+            weight=None if self.weight is None else self.weight[rows],
             names=names[rows] if isinstance(names, NumberedNames) else [names[i] for i in rows],
         )

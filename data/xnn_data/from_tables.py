@@ -10,7 +10,7 @@ from xnn_data.errors import DataError
 from xnn_data.limits import check_values
 from xnn_data.notes import Caution
 from xnn_data.request import Request, as_list
-from xnn_data.schema import Column, Kind, Schema, input_columns
+from xnn_data.schema import ROW_NUMBERS, WEIGHTS, Column, Kind, Schema, input_columns
 from xnn_data.tables.cells import as_text
 from xnn_data.tables.dates import AmbiguousDates
 from xnn_data.tables.kinds import Settling, is_row_number, leave_out, settle_input
@@ -19,6 +19,7 @@ from xnn_data.tables.matrix import parse_inputs
 from xnn_data.tables.roles import Placed, find_targets, match_inputs
 from xnn_data.tables.table import Parsed, Table, listed
 from xnn_data.tables.targets import read_targets, unlabelled_note
+from xnn_data.tables.weights import read_weights
 
 # MNIST circulates without a header: a label, then 784 pixels.
 LABELLED_MNIST_WIDTH = 785
@@ -61,7 +62,8 @@ def dataset_from_table(table: Table, request: Request, prefix: str, notes: list[
     arrays = parse_inputs(table, inputs, notes if request.schema else [], ready)
     table = replace(table, parsed=Parsed(schema, arrays))
     names = NumberedNames(prefix, table.row_numbers)
-    return Dataset(table, y, names, schema=schema, notes=tuple(notes))
+    weight = read_weights(table, schema, request) if y is not None or request.paired else None
+    return Dataset(table, y, names, schema=schema, notes=tuple(notes), weight=weight)
 
 
 def _targets(table: Table, request: Request) -> Placed:
@@ -100,13 +102,17 @@ def _plan_columns(
     columns = [Column(name=name, role="input") for name in header.names]
     for index in map(header.find, as_list(request.ignore)):
         leave_out(columns[index], "as asked")
+    for index in map(header.find, as_list(request.weight)):
+        if index in dict(targets):
+            raise DataError(header.source, f"--weight cannot be the target, {request.weight!r}")
+        leave_out(columns[index], WEIGHTS)
     for index, column in targets:
         columns[index] = column
     inputs = [index for index, column in enumerate(columns) if column["role"] == "input"]
     counters = [i for i in inputs if i not in forced and is_row_number(table.field(i))]
     # Without a header, a lone input that counts up is what the target depends on.
     for index in counters if header.titles or counters != inputs else ():
-        leave_out(columns[index], "row numbers")
+        leave_out(columns[index], ROW_NUMBERS)
     return columns
 
 
@@ -133,6 +139,6 @@ def _left_out_notes(columns: list[Column]) -> list[str]:
     return [
         Caution(f"Column {column['name']!r} was left out: {reason}.")
         for column in columns
-        if (reason := column.get("reason", "as asked")) != "as asked"
+        if (reason := column.get("reason", "as asked")) not in ("as asked", WEIGHTS)
         and (column["name"] or reason != "it is empty")
     ]

@@ -13,6 +13,7 @@ from xnn_data.request import Request, as_list
 from xnn_data.schema import Schema, input_columns
 from xnn_data.tables.filler import without_filler
 from xnn_data.tables.frames import is_frame, table_from_array, table_from_frame
+from xnn_data.tables.records import as_records, table_from_records
 from xnn_data.tables.table import Table
 
 ROW = "row "
@@ -22,7 +23,7 @@ def source_name(source: Any) -> str:
     """What errors call a source that is no file."""
     if isinstance(source, Dataset):
         return "the dataset"
-    return "the table" if is_frame(source) else "the array"
+    return "the table" if is_frame(source) or as_records(source) else "the array"
 
 
 def dataset_from_memory(source: Any, request: Request) -> Dataset:
@@ -31,6 +32,8 @@ def dataset_from_memory(source: Any, request: Request) -> Dataset:
         return conform(_with_target(source, request), name, request)
     if is_frame(source):
         table = table_from_frame(name, source, request)
+    elif records := as_records(source):
+        table = table_from_records(name, records)
     else:
         array = as_array(name, source)
         if array.ndim != 2 or array.dtype.kind in "biufc":
@@ -46,13 +49,16 @@ def dataset_from_memory(source: Any, request: Request) -> Dataset:
 
 
 def _with_target(data: Dataset, request: Request) -> Dataset:
-    """`data`, read anew if the request names other targets than it has."""
+    """`data`, read anew if the request names weights, or other targets than it has."""
     table, wanted = data.values, as_list(request.target)
+    prefix = data.names.prefix if isinstance(data.names, NumberedNames) else ROW
+    if request.weight is not None and isinstance(table, Table):
+        request = replace(request, target=wanted or data.targets)
+        return dataset_from_table(table, request, prefix, [])
     if not wanted or request.schema or not isinstance(table, Table) or wanted == list(data.targets):
         return data
     if tuple(table.header.names[table.header.find(name)] for name in wanted) == data.targets:
         return data
-    prefix = data.names.prefix if isinstance(data.names, NumberedNames) else ROW
     return dataset_from_table(table, request, prefix, [])
 
 
@@ -85,7 +91,7 @@ def conform(data: Dataset, source: StrPath, request: Request) -> Dataset:
         else:
             return data
     read = dataset_from_table(table, Request(schema=schema, labelled=False), ROW, [])
-    read = replace(read, y=data.y, names=data.names)
+    read = replace(read, y=data.y, names=data.names, weight=data.weight)
     return (
         replace(as_images(read, source, data.levels), schema=schema) if data.image_shape else read
     )

@@ -15,7 +15,7 @@ from xnn_data.schema import Column, Schema, inputs_of
 from xnn_data.tables.cells import as_text, cells_from_objects, is_empty, spell
 from xnn_data.tables.frames import is_frame
 from xnn_data.tables.table import Cells, Table, Text, name_key
-from xnn_data.tables.targets import unlabelled_note
+from xnn_data.tables.targets import unlabelled_note, yes_or_no
 
 IS_TARGET = "it is the target"
 
@@ -78,9 +78,12 @@ def _typed_labels(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if y.ndim == 2:
         if y.dtype.kind not in "biuf":
             cells = cells_from_objects([None if is_empty(v) else v for v in y.ravel().tolist()])
-            if isinstance(cells, Text):
-                raise DataError("y", "has several targets, which must all be numbers")
-            y = cells.reshape(y.shape)
+            numbers = yes_or_no(cells) if isinstance(cells, Text) else cells
+            if numbers is None:
+                raise DataError(
+                    "y", "has several targets, which must all be numbers, or yes and no"
+                )
+            y = numbers.reshape(y.shape)
         y = y.astype(np.float64)
         return y, np.isnan(y).any(axis=1)
     empty = np.zeros(len(y), bool)

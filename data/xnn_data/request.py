@@ -25,6 +25,7 @@ class Options(TypedDict, total=False):
     label_word: str | None
     target: Columns
     ignore: Columns
+    weight: str | int | None
     categorical: Columns
     numeric: Columns
     min_category_rows: int
@@ -50,6 +51,7 @@ class Request:
     label_word: str | None = None
     target: Columns = None
     ignore: Columns = None
+    weight: str | int | None = None
     categorical: Columns = None
     numeric: Columns = None
     min_category_rows: int = 5

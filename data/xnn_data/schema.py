@@ -8,6 +8,9 @@ DateParts = Literal["date", "date and time", "time of day"]
 
 # The `unit` of a numeric column that holds lengths of time.
 DURATION = "duration"
+# Some of the `reason`s for which a column is no input.
+WEIGHTS = "it holds the weights of the rows"
+IDENTIFIES, ROW_NUMBERS = "it identifies the rows", "row numbers"
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 
 
@@ -78,6 +81,11 @@ def targets_of(schema: Schema) -> list[Column]:
     return sorted(targets, key=lambda column: column.get("output", 0))
 
 
+def left_out_for(schema: Schema, *reasons: str) -> list[str]:
+    """The names of the columns that are ignored for one of these `reasons`."""
+    return [column["name"] for column in schema["columns"] if column.get("reason") in reasons]
+
+
 def input_columns(schema: Schema) -> list[InputColumn]:
     """The columns of `x`, in order."""
     return [each for column in inputs_of(schema) for each in expand(column)]
@@ -117,6 +125,8 @@ def describe_columns(schema: Schema) -> list[tuple[str, str]]:
 def _describe(column: Column) -> str:
     if column["role"] == "target":
         return "target"
+    if column.get("reason") == WEIGHTS:
+        return "weights of the rows"
     if column["role"] == "ignored":
         return f"left out: {column['reason']}" if "reason" in column else "left out"
     kind = kind_of(column)

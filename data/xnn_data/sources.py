@@ -52,6 +52,7 @@ def load_dataset(
         label_word: label 1 the files whose base name contains this word, and the others 0.
         target: a table's label column or columns, by name or by position from 0.
         ignore: columns of a table to leave out.
+        weight: the column of a table that says how much each row counts.
         categorical: columns to take as categories, whatever they look like.
         numeric: columns to take as numbers, whatever they look like.
         min_category_rows: a category in fewer rows than this (5) stays out of the schema, and

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.model_selection import cross_val_score
+from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
 from sklearn.utils.estimator_checks import check_estimator
 
 import xnn
@@ -25,7 +25,8 @@ PRICE = FRAME["size"].fillna(2) + 3 * (FRAME.wood == "ash") + 2 * (FRAME.cut.dt.
 @pytest.mark.parametrize("kind", [xnn.TabularClassifier, xnn.TabularRegressor])
 def test_check_estimator(kind):
     estimator = kind(settings={"folds": 2, "hidden": (8,), "epochs": 30})
-    results = check_estimator(estimator, on_skip=None)
+    unequal = {"check_sample_weight_equivalence_on_dense_data": "the folds and batches differ"}
+    results = check_estimator(estimator, on_skip=None, expected_failed_checks=unequal)
     assert sum(result["status"] == "passed" for result in results) > 40
 
 
@@ -51,3 +52,21 @@ def test_the_classes_are_the_labels_as_they_were_given(labels):
     estimator = xnn.TabularClassifier(recipe="fast").fit(FRAME, y)
     assert_array_equal(estimator.classes_, labels, strict=True)
     assert estimator.score(FRAME, y) > 0.9
+
+
+def test_a_grid_search_sets_real_parameters():
+    estimator = xnn.TabularRegressor(hidden=(), cv=2, split="random", ignore=["cut"])
+    search = GridSearchCV(estimator, {"rate": [0.0, 0.05]}, cv=2).fit(FRAME, PRICE)
+    assert search.best_params_ == {"rate": 0.05}
+    shares = search.best_estimator_.feature_importances_
+    assert shares.sum() == pytest.approx(1) and shares[1] > shares[0] > shares[2] == 0
+
+
+def test_weights_groups_and_a_splitter_reach_the_model():
+    groups, is_counted = np.arange(300) // 10, np.arange(300) % 2
+    estimator = xnn.TabularRegressor(recipe="fast", cv=GroupKFold(3))
+    estimator.fit(FRAME, np.where(is_counted, PRICE, -PRICE), is_counted, groups)
+    assert (estimator.summary_["split"], estimator.summary_["folds"]) == ("given", 3)
+    assert estimator.score(FRAME, PRICE) > 0.7
+    record = FRAME.iloc[7].to_dict()
+    assert_allclose(estimator.predict(record), estimator.predict(FRAME)[7:8])

@@ -9,7 +9,7 @@ from xnn.options import PredictOptions, ReadingOptions
 from xnn.settings import pick
 
 
-@taking(*DEVICE, *READING, "labels", "metric")
+@taking(*DEVICE, *READING, "labels", "metric", "weight")
 def evaluate(
     options: PredictOptions,
     models: Annotated[list[str], Argument(help="Saved models.")],
@@ -27,7 +27,12 @@ def evaluate(
     loaded = {path: load(path, screen.backend) for path in models}
     with screen.warnings_as_notes():
         metric, ranking = rank(
-            loaded, data, options.get("labels"), options.get("metric"), **reading
+            loaded,
+            data,
+            options.get("labels"),
+            options.get("metric"),
+            options.get("weight"),
+            **reading,
         )
     screen.pass_on(note for _, predictions in ranking for note in predictions.data.notes)
     results = [{"model": path, **scores(predictions)} for path, predictions in ranking]

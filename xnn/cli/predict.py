@@ -1,22 +1,24 @@
 """`xnn predict`"""
 
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from xnn.cli.parameters import DEVICE, Json, ModelFile, taking
-from xnn.errors import XnnError
 from xnn.options import PredictOptions
 
 
-@taking(*DEVICE, "target", "ignore", "encoding", "transpose")
+@taking(*DEVICE, "target", "ignore", "encoding", "transpose", "threshold")
 def predict(
     options: PredictOptions,
     model: ModelFile,
     inputs: Annotated[list[str], Argument(help="Images, folders, lists or tables.")],
     out: Annotated[
-        Path | None, Option("--out", "--csv", metavar="FILE", help="Write the predictions as CSV.")
+        Path | None,
+        Option("--out", "--csv", metavar="FILE", help="Write a .csv, .xlsx or .parquet file."),
     ] = None,
     show: Annotated[
         Path | None, Option(metavar="FILE.png", help="Draw the images as the network saw them.")
@@ -28,6 +30,14 @@ def predict(
         float | None,
         Option(metavar="SHARE", help="Give bounds that cover this share, such as 0.9."),
     ] = None,
+    keep: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="Copy this column beside the predictions. Repeatable."),
+    ] = None,
+    explain: Annotated[
+        int,
+        Option(metavar="N", min=0, help="Name the N columns with most effect on each answer."),
+    ] = 0,
     json: Json = False,
 ) -> None:
     """Give a saved model's prediction for each example."""
@@ -35,34 +45,40 @@ def predict(
     from xnn.files import write_atomically
     from xnn.model import load
     from xnn.options import ReadingOptions
-    from xnn.report.predictions import flattened, predictions_table
+    from xnn.report.predictions import predictions_table
     from xnn.settings import pick
+    from xnn.workflows.answers import Asked, answer_parts, as_records, flattened
     from xnn.workflows.folders import refuse_to_overwrite
-    from xnn.workflows.predict import as_csv, records_of
-    from xnn_data.locations import WORKBOOK_SUFFIXES
+    from xnn.workflows.table_files import check_format, write_table
 
-    if out is not None and out.suffix.lower() in (*WORKBOOK_SUFFIXES, ".parquet"):
-        raise XnnError(
-            f"{out}: predictions are written as CSV; give --out {out.with_suffix('.csv')}"
-        )
     screen, reading = Screen(options, json), pick(options, ReadingOptions)
+    if out is not None:
+        check_format(out)
     for path in filter(None, (out, show)):
         refuse_to_overwrite(path, [model, *inputs])
     loaded = load(model, screen.backend)
+    if "threshold" in options:
+        loaded = replace(loaded, outputs=loaded.outputs.with_threshold(options["threshold"]))
     with screen.bars():
-        parts = [loaded.predictions(loaded.inputs.read(path, **reading)) for path in inputs]
-        screen.pass_on(note for part in parts for note in part.data.notes)
-        records = [r for part in parts for r in records_of(loaded, part, probabilities, interval)]
+        sets = [loaded.predictions(loaded.inputs.read(path, **reading)) for path in inputs]
+        screen.pass_on(note for one in sets for note in one.data.notes)
+        parts: Iterable[Any] = answer_parts(
+            loaded, sets, Asked(keep or (), probabilities, interval, explain)
+        )
+        parts = list(parts) if json or out is None else parts
+        flat = (flattened(part, loaded.outputs) for part in parts)
+        if out is not None:
+            write_table(out, flat)
     if show is not None:
         from xnn.report.seen import draw_seen
 
-        write_atomically(show, draw_seen(parts))
-    if out is not None:
-        rows = flattened(records, loaded.outputs)
-        write_atomically(out, as_csv(rows, list(rows[0])))
-    elif not json:
-        screen.show(predictions_table(flattened(records, loaded.outputs)))
-    classes = (
-        {"classes": loaded.classes.tolist()} if probabilities and loaded.classes is not None else {}
-    )
-    screen.finish({"predictions": records, **classes}, CSV=out, Seen=show)
+        write_atomically(show, draw_seen(sets))
+    results: dict[str, Any] = {}
+    if json:
+        records = (record for part in parts for record in as_records(part))
+        results["predictions"] = [one | {"confidence": one.get("confidence")} for one in records]
+        if probabilities and loaded.classes is not None:
+            results["classes"] = loaded.classes.tolist()
+    elif out is None:
+        screen.show(predictions_table(list(flat), loaded.outputs))
+    screen.finish(results, Table=out, Seen=show)

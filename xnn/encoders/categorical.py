@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -87,6 +87,7 @@ def fit_target_encoding(
     folds: np.ndarray,
     prior: float | None = None,
     least_rows: Mapping[int, int] = {},
+    weight: np.ndarray | None = None,
 ) -> tuple[Stage, np.ndarray]:
     """The stage for the training rows of some `columns`, and those rows' cross-fitted means.
 
@@ -94,21 +95,27 @@ def fit_target_encoding(
     or the network would trust them too much. Each mean is shrunk as if `prior` more rows had been
     average; by default, by as many as the spread of the means calls for. A value with fewer than
     its column's `least_rows` gets no mean, which would give its targets away.
+
+    Rows count by their `weight`, scaled so that the sum is their effective number (Kish's).
     """
     arrays, cross_fitted = [], []
+    weight = np.ones(len(targets)) if weight is None else weight * weight.sum() / (weight @ weight)
     for place, values in columns.items():
         is_known = ~np.isnan(values)
         keys, places = np.unique_inverse(values[is_known])
         rows = np.full(len(values), len(keys))
         rows[is_known] = places
         cells, shape = folds * (len(keys) + 1) + rows, (folds.max() + 1, len(keys) + 1, -1)
+        counted = weight * is_known
         counts, *sums = (
-            np.bincount(cells, own * is_known, shape[0] * shape[1]) for own in (1, *targets.T)
+            np.bincount(cells, own * counted, shape[0] * shape[1]) for own in (1, *targets.T)
         )
         counts, totals = counts.reshape(shape), np.stack(sums, axis=1).reshape(shape)
         count, total = counts.sum(axis=0), totals.sum(axis=0)
-        shrinkage = _prior(count, total, targets[is_known]) if prior is None else prior
-        is_kept = count >= least_rows.get(place, 0)
+        shrinkage: Any = prior
+        if shrinkage is None:
+            shrinkage = _prior(count, total, targets[is_known], weight[is_known])
+        is_kept = np.bincount(places, minlength=len(count))[:, None] >= least_rows.get(place, 0)
         arrays += _edges_and_table(keys, is_kept * total / (count + shrinkage))
         cross_fitted.append(
             (is_kept * (total - totals) / (count - counts + shrinkage))[folds, rows]
@@ -130,27 +137,31 @@ def _edges_and_table(keys: np.ndarray, means: np.ndarray) -> list[np.ndarray]:
     return [((keys[:-1] + keys[1:]) / 2).astype(np.float32), means.astype(np.float32)]
 
 
-def _prior(count: np.ndarray, total: np.ndarray, targets: np.ndarray) -> np.ndarray:
+def _prior(
+    count: np.ndarray, total: np.ndarray, targets: np.ndarray, weight: np.ndarray
+) -> np.ndarray:
     """The variance within values over that between them (empirical Bayes), for each target.
 
     `count` and `total` have a row for each value. On pure noise the means are shrunk to nothing.
     """
-    rows, values = len(targets), np.count_nonzero(count)
+    rows, values = weight.sum(), np.count_nonzero(count)
     if values < 2 or rows <= values:
         return np.array(PRIOR_RANGE[1])
-    explained = (total**2 / np.maximum(count, 1)).sum(axis=0)
-    within = ((targets.astype(np.float64) ** 2).sum(axis=0) - explained) / (rows - values)
+    explained = (total**2 / np.where(count > 0, count, 1)).sum(axis=0)
+    squares = (weight[:, None] * targets.astype(np.float64) ** 2).sum(axis=0)
+    within = (squares - explained) / (rows - values)
     excess = explained - total.sum(axis=0) ** 2 / rows - (values - 1) * within
     between = excess / (rows - (count**2).sum() / rows)
     return (within / np.maximum(between, 1e-12)).clip(*PRIOR_RANGE)
 
 
-def as_columns(targets: np.ndarray) -> np.ndarray:
+def as_columns(targets: np.ndarray, weight: np.ndarray | None = None) -> np.ndarray:
     """Standardised targets; for class numbers, a standardised indicator of each common class."""
     if targets.dtype.kind == "i":
         targets = targets == np.argsort(-np.bincount(targets[:, 0]), kind="stable")[:MOST_CLASSES]
     targets = targets.astype(np.float32)
-    return (targets - targets.mean(axis=0)) / np.maximum(targets.std(axis=0), 1e-12)
+    centred = targets - np.average(targets, 0, weight)
+    return centred / np.maximum(np.sqrt(np.average(centred**2, 0, weight)), 1e-12)
 
 
 def repeats_like_categories(sorted_values: np.ndarray) -> bool:

@@ -1,6 +1,6 @@
 """`xnn.train` on tables, as scikit-learn estimators."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -10,34 +10,60 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from xnn import options
+from xnn import settings as known
 from xnn.estimators.base import Estimator
-from xnn.estimators.checks import check_targets
+from xnn.estimators.checks import check_targets, check_weights
 from xnn.estimators.hyperparameters import RandomState, checked_parameters, documented
+from xnn.maths.activations import Activation
 from xnn.settings import ClassWeight, Device, Setting, setting_of
+from xnn_data.tables.records import as_records
 
 Settings = Annotated[
-    dict[str, Any] | None, Setting("Further keywords of xnn.train, such as hidden or epochs.")
+    dict[str, Any] | None, Setting("Further keywords of xnn.train. They overrule the parameters.")
 ]
 Categorical = Annotated[options.Columns | None, setting_of(options.Categorical)]
 Numeric = Annotated[options.Columns | None, setting_of(options.Numeric)]
+Ignore = Annotated[options.Columns | None, Setting("Columns to leave out.")]
+Folds = Annotated[
+    Any, Setting("Folds of the ensemble: a number, a splitter, or (train, held) pairs.")
+]
+Time = Annotated[str | int | None, Setting("Column that orders the rows in time.")]
+Exposure = Annotated[str | int | None, Setting("Column to which the target is proportional.")]
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Tabular(Estimator):
-    """Data frames go to the model as they are, and their columns are matched by name."""
+    """Data frames go to the model as they are, and their columns are matched by name.
+
+    A parameter that is None is chosen as `xnn.train` chooses it.
+    """
 
     recipe: options.Effort = "default"
+    hidden: Annotated[tuple[int, ...] | None, setting_of(known.Hidden)] = None
+    activation: Annotated[str | Activation | None, setting_of(known.Activations)] = None
+    rate: Annotated[float | None, setting_of(known.Rate)] = None
+    epochs: Annotated[int | None, setting_of(known.Epochs)] = None
+    batch_size: Annotated[int | None, setting_of(known.BatchSize)] = None
+    bins: Annotated[int | None, setting_of(known.Bins)] = None
+    dropout: Annotated[float | None, setting_of(known.Dropout)] = None
+    weight_decay: Annotated[float | None, setting_of(known.WeightDecay)] = None
+    metric: Annotated[str | None, setting_of(known.Metric)] = None
+    cv: Folds = None
+    split: options.SplitKind = "auto"
+    time: Time = None
     categorical: Categorical = None
     numeric: Numeric = None
+    ignore: Ignore = None
     settings: Settings = None
     random_state: RandomState = 0
     device: Device = "auto"
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Train on the rows of `X`, which may hold text, dates and gaps."""
-        from xnn.api import (
-            train,  # the MLP estimators, which load with this module, need none of it
-        )
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Train on the rows of `X`, which may hold text, dates and missing values.
+
+        Rows with equal `groups` are held out together. That may also name a column of `X`.
+        """
+        from xnn.api import train  # the MLP estimators, which load with this module, do without
 
         given = checked_parameters(self)
         seed, further = given.pop("random_state"), given.pop("settings") or {}
@@ -47,14 +73,37 @@ class Tabular(Estimator):
         y = check_targets(self, y, X)
         if not is_regressor(self):
             check_classification_targets(y)
-        given |= {"seed": seed, "regression": is_regressor(self), **further}
+        given |= {"folds": given.pop("cv"), "weight": check_weights(sample_weight, y)}
+        given |= {"seed": seed, "regression": is_regressor(self), "group": groups, **further}
         model = train(X, y, **given)
         # In float32, BLAS rounds a row by its place among the rest more than scikit-learn allows.
-        self._model = model.with_members(lambda member: member.astype(np.float64))
+        model = model.with_members(lambda member: member.astype(np.float64))
+        self._model = replace(model, device=self.device)
         if self._model.classes is not None:
             self.classes_ = self._model.classes
         self.summary_ = self._model.summary
         return self
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each column's permutation importance on held-out rows, as a share of their sum.
+
+        A column whose shuffling does no harm has 0. They are computed on first use.
+        """
+        from xnn.workflows.importance import MOST_COLUMNS
+
+        inputs = self.model_.inputs
+        if not (importance := self.summary_["importance"]):
+            raise AttributeError(
+                f"feature_importances_ needs held-out rows, and at most {MOST_COLUMNS} columns"
+            )
+        names = [c["name"] for c in inputs.schema["columns"]] if inputs.schema else inputs.sources
+        values = np.array([max(importance.get(name, 0.0), 0.0) for name in names])
+        return values[: self.n_features_in_] / (values.sum() or 1)
+
+    def explain(self, X: Any) -> np.ndarray:
+        """Each source column's share of each answer, as `Model.explain` gives it."""
+        return self.model_.explain(self._check_inputs(X))
 
     def predict(self, X: Any) -> np.ndarray:
         """The class or the values for each row of `X`."""
@@ -66,7 +115,7 @@ class Tabular(Estimator):
         return tags
 
     def _check_inputs(self, X: Any, reset: bool = False) -> Any:
-        if hasattr(X, "__arrow_c_stream__"):
+        if hasattr(X, "__arrow_c_stream__") or (not reset and as_records(X)):
             return validate_data(self, X, reset=True, skip_check_array=True) if reset else X
         rules = {"dtype": None, "ensure_all_finite": "allow-nan", "ensure_min_samples": 1 + reset}
         return validate_data(self, X, reset=reset, **rules)
@@ -78,6 +127,7 @@ class TabularClassifier(ClassifierMixin, Tabular):
     """An ensemble of dense networks that classifies the rows of a table."""
 
     class_weight: ClassWeight = None
+    threshold: Annotated[float | None, setting_of(known.Threshold)] = None
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """A probability for each row of `X` and each of `classes_`."""
@@ -88,6 +138,11 @@ class TabularClassifier(ClassifierMixin, Tabular):
 @dataclass(kw_only=True, eq=False, repr=False)
 class TabularRegressor(RegressorMixin, Tabular):
     """An ensemble of dense networks that predicts one number or several from a table."""
+
+    loss: known.LossName = None
+    quantile: Annotated[float | None, setting_of(known.Quantile)] = None
+    power: Annotated[float | None, setting_of(known.Power)] = None
+    exposure: Exposure = None
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
         """Lower and upper bounds between which that share of the true values should lie."""

@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 from xnn.maths import Array, Namespace
 
+MEDIAN, TWEEDIE_POWER = 0.5, 1.5  # the parameters of the losses that take one, by default
+
 
 @dataclass(frozen=True)
 class Loss:
@@ -71,6 +73,39 @@ def huber_derivative(xp: Namespace, a: Array, y: Array) -> Array:
 
 
 @dataclass(frozen=True)
+class Pinball:
+    """The loss that is least where a is this `quantile` of y."""
+
+    quantile: float
+
+    def __call__(self, xp: Namespace, a: Array, y: Array) -> Array:
+        return (a - y) * self.derivative(xp, a, y)
+
+    def derivative(self, xp: Namespace, a: Array, y: Array) -> Array:
+        return xp.astype(a > y, a.dtype) - self.quantile
+
+
+@dataclass(frozen=True)
+class Tweedie:
+    """Half the Tweedie deviance, for amounts that are often 0. The `power` p is between 1 and 2."""
+
+    power: float
+
+    def __call__(self, xp: Namespace, a: Array, y: Array) -> Array:
+        p = self.power
+        of_y = xp.where(y > 0, _raised(xp, y, 2 - p), 0.0) / ((1 - p) * (2 - p))
+        return of_y + _raised(xp, a, 1 - p) * (a / (2 - p) - y / (1 - p))
+
+    def derivative(self, xp: Namespace, a: Array, y: Array) -> Array:
+        return (a - y) * _raised(xp, a, -self.power)
+
+
+def _raised(xp: Namespace, base: Array, exponent: float) -> Array:
+    """A power, kept finite in float32 where the base has rounded to zero."""
+    return xp.exp(exponent * xp.log(xp.maximum(base, 1e-12)))
+
+
+@dataclass(frozen=True)
 class PerOutput:
     """A loss's `value`, divided by the number of outputs."""
 
@@ -121,6 +156,20 @@ class Head:
         """Whether the outputs are unbounded, so that the targets may be standardised."""
         return self.link == "identity"
 
+    @property
+    def quantile(self) -> float | None:
+        """The quantile that the pinball loss learns; None for another loss."""
+        return self._parameter("quantile", MEDIAN)
+
+    @property
+    def power(self) -> float | None:
+        """The power of the Tweedie deviance, which is 1 for Poisson's; None for another loss."""
+        return 1.0 if self.name == "poisson" else self._parameter("tweedie", TWEEDIE_POWER)
+
+    def _parameter(self, family: str, default: float) -> float | None:
+        name, _, number = self.name.partition(":")
+        return float(number or default) if name == family else None
+
     def logits_of(self, xp: Namespace, outputs: Array) -> Array:
         """The inverse of the link, kept finite."""
         if self.takes_any_value:
@@ -134,6 +183,15 @@ class Head:
 
 def _heads(*pairs: tuple[Loss, str]) -> dict[str, Head]:
     return {loss.name: Head(loss.name, link, loss) for loss, link in pairs}
+
+
+def head_with_parameter(name: str) -> Head:
+    """The head of a loss such as "quantile:0.9" or "tweedie:1.3". The number may be left out."""
+    if (quantile := Head(name, "identity").quantile) is not None:
+        pinball = Pinball(quantile)
+        return Head(name, "identity", Loss(name, pinball, pinball.derivative))
+    tweedie = Tweedie(Head(name, "exp").power or TWEEDIE_POWER)
+    return Head(name, "exp", Loss(name, tweedie, tweedie.derivative))
 
 
 SQUARED_ERROR = Loss("squared_error", squared_error, squared_error_derivative)
@@ -151,5 +209,6 @@ HEADS: dict[Task, dict[str, Head]] = {
         (Loss("absolute_error", absolute_error, absolute_error_derivative), "identity"),
         (Loss("huber", huber, huber_derivative), "identity"),
         (Loss("poisson", poisson, None), "exp"),
-    ),
+    )
+    | {name: head_with_parameter(name) for name in ("tweedie", "quantile")},
 }

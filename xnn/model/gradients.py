@@ -109,7 +109,11 @@ def _at(
     if model.averages_logits:
         outputs, jacobian = activated(outputs, jacobian)
     decoded = replace(model, outputs=replace(model.outputs, smoothing=0.0)).decode(np, outputs)
-    return model.outputs.decode_jacobian(outputs, decoded, jacobian) * (1 - model.outputs.smoothing)
+    jacobian = model.outputs.decode_jacobian(outputs, decoded, jacobian)
+    if (exposure := model.inputs.exposure) is not None:
+        jacobian = jacobian * rows[:, exposure, None, None]
+        jacobian[..., columns.index(exposure)] = decoded
+    return jacobian if model.outputs.multilabel else jacobian * (1 - model.outputs.smoothing)
 
 
 def _slope(
@@ -119,5 +123,5 @@ def _slope(
     answers, rows = [], rows.copy()
     for value in (low, high):
         rows[:, column] = value
-        answers.append(model.decode(np, model.activate(np, model.run(np, backend, rows, 1)[0])))
+        answers.append(model.answers(np, rows, model.run(np, backend, rows, 1)[0]))
     return (answers[1] - answers[0]) / (high - low)

@@ -2,8 +2,8 @@
 
 import os
 import warnings
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Literal, Unpack
 
@@ -17,7 +17,7 @@ from xnn.images.features import Layout
 from xnn.images.frames import frame_of, frames_of, in_frames
 from xnn.maths import Array, Namespace
 from xnn.options import Data, File, ReadingOptions
-from xnn.preprocessing import Stage
+from xnn.preprocessing import Stage, sources_after
 from xnn_backends import Backend
 from xnn_backends.base import concatenate
 from xnn_data import (
@@ -38,6 +38,7 @@ from xnn_data import (
 from xnn_data.dataset import NumberedNames
 from xnn_data.in_memory import holds_table_columns
 from xnn_data.progress import tracked
+from xnn_data.tables.records import RowReader, as_records
 
 IN_MEMORY = "the input"  # what messages call data that has no path
 PART_ENTRIES = 2**21
@@ -53,6 +54,8 @@ class Inputs:
     `image_shape` and `channels`, if there is a way to `resize` them.
 
     Then `prepare` applies the `stages` that all members share, which read no target.
+
+    The column at the place `exposure` reaches no network, but multiplies the answers.
     """
 
     width: int
@@ -64,6 +67,9 @@ class Inputs:
     resize: Literal["stretch"] | None = None
     stages: tuple[Stage, ...] = ()
     ranges: np.ndarray | None = None  # of a table: each prepared column's lowest and highest
+    typical: np.ndarray | None = None  # of a table: the prepared row that `explain` starts from
+    exposure: int | None = None
+    precision: str = field(default="float32", metadata={"saved": False})  # a `Model` sets it
 
     @classmethod
     def of(cls, data: Dataset) -> "Inputs":
@@ -110,6 +116,15 @@ class Inputs:
             return input_columns(self.schema)
         return [InputColumn(str(n), f"input {n}", "amount") for n in range(self.width)]
 
+    @cached_property
+    def sources(self) -> dict[str, list[int]]:
+        """The name of each source column, and the places of what it becomes in prepared rows."""
+        names = sources_after(self.stages, np.array([one.source for one in self.columns], object))
+        places: dict[str, list[int]] = {}
+        for place, name in enumerate(names.tolist()):
+            places.setdefault(name, []).append(place)
+        return places
+
     @property
     def amounts(self) -> dict[str, int]:
         """The name of each numeric column, and its place in the matrix."""
@@ -124,20 +139,27 @@ class Inputs:
         labels: File | None = None,
         *,
         labelled: bool = False,
+        weight: str | int | None = None,
         **reading: Unpack[ReadingOptions],
     ) -> Dataset:
         """The examples in `source`, as these inputs take them, or an error that says why not."""
         is_pair = labelled and isinstance(source, tuple)
         if self.image_shape and not (is_pair or _is_loadable(source)):
             return self._read_pictures(source)
-        data = load_dataset(source, labels, **self._options(source, reading), labelled=labelled)
+        options = self._options(source, reading)
+        data = load_dataset(source, labels, **options, labelled=labelled, weight=weight)
         return self.conform(data, name_of(source))
 
     def read_split(
-        self, source: Data, labels: File | None = None, **reading: Unpack[ReadingOptions]
+        self,
+        source: Data,
+        labels: File | None = None,
+        weight: str | int | None = None,
+        **reading: Unpack[ReadingOptions],
     ) -> tuple[Dataset, Dataset | None]:
         """The labelled examples in `source`, and its test part if it has one."""
-        train, test = load_split(source, labels, **self._options(source, reading), labelled=True)
+        options = self._options(source, reading)
+        train, test = load_split(source, labels, **options, labelled=True, weight=weight)
         return self.conform(train, name_of(source)), test and self.conform(test, name_of(source))
 
     def _options(self, source: Data, reading: ReadingOptions) -> Any:
@@ -164,7 +186,24 @@ class Inputs:
             fits = found.image_shape == self.image_shape
         if not fits:
             raise DataError(name, f"holds {found}, but the model takes {self}")
+        if (exposure := self.exposure_of(data)) is not None:
+            _check_exposure(exposure, data.names)
         return data
+
+    def exposure_of(self, data: Dataset) -> np.ndarray | None:
+        """Each example's exposure; None without such a column, as in `labels_only`."""
+        if self.exposure is None or not data.rows.shape[1]:
+            return None
+        length = max(PART_ENTRIES // self.width, 1)
+        parts = (data.rows[start : start + length] for start in range(0, len(data), length))
+        return np.concatenate([part[:, self.exposure].astype(np.float64) for part in parts])
+
+    def times_exposure(self, values: Array, rows: Array) -> Array:
+        """`values` for a unit of exposure, as those for some prepared `rows`."""
+        if self.exposure is None:
+            return values
+        exposure = rows[:, self.exposure : self.exposure + 1]
+        return values * (exposure.toarray() if is_sparse(exposure) else exposure)
 
     def _read_pictures(self, source: Any) -> Dataset:
         source, levels = on_host(source) if on_gpu(source) else source, self.levels or "each"
@@ -187,6 +226,11 @@ class Inputs:
         return Dataset(np.reshape(pictures, (len(names), -1)), None, names, self.image_shape)
 
     def matrix(self, data: Any) -> Array:
+        """The matrix of `data` in the `precision`, which is the input `x` of an exported model."""
+        x = self.rows(data)
+        return x if on_gpu(x) or is_sparse(x) else np.ascontiguousarray(x[:], self.precision)
+
+    def rows(self, data: Any) -> Array:
         """The matrix of `data`, which may make its rows only as they are sliced from it."""
 
         def read(source: Any) -> Array:
@@ -194,6 +238,10 @@ class Inputs:
             warn_of(found.notes)
             return found.rows
 
+        if self._row_reader and (row := self._row_reader(data)) is not None:
+            if self.exposure is not None:
+                _check_exposure(row[:, self.exposure], ["row 0"])
+            return row
         if self.digits or _is_loadable(data, by_name=bool(self.schema)):
             return read(data)
         if on_gpu(data) or is_sparse(data):
@@ -206,6 +254,14 @@ class Inputs:
             width = as_matrix(x).shape[1]
             raise XnnError(f"the model takes {self.width} inputs an example, not {width}")
         return x
+
+    @cached_property
+    def _row_reader(self) -> RowReader | None:
+        return RowReader(self.schema) if self.schema and not self.image_shape else None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The fields, without what is cached."""
+        return {one.name: getattr(self, one.name) for one in fields(self)}
 
     def _holds_own_columns(self, x: np.ndarray) -> bool:
         """Whether a matrix of numbers has a table's own columns, and is not encoded yet."""
@@ -243,6 +299,8 @@ class Inputs:
         """Warn of each column in which some prepared `rows` lie far outside the training range."""
         if self.ranges is None or is_sparse(rows) or not rows.shape[0]:
             return
+        if rows.shape[0] == 1 and not (self.excess(np, on_host(rows)) > FAR_OUTSIDE).any():
+            return
         places = np.flatnonzero(~np.isnan(self.ranges[0]))
         values = on_host(rows)[:, places] if len(places) < self.width else on_host(rows)
         ends = np.full((2, self.width), np.nan)
@@ -272,9 +330,16 @@ def warn_of(notes: Iterable[str]) -> None:
             warnings.warn(note, DataWarning, stacklevel=2)
 
 
+def _check_exposure(exposure: np.ndarray, names: Sequence[str]) -> None:
+    if (faulty := ~(exposure >= 0)).any():
+        value = exposure[row := int(faulty.argmax())]
+        found = "missing" if np.isnan(value) else f"{value:g}"
+        raise XnnError(f"{names[row]}: the exposure is {found}, but must be 0 or more")
+
+
 def _is_loadable(source: Any, by_name: bool = True) -> bool:
-    """Whether `source` is a path, a `Dataset`, or a data frame that is to be read `by_name`."""
-    is_frame = hasattr(source, "__arrow_c_stream__")
+    """Whether `source` is a path, a `Dataset`, or a table that is to be read `by_name`."""
+    is_frame = hasattr(source, "__arrow_c_stream__") or bool(as_records(source))
     return isinstance(source, str | os.PathLike | Dataset) or (is_frame and by_name)
 
 

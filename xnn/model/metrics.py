@@ -1,12 +1,13 @@
 """How good some predictions are. Several targets count equally."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from xnn.errors import XnnError
-from xnn.model.predictions import Predictions, in_common
+from xnn.maths.losses import Head, Pinball, Tweedie, binary_cross_entropy, poisson
+from xnn.model.predictions import Predictions
 from xnn.settings import CLASS_METRICS, REGRESSION_METRICS
 
 LEAST_LIKELIHOOD = 1e-7  # about the smallest that float32 tells from 0 beside 1
@@ -19,8 +20,12 @@ def accuracy(p: Predictions) -> float:
 
 def balanced_accuracy(p: Predictions) -> float:
     """The mean over the true classes of the fraction of each that is found."""
-    places = np.unique(p.labels, return_inverse=True)[1]
-    return float(np.mean(np.bincount(places, p.predicted == p.labels) / np.bincount(places)))
+    if p.outputs.multilabel:
+        return _mean_of(one.balanced_accuracy for one in p.decisions())
+    places, weight = np.unique_inverse(p.labels).inverse_indices, p.weight
+    is_right, totals = p.predicted == p.labels, np.bincount(places, weight)
+    found = np.bincount(places, is_right if weight is None else is_right * weight)
+    return float(np.mean(found[totals > 0] / totals[totals > 0]))
 
 
 def log_loss(p: Predictions) -> float:
@@ -29,21 +34,24 @@ def log_loss(p: Predictions) -> float:
 
 def brier(p: Predictions) -> float:
     """The squared error of the probabilities, summed over the classes."""
+    if p.outputs.multilabel:
+        return _mean(p, 2 * (p.probabilities - p.labels) ** 2)
     return _mean(p, np.asarray(p.squares, float) - 2 * np.asarray(p.likelihood) + 1)
 
 
 def auc(p: Predictions) -> float:
     """The area under the ROC curve, as a mean over each class against the rest."""
-    if p.probabilities is None or p.outputs.classes is None:
-        return np.nan
-    classes, labels = in_common(p.outputs.classes, p.labels)
-    areas = []
-    for name, probabilities in zip(classes, p.probabilities.T, strict=True):
-        own, rest = probabilities[labels == name], np.sort(probabilities[labels != name])
-        if len(own) and len(rest):
-            below = np.searchsorted(rest, own, "left") + np.searchsorted(rest, own, "right")
-            areas.append(below.mean() / (2 * len(rest)))
-    return float(np.mean(areas)) if areas else np.nan
+    return _mean_of(one.auc for one in p.decisions())
+
+
+def average_precision(p: Predictions) -> float:
+    """The area under the precision-recall curve: of the positive class, or a mean over many."""
+    return _mean_of(one.average_precision for one in p.decisions())
+
+
+def f1(p: Predictions) -> float:
+    """The harmonic mean of precision and recall: of the positive class, or a mean over many."""
+    return _mean_of(one.f1 for one in p.decisions())
 
 
 def r2(p: Predictions) -> float:
@@ -63,8 +71,27 @@ def mae(p: Predictions) -> float:
     return _mean(p, abs(p.predicted - p.labels))
 
 
+def deviance(p: Predictions) -> float:
+    """The mean Poisson or Tweedie deviance, for a model that was trained with that loss."""
+    power = p.outputs.head.power if p.outputs.head else None
+    if power is None or p.labels.min() < 0:
+        return np.nan
+    half: Any = poisson if power == 1 else Tweedie(power)
+    with np.errstate(all="ignore"):
+        return 2 * _mean(p, half(np, np.maximum(p.predicted, 1e-12, dtype=float), p.labels))
+
+
+def pinball(p: Predictions) -> float:
+    """The mean pinball loss, for a model that predicts a quantile."""
+    quantile = p.outputs.head.quantile if p.outputs.head else None
+    return np.nan if quantile is None else _mean(p, Pinball(quantile)(np, p.predicted, p.labels))
+
+
 def relative_loss(p: Predictions) -> float:
     """The squared error or the log loss, as a share of that of the best constant prediction."""
+    if p.outputs.multilabel:
+        shares = np.average(p.labels, axis=0, weights=p.weight)
+        return log_loss(p) / max(float(binary_cross_entropy(np, shares, shares).mean()), 1e-9)
     if p.likelihood is None:
         return 1 - r2(p)
     totals = np.bincount(np.unique_inverse(p.labels).inverse_indices, p.weight)
@@ -74,6 +101,8 @@ def relative_loss(p: Predictions) -> float:
 
 def row_losses(p: Predictions) -> np.ndarray:
     """Each example's log loss or, for a regression, its squared error."""
+    if p.outputs.multilabel:
+        return binary_cross_entropy(np, p.probabilities, p.labels.astype(float)).mean(axis=1)
     if p.likelihood is None:
         return ((p.predicted - p.labels) ** 2).reshape(len(p.labels), -1).mean(axis=1)
     return -np.log(np.maximum(p.likelihood, LEAST_LIKELIHOOD, dtype=float))
@@ -86,6 +115,12 @@ def _squared_errors(p: Predictions, guess: np.ndarray) -> np.ndarray:
 
 def _mean(p: Predictions, values: np.ndarray) -> float:
     return float(np.mean(np.average(values, axis=0, weights=p.weight)))
+
+
+def _mean_of(values: Iterable[float]) -> float:
+    """The mean of the `values` that are defined."""
+    defined = [value for value in values if not np.isnan(value)]
+    return float(np.mean(defined)) if defined else np.nan
 
 
 class Metric(NamedTuple):
@@ -110,9 +145,13 @@ METRICS = {
     "log_loss": Metric(log_loss, "log loss", -1),
     "brier": Metric(brier, "Brier score", -1),
     "auc": Metric(auc, "AUC", pattern=".4f"),
+    "average_precision": Metric(average_precision, "average precision", pattern=".4f"),
+    "f1": Metric(f1, "F1", pattern=".4f"),
     "r2": Metric(r2, "R²", pattern=".4f"),
     "rmse": Metric(rmse, "RMSE", -1, ".5g"),
     "mae": Metric(mae, "mean absolute error", -1, ".5g"),
+    "deviance": Metric(deviance, "deviance", -1, ".5g"),
+    "pinball": Metric(pinball, "pinball loss", -1, ".5g"),
 }
 
 
@@ -127,8 +166,12 @@ def score(p: Predictions) -> float:
 
 def scores(p: Predictions) -> dict[str, float | None]:
     """Every metric that suits the task, with None for one that is undefined."""
-    names = ("accuracy",) if p.outputs.multilabel else metrics_for(p.is_regression)
-    values = {name: METRICS[name].function(p) for name in names}
+    names, values = metrics_for(p.is_regression), {}
+    if not p.is_regression:  # one sort of each class's probabilities serves both areas
+        each = [(one.auc, one.average_precision, one.f1) for one in p.decisions()]
+        means = map(_mean_of, zip(*each, strict=True))
+        values = dict(zip(("auc", "average_precision", "f1"), means, strict=True))
+    values = {name: values[name] if name in values else METRICS[name].function(p) for name in names}
     return {"accuracy": None} | {name: x if np.isfinite(x) else None for name, x in values.items()}
 
 
@@ -136,7 +179,18 @@ def metrics_for(is_regression: bool) -> tuple[str, ...]:
     return REGRESSION_METRICS if is_regression else CLASS_METRICS
 
 
-def check_metric(name: str, is_regression: bool) -> str:
+def own_metric(head: Head | None) -> str | None:
+    """The metric that only a model with this `head` has, if there is one."""
+    return (
+        None if head is None else "deviance" if head.power else "pinball" if head.quantile else None
+    )
+
+
+def check_metric(name: str, is_regression: bool, heads: Iterable[Head | None] = ()) -> str:
+    """The `name`, if that metric can score the task and models with these `heads`."""
+    if name in ("deviance", "pinball") and any(own_metric(head) != name for head in heads):
+        losses = "quantile" if name == "pinball" else "poisson or tweedie"
+        raise XnnError(f"the metric {name} is for models with the {losses} loss")
     if name not in (offered := metrics_for(is_regression)):
         task = "a regression" if is_regression else "classes"
         raise XnnError(f"the metric for {task} must be one of {', '.join(offered)}, not {name!r}")

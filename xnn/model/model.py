@@ -1,13 +1,13 @@
 """The one model that commands, sweeps, exercises and estimators all make."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import starmap
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from xnn.arrays import located, on_gpu, on_host
+from xnn.arrays import LARGEST_OFFSET, located, on_gpu, on_host
 from xnn.errors import XnnError
 from xnn.files import StrPath, write_atomically
 from xnn.maths import Array, Namespace
@@ -15,13 +15,16 @@ from xnn.maths.activations import Activation
 from xnn.model.container import pack, reading_tensors
 from xnn.model.gradients import input_gradients
 from xnn.model.inputs import Inputs, warn_of
+from xnn.model.intervals import Spread, bounds, margins
 from xnn.model.learnt import LearntRows
 from xnn.model.member import Member, refuse_faults, rows_in_a_part
 from xnn.model.metrics import score
-from xnn.model.outputs import Outputs, margins, or_blank
+from xnn.model.outputs import Outputs, or_blank
 from xnn.model.predictions import Predictions, labels_only
 from xnn.model.serialization import UNSAVED, deserialize, serialize
+from xnn.model.shares import shares
 from xnn.model.specialist import Specialist
+from xnn.model.stack import FEW_ROWS, Stack, stacked_logits, stacks_of
 from xnn.options import Data
 from xnn_backends import Backend
 from xnn_backends.base import concatenate
@@ -30,16 +33,13 @@ from xnn_backends.devices import Auto
 from xnn_backends.tree import leaves
 from xnn_data import Dataset, input_columns
 
-# Intervals widen by this many of the target's standard deviations, for an input that lies one
-# whole training range outside it. That is a little more than a target moves over such a range.
-WIDENING = 4.0
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
     """Data goes through the `inputs`, each of the `members`, their mean, and the `outputs`.
 
-    `data` is a path, a `Dataset`, a pandas, Polars or Arrow table, or an array. Arrays on a GPU
+    `data` is a path, a `Dataset`, a pandas, Polars or Arrow table, a record such as
+    `{"rooms": 3}`, a list of records, or an array. Arrays on a GPU
     give results on that GPU, unless the `device` is the CPU.
     `metadata` is saved with the model, and may be anything JSON holds.
     `summary` holds the scores of the `xnn.train` call that made the model, and is not saved.
@@ -52,16 +52,28 @@ class Model:
     averages_logits: bool = False  # and not the outputs that they give
     specialists: tuple[Specialist, ...] = ()  # where several could answer a row, the last does
     learnt: LearntRows | None = None  # so that fine-tuning is not scored on those rows
+    spread: Spread | None = None  # of a regression's errors, row by row
     device: str | Backend = field(default="auto", metadata=UNSAVED)
     summary: dict[str, Any] = field(default_factory=dict, metadata=UNSAVED)
     html: str | None = field(default=None, metadata=UNSAVED)  # that summary, for a notebook
+
+    def __post_init__(self) -> None:
+        precision = "float64" if self._needs_float64() else self.dtype.name
+        if self.inputs.precision != precision:
+            object.__setattr__(self, "inputs", replace(self.inputs, precision=precision))
+
+    def _needs_float64(self) -> bool:
+        """Whether float32 would blur an input or a target that lies far from zero."""
+        scale = self.outputs.scale
+        is_far = scale is not None and (abs(scale.mean) > LARGEST_OFFSET * scale.deviation).any()
+        return bool(is_far or (self.inputs.stages and not self.inputs.photographs))
 
     def __getstate__(self) -> dict[str, Any]:
         """A back end holds locks and machine code, so only its name is pickled."""
         device = (
             "auto" if isinstance(self.device, Auto) else getattr(self.device, "name", self.device)
         )
-        return {**vars(self), "device": device}
+        return {one.name: getattr(self, one.name) for one in fields(self)} | {"device": device}
 
     def _repr_html_(self) -> str | None:
         return self.html
@@ -123,23 +135,14 @@ class Model:
         """Lower and upper bounds between which that share of a regression's true values should lie.
 
         They come from the errors on held-out rows of the same kind: familiar ones, later dates or
-        new groups. They widen where an input lies outside its training range.
+        new groups. They are wider for rows like those that had large errors, and where an input
+        lies outside its training range.
         """
-        own, x = margins(self.outputs.residuals, coverage), self._matrix(data)
+        margins(self.outputs.residuals, coverage)  # refuses what it must before any data is read
+        x = self._matrix(data)
         xp = self._namespace(x)
-
-        def bounds(rows: Array, mean: Array) -> tuple[Array, ...]:
-            outputs, ends = self.activate(xp, mean), tuple(xp.asarray(own))
-            for one in self.specialists:
-                is_its, its = one.familiar.excludes(xp, rows), margins(one.residuals, coverage)
-                ends = tuple(map(xp.where, (is_its, is_its), xp.asarray(its), ends))
-            spread = 1.0 if self.outputs.scale else outputs
-            wider = WIDENING * spread * self.inputs.excess(xp, rows).sum(axis=1, keepdims=True)
-            return self.decode(xp, outputs + ends[0] - wider), self.decode(
-                xp, outputs + ends[1] + wider
-            )
-
-        low, high = concatenate(xp, starmap(bounds, self._parts(x)), x.shape[0])
+        parts = (bounds(self, coverage, xp, *part) for part in self._parts(x))
+        low, high = concatenate(xp, parts, x.shape[0])
         return _squeezed(low), _squeezed(high)
 
     def input_gradients(self, data: Data) -> np.ndarray:
@@ -148,7 +151,19 @@ class Model:
         The shape is (rows, outputs, numeric columns), and `inputs.amounts` names those columns.
         A column that had only two values gives the slope from one to the other.
         """
-        return input_gradients(self, self.inputs.matrix(data))
+        return input_gradients(self, self.inputs.rows(data))
+
+    def explain(self, data: Data) -> np.ndarray:
+        """Each source column's share of each value or probability, as estimated Shapley values.
+
+        The shape is (rows, outputs, source columns), and `inputs.sources` names those columns. A
+        row's shares add up to its answer less that for a typical row, which is a constant.
+        """
+        if self.inputs.image_shape:
+            raise XnnError("a model of pictures has no columns to explain its answers by")
+        x = self.inputs.rows(data)
+        parts = (rows for rows, _ in self._parts(on_host(x) if on_gpu(x) else x))
+        return concatenate(np, (shares(self, rows) for rows in parts), x.shape[0])
 
     def score(self, data: Data, y: Any = None, weight: Any = None) -> float:
         """The accuracy, or R² for regression. Without `y`, the labels are those in `data`."""
@@ -171,6 +186,8 @@ class Model:
         with np.errstate(over="ignore"):
             each = ((z if self.averages_logits else link.forward(np, z),) for z in logits)
             decoded = self.decode(np, self.activate(np, *weighted_mean(self.members, each)))
+        if (exposure := self.inputs.exposure_of(data)) is not None:
+            decoded = decoded * exposure[:, None]
         if self.inputs.digits and data.image_shape:
             decoded = decoded * data.rows[:].any(axis=1, keepdims=True)
         return Predictions.gather(data, self.outputs, [decoded])
@@ -200,8 +217,15 @@ class Model:
 
     def _parts(self, x: Array) -> Iterator[tuple[Array, Array]]:
         """Some prepared rows of `x` at a time, and the members' mean outputs or logits for them."""
+        if (few := self._few_rows(x)) is not None:
+            yield few
+            return
         x, backend = located(x, self.device)
-        backend, xp, count = backend.for_job(lambda: self._job(x)), self._namespace(x), x.shape[0]
+        backend, xp, count = (
+            backend.for_job(lambda: self.job(x.shape)),
+            self._namespace(x),
+            x.shape[0],
+        )
         length = rows_in_a_part(self.members[0], x)
         calls = -(-count // length) * len(self.members)
         for start in self.inputs.starts(max(count, 1), length):
@@ -211,6 +235,28 @@ class Model:
             outputs, faults = self.run(xp, backend, rows, calls)
             refuse_faults(faults, start)
             yield rows, outputs
+
+    def _few_rows(self, x: Array) -> tuple[np.ndarray, np.ndarray] | None:
+        """The one part of `_parts`, if `x` is a few rows of a table that stacked members answer.
+
+        Rows that are at fault go the usual way, which says what is wrong.
+        """
+        is_few = type(x) is np.ndarray and 0 < len(x) <= FEW_ROWS
+        if not (is_few and self._stacks):
+            return None
+        with np.errstate(all="ignore"):
+            rows = self.inputs.prepare(np, x, self.dtype)
+            (mean,) = self.mean(np, rows, stacked_logits(self._stacks, rows))
+        if np.isinf(rows).any() or not np.isfinite(mean).all():
+            return None
+        self.inputs.warn_if_far_outside(rows)
+        return rows, mean
+
+    @cached_property
+    def _stacks(self) -> dict[Member, tuple[Stack, int]]:
+        is_stackable = self.averages_logits and not self.inputs.image_shape
+        is_dense = all(member.parameters.embedding is None for member in self.all_members)
+        return stacks_of(self.all_members) if is_stackable and is_dense else {}
 
     def run(self, xp: Namespace, backend: Backend, rows: Array, calls: int) -> tuple[Array, ...]:
         """The members' mean for prepared `rows`, and the column by which `Forward` marks faults.
@@ -258,11 +304,15 @@ class Model:
         is_softmax = member.network.activations[-1].name == "softmax"
         return self.outputs.decode(xp, outputs, is_softmax, len(member.layers[-1].biases))
 
+    def answers(self, xp: Namespace, rows: Array, mean: Array) -> Array:
+        """The probabilities or values for some prepared `rows`, given the members' `mean`."""
+        return self.inputs.times_exposure(self.decode(xp, self.activate(xp, mean)), rows)
+
     def decoded(self, x: Array) -> Iterator[Array]:
-        """`decode` of each part from `forward`. A blank picture's probabilities are all 0."""
+        """The `answers` for `x`, a part at a time. A blank picture's probabilities are all 0."""
         start = 0
-        for outputs in self.forward(x):
-            part = self.decode(self._namespace(x), outputs)
+        for rows, mean in self._parts(x):
+            part = self.answers(self._namespace(x), rows, mean)
             if self.inputs.digits:
                 part = part * x[start : start + len(part)].any(axis=1, keepdims=True)
             start += part.shape[0]
@@ -272,13 +322,13 @@ class Model:
         return located(x, self.device)[1].xp if on_gpu(x) else np
 
     def _matrix(self, data: Data) -> Array:
-        x = self.inputs.matrix(data)
+        x = self.inputs.rows(data)
         return located(x, self.device)[0] if on_gpu(x) else x
 
-    def _job(self, x: Array) -> Job:
-        """Predicting for `x`. Each member is sent its own copy of the rows."""
+    def job(self, shape: tuple[int, ...]) -> Job:
+        """Predicting for a matrix of this `shape`. Each member is sent its own copy of the rows."""
         terms = sum(array.size for one in self.members for array in leaves(one.parameters))
-        itemsize, (rows, columns) = self.dtype.itemsize, x.shape
+        itemsize, (rows, columns) = self.dtype.itemsize, shape
         sent = len(self.members) * rows * columns * itemsize
         return Job((Work(1, rows * terms, 1),), sent, itemsize)
 
@@ -341,6 +391,15 @@ def _check_parts_fit(model: Model) -> None:
     for residuals in (model.outputs.residuals, *(one.residuals for one in model.specialists)):
         if residuals is not None and margins(residuals, 0.5).shape != (2, units):
             raise ValueError("the residuals do not match the outputs")
+    for spread in filter(None, (model.spread, *(one.spread for one in model.specialists))):
+        if spread(np, x, outputs).shape != (1, units):
+            raise ValueError("the spread does not match the outputs")
+    if inputs.typical is not None and inputs.typical.shape != x.shape[1:]:
+        raise ValueError("the typical row does not match the inputs")
+    if inputs.exposure is not None and not 0 <= inputs.exposure < inputs.width:
+        raise ValueError("the exposure is not one of the inputs")
+    if model.outputs.threshold is not None:
+        model.outputs.choose(np, model.decode(np, outputs))
     wanted = units if model.classes is None else len(model.classes)
     if model.decode(np, outputs).shape != (1, wanted):
         raise ValueError("the classes do not match the outputs")

@@ -1,6 +1,6 @@
 """What a model predicts: from labels to a network's targets, and from its outputs back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,6 @@ from xnn.preprocessing import moments
 
 BLANK = "blank"  # among text classes, the prediction for a picture with nothing written on it
 LARGEST_LOG = 700.0
-QUANTILES = np.linspace(0, 1, 401)
 
 
 class TargetScale(NamedTuple):
@@ -28,10 +27,18 @@ class TargetScale(NamedTuple):
 
     @classmethod
     def fit(
-        cls, y: np.ndarray, logged: np.ndarray | None = None, floor: np.ndarray | None = None
+        cls,
+        y: np.ndarray,
+        logged: np.ndarray | None = None,
+        floor: np.ndarray | None = None,
+        weight: np.ndarray | None = None,
     ) -> "TargetScale":
         """The scale that standardises each column of `y`, or its logarithm where `logged`."""
-        mean, deviation = moments(cls(np.zeros(1), np.ones(1), logged).encode(y))
+        y = cls(np.zeros(1), np.ones(1), logged).encode(y)
+        mean, deviation = moments(y)
+        if weight is not None:
+            mean = np.average(y, axis=0, weights=weight)
+            deviation = np.sqrt(np.average((y - mean) ** 2, 0, weight)) * (deviation > 0)
         return cls(mean, np.where(deviation > 0, deviation, 1), logged, floor)
 
     def encode(self, y: np.ndarray) -> np.ndarray:
@@ -54,9 +61,13 @@ class Outputs:
     """The sorted `classes`, or None for regression, and the `names` of the target columns.
 
     Two classes share one output, which is 1 for the second. A `multilabel` model says yes or no to
-    each class. `residuals` holds `QUANTILES` of a regression's held-out errors, as it learnt them.
-    The `head` is set when a network is trained. The share `smoothing` of each probability is spread
-    over all classes, since few rows never justify certainty.
+    each class. `residuals` holds quantiles of a regression's held-out errors, as it learnt them,
+    and divided by the model's `spread`. The `head` is set when a network is trained. The share
+    `smoothing` of each probability is spread over all classes, since few rows never justify
+    certainty.
+
+    Of two classes, the one at the place `positive` is what is looked for. It is predicted from the
+    probability `threshold` on. A multilabel model has a threshold for each class.
     """
 
     classes: np.ndarray | None = None
@@ -66,6 +77,8 @@ class Outputs:
     residuals: np.ndarray | None = None
     head: Head | None = None
     smoothing: float = 0.0
+    positive: int = 1
+    threshold: np.ndarray | None = None
 
     def __str__(self) -> str:
         if self.classes is None:
@@ -79,6 +92,20 @@ class Outputs:
         if self.classes is None:
             return "values"
         return "labels" if self.multilabel or len(self.classes) <= 2 else "classes"
+
+    @property
+    def is_binary(self) -> bool:
+        return self.classes is not None and len(self.classes) == 2 and not self.multilabel
+
+    @property
+    def takes_threshold(self) -> bool:
+        return self.is_binary or self.multilabel
+
+    def with_threshold(self, threshold: float) -> "Outputs":
+        """These outputs with one `threshold` for every yes-or-no decision."""
+        if self.classes is None or not self.takes_threshold:
+            raise XnnError(f"a threshold is for two classes or yes-or-no labels, not for {self}")
+        return replace(self, threshold=np.full(len(self.classes) - self.is_binary, threshold))
 
     def units(self, y: np.ndarray) -> int:
         """The width of the output layer that learns the labels `y`."""
@@ -142,47 +169,32 @@ class Outputs:
         of_total = jacobian.sum(axis=1, keepdims=True)
         return (jacobian - decoded[..., None] * of_total) / outputs.sum(axis=1)[:, None, None]
 
-    def bias(self, outputs: np.ndarray, y: np.ndarray) -> np.ndarray | float:
+    def bias(
+        self, outputs: np.ndarray, y: np.ndarray, weight: np.ndarray | None
+    ) -> np.ndarray | float:
         """What to add to held-out `outputs` so that they sum to `y`, where a logarithm is learnt.
 
         The exponential of a mean logarithm is below the mean.
         """
         if (scale := self.scale) is None or scale.logged is None:
             return 0.0
-        wanted, found = y.reshape(len(y), -1).sum(axis=0), scale.decode(np, outputs).sum(axis=0)
+        wanted, found = (
+            np.average(one, 0, weight) for one in (y.reshape(len(y), -1), scale.decode(np, outputs))
+        )
         ratio = np.divide(wanted, found, np.ones_like(found), where=scale.logged)
         return np.log(ratio) / scale.deviation
 
-    def residuals_of(
-        self, outputs: np.ndarray, y: np.ndarray, symmetric: bool
-    ) -> np.ndarray | None:
-        """The `residuals` of a regression whose held-out `outputs` should have given `y`.
-
-        They are `symmetric` where the errors share a cause, such as one period's drift, whose sign
-        need not recur.
-        """
-        if self.classes is not None:
-            return None
-        errors = self.encode(y, np.float64) - outputs
-        errors = np.concatenate([errors, -errors]) if symmetric else errors
-        # Weibull's quantiles cover a new example at their level, however few the errors.
-        return np.quantile(errors, QUANTILES, axis=0, method="weibull")
-
     def choose(self, xp: Namespace, probabilities: Array) -> Array:
         """Each example's place in `classes`, or its row of 0s and 1s if multilabel."""
+        if self.threshold is not None:
+            limit = xp.astype(xp.asarray(self.threshold), probabilities.dtype)
+            if self.multilabel:
+                return xp.astype(probabilities >= limit, xp.int64)
+            is_flagged = xp.astype(probabilities[:, self.positive] >= limit[..., 0], xp.int64)
+            return is_flagged if self.positive else 1 - is_flagged
         if self.multilabel:
             return xp.astype(probabilities > 0.5, xp.int64)
         return xp.argmax(probabilities, axis=1)
-
-
-def margins(residuals: np.ndarray | None, coverage: float) -> np.ndarray:
-    """Two rows, to add to the outputs for the ends of an interval."""
-    if residuals is None:
-        raise XnnError("intervals need a regression from xnn train, with examples held out")
-    if not 0 < coverage < 1:
-        raise XnnError(f"the coverage of an interval must lie between 0 and 1, not {coverage}")
-    levels = [(1 - coverage) / 2, (1 + coverage) / 2]
-    return np.stack([np.interp(levels, QUANTILES, own) for own in residuals.T], axis=1)
 
 
 def or_blank(predicted: np.ndarray, is_written: np.ndarray) -> np.ndarray:

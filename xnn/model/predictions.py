@@ -1,6 +1,6 @@
 """A model's predictions for some examples, beside their labels."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from xnn.errors import XnnError
+from xnn.model.decisions import Decision
 from xnn.model.outputs import BLANK, Outputs, or_blank
 from xnn_data import Dataset
 from xnn_data.dataset import NumberedNames
@@ -19,7 +20,7 @@ MOST_PROBABILITIES = 2**26  # to keep for all examples and classes
 class Predictions:
     """`confidence` is the probability of each predicted class: 0 for a blank picture, and None
     for regression and multilabel models. `likelihood` is that of each true class, and `squares`
-    the sum of an example's squared probabilities.
+    the sum of an example's squared probabilities. The `weight` is by default the data's own.
     """
 
     data: Dataset
@@ -42,15 +43,16 @@ class Predictions:
     ) -> "Predictions":
         """From the decoded outputs for `data`, a part at a time."""
         classes, labels = outputs.classes, data.y
+        weight = data.weight if weight is None else np.asarray(weight, np.float64)
         if classes is None or outputs.multilabel:
-            predicted = np.concatenate(list(parts))
+            predicted, whole = np.concatenate(list(parts)), None
             if classes is None:
                 predicted = predicted[:, 0] if predicted.shape[1] == 1 else predicted
                 labels = None if labels is None else numbers_of(data)
             else:
-                predicted = outputs.choose(np, predicted)
+                predicted, whole = outputs.choose(np, predicted), predicted
             labels = None if labels is None else _shaped_like(predicted, labels)
-            return cls(data, outputs, predicted, labels, weight=weight)
+            return cls(data, outputs, predicted, labels, probabilities=whole, weight=weight)
 
         places, is_known = np.zeros(len(data), int), np.zeros(len(data), bool)
         if labels is not None:
@@ -58,7 +60,7 @@ class Predictions:
             places, is_known = find_classes(classes, labels)
         columns, kept, start = [], [], 0
         for part in parts:
-            rows, best = np.arange(len(part)), part.argmax(axis=1)
+            rows, best = np.arange(len(part)), outputs.choose(np, part)
             likelihood = part[rows, places[start + rows]] * is_known[start + rows]
             columns.append((best, part[rows, best], likelihood, np.vecdot(part, part)))
             kept += [part] * (len(data) * len(classes) <= MOST_PROBABILITIES)
@@ -80,6 +82,21 @@ class Predictions:
     def classes(self) -> np.ndarray:
         """Those that occur, as a label or as a prediction."""
         return np.union1d(self.labels, self.predicted)
+
+    def decisions(self) -> Iterator[Decision]:
+        """The positive one of two classes; or else each class, against the rest."""
+        outputs, probabilities = self.outputs, self.probabilities
+        assert outputs.classes is not None
+        classes = outputs.classes
+        if not outputs.multilabel:
+            classes = in_common(classes, self.labels)[0]
+        for place in [outputs.positive] if outputs.is_binary else range(len(classes)):
+            true, said = (
+                one[:, place] == 1 if outputs.multilabel else one == classes[place]
+                for one in (self.labels, self.predicted)
+            )
+            own = None if probabilities is None else probabilities[:, place]
+            yield Decision(str(classes[place]), true, said, own, self.weight)
 
     def class_numbers(self) -> np.ndarray:
         """Two rows of places in `classes`: of the labels, and of the predictions."""
@@ -108,9 +125,9 @@ class Predictions:
         return [row | {"predicted": BLANK} if row["confidence"] == 0 else row for row in rows]
 
 
-def labels_only(y: np.ndarray) -> Dataset:
+def labels_only(y: np.ndarray, weight: np.ndarray | None = None) -> Dataset:
     """A dataset of no columns, by which to score predictions against `y`."""
-    return Dataset(np.empty((len(y), 0)), y, NumberedNames("row ", range(len(y))))
+    return Dataset(np.empty((len(y), 0)), y, NumberedNames("row ", range(len(y))), weight=weight)
 
 
 def labels_of(data: Dataset) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from xnn.maths import Array, Namespace
+from xnn.model.intervals import Spread
 from xnn.model.member import Member
 
 LOWEST = -1e30  # stands for a missing value
@@ -43,7 +44,8 @@ class Familiar(NamedTuple):
 class Specialist:
     """The `members` for rows that are not `familiar` in the time or group `column`.
 
-    They were weighed and calibrated on such rows, which also gave the `residuals` for intervals.
+    They were weighed and calibrated on such rows, which also gave the `residuals` and the `spread`
+    for intervals.
     """
 
     kind: Literal["time", "group"]
@@ -51,3 +53,4 @@ class Specialist:
     familiar: Familiar
     members: tuple[Member, ...]
     residuals: np.ndarray | None = None
+    spread: Spread | None = None

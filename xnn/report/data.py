@@ -18,6 +18,9 @@ def columns_table(sets: Sets) -> Table | None:
     if sets.inputs.schema is None or sets.inputs.image_shape:
         return None
     described = describe_columns(sets.inputs.schema)
+    if sets.inputs.exposure is not None:
+        exposure = sets.inputs.columns[sets.inputs.exposure].source
+        described = [(name, "exposure" if name == exposure else how) for name, how in described]
     is_brief = len({how for _, how in described}) > MOST_ROWS
     groups: dict[str, list[str]] = {}
     for name, how in described:
@@ -40,6 +43,13 @@ def task_sentence(sets: Sets, splitters: list[Splitter | None]) -> str:
 def _task(sets: Sets) -> str:
     """The task that was chosen and, where the labels allow another, how to choose that."""
     labels, outputs = labels_of(sets.train), sets.outputs
+    if outputs.multilabel:
+        return (
+            f"The task is a yes or no for each of {outputs}. To predict numbers, give --regression."
+        )
+    if sets.inputs.exposure is not None:
+        exposure = sets.inputs.columns[sets.inputs.exposure].source[:40]
+        return f"The task is regression, to the {outputs}, in proportion to {exposure!r}."
     if outputs.classes is not None:
         other = " To predict the labels as numbers, give --regression."
         return f"The task is classification, into {outputs}." + other * (labels.dtype.kind in "iuf")

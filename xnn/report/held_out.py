@@ -1,5 +1,7 @@
 """Saying which rows were held out and why, and drawing a forecast against the truth."""
 
+from typing import Any
+
 import numpy as np
 
 from xnn.report.blocks import BLUE, RED, Block, Figure, Heading
@@ -52,7 +54,7 @@ def forecast(sets: Sets, held: Validated) -> list[Block]:
         true, said = (
             one.reshape(len(times), -1)[:, 0] for one in (predictions.labels, predictions.predicted)
         )
-    elif predictions.probabilities is not None:
+    elif predictions.probabilities is not None and not outputs.multilabel:
         title = f"Share of {str(outputs.classes[-1])[:30]}"
         true, said = predictions.labels == outputs.classes[-1], predictions.probabilities[:, -1]
     else:
@@ -68,13 +70,10 @@ def forecast(sets: Sets, held: Validated) -> list[Block]:
     if len(x) < 2:
         return []
     axis, starts = (
-        linear_axis(splitter.column[:40], x),
+        (date_axis if is_date(sets, splitter.column) else linear_axis)(splitter.column[:40], x),
         [splitter.keys[s.held].min() for s in held.scenario.splits],
     )
     show = _date if is_date(sets, splitter.column) else "{:g}".format
-    if is_date(sets, splitter.column) and x[-1] - x[0] >= DATE_TICKS:
-        ticks = np.linspace(np.floor(x[0]), np.ceil(x[-1]), DATE_TICKS).round().tolist()
-        axis = Axis(axis.title, ticks, label=_date)
     series = [Series("True", x, true, BLUE), Series("Forecast", x, said, RED)]
     caption = (
         "The forecast against the truth over the held-out period. It was made afresh, from all "
@@ -87,6 +86,14 @@ def forecast(sets: Sets, held: Validated) -> list[Block]:
         Heading("Forecast"),
         Figure("forecast", chart(axis, linear_axis(title, [true, said]), series), caption),
     ]
+
+
+def date_axis(title: str, days: Any) -> Axis:
+    """An axis that covers some `days` since 1970, with dates for ticks if they span several."""
+    if np.ptp(days) < DATE_TICKS:
+        return linear_axis(title, days)
+    ticks = np.linspace(np.floor(days.min()), np.ceil(days.max()), DATE_TICKS).round().tolist()
+    return Axis(title, ticks, label=_date)
 
 
 def _date(days: float) -> str:

@@ -6,43 +6,34 @@ from typing import Any
 from xnn.model import Outputs
 from xnn.model.metrics import METRICS
 from xnn.report.blocks import Table
+from xnn.workflows.answers import as_records
+from xnn.workflows.table_files import Part
 
 
-def flattened(records: Sequence[dict[str, Any]], outputs: Outputs) -> list[dict[str, Any]]:
-    """`records` with a column for each entry of a list, named after its target or class."""
-    names = outputs.names if outputs.classes is None else outputs.classes.tolist()
-    lists = [key for key, value in records[0].items() if isinstance(value, list)]
-    if not lists:
-        return list(records)
-    return [
-        {
-            (f"{key} {names[place] if names else place}" if key in lists else key): item
-            for key, value in record.items()
-            for place, item in enumerate(value if key in lists else [value])
-        }
-        for record in records
-    ]
-
-
-def predictions_table(rows: Sequence[dict[str, Any]]) -> Table:
-    """Of `flattened` records."""
-    keys = [key for key, value in rows[0].items() if value is not None]
-    is_value = rows[0]["confidence"] is None
+def predictions_table(parts: Sequence[Part], outputs: Outputs) -> Table:
+    """Of `flattened` parts. Probabilities and their shares are shown as percentages."""
+    keys = list(parts[0])
+    answers = keys[next(n for n, key in enumerate(keys) if key.partition(" ")[0] == "predicted") :]
 
     def cell(key: str, value: Any) -> str:
-        if key == "name" or (key == "predicted" and not is_value):
+        if not isinstance(value, float):
+            return "" if value is None else str(value)
+        if key not in answers or (key == "predicted" and outputs.classes is not None):
             return str(value)
-        return (
-            f"{value:.10g}"
-            if isinstance(value, int)
-            else f"{value:.7g}"
-            if is_value
-            else f"{value:.1%}"
-        )
+        return f"{value:.7g}" if outputs.classes is None else f"{value:.1%}"
 
-    header = ["Example", *(key[0].upper() + key[1:] for key in keys[1:])]
-    align = ("<" if is_value else "<<").ljust(len(keys), ">")
-    return Table("Predictions.", header, [[cell(k, row[k]) for k in keys] for row in rows], align)
+    def title(key: str) -> str:
+        return key[0].upper() + key[1:] if key in answers else "Example" if key == "name" else key
+
+    rows = [[cell(*item) for item in row.items()] for part in parts for row in as_records(part)]
+    is_class = outputs.classes is not None
+    align = "".join(
+        "<"
+        if key not in answers or one.dtype.kind in "OU" or (is_class and key == "predicted")
+        else ">"
+        for key, one in parts[0].items()
+    )
+    return Table("Predictions.", list(map(title, keys)), rows, align)
 
 
 def ranking_table(results: Sequence[dict[str, Any]], metric: str) -> Table:

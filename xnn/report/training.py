@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from xnn.model.metrics import METRICS, accuracy, score, score_name, scores
+from xnn.model.metrics import METRICS, accuracy, own_metric, score_name, scores
 from xnn.model.predictions import Predictions
 from xnn.report.blocks import (
     BLUE,
@@ -16,8 +16,10 @@ from xnn.report.blocks import (
     Section,
     Table,
 )
-from xnn.report.charts import Series, bar_chart, chart, curve, linear_axis
+from xnn.report.charts import Series, chart, curve, linear_axis
 from xnn.report.data import data_section
+from xnn.report.decisions import class_scores, decision_blocks, has_rare_class, ranking_sentence
+from xnn.report.effects import column_blocks
 from xnn.report.held_out import forecast, meaning
 from xnn.report.parts import (
     compared,
@@ -28,7 +30,6 @@ from xnn.report.parts import (
     percent,
     worst_mistakes,
 )
-from xnn.workflows.importance import importance_metric
 from xnn.workflows.result import NO_NEW_ROWS, TrainingResult, Validated
 
 MOST_ROWS, MOST_TARGETS, MOST_DOTS = 20, 6, 400
@@ -57,39 +58,66 @@ def _results(result: TrainingResult) -> Section:
         caveat = " No examples were held out, so expect less on new ones."
     elif part == "validation" and result.refit_epochs:
         caveat = " The saved model was then trained anew, on those examples too."
-    caveat += _other_scores(result)
-    name = result.plan.setup.record.get("metric", score_name(predictions.is_regression))
+    outputs = predictions.outputs
+    by_ranking = values.get("auc") is not None and (
+        outputs.multilabel or has_rare_class(predictions)
+    )
+    usual = (
+        "auc" if by_ranking else own_metric(outputs.head) or score_name(predictions.is_regression)
+    )
+    name = result.plan.setup.record.get("metric", usual)
     headline = METRICS[name].show(values[name]), f"{METRICS[name].title} {_place(result, part)}"
+    finding = _finding(predictions, values, where, by_ranking) + caveat
+    finding += _other_scores(result, usual)
+    finding += " Every score counts the rows by their weights." * (predictions.weight is not None)
+    blocks: list[Block] = [Finding(finding), _metrics(result)]
+    about_columns = [*_forecasts(result), *column_blocks(result)]
     if predictions.is_regression:
-        finding = (
-            f"R² is {METRICS['r2'].show(values['r2'])} {where}, where always predicting their mean "
-            "scores 0."
+        return Section("Results", [*blocks, *about_columns, *_residuals(predictions)], headline)
+    blocks.append(class_scores(predictions))
+    if by_ranking or (outputs.is_binary and result.sets.inputs.image_shape is None):
+        blocks += decision_blocks(predictions)
+    blocks += about_columns
+    if not outputs.multilabel:
+        mistakes = *confusion("confusion", predictions), *worst_mistakes("mistakes", predictions)
+        blocks += [Heading("Mistakes"), *mistakes]
+    return Section("Results", blocks, headline)
+
+
+def _finding(
+    predictions: Predictions, values: dict[str, float | None], where: str, by_ranking: bool
+) -> str:
+    """The main result, in the terms that matter for the task."""
+    outputs, shown = predictions.outputs, {n: METRICS[n].show(x) for n, x in values.items()}
+    if outputs.head and (quantile := outputs.head.quantile):
+        below = np.average(
+            predictions.labels <= predictions.predicted, 0, predictions.weight
+        ).mean()
+        return (
+            f"The pinball loss is {shown['pinball']} {where}. The model predicts the {quantile:g} "
+            f"quantile, and {percent(below)} of the true values lie at or below its predictions."
         )
-        blocks = [
-            Finding(finding + caveat),
-            _metrics(result),
-            *_forecasts(result),
-            *_importance(result),
-            *_residuals(predictions),
-        ]
-        return Section("Results", blocks, headline)
-    right = accuracy(predictions)
-    baseline = np.unique(predictions.labels, return_counts=True)[1].max() / len(predictions.data)
-    finding = (
+    if predictions.is_regression:
+        text = f"R² is {shown['r2']} {where}, where always predicting their mean scores 0."
+        return f"The mean deviance is {shown['deviance']}. {text}" if values["deviance"] else text
+    if (
+        outputs.is_binary
+        and values["auc"] is not None
+        and (by_ranking or outputs.threshold is not None)
+    ):
+        return ranking_sentence(next(predictions.decisions()), where, outputs.threshold)
+    if by_ranking or outputs.multilabel:
+        return (
+            f"The AUC is {shown['auc']} {where}, and the average precision "
+            f"{shown['average_precision']}. Both are means over the classes."
+        )
+    right, places = accuracy(predictions), np.unique_inverse(predictions.labels).inverse_indices
+    totals = np.bincount(places, predictions.weight)
+    baseline = totals.max() / totals.sum()
+    return (
         f"The accuracy is {percent(right, 2)} {where}. That {compared(right, baseline)} always "
         f"naming its commonest class, which scores {percent(baseline)}."
     )
-    blocks = [
-        Finding(finding + caveat),
-        _metrics(result),
-        _class_scores(predictions),
-        *_forecasts(result),
-        *_importance(result),
-        Heading("Mistakes"),
-        *confusion("confusion", predictions),
-        *worst_mistakes("mistakes", predictions),
-    ]
-    return Section("Results", blocks, headline)
 
 
 def _place(result: TrainingResult, part: str) -> str:
@@ -105,18 +133,18 @@ def _held_place(result: TrainingResult, held: Validated) -> str:
     )
 
 
-def _other_scores(result: TrainingResult) -> str:
+def _other_scores(result: TrainingResult, name: str) -> str:
     """A sentence for each validation but the one that is quoted."""
     others = result.validations[result.judged_on == "validation" :]
-    metric = METRICS[score_name(result.sets.is_regression)]
+    metric = METRICS[name]
+    subject = "it" if name == score_name(result.sets.is_regression) else f"the {metric.title}"
     sentences = []
     for one in others if len(result.plan.scenarios) > 1 else ():
         place = meaning(
             one.scenario.splitter, "on rows like the training rows, held out at random,"
         )
-        sentences.append(
-            f" {place[0].upper()}{place[1:]} it is {metric.show(score(one.predictions))}."
-        )
+        shown = metric.show(metric.function(one.predictions))
+        sentences.append(f" {place[0].upper()}{place[1:]} {subject} is {shown}.")
     return "".join(sentences)
 
 
@@ -136,43 +164,6 @@ def _metrics(result: TrainingResult) -> Table:
     rows = [[title, *(METRICS[n].show(row[n]) for n in names)] for title, row in values.items()]
     header = ["", *(METRICS[name].heading for name in names)]
     return Table("Metrics.", header, rows, "<" + ">" * len(names))
-
-
-def _importance(result: TrainingResult) -> list[Block]:
-    if not result.importance:
-        return []
-    shown = dict(list(result.importance.items())[:MOST_ROWS])
-    metric = METRICS[importance_metric(result.sets.is_regression)]
-    title = f"{'Fall' if metric.sign > 0 else 'Rise'} in {metric.title}"
-    caption = (
-        "How much worse the predictions for held-out examples get when one column is shuffled. "
-        "Columns that repeat each other can each seem to matter little."
-    )
-    return [Heading("Which columns matter"), Figure("importance", bar_chart(title, shown), caption)]
-
-
-def _class_scores(predictions: Predictions) -> Table:
-    labels, said = predictions.class_numbers()
-    counts = (
-        np.bincount(x, minlength=len(predictions.classes))
-        for x in (labels, said, said[said == labels])
-    )
-    rows = [
-        [
-            str(name),
-            f"{examples:,}",
-            percent(right / named) if named else "–",
-            percent(right / examples) if examples else "–",
-            f"{2 * right / (examples + named):.3f}",
-        ]
-        for name, examples, named, right in zip(predictions.classes, *counts, strict=True)
-    ]
-    caption = (
-        "Scores by class. Precision is the share of a class's predictions that were right, and "
-        "recall the share of its examples that were found."
-    )
-    header = ["Class", "Examples", "Precision", "Recall", "F1"]
-    return Table(caption, header, rows, "<>>>>", in_terminal=len(rows) <= MOST_ROWS)
 
 
 def _residuals(predictions: Predictions) -> list[Block]:

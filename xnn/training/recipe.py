@@ -7,7 +7,7 @@ from xnn.errors import XnnError
 from xnn.images.distortion import Distortion
 from xnn.images.features import Features, Layout, check_shape, edges_in, feature_stages
 from xnn.maths.activations import ACTIVATIONS, Activation
-from xnn.maths.losses import HEADS, Head, InOwnUnits, Loss, PerOutput, Task
+from xnn.maths.losses import HEADS, Head, InOwnUnits, Loss, PerOutput, Task, head_with_parameter
 from xnn.maths.network import Network
 from xnn.maths.optimizers import Adam, Averaged, Descent, Momentum, Optimizer, Rule
 from xnn.maths.step import Group, Objective, Step
@@ -140,6 +140,6 @@ def head_for(task: Task, loss: str | Loss | None) -> Head:
     heads = HEADS[task]
     settings.Setting(choices=heads).check("loss", loss)
     if isinstance(loss, str):
-        return heads[loss]
+        return heads[loss] if loss in heads else head_with_parameter(loss)
     usual = next(iter(heads.values()))
     return usual if loss is None else Head(loss.name, usual.link, loss)

@@ -195,9 +195,11 @@ class TrainingSet:
         if not recipe.fitted_start:
             inputs = width_after(encoder.stages, self.x)
             return uniform_parameters(recipe, inputs, units, self.x.dtype, random)
-        mean = targets[rows].mean(axis=0, dtype=np.float64)
+        weight = np.ones(len(rows)) if self.weight is None else self.weight[rows, 0].astype(float)
+        weight = weight if weight.any() else np.ones(len(rows))
+        mean = np.average(targets[rows], axis=0, weights=weight)
         if outputs.task == "classes":
-            mean = np.bincount(targets[rows, 0], minlength=units) / len(rows)
+            mean = np.bincount(targets[rows, 0], weight, units) / weight.sum()
         sample = on_host(self.x[random.permutation(rows)[: SAMPLE_ROWS if recipe.hidden else 1]])
         sample = Encoded(encoder, sample, Plain(), for_training=False).whole()
         return fitted_parameters(recipe, sample, mean, head_for(outputs.task, recipe.loss), random)

@@ -13,6 +13,7 @@ from xnn.images.features import PRETRAINED
 from xnn.maths.losses import HEADS, Loss
 from xnn.model import Member, Outputs
 from xnn.training import Recipe
+from xnn.training.recipe import head_for
 from xnn.workflows.sources import Sets
 from xnn.workflows.targets import FEW_CLASSES
 
@@ -198,7 +199,7 @@ def _own_loss(outputs: Outputs, link: str) -> str | Loss:
     """The loss that a model was trained with, or else the usual one for its `link`."""
     heads = HEADS[outputs.task]
     head = outputs.head or next(one for one in heads.values() if one.link == link)
-    if head == heads.get(head.name):
+    if head.name.partition(":")[0] in heads and head == head_for(outputs.task, head.name):
         return head.name
     if head.loss is None:
         raise XnnError(

@@ -14,7 +14,7 @@ from xnn.options import TaskOptions
 from xnn.workflows.sources import Sets
 from xnn.workflows.splits import Splitter
 from xnn_data import Table
-from xnn_data.schema import Column, kind_of
+from xnn_data.schema import WEIGHTS, Column, kind_of
 from xnn_data.tables.dates import DAY, infer_dates
 from xnn_data.tables.kinds import IDENTIFIER_NAME
 from xnn_data.tables.table import Text
@@ -38,7 +38,8 @@ def splitters(sets: Sets, options: TaskOptions, seed: int) -> tuple[Splitter, li
 
     The first is random, but holds copies together. The others are by time, then by group.
     """
-    wanted, random = options.get("split", "auto"), Splitter(sets.y, not sets.is_regression, seed)
+    are_classes = not (sets.is_regression or sets.outputs.multilabel)
+    wanted, random = options.get("split", "auto"), Splitter(sets.y, are_classes, seed)
     if wanted == "random" or sets.validation:
         return random, []
     found = []
@@ -188,7 +189,8 @@ def _possible_groups(sets: Sets) -> Iterator[tuple[str, Any]]:
     """The columns of text or whole numbers, but no target, date, or column that is ignored."""
     table = sets.train.values
     for column in _schema_columns(sets) if isinstance(table, Table) else ():
-        if (column["role"] == "input" or "reason" in column) and kind_of(column) != "date":
+        may_group = column["role"] == "input" or column.get("reason", WEIGHTS) != WEIGHTS
+        if may_group and kind_of(column) != "date":
             name, cells = _cells(sets, column["name"], "group")
             if isinstance(cells, Text) or (
                 cells.dtype.kind == "f" and not (cells[:100] % 1 > 0).any()
@@ -201,7 +203,7 @@ def _acts_smoothly(groups: np.ndarray, sets: Sets) -> bool:
 
     Unrelated groups differ from their neighbours as much as from any others.
     """
-    if sets.is_regression:
+    if sets.is_regression or sets.outputs.multilabel:
         columns = sets.y.reshape(len(groups), -1).T
     else:
         labels = np.unique(sets.y, return_inverse=True)[1]

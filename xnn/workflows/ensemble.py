@@ -8,14 +8,17 @@ import numpy as np
 from xnn.maths.network import Parameters
 from xnn.maths.step import State
 from xnn.model import Member, Model, Outputs
+from xnn.model.intervals import Spread
 from xnn.model.metrics import METRICS, score
 from xnn.model.predictions import Predictions, labels_only
 from xnn.training import Progress
 from xnn.training.validation import example_losses
+from xnn.workflows.calibration import calibrate
 from xnn.workflows.plan import Scenario
 from xnn.workflows.runner import Runner
 from xnn.workflows.setup import Setup
 from xnn.workflows.sources import Sets
+from xnn.workflows.thresholds import epoch_metric
 from xnn.workflows.trials import Fit
 from xnn_backends.tree import leaves, rebuild
 
@@ -34,6 +37,7 @@ class Blend:
     """
 
     outputs: Outputs
+    spread: Spread | None
     weights: np.ndarray
     factors: np.ndarray
     shifts: np.ndarray
@@ -75,12 +79,13 @@ def at_best_epoch(
         own = runner.examples.logits(fit.trial.encoder, members, rows[-1])
         own.append(np.asarray(fit.held_logits)[::stride])
         logits.append([_on_common_scale(z, fit, setup.outputs) for z in own])
-    y, model = sets.y[np.concatenate(rows)], _model_of(sets, fits[0], setup.outputs)
-    loss, merits, curve = _Loss(sets, fits[0], setup.outputs, y, setup.seed, kind), [], []
+    held, model = np.concatenate(rows), _model_of(sets, fits[0], setup.outputs)
+    loss, merits, curve = _Loss(sets, fits[0], setup.outputs, held, setup.seed, kind), [], []
+    data = labels_only(sets.y[held], sets.weights(held))
+    metric = METRICS.get(epoch_metric(setup.outputs, setup.metric))
     for z in map(np.concatenate, zip(*logits, strict=True)):
         z = loss.scaled(z, loss.best_factor(z[loss.rows]))
-        predictions, metric = model.predictions_from(labels_only(y), [z]), METRICS.get(setup.metric)
-        predictions = replace(predictions, weight=sets.weights(y))
+        predictions = model.predictions_from(data, [z])
         merits.append(metric.sign * metric.function(predictions) if metric else -loss(z[loss.rows]))
         curve.append(score(predictions))
     best = count - int(np.argmax(np.nan_to_num(merits[::-1], nan=-np.inf)))  # the latest of equals
@@ -112,7 +117,7 @@ def blend(sets: Sets, setup: Setup, scenario: Scenario, fits: Sequence[Sequence[
     ]
     model, loss = (
         _model_of(sets, fits[0][0], common),
-        _Loss(sets, fits[0][0], common, y, setup.seed, kind),
+        _Loss(sets, fits[0][0], common, rows[order], setup.seed, kind),
     )
     factors = np.array([loss.best_factor(z[loss.rows]) for z in logits])
     samples = [loss.scaled(z[loss.rows], f) for z, f in zip(logits, factors.tolist(), strict=True)]
@@ -122,8 +127,11 @@ def blend(sets: Sets, setup: Setup, scenario: Scenario, fits: Sequence[Sequence[
 
     kept = np.flatnonzero(weights).tolist()
     mean = np.sum([loss.scaled(logits[k], factors[k]) * float(weights[k]) for k in kept], axis=0)
-    bias = common.bias(mean, y)
-    residuals = common.residuals_of(model.activate(np, mean + bias), y, kind in ("time", "group"))
+    bias, residuals, spread = common.bias(mean, y, data.weight), None, None
+    if sets.is_regression:
+        outputs = model.activate(np, mean + bias)
+        errors = common.encode(y, np.float64) - outputs
+        residuals, spread = calibrate(sets, scenario.splitter, rows[order], outputs, errors)
     if kind == "time" and residuals is not None:  # a few periods understate how the next may drift
         residuals *= np.sqrt(1 + 1 / len(scenario.splits))
     linear = [k for k, own in enumerate(fits) if not own[0].trial.recipe.hidden]
@@ -135,6 +143,7 @@ def blend(sets: Sets, setup: Setup, scenario: Scenario, fits: Sequence[Sequence[
     )
     return Blend(
         replace(common, residuals=residuals),
+        spread,
         weights,
         factors,
         (1 - factors[:, None]) * loss.centre + bias,
@@ -168,23 +177,28 @@ def _model_of(sets: Sets, fit: Fit, outputs: Outputs) -> Model:
 
 
 class _Loss:
-    """The training loss of the logits for a sample of `rows`."""
+    """The training loss of the logits for a sample, `rows`, of the places in `held`."""
 
     def __init__(
-        self, sets: Sets, fit: Fit, common: Outputs, y: np.ndarray, seed: int, kind: str
+        self, sets: Sets, fit: Fit, common: Outputs, held: np.ndarray, seed: int, kind: str
     ) -> None:
+        y = sets.y[held]
         count = max(SAMPLE_ENTRIES // common.units(y), 2000)
         self.rows = np.sort(np.random.default_rng(seed).permutation(len(y))[:count])
         objective = fit.trial.recipe.step(common.task, scale=common.scale).objective
         self._objective = replace(objective, label_smoothing=common.smoothing)
         self._targets = common.encode(y[self.rows], np.float32)
-        self._weights = sets.weights(y[self.rows])
+        self._weights = sets.weights(held[self.rows])
         self._factors = np.ones(1) if sets.is_regression else TEMPERATURES
         self.centre = np.zeros(common.units(y), np.float32)
         if kind == "group" and common.head:
             self._factors = np.union1d(self._factors, SHRINKAGES)
             targets = self._objective.targets(np, self._targets, self.centre[None])
             mean = np.average(targets, axis=0, weights=self._weights)
+            if quantile := common.head.quantile:
+                mean = np.quantile(
+                    targets, quantile, 0, method="inverted_cdf", weights=self._weights
+                )
             self.centre = common.head.logits_of(np, mean).astype(np.float32)
 
     def __call__(self, logits: np.ndarray) -> float:

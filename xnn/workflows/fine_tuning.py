@@ -28,7 +28,7 @@ from xnn.workflows.plan import (
 from xnn.workflows.setup import Setup, model_checksum
 from xnn.workflows.sources import Sets, load_sets_as
 from xnn.workflows.splits import Split, Splitter
-from xnn.workflows.task import floor_of, with_class_weights, with_outputs, without_wild_targets
+from xnn.workflows.task import floor_of, with_options, with_outputs
 from xnn.workflows.trials import Trial
 
 FIXED_BY_A_MODEL = {
@@ -51,17 +51,19 @@ def plan_fine_tuning(start: Model, source: Data, options: TrainOptions) -> tuple
         raise XnnError(
             f"a model that is fine-tuned keeps its task, which is to predict {start.outputs}"
         )
+    own = None if (place := start.inputs.exposure) is None else start.inputs.columns[place].source
+    if str(options.get("exposure", own)) != str(own):
+        raise XnnError(f"a model that is fine-tuned keeps its exposure, which is {own or 'none'}")
     imputes = all(chain(member.preprocessing)[0].imputes for member in start.all_members)
     sets = load_sets_as(start.inputs, imputes, source, options)
-    sets = with_class_weights(with_outputs(sets, start.outputs), options)
-    sets = sets if options.get("keep_outliers") else without_wild_targets(sets)
+    sets = with_options(with_outputs(sets, start.outputs), options)
     if start.learnt is None and not sets.test:
         sets = replace(sets, train=sets.train.noting(UNKNOWN_ROWS))
     given, seed = pick(options, RecipeOptions), options.get("seed", 0)
     splitter = most_cautious(*splitters(sets, options, seed))
     split, members = _split_of_new_rows(start, sets, splitter, options), start.all_members
     recipes = [fine_tuning_recipe(sets, len(split.train), one, given) for one in members]
-    outputs = replace(start.outputs, head=head_for(start.outputs.task, recipes[0].loss))
+    outputs = replace(sets.outputs, head=head_for(start.outputs.task, recipes[0].loss))
     if outputs.scale is not None and outputs.scale.floor is not None:
         floor = np.minimum(outputs.scale.floor, floor_of(sets.y))
         outputs = replace(outputs, scale=outputs.scale._replace(floor=floor))

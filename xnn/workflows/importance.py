@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xnn.model import Model
-from xnn.model.metrics import METRICS
-from xnn.model.predictions import Predictions, labels_only
-from xnn.preprocessing import sources_after
+from xnn.model import Model, Outputs
+from xnn.model.metrics import METRICS, own_metric
+from xnn.model.predictions import Predictions, labels_of, labels_only
+from xnn.workflows.sources import Sets
+from xnn.workflows.splits import Split
 from xnn_backends import Backend
 
 MOST_COLUMNS = 300
@@ -16,42 +17,53 @@ MOST_ROWS, MOST_PREDICTIONS = 2000, 30_000
 
 
 class HeldOut(NamedTuple):
-    """A model, and some prepared inputs and labels that it did not train on."""
+    """A model, and some prepared inputs that it did not train on, with labels and weights."""
 
     model: Model
     x: np.ndarray
     y: np.ndarray
+    weight: np.ndarray
 
 
-def importance_metric(is_regression: bool) -> str:
-    return "r2" if is_regression else "log_loss"
+def importance_metric(outputs: Outputs) -> str:
+    return own_metric(outputs.head) or ("r2" if outputs.classes is None else "log_loss")
 
 
-def permutation_importance(
-    parts: Sequence[HeldOut], seed: int, backend: Backend
-) -> dict[str, float]:
-    """How much the metric worsens for each column, the most first; empty for too many columns."""
-    inputs, outputs = parts[0].model.inputs, parts[0].model.outputs
-    sources = sources_after(inputs.stages, np.array([one.source for one in inputs.columns]))
-    names = list(dict.fromkeys(sources.tolist()))
-    if len(names) > MOST_COLUMNS:
+def held_out_samples(
+    sets: Sets, models: Sequence[Model], splits: Sequence[Split], seed: int
+) -> list[HeldOut]:
+    """Each split's model with a sample of its held-out rows; none for pictures or many columns."""
+    if sets.inputs.image_shape or (columns := len(sets.inputs.sources)) > MOST_COLUMNS:
+        return []
+    random, parts = np.random.default_rng(seed), []
+    most = max(min(MOST_ROWS, MOST_PREDICTIONS // columns) // len(splits), 2)
+    data, first = (sets.validation, len(sets.train)) if sets.validation else (sets.train, 0)
+    for model, split in zip(models, splits, strict=True):
+        rows = split.held[random.permutation(len(split.held))[:most]]
+        weight = np.ones(len(rows)) if data.weight is None else data.weight[rows - first]
+        parts.append(HeldOut(model, sets.x[rows], labels_of(data)[rows - first], weight))
+    return parts
+
+
+def permutation_importance(parts: Sequence[HeldOut], backend: Backend) -> dict[str, float]:
+    """How much the metric worsens for each source column, the most first."""
+    if not parts:
         return {}
-    random = np.random.default_rng(seed)
-    most = max(min(MOST_ROWS, MOST_PREDICTIONS // len(names)) // len(parts), 2)
-    results, labels = [], []
-    for model, x, y in parts:
-        rows = random.permutation(len(x))[:most]
-        copies = np.repeat(x[rows][None], 1 + len(names), axis=0)  # the first stays as it is
-        for copy, name in zip(copies[1:], names, strict=True):
-            copy[:, sources == name] = np.roll(copy[:, sources == name], 1, axis=0)
-        means = model.run(np, backend, copies.reshape(-1, x.shape[1]).astype(model.dtype), 1)[0]
-        decoded = model.decode(np, model.activate(np, means))
-        results.append(decoded.reshape(len(copies), len(rows), -1))
-        labels.append(y[rows])
-    data = labels_only(np.concatenate(labels))
-    function, _, sign, _ = METRICS[importance_metric(outputs.classes is None)]
+    sources, outputs = parts[0].model.inputs.sources, parts[0].model.outputs
+    results = []
+    for model, x, _, _ in parts:
+        copies = np.repeat(x[None], 1 + len(sources), axis=0)  # the first stays as it is
+        for copy, places in zip(copies[1:], sources.values(), strict=True):
+            copy[:, places] = np.roll(copy[:, places], 1, axis=0)
+        rows = copies.reshape(-1, x.shape[1]).astype(model.dtype)
+        answers = model.answers(np, rows, model.run(np, backend, rows, 1)[0])
+        results.append(answers.reshape(len(copies), len(x), answers.shape[1]))
+    data = labels_only(
+        np.concatenate([part.y for part in parts]), np.concatenate([part.weight for part in parts])
+    )
+    function, _, sign, _ = METRICS[importance_metric(outputs)]
     usual, *others = (
         sign * function(Predictions.gather(data, outputs, [one])) for one in np.hstack(results)
     )
-    losses = {name: usual - value for name, value in zip(names, others, strict=True)}
+    losses = {name: usual - value for name, value in zip(sources, others, strict=True)}
     return dict(sorted(losses.items(), key=lambda item: -item[1]))

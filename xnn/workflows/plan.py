@@ -9,6 +9,7 @@ import numpy as np
 from xnn.errors import XnnError
 from xnn.model import Model
 from xnn.model.metrics import check_metric
+from xnn.model.predictions import labels_of
 from xnn.model.specialist import Familiar
 from xnn.options import TaskOptions, TrainOptions
 from xnn.settings import RecipeOptions, pick
@@ -23,6 +24,7 @@ from xnn.workflows.setup import Setup
 from xnn.workflows.sources import Sets
 from xnn.workflows.splits import Split, Splitter, given_splits, trained_on
 from xnn.workflows.task import choose_task, fit_outputs, with_logarithms
+from xnn.workflows.thresholds import epoch_metric
 from xnn.workflows.trials import Monitor, Trial, TrialMaker
 from xnn_backends import Backend
 
@@ -123,7 +125,8 @@ def make_plan(sets: Sets, options: TrainOptions, backend: Backend) -> tuple[Sets
         scenarios = [
             replace(first, candidates=(one_network(sets, trial, refit, split.held, metric),))
         ]
-    outputs = fit_outputs(sets.outputs, sets.y[sets.every_row.train], given.get("loss"))
+    rows = sets.every_row.train
+    outputs = fit_outputs(sets.outputs, sets.y[rows], given.get("loss"), sets.row_weights(rows))
     if is_ensemble and not sets.is_regression:  # as by Laplace's rule of succession
         outputs = replace(outputs, smoothing=2 / (usual.most_folds + 2))
     setup = Setup.of(sets, outputs, metric, options, scenarios[0].candidates[0].trials[0].recipe)
@@ -141,7 +144,9 @@ def metric_for(sets: Sets, options: TaskOptions, loss: Any) -> str:
     The task's usual loss goes by the name of its metric, but images use the Brier score.
     """
     if "metric" in options:
-        return check_metric(options["metric"], sets.is_regression)
+        return check_metric(
+            options["metric"], sets.is_regression, [head_for(sets.outputs.task, loss)]
+        )
     if head_for(sets.outputs.task, loss) != head_for(sets.outputs.task, None):
         return LOSS
     return "r2" if sets.is_regression else "brier" if sets.inputs.image_shape else "log_loss"
@@ -157,9 +162,14 @@ def one_split(sets: Sets, splitter: Splitter, options: TaskOptions, usual: float
 def cross_validation(sets: Sets, splitter: Splitter, folds: Any) -> list[Split]:
     """The splits that the option `folds` asks for."""
     if isinstance(folds, int | np.integer):
-        return [*map(sets.usable, splitter.folds(int(folds)))]
-    groups = splitter.keys if splitter.kind == "group" else None
-    return [*map(sets.usable, given_splits(folds, np.empty((len(sets.y), 0)), sets.y, groups))]
+        splits = splitter.folds(int(folds))
+    else:
+        groups = splitter.keys if splitter.kind == "group" else None
+        splits = given_splits(folds, np.empty((len(sets.y), 0)), labels_of(sets.train), groups)
+    usable = [split for split in map(sets.usable, splits) if len(split.train) and len(split.held)]
+    if not usable:
+        raise XnnError("too few rows have a weight above 0 to train on some and hold others out")
+    return usable
 
 
 def wants_refit(sets: Sets, splitter: Splitter, split: Split, options: TrainOptions) -> bool:
@@ -182,8 +192,10 @@ def one_network(
 
 
 def monitor_of(sets: Sets, rows: np.ndarray, metric: str, every: int = 1) -> Monitor | None:
-    labels = sets.labels(rows)
-    return Monitor(rows, labels, sets.weights(labels), metric, every) if len(rows) else None
+    metric = epoch_metric(sets.outputs, metric)
+    return (
+        Monitor(rows, sets.labels(rows), sets.weights(rows), metric, every) if len(rows) else None
+    )
 
 
 def _wants_ensemble(sets: Sets, options: TrainOptions) -> bool:

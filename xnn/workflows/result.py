@@ -1,6 +1,8 @@
 """A trained model with its scores, and which of them is the one to quote."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -10,9 +12,10 @@ from xnn.model.metrics import METRICS, row_losses, score, score_name, scores
 from xnn.model.predictions import Predictions
 from xnn.model.serialization import serialize
 from xnn.training import Progress
-from xnn.workflows.importance import HeldOut, permutation_importance
+from xnn.workflows.importance import held_out_samples, permutation_importance
 from xnn.workflows.plan import Plan, Scenario
 from xnn.workflows.sources import Sets
+from xnn.workflows.thresholds import decision_summary
 from xnn_backends import Backend
 
 MOST_SCORED = 10_000  # of the training examples, evenly spaced
@@ -57,7 +60,7 @@ class TrainingResult:
     validations: list[Validated]
     refit_epochs: int | None = None
     predictions: dict[str, Predictions] = field(default_factory=dict)
-    importance: dict[str, float] = field(default_factory=dict)  # of a table's columns
+    importance: Callable[[], dict[str, float]] = dict  # of a table's columns, found when asked for
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -83,6 +86,7 @@ class TrainingResult:
         )
 
     def summary(self) -> dict[str, Any]:
+        """All but the `importance`, which takes time to find."""
         plan, history, quoted = self.plan, self.history, scores(self.predictions[self.judged_on])
         first = self.validations[0] if self.validations else None
         return {
@@ -95,7 +99,8 @@ class TrainingResult:
             "validations": [one.summary() for one in self.validations],
             "folds": len(first.scenario.splits) if first else 0,
             "linear": first and first.linear and scores(first.linear),
-            "importance": self.importance,
+            "importance": None,
+            **decision_summary(self.model.outputs),
             "epochs": len(history.losses),
             "best_epoch": self.best_epoch,
             "losses": history.losses,
@@ -107,7 +112,7 @@ class TrainingResult:
         }
 
 
-def scored(result: TrainingResult, backend: Backend, with_importance: bool) -> TrainingResult:
+def scored(result: TrainingResult, backend: Backend) -> TrainingResult:
     """The `result` with its model on the `backend`, its predictions for each set, and its notes."""
     sets, plan, model = result.sets, result.plan, replace(result.model, device=backend)
     validations, notes = _worth_quoting(result.validations), sets.notes + result.notes
@@ -120,15 +125,12 @@ def scored(result: TrainingResult, backend: Backend, with_importance: bool) -> T
     if plan.start is not None:
         is_unscored = len(predictions) == 1 and plan.start.learnt is not None
         notes.append(NO_NEW_ROWS if is_unscored else _starting_score(plan.start, predictions))
-    importance = {}
-    if with_importance and validations and sets.inputs.image_shape is None:
-        parts = [
-            HeldOut(own, sets.x[split.held], sets.labels(split.held))
-            for own, split in zip(
-                validations[0].by_split, validations[0].scenario.splits, strict=True
-            )
-        ]
-        importance = permutation_importance(parts, plan.setup.seed, backend)
+    parts = [
+        part
+        for one in validations[:1]
+        for part in held_out_samples(sets, one.by_split, one.scenario.splits, plan.setup.seed)
+    ]
+    importance = cache(partial(permutation_importance, parts, backend))
     changes: Any = {"predictions": predictions, "importance": importance, "notes": notes}
     return replace(result, model=model, validations=validations, **changes)
 

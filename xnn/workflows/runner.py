@@ -57,7 +57,9 @@ class Runner:
         x = sets.x if dtype is None else sets.x.astype(dtype, copy=False)
         # A validation set is never trained on, and may have labels that no class stands for.
         y = np.concatenate([sets.y, np.repeat(sets.y[:1], len(x) - len(sets.y), axis=0)])
-        return cls(sets.inputs, x, y, device, sets.weights(y), store)
+        weight = sets.weights(np.arange(len(sets.y)))
+        weight = None if weight is None else np.pad(weight, (0, len(x) - len(weight)))
+        return cls(sets.inputs, x, y, device, weight, store)
 
     @property
     def backend(self) -> Backend:

@@ -134,6 +134,7 @@ def checksum(data: Dataset, rows: np.ndarray | None = None) -> str:
             part = np.ascontiguousarray(data.rows[rows[start : start + length]], np.float32)
         crc = zlib.crc32(part.data, crc)
     crc = zlib.crc32(labels_of(data)[rows].tobytes(), crc)
+    crc = crc if data.weight is None else zlib.crc32(data.weight[rows].tobytes(), crc)
     return f"{len(rows):,} examples with checksum {crc:08x}"
 
 

@@ -15,13 +15,16 @@ from xnn.images.frames import frame_of, holds_frames, in_frames
 from xnn.model import Inputs, Outputs
 from xnn.model.inputs import name_of
 from xnn.model.learnt import row_hashes
-from xnn.model.predictions import in_common, labels_of
+from xnn.model.predictions import in_common, labels_of, numbers_of
+from xnn.model.shares import typical_row
 from xnn.options import Data, DataOptions, ReadingOptions
 from xnn.settings import pick
 from xnn.training.weights import example_weights
 from xnn.workflows.sizing import Sizing
 from xnn.workflows.splits import Split
+from xnn.workflows.weighting import weight_name, with_exposure, with_weights
 from xnn_data import DataError, Dataset, as_images, load_dataset, load_split
+from xnn_data.schema import WEIGHTS, left_out_for
 
 SMALLEST_PIXEL_TABLE = 16 * 16
 LEAST_NEIGHBOUR_CORRELATION = 0.3  # of a pixel with the one below it
@@ -68,14 +71,23 @@ class Sets:
             self._prepared(self.test)  # so that a fault shows now, and not after a whole run
         return np.concatenate([x, self._prepared(self.validation)]) if self.validation else x
 
-    @property
+    @cached_property
     def y(self) -> np.ndarray:
-        return labels_of(self.train)
+        """What the networks learn: the training labels, for a unit of any exposure."""
+        return self._labels_of(self.train)
 
     @cached_property
     def hashes(self) -> np.ndarray:
         """A number for each row of `x`, which equal rows share."""
         return row_hashes(self.x)
+
+    @property
+    def typical(self) -> np.ndarray | None:
+        """A typical row of `x`, against which a model explains its answers; None for pictures."""
+        if self.inputs.image_shape:
+            return None
+        rows = self.every_row.train
+        return typical_row(self.x[rows[:: -(-len(rows) // SAMPLE)]], self.inputs.columns)
 
     @cached_property
     def every_row(self) -> Split:
@@ -95,16 +107,40 @@ class Sets:
         return self.train.take(rows)
 
     def labels(self, rows: np.ndarray) -> np.ndarray:
-        """The labels of `take(rows)`."""
+        """The labels of `take(rows)`, for a unit of any exposure."""
         if self.validation and len(rows) and rows[0] >= len(self.train):
-            return labels_of(self.validation)[rows - len(self.train)]
+            return self._labels_of(self.validation)[rows - len(self.train)]
         return self.y[rows]
 
-    def weights(self, labels: np.ndarray) -> np.ndarray | None:
-        """The weight in the loss of examples with these `labels`."""
-        if self.outputs.classes is None or self.class_weights is None:
+    def row_weights(self, rows: np.ndarray) -> np.ndarray | None:
+        """How much each of the `rows` counts by its own weight and its exposure."""
+        return None if self._row_weights is None else self._row_weights[rows]
+
+    def weights(self, rows: np.ndarray) -> np.ndarray | None:
+        """The weight of each of the `rows` in the loss, which includes that of its class."""
+        own, classes = self.row_weights(rows), self.outputs.classes
+        if classes is None or self.class_weights is None or not len(rows):
+            return own
+        of_classes = example_weights(self.class_weights, classes, self.labels(rows))
+        return of_classes if own is None else of_classes * own
+
+    @cached_property
+    def _row_weights(self) -> np.ndarray | None:
+        sets = list(filter(None, (self.train, self.validation)))
+        if self.inputs.exposure is None and all(one.weight is None for one in sets):
             return None
-        return example_weights(self.class_weights, self.outputs.classes, labels)
+        weights = np.concatenate([np.ones(len(d)) if d.weight is None else d.weight for d in sets])
+        if self.inputs.exposure is not None:
+            weights = weights * self.x[:, self.inputs.exposure]
+        return weights / weights.mean()
+
+    def _labels_of(self, data: Dataset) -> np.ndarray:
+        if (exposure := self.inputs.exposure_of(data)) is None:
+            return labels_of(data)
+        if not exposure.all():
+            row = data.names[int(exposure.argmin())]
+            raise XnnError(f"{row}: the exposure is 0, from which no rate can be learnt")
+        return (numbers_of(data).T / exposure).T
 
     def _prepared(self, data: Dataset) -> np.ndarray:
         x = self.inputs.prepare_all(data)
@@ -119,9 +155,12 @@ def load_sets(source: Data, options: DataOptions, grey: bool = False) -> Sets:
     """
     inputs, train, test = _load_training_set(source, options, grey)
     standardise = bool(options.get("standardise", inputs.image_shape is None))
+    if (exposure := options.get("exposure")) is not None:
+        inputs = with_exposure(inputs, train, exposure, standardise)
     if standardise and inputs.image_shape is None:
         sample = train.rows[sample_of(np.arange(len(train)), inputs.width)]
-        centre = fit_centre(sample, np.array([one.kind == "amount" for one in inputs.columns]))
+        is_numeric = np.array([one.kind == "amount" for one in inputs.columns])
+        centre = fit_centre(sample, is_numeric & (np.arange(inputs.width) != inputs.exposure))
         inputs = replace(inputs, stages=(centre,) if centre else ())
     return _with_other_sets(Sets(inputs, train, test=test, standardise=standardise), options)
 
@@ -129,22 +168,27 @@ def load_sets(source: Data, options: DataOptions, grey: bool = False) -> Sets:
 def load_sets_as(inputs: Inputs, standardise: bool, source: Data, options: DataOptions) -> Sets:
     """The same sets, read by the `inputs` of a saved model or plan."""
     reading = pick(options, ReadingOptions)
-    train, test = inputs.read_split(source, options.get("labels"), **reading)
+    train, test = inputs.read_split(source, options.get("labels"), weight_name(options), **reading)
     return _with_other_sets(Sets(inputs, train, test=test, standardise=standardise), options)
 
 
 def _with_other_sets(sets: Sets, options: Mapping[str, Any]) -> Sets:
+    # Weights that the schema knows are read from each set that has them.
+    schema = sets.inputs.schema
+    weight = None if schema and left_out_for(schema, WEIGHTS) else weight_name(options)
+
     def other(part: str) -> Dataset | None:
         labels, reading = options.get(f"{part}_labels"), pick(options, ReadingOptions)
         if part in options:
-            return sets.inputs.read(options[part], labels, labelled=True, **reading)
+            return sets.inputs.read(options[part], labels, labelled=True, weight=weight, **reading)
         if labels is not None:
             raise DataError(labels, "is given as the labels of a set that is not given")
         return None
 
     is_given = sets.test is None or "test" in options
     test = other("test") if is_given else sets.inputs.read(sets.test, labelled=True)
-    return replace(sets, validation=other("validation"), test=test)
+    train = with_weights(sets.train, options.get("weight"))
+    return replace(sets, train=train, validation=other("validation"), test=test)
 
 
 def _load_training_set(
@@ -153,6 +197,9 @@ def _load_training_set(
     """New inputs, the training examples, and any test part of the source."""
     reading, name, frame = pick(options, ReadingOptions), name_of(source), options.get("frame")
     labelled: Any = {**reading, "labelled": True, "redraw": frame_of if frame else None}
+    labelled["weight"] = weight_name(options)
+    if (exposure := options.get("exposure")) is not None:
+        labelled["numeric"] = [*reading.get("numeric", ()), exposure]
     sizing = None if grey or frame else Sizing.of(options)
     if sizing:
         labelled |= {"size": sizing, "channels": 1 if options.get("distort") else None}

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -10,12 +11,14 @@ from xnn.maths.losses import HEADS, Loss
 from xnn.model import Outputs
 from xnn.model.outputs import TargetScale
 from xnn.model.predictions import find_classes, in_common, labels_of, numbers_of
-from xnn.options import TaskOptions
+from xnn.options import TaskOptions, TrainOptions
+from xnn.settings import LOSS_PARAMETERS
 from xnn.training.recipe import head_for
 from xnn.training.weights import class_weights
 from xnn.workflows.sources import Sets, noting_unknown
 from xnn.workflows.targets import looks_like_regression, wild_rows
 from xnn_data import Caution, Dataset
+from xnn_data.tables.spelling import YES_OR_NO
 
 MAX_CLASSES = 10_000
 LEAST_SKEW = 0.75
@@ -23,30 +26,68 @@ LEAST_SKEW = 0.75
 
 def choose_task(sets: Sets, options: TaskOptions, losses: Collection[str | Loss | None]) -> Sets:
     """The `sets` with their outputs. `losses` are those that will be tried."""
-    regression = options.get("regression")
+    regression, labels = options.get("regression"), labels_of(sets.train)
+    are_yes_or_no = labels.ndim > 1 and bool(np.isin(labels, (0, 1)).all())
     if regression is None:
-        regression = implies_regression(losses) or looks_like_regression(sets.train)
+        regression = implies_regression(losses)
+        regression = regression or (not are_yes_or_no and looks_like_regression(sets.train))
+    check_exposure(sets, losses)
     if regression:
         sets = replace(sets, inputs=replace(sets.inputs, digits=False))
-    classes = None if regression else _classes(sets.y)
-    sets = with_outputs(sets, Outputs(classes, names=sets.train.targets))
-    return with_class_weights(
-        sets if options.get("keep_outliers") else without_wild_targets(sets), options
-    )
+    outputs = Outputs(names=sets.train.targets)
+    if are_yes_or_no and not regression:
+        classes = np.array(outputs.names or range(labels.shape[1]))
+        outputs = replace(outputs, classes=classes, multilabel=True)
+    elif not regression:
+        classes = _classes(labels)
+        outputs = replace(outputs, classes=classes, positive=_positive(classes, sets.train))
+    return with_options(with_outputs(sets, outputs), options)
+
+
+def with_options(sets: Sets, options: TaskOptions) -> Sets:
+    """The `sets` with any threshold and class weights, and with the rows that are left out."""
+    if "threshold" in options:
+        sets = replace(sets, outputs=sets.outputs.with_threshold(options["threshold"]))
+    sets = sets if options.get("keep_outliers") else without_wild_targets(sets)
+    if (weight := sets.train.weight) is not None and not weight.all():
+        wild = () if sets.left_out is None else sets.left_out
+        sets = replace(sets, left_out=np.union1d(np.flatnonzero(weight == 0), wild).astype(int))
+    return with_class_weights(sets, options)
+
+
+def with_loss(options: TrainOptions) -> TrainOptions:
+    """The `options`, with a `loss` that says what `quantile`, `power` and `exposure` imply."""
+    given: Any = dict(options)
+    for family, (name, _) in LOSS_PARAMETERS.items():
+        if name in given:
+            if (loss := given.get("loss", family)) != family:
+                raise XnnError(f"--{name} goes with the {family} loss, not with {loss}")
+            given["loss"] = f"{family}:{given.pop(name)}"
+    if "exposure" in given and "from_" not in given:
+        given.setdefault("loss", "poisson")
+    return given
+
+
+def check_exposure(sets: Sets, losses: Collection[str | Loss | None]) -> None:
+    """Refuse an exposure for any of these `losses` that learns no rate."""
+    if sets.inputs.exposure is not None and not all(head_for("values", x).power for x in losses):
+        raise XnnError("--exposure goes with the loss poisson or tweedie")
 
 
 def without_wild_targets(sets: Sets) -> Sets:
     """The `sets`, in which no split has the rows whose targets look mistyped, as a note says."""
-    if not sets.is_regression or not len(rows := wild_rows(sets.y)):
+    labels = labels_of(sets.train)
+    if not sets.is_regression or not len(rows := wild_rows(labels)):
         return sets
-    named = ", ".join(f"{sets.train.names[row]} ({sets.y[row]})" for row in rows[:3].tolist())
+    named = ", ".join(f"{sets.train.names[row]} ({labels[row]})" for row in rows[:3].tolist())
     note = f"Left out, since the target lies far beyond all others: {named}"
     note += f" and {len(rows) - 3:,} more" * (len(rows) > 3) + ". To keep it, give --keep-outliers."
     return replace(sets, train=sets.train.noting(Caution(note)), left_out=rows)
 
 
 def implies_regression(losses: Collection[str | Loss | None]) -> bool:
-    return bool((HEADS["values"].keys() - HEADS["classes"].keys()) & set(losses))
+    families = {loss.partition(":")[0] for loss in losses if isinstance(loss, str)}
+    return bool((HEADS["values"].keys() - HEADS["classes"].keys()) & families)
 
 
 def with_outputs(sets: Sets, outputs: Outputs) -> Sets:
@@ -56,7 +97,10 @@ def with_outputs(sets: Sets, outputs: Outputs) -> Sets:
         train = replace(train, y=numbers_of(train))
         validation, test = (one and replace(one, y=numbers_of(one)) for one in others)
     else:
-        train = train if outputs.multilabel else _in_classes(outputs, outputs.classes, train)
+        if outputs.multilabel:
+            outputs.encode(labels_of(train), np.float32)  # refuses all but 0s and 1s
+        else:
+            train = _in_classes(outputs, outputs.classes, train)
         validation, test = (one and noting_unknown(outputs.classes, one) for one in others)
     return replace(sets, train=train, validation=validation, test=test, outputs=outputs)
 
@@ -66,10 +110,15 @@ def with_class_weights(sets: Sets, options: TaskOptions) -> Sets:
         return sets
     if sets.outputs.classes is None:
         raise XnnError("--class-weight applies to classes, not to regression")
-    return replace(sets, class_weights=class_weights(wanted, sets.outputs.classes, sets.y))
+    if sets.outputs.multilabel:
+        raise XnnError("--class-weight applies to one target; for several, try --metric f1")
+    weights = class_weights(wanted, sets.outputs.classes, sets.y, sets.train.weight)
+    return replace(sets, class_weights=weights)
 
 
-def fit_outputs(outputs: Outputs, y: np.ndarray, loss: str | Loss | None) -> Outputs:
+def fit_outputs(
+    outputs: Outputs, y: np.ndarray, loss: str | Loss | None, weight: np.ndarray | None = None
+) -> Outputs:
     """The `outputs` with the head of this `loss`, and the scale that standardises targets `y`.
 
     A target that is never negative is never predicted so.
@@ -78,7 +127,7 @@ def fit_outputs(outputs: Outputs, y: np.ndarray, loss: str | Loss | None) -> Out
     if outputs.classes is not None or not head.takes_any_value:
         return replace(outputs, head=head)
     y, logged = y.reshape(len(y), -1), outputs.scale and outputs.scale.logged
-    return replace(outputs, head=head, scale=TargetScale.fit(y, logged, floor_of(y)))
+    return replace(outputs, head=head, scale=TargetScale.fit(y, logged, floor_of(y), weight))
 
 
 def floor_of(y: np.ndarray) -> np.ndarray:
@@ -103,7 +152,7 @@ def with_logarithms(sets: Sets, rows: np.ndarray) -> Sets:
 
 def _classes(labels: np.ndarray) -> np.ndarray:
     if labels.ndim > 1:
-        raise XnnError("several targets are learnt as a regression: train a model for each class")
+        raise XnnError("several targets are learnt as a regression, unless each is a yes or a no")
     classes = np.unique(labels)
     if len(classes) == 1:
         raise XnnError(
@@ -112,6 +161,16 @@ def _classes(labels: np.ndarray) -> np.ndarray:
     if len(classes) > MAX_CLASSES:
         raise XnnError(f"there are {len(classes):,} different labels; the limit is {MAX_CLASSES:,}")
     return classes
+
+
+def _positive(classes: np.ndarray, data: Dataset) -> int:
+    """The place of the one of two classes that is looked for: 1, true or yes, or else the rarer."""
+    if len(classes) != 2:
+        return 1
+    answers = [YES_OR_NO.get(str(name).casefold()) for name in classes.tolist()]
+    if classes.tolist() in ([0, 1], [-1, 1]) or set(answers) == {0, 1}:
+        return int(answers[0] != 1)
+    return int(np.average(labels_of(data) == classes[1], weights=data.weight) <= 0.5)
 
 
 def _in_classes(outputs: Outputs, classes: np.ndarray, data: Dataset) -> Dataset:

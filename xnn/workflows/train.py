@@ -8,17 +8,20 @@ from typing import Any
 
 import numpy as np
 
+from xnn.errors import XnnError
 from xnn.model import Inputs, Model
 from xnn.model.learnt import LearntRows
 from xnn.model.specialist import Specialist
 from xnn.training import Progress
 from xnn.training.run import ProgressCallback
+from xnn.workflows.calibration import Calibration, calibrate
 from xnn.workflows.dependence import columns_of
 from xnn.workflows.ensemble import at_best_epoch, blend
 from xnn.workflows.plan import Plan
 from xnn.workflows.result import TrainingResult, Validated
 from xnn.workflows.runner import Runner
 from xnn.workflows.sources import Sets
+from xnn.workflows.thresholds import best_thresholds, chooses_threshold
 from xnn.workflows.trials import Fit, Trial
 
 LEAST_RESIDUALS = 50
@@ -41,6 +44,8 @@ def carry_out(sets: Sets, plan: Plan, runner: Runner, bars: Bars | None = None) 
 
     fits = run([candidate.trials for candidate in plan.candidates], "Training")
     result = (_ensemble if plan.is_ensemble else _networks)(sets, plan, fits, runner, run)
+    if chooses_threshold(plan.setup):
+        result = _with_threshold(result)
     is_whole = plan.is_ensemble or result.refit_epochs is not None
     rows = (sets.every_row if is_whole else plan.scenarios[0].splits[0]).train
     earlier = plan.start.learnt if plan.start else LearntRows()
@@ -68,7 +73,9 @@ def _ensemble(
         final = [next(refitted) or its for its in first]
         by_split = [[[fit] for fit in column] for column in zip(*first, strict=True)]
         model, *others = (
-            Model(sets.inputs, one.members(each), one.outputs, averages_logits=True)
+            Model(
+                sets.inputs, one.members(each), one.outputs, averages_logits=True, spread=one.spread
+            )
             for each in (final, *by_split)
         )
         models.append(model)
@@ -77,7 +84,8 @@ def _ensemble(
     for scenario, own_model in zip(plan.scenarios[1:], models[1:], strict=True):
         assert scenario.splitter is not None and scenario.familiar is not None
         about: Any = scenario.kind, scenario.splitter.column, scenario.familiar
-        specialists.append(Specialist(*about, own_model.members, own_model.outputs.residuals))  # type: ignore[call-arg]
+        answers: Any = own_model.members, own_model.outputs.residuals, own_model.spread
+        specialists.append(Specialist(*about, *answers))
     model = replace(models[0], specialists=tuple(specialists))
     return TrainingResult(sets, plan, model, _history(chosen[0][0][0]), validations)
 
@@ -97,7 +105,7 @@ def _networks(
         return result
     validated = Validated(scenario, held, first.predictions(sets.take(held)), [first])
     if sets.is_regression:
-        result = replace(result, model=_with_residuals(result.model, sets.x[held], validated))
+        result = replace(result, model=_with_intervals(sets, result.model, validated))
     return replace(result, validations=[validated])
 
 
@@ -122,33 +130,55 @@ def _as_far_as(fit: Fit, refit: Trial) -> Trial:
     return replace(refit, last_epoch=last)
 
 
-def _with_residuals(model: Model, x: np.ndarray, held: Validated) -> Model:
-    """A regression with the residuals of the held-out rows `x`, for whoever answers each.
+def _with_threshold(result: TrainingResult) -> TrainingResult:
+    """The `result` with the threshold that is best on the held-out rows, and decided by it."""
+    if not (held := result.validations):
+        raise XnnError("a threshold is chosen on held-out rows: hold some out, or give --threshold")
+    metric, rows = result.plan.setup.metric, [one.rows for one in held]
+    threshold, decided = best_thresholds([one.predictions for one in held], rows, metric)
+    validations = [
+        replace(
+            one,
+            predictions=own,
+            linear=one.linear and best_thresholds([one.linear], [one.rows], metric)[1][0],
+        )
+        for one, own in zip(held, decided, strict=True)
+    ]
+    model = replace(result.model, outputs=replace(result.model.outputs, threshold=threshold))
+    return replace(result, model=model, validations=validations)
 
-    Residuals that it has already are kept, unless enough rows were held out to replace them.
+
+def _with_intervals(sets: Sets, model: Model, held: Validated) -> Model:
+    """A regression with intervals from the held-out rows, for whoever answers each.
+
+    Those that it has already are kept, unless enough rows were held out to replace them.
     """
-    outputs, labels = (
-        model.outputs.encode(held.predictions.predicted, np.float64),
-        held.predictions.labels,
-    )
-    is_free, symmetric = np.ones(len(x), bool), held.scenario.kind in ("time", "group")
+    x, is_free = sets.x[held.rows], np.ones(len(held.rows), bool)
+    outputs = np.concatenate(list(held.by_split[0].forward(held.predictions.data.rows)))
+    errors = model.outputs.encode(sets.labels(held.rows), np.float64) - outputs
 
-    def residuals(rows: np.ndarray, before: np.ndarray | None) -> np.ndarray | None:
-        if before is not None and rows.sum() < LEAST_RESIDUALS:
+    def calibrated(chosen: np.ndarray, before: Calibration) -> Calibration:
+        if before.residuals is not None and chosen.sum() < LEAST_RESIDUALS:
             return before
-        return model.outputs.residuals_of(outputs[rows], labels[rows], symmetric)
+        own = held.rows[chosen], outputs[chosen], errors[chosen]
+        return calibrate(sets, held.scenario.splitter, *own, before.spread)
 
     specialists: list[Specialist] = []
     for one in reversed(model.specialists):
         its = is_free & one.familiar.excludes(np, x)[:, 0]
-        specialists.insert(0, replace(one, residuals=residuals(its, one.residuals)))
+        residuals, spread = calibrated(its, Calibration(one.residuals, one.spread))
+        specialists.insert(0, replace(one, residuals=residuals, spread=spread))
         is_free &= ~its
-    own = replace(model.outputs, residuals=residuals(is_free, model.outputs.residuals))
-    return replace(model, outputs=own, specialists=tuple(specialists))
+    residuals, spread = calibrated(is_free, Calibration(model.outputs.residuals, model.spread))
+    own = replace(model.outputs, residuals=residuals)
+    return replace(model, outputs=own, spread=spread, specialists=tuple(specialists))
 
 
 def _with_ranges(sets: Sets, model: Model) -> Inputs:
-    """The model's inputs, with the range of each numeric column that no specialist answers for."""
+    """The model's inputs, with a typical row and the range of each numeric column.
+
+    A column that a specialist answers for has no range, nor has the exposure.
+    """
     inputs = model.inputs
     if inputs.image_shape:
         return inputs
@@ -161,4 +191,8 @@ def _with_ranges(sets: Sets, model: Model) -> Inputs:
     has_none = np.array([one.kind != "amount" for one in inputs.columns]) | (ranges[0] == ranges[1])
     for specialist in model.specialists:
         has_none[columns_of(sets, specialist.column)] = True
-    return replace(inputs, ranges=np.where(has_none, np.nan, ranges).astype(np.float32))
+    has_none |= np.arange(inputs.width) == inputs.exposure
+    ranges = np.where(has_none, np.nan, ranges).astype(np.float32)
+    return replace(
+        inputs, ranges=ranges, typical=sets.typical if inputs.typical is None else inputs.typical
+    )

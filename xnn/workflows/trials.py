@@ -112,19 +112,21 @@ class TrialMaker:
         Quantiles and scales, which read no target, come from the training rows of `scaled_on`.
         With a `level` along a time column, the network learns the targets with that taken out.
         """
-        sets = self.sets
+        sets, weight = self.sets, self.sets.row_weights(split.train)
         outputs = self._once(
             ("outputs", sets.is_regression and split, recipe.loss),
-            lambda: fit_outputs(sets.outputs, sets.y[split.train], recipe.loss),
+            lambda: fit_outputs(sets.outputs, sets.y[split.train], recipe.loss, weight),
         )
         if level is not None:
             column, fitted = level
             labels = fitted.taken_out(sets.x[:, column], sets.y.reshape(len(sets.y), -1))
-            outputs = fit_outputs(sets.outputs, labels[split.train], recipe.loss)
+            outputs = fit_outputs(sets.outputs, labels[split.train], recipe.loss, weight)
             assert outputs.scale is not None
             mean, deviation, logged, _ = outputs.scale
             trend = fitted.trend(column, mean, deviation, False if logged is None else logged)
             others |= {"labels": labels, "trend": trend}
+        if sets.inputs.exposure is not None:
+            without = [*without, sets.inputs.exposure]
         if sets.encodes_table:
             encoder = self._table(recipe, split, scaled_on or split, frozenset(without))
         else:
@@ -167,9 +169,9 @@ class TrialMaker:
     def _target_encoding(
         self, statistics: TableStatistics, split: Split, without: frozenset[int]
     ) -> tuple[Stage, np.ndarray] | None:
-        sets, rows = self.sets, split.train
+        sets, rows, weight = self.sets, split.train, self.sets.row_weights(split.train)
         outputs = fit_outputs(sets.outputs, sets.y[rows], None)
-        targets = as_columns(outputs.encode(sets.y[rows], np.float32))
+        targets = as_columns(outputs.encode(sets.y[rows], np.float32), weight)
         places = sorted({*statistics.to_target_encode(rows, targets), *self._codes} - without)
         if not places:
             return None
@@ -177,7 +179,8 @@ class TrialMaker:
         # The reader has dropped rare categories already, but not the rare values of numbers.
         kinds = sets.inputs.columns
         least = {place: LEAST_ENCODED for place in places if kinds[place].kind == "amount"}
-        return fit_target_encoding(columns, targets, self.splitter.cross_fits(rows), None, least)
+        folds = self.splitter.cross_fits(rows)
+        return fit_target_encoding(columns, targets, folds, None, least, weight)
 
     def _once(self, key: Hashable, fit: Callable[[], T]) -> T:
         if key not in self._fitted:

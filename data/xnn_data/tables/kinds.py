@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from xnn_data.labels import has_leading_zero, is_padded
-from xnn_data.schema import Column, DateOrder, Kind
+from xnn_data.schema import IDENTIFIES, WEIGHTS, Column, DateOrder, Kind
 from xnn_data.tables.amounts import as_numbers, in_bulk, infer_amounts
 from xnn_data.tables.categories import (
     count_values,
@@ -22,7 +22,6 @@ from xnn_data.tables.table import MANY_VALUES, Cells, Field, Text, name_words
 
 FEWEST_ROW_NUMBERS = 10
 HARDLY_REPEATS = "its values hardly repeat"
-WEIGHTS = "it holds the weights of the rows"
 IDENTIFIER_NAME = re.compile(
     r"(?i:|index|unnamed: 0|row ?(no|num|number)?|(.*[ _.])?id)|.*[a-z]I[dD]"
 )
@@ -100,7 +99,7 @@ def settle_input(
     elif (
         IDENTIFIER_NAME.fullmatch(field.name) and len(field.cells) > 1 and _all_differ(field.cells)
     ):
-        leave_out(column, "it identifies the rows")
+        leave_out(column, IDENTIFIES)
     else:
         return _settle_values(in_bulk(field), column, how)
     return None

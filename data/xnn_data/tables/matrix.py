@@ -40,7 +40,7 @@ def parse_inputs(
                 if kind == "date"
                 else read_categories(field, column, notes)
             )
-        if _is_all_missing(array):
+        if len(array) > 1 and _is_all_missing(array):
             notes.append(Caution(f"Column {field.name!r} has only missing values."))
         arrays.append(array)
     return arrays
@@ -100,7 +100,7 @@ class TableRows:
 
 def _filler(column: Column, array: np.ndarray) -> Filler:
     if kind_of(column) == "date":
-        return partial(_fill_dates, array, column.get("parts", "date"))
+        return partial(fill_dates, array, column.get("parts", "date"))
     # Each value's indicator, or -1. The last two entries serve UNKNOWN and EMPTY.
     places = {value: place for place, value in enumerate(column["categories"])}
     indicators = [places.get(value, -1) for value in column.get("values", column["categories"])]
@@ -127,7 +127,7 @@ def _fill_categories(
     out[positions == EMPTY] = np.nan
 
 
-def _fill_dates(
+def fill_dates(
     times: np.ndarray, parts: DateParts, rows: slice | np.ndarray, out: np.ndarray
 ) -> None:
     empty = np.isnan(times[rows])

@@ -15,7 +15,9 @@ def known_names(request: Request) -> list[str]:
     saved = request.schema["columns"] if request.schema else []
     given = (as_list(request.target) or TARGET_NAMES, request.ignore)
     names = [
-        name for each in (*given, request.categorical, request.numeric) for name in as_list(each)
+        name
+        for each in (*given, request.categorical, request.numeric, request.weight)
+        for name in as_list(each)
     ]
     return [*map(str, names), *(column["name"] for column in saved if column["name"])]
 

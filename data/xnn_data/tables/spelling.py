@@ -7,6 +7,7 @@ from collections.abc import Iterable
 MISSING = frozenset(("", "-", "--", ".", "?", "na", "n/a", "n.a.", "nan", "null", "none", "<na>"))
 SPREADSHEET_ERRORS = frozenset(("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"))
 BOOLEAN_VALUES = {"false": 0.0, "true": 1.0}
+YES_OR_NO = BOOLEAN_VALUES | {"no": 0.0, "yes": 1.0, "n": 0.0, "y": 1.0}
 BOUNDS = ("<", ">", "≤", "≥")
 # Any three letters would also take in product codes, such as SKU 123.
 _CURRENCY_CODES = (

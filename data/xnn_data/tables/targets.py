@@ -18,7 +18,7 @@ from xnn_data.tables.categories import count_values, find_categories, in_one_spe
 from xnn_data.tables.cells import as_text
 from xnn_data.tables.durations import infer_durations
 from xnn_data.tables.roles import Placed
-from xnn_data.tables.spelling import is_missing
+from xnn_data.tables.spelling import YES_OR_NO, is_missing
 from xnn_data.tables.table import FEW_VALUES, Field, Table, Text
 
 CLASSES_THAT_LOOK_MISSING = ("none", "None", "NONE", "Na", "-", "--", ".")
@@ -58,12 +58,21 @@ def read_targets(
     return labels_from_numbers(y) if y.ndim == 1 and len(y) else y, labelled
 
 
+def yes_or_no(text: Text) -> np.ndarray | None:
+    """1 for each yes, 0 for each no and NaN for a missing value; None if there are other words."""
+    text = text.tidied
+    answers = [np.nan if is_missing(v) else YES_OR_NO.get(v.casefold()) for v in text.values]
+    return None if None in answers else np.array(answers)[text.codes]
+
+
 def _read_among_several(field: Field, column: Column, saved: bool) -> np.ndarray:
+    if isinstance(field.cells, Text) and (answers := yes_or_no(field.cells)) is not None:
+        return answers
     try:
         return read_amounts(field, column) if saved else as_numbers(field, column)
     except DataError as error:
         raise DataError(
-            error.source, f"{error.cause}. Several targets must all be numbers"
+            error.source, f"{error.cause}. Several targets must all be numbers, or yes and no"
         ) from None
 
 

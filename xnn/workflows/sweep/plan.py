@@ -11,6 +11,7 @@ from xnn.errors import XnnError
 from xnn.model.metrics import check_metric
 from xnn.options import Data, SweepOptions
 from xnn.training import Recipe
+from xnn.training.recipe import head_for
 from xnn.workflows.defaults import default_recipe
 from xnn.workflows.dependence import splitters
 from xnn.workflows.devices import local_backend
@@ -123,6 +124,8 @@ def plan_sweep(
     """
     if "folds" in options and options.keys() & {"validation", "validation_fraction"}:
         raise XnnError("give --folds or a validation set or fraction, not both")
+    if "exposure" in options:
+        space = {"loss": "poisson", **space}
     choices = settings_in(space, options.get("samples"), options.get("seed", 0))
     reading: Any = options | picture_settings(choices)
     losses = {one.get("loss") for one in choices}
@@ -140,7 +143,9 @@ def plan_sweep(
     sets = choose_task(load_sets(data, reading), options, losses)
     embed(sets, local_backend(options))
     usual = "r2" if sets.is_regression else CLASS_METRIC
-    metric = check_metric(options.get("metric", usual), sets.is_regression)
+    heads = [head_for(sets.outputs.task, loss) for loss in losses]
+    usual = (len(heads) == 1 and heads[0].quantile and "pinball") or usual
+    metric = check_metric(options.get("metric", usual), sets.is_regression, heads)
     setup = Setup.of(sets, sets.outputs, metric, options).with_checksums(sets)
     usual_splitter, unfamiliar = splitters(sets, options, setup.seed)
     is_own = isinstance(options.get("folds", 0), int) and not sets.validation

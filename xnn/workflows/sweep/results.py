@@ -36,7 +36,7 @@ class Choice:
     @property
     def scores(self) -> list[float]:
         """The metric of each run that did not diverge."""
-        values = (run.scores[self.metric] for run in self.runs if run.scores)
+        values = (run.scores.get(self.metric) for run in self.runs if run.scores)
         return [value for value in values if value is not None]
 
     @property
@@ -123,7 +123,7 @@ class SweepResult:
                 "seed": run.trial.seed,
                 "fold": run.fold,
                 **dict.fromkeys(["accuracy", *metrics_for(self.sets.is_regression)]),
-                **(run.scores or {}),
+                **{name: x for name, x in (run.scores or {}).items() if name in METRICS},
                 "diverged": not run.scores,
             }
             for candidate in self.candidates

@@ -7,6 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
+import numpy as np
+
 from xnn.model.inputs import warn_of
 from xnn.model.learnt import LearntRows
 from xnn.model.metrics import scores
@@ -19,6 +21,7 @@ from xnn.workflows.store import Store
 from xnn.workflows.sweep.plan import Sweep, plan_sweep
 from xnn.workflows.sweep.results import ScoredRun, SweepResult, rank
 from xnn.workflows.sweep.space import spelled
+from xnn.workflows.thresholds import best_thresholds, chooses_threshold
 from xnn.workflows.trials import Fit
 
 
@@ -76,7 +79,11 @@ def carry_out(
     if model is not None:
         learnt = LearntRows().adding(sets.hashes[fit.trial.split.train])
         device = "auto" if "scheduler" in options else options.get("device", "auto")
-        model = replace(model, learnt=learnt, device=device)
+        inputs, outputs = replace(model.inputs, typical=sets.typical), model.outputs
+        chosen: Any = [(run.scores or {}).get("thresholds") for run in choices[0].runs]
+        if any(chosen):
+            outputs = replace(outputs, threshold=np.mean(list(filter(None, chosen)), axis=0))
+        model = replace(model, inputs=inputs, outputs=outputs, learnt=learnt, device=device)
     return SweepResult(sets, sweep.splitter, sweep.splits, metric, choices, model, resumed)
 
 
@@ -85,5 +92,11 @@ def _entry(sweep: Sweep, fit: Fit) -> dict[str, Any]:
     found = None
     if fit.held_logits is not None:
         held = sweep.held_out[sweep.runs[fit.trial][1]]
-        found = scores(fit.model(sweep.sets.inputs).predictions_from(held, [fit.held_logits]))
+        predictions = fit.model(sweep.sets.inputs).predictions_from(held, [fit.held_logits])
+        about: Any = {}
+        if chooses_threshold(sweep.setup):
+            rows = [fit.trial.split.held]
+            threshold, [predictions] = best_thresholds([predictions], rows, sweep.setup.metric)
+            about = {"thresholds": threshold.tolist()}
+        found = scores(predictions) | about
     return {"scores": found, "seconds": fit.seconds, "device": fit.device}

@@ -1,0 +1,132 @@
+"""Writing a table a part at a time, as CSV, a workbook or Parquet. Text stays text in each."""
+
+import csv
+import io
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from xnn.errors import XnnError
+from xnn.files import replacing
+from xnn_data.errors import require
+from xnn_data.locations import WORKBOOK_SUFFIXES
+
+FORMULA_STARTS = ("=", "+", "-", "@")
+SHEET_ROWS, SHEET_COLUMNS, CELL_LENGTH = 1_048_576, 16_384, 32_767
+SHEET_DIGITS = 15  # that a spreadsheet keeps of a number
+
+# Some rows, as a vector for each column. A missing value is masked, or None among text.
+Part = Mapping[str, np.ndarray]
+
+
+def check_format(path: Path) -> None:
+    """Refuse a name that promises a format which is not written."""
+    if path.suffix.lower() in WORKBOOK_SUFFIXES and path.suffix.lower() not in WRITERS:
+        raise XnnError(
+            f"{path}: workbooks are written as .xlsx; give --out {path.with_suffix('.xlsx')}"
+        )
+    if path.suffix.lower() == ".parquet":
+        require(path, "pyarrow")
+
+
+def write_table(path: Path, parts: Iterable[Part]) -> None:
+    """Write the `parts`, which have the same columns, as the suffix says; by default as CSV."""
+    parts = iter(parts)
+    first = next(parts)
+    with replacing(path) as file:
+        WRITERS.get(path.suffix.lower(), _write_csv)(file, list(first), chain([first], parts))
+
+
+def as_csv(records: Iterable[dict[str, Any]], columns: Sequence[str]) -> bytes:
+    """Records as CSV. A quote mark goes before text that a spreadsheet would run."""
+    return _csv_lines(
+        map(_inert, row) for row in (columns, *(map(r.get, columns) for r in records))
+    )
+
+
+def _csv_lines(rows: Iterable[Iterable[Any]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text).writerows(rows)
+    return text.getvalue().encode(errors="backslashreplace")
+
+
+def _inert(cell: object) -> object:
+    if (
+        isinstance(cell, str)
+        and cell
+        and (cell.lstrip().startswith(FORMULA_STARTS) or cell[0] in "\t\r")
+    ):
+        return f"'{cell}"
+    return cell
+
+
+def _write_csv(file: BinaryIO, names: list[str], parts: Iterator[Part]) -> None:
+    file.write(as_csv([], names))
+    for part in parts:
+        columns = (map(_inert, c.tolist()) if _is_text(c) else c.tolist() for c in part.values())
+        file.write(_csv_lines(zip(*columns, strict=True)))
+
+
+def _write_parquet(file: BinaryIO, names: list[str], parts: Iterator[Part]) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    def table(part: Part) -> Any:
+        columns = [
+            pa.array(map(_in_utf8, c.tolist()), pa.string()) if _is_text(c) else pa.array(c)
+            for c in part.values()
+        ]
+        return pa.table(columns, list(map(_in_utf8, names)))
+
+    first = table(next(parts))
+    with pq.ParquetWriter(file, first.schema) as writer:
+        for one in chain([first], map(table, parts)):
+            writer.write_table(one.cast(first.schema))
+
+
+def _write_workbook(file: BinaryIO, names: list[str], parts: Iterator[Part]) -> None:
+    from xlsxwriter import Workbook
+
+    options = {"constant_memory": True, "nan_inf_to_errors": True, "use_zip64": True}
+    with Workbook(file, options | {"default_date_format": "yyyy-mm-dd hh:mm:ss"}) as book:
+        sheet = book.add_worksheet("Predictions")
+        sheet.freeze_panes(1, 0)
+        rows = (
+            row for part in parts for row in zip(*(c.tolist() for c in part.values()), strict=True)
+        )
+        for number, row in enumerate(chain([names], rows)):
+            if number == SHEET_ROWS or len(row) > SHEET_COLUMNS:
+                raise XnnError(
+                    f"a sheet holds at most {SHEET_ROWS:,} rows and {SHEET_COLUMNS:,} columns: "
+                    "write .csv or .parquet instead"
+                )
+            for place, cell in enumerate(row):
+                if isinstance(cell, str) or (
+                    isinstance(cell, int) and abs(cell) >= 10**SHEET_DIGITS
+                ):
+                    if len(text := _in_utf8(str(cell))) > CELL_LENGTH:
+                        raise XnnError(
+                            f"row {number}, column {names[place]!r}: is too long for a sheet; "
+                            "write .csv or .parquet instead"
+                        )
+                    sheet.write_string(number, place, text)  # so never a formula, number or link
+                else:
+                    sheet.write(number, place, cell)
+
+
+def _is_text(column: np.ndarray) -> bool:
+    return column.dtype.kind in "OU"
+
+
+def _in_utf8(text: Any) -> Any:
+    """`text` with any undecodable bytes of a file's name spelled out."""
+    return None if text is None else str(text).encode(errors="backslashreplace").decode()
+
+
+WRITERS: dict[str, Callable[[BinaryIO, list[str], Iterator[Part]], None]] = {
+    ".xlsx": _write_workbook,
+    ".parquet": _write_parquet,
+}

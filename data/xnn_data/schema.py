@@ -83,6 +83,17 @@ def input_columns(schema: Schema) -> list[InputColumn]:
     return [each for column in inputs_of(schema) for each in expand(column)]
 
 
+def with_codes(schema: Schema) -> Schema:
+    """The schema whose matrix has one index for each categorical column, and no indicators."""
+    columns = [
+        column | {"categories": [], "values": column.get("values", column["categories"])}
+        if column["role"] == "input" and "categories" in column
+        else column
+        for column in schema["columns"]
+    ]
+    return Schema(columns=columns)
+
+
 def expand(column: Column) -> list[InputColumn]:
     """The columns of `x` that one input becomes."""
     name, kind = column["name"], kind_of(column)

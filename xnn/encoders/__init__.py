@@ -9,6 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from xnn.encoders.categorical import Indicators, TargetEncoding
+from xnn.encoders.grids import GridEncoding
+from xnn.encoders.inputs import TableInputs
 from xnn.encoders.numeric import Centre, Ramps
 from xnn.encoders.pictures import Photographs
 from xnn.maths.edges import Edges
@@ -22,6 +24,8 @@ TRANSFORMS: dict[str, type] = {
     "centre": Centre,
     "ramps": Ramps,
     "target_encoding": TargetEncoding,
+    "grid_encoding": GridEncoding,
+    "table_inputs": TableInputs,
     "photographs": Photographs,
     "straighten": Straighten,
     "edges": Edges,
@@ -35,7 +39,7 @@ TRANSFORMS: dict[str, type] = {
 class Encoder:
     """The fitted `stages` that come before one network.
 
-    If they begin with a target encoding, the `rows` that it was fitted on are trained with the
+    If they begin with target encodings, the `rows` that those were fitted on are trained with the
     values `cross_fitted`, which leave out each row's own target. `complete` has the categorical
     columns of which every training row has a value.
     """

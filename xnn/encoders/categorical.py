@@ -10,11 +10,41 @@ from xnn.encoders.numeric import ColumnSummary, Ramp
 from xnn.maths import Array, Namespace
 from xnn.maths.network import Layer, Parameters
 from xnn.preprocessing import Arrays, Stage
+from xnn_data import InputColumn
 
 FEW_VALUES, REPEATS = 32, 20  # a numeric column with more values, repeated so often, may be encoded
 LEAST_IRREGULARITY = 2.0
 MOST_CLASSES = 16  # whose shares describe a category
+LEAST_ENCODED = 5  # rows, of a value whose mean target a model may hold
 PRIOR_RANGE = 1.0, 1e4  # in rows
+
+
+def as_codes(
+    xp: Namespace, x: Array, columns: Sequence[InputColumn], kept: Sequence[InputColumn]
+) -> Array:
+    """A table's matrix, which has those `columns`, with one column of codes for each category.
+
+    `kept` are the columns of the result. A code is NaN where the value is missing or unknown.
+    """
+    places = {one: place for place, one in enumerate(columns)}
+    indicators: dict[str, list[int]] = {}
+    for place, one in enumerate(columns):
+        indicators.setdefault(one.source, []).extend([place] * (one.kind == "indicator"))
+    coded = [indicators[one.source] for one in kept if one not in places]
+    if not coded:
+        return xp.take(x, xp.asarray([places[one] for one in kept], dtype=xp.int64), axis=1)
+    numbers = np.zeros((len(columns), len(coded)))
+    for place, own in enumerate(coded):
+        numbers[own, place] = np.arange(1, len(own) + 1)
+    codes = (
+        xp.where(xp.isnan(x) | xp.isinf(x), xp.zeros_like(x), x)
+        @ xp.astype(xp.asarray(numbers), x.dtype)
+        - 1
+    )
+    both = xp.concat([x, xp.where(codes < 0, xp.full_like(codes, np.nan), codes)], axis=1)
+    later = iter(range(len(columns), len(columns) + len(coded)))
+    order = [places[one] if one in places else next(later) for one in kept]
+    return xp.take(both, xp.asarray(order, dtype=xp.int64), axis=1)
 
 
 def fit_indicator(column: ColumnSummary) -> list[Ramp]:
@@ -101,19 +131,37 @@ def fit_target_encoding(
         keys, places = np.unique_inverse(values[is_known])
         rows = np.full(len(values), len(keys))
         rows[is_known] = places
-        cells, shape = folds * (len(keys) + 1) + rows, (folds.max() + 1, len(keys) + 1, -1)
-        counts, *sums = (
-            np.bincount(cells, own * is_known, shape[0] * shape[1]) for own in (1, *targets.T)
-        )
-        counts, totals = counts.reshape(shape), np.stack(sums, axis=1).reshape(shape)
-        count, total = counts.sum(axis=0), totals.sum(axis=0)
-        shrinkage = _prior(count, total, targets[is_known]) if prior is None else prior
-        is_kept = count >= least_rows.get(place, 0)
-        arrays += _edges_and_table(keys, is_kept * total / (count + shrinkage))
-        cross_fitted.append(
-            (is_kept * (total - totals) / (count - counts + shrinkage))[folds, rows]
-        )
-    return Stage(TargetEncoding(tuple(columns)), tuple(arrays)), np.float32(np.hstack(cross_fitted))  # type: ignore[return-value]
+        least = least_rows.get(place, 0)
+        means, outside = cross_fitted_means(rows, len(keys), targets, folds, prior, least)
+        arrays += _edges_and_table(keys, means)
+        cross_fitted.append(outside)
+    return Stage(TargetEncoding(tuple(columns)), tuple(arrays)), np.hstack(cross_fitted)
+
+
+def cross_fitted_means(
+    values: np.ndarray,
+    count: int,
+    targets: np.ndarray,
+    folds: np.ndarray,
+    prior: float | None = None,
+    least_rows: int = 0,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The shrunk mean targets of each of `count` values, and each row's from the other `folds`.
+
+    `values` numbers each row's value. The number `count` itself is for a missing one, whose means
+    are 0.
+    """
+    is_known, shape = values < count, (folds.max() + 1, count + 1, -1)
+    cells = folds * (count + 1) + values
+    counts, *sums = (
+        np.bincount(cells, own * is_known, shape[0] * shape[1]) for own in (1, *targets.T)
+    )
+    counts, totals = counts.reshape(shape), np.stack(sums, axis=1).reshape(shape)
+    rows, total = counts.sum(axis=0), totals.sum(axis=0)
+    shrinkage = _prior(rows, total, targets[is_known]) if prior is None else prior
+    is_kept = rows >= least_rows
+    outside = (is_kept * (total - totals) / (rows - counts + shrinkage)).astype(np.float32)
+    return is_kept * total / (rows + shrinkage), outside.reshape(-1, targets.shape[1])[cells]
 
 
 def _edges_and_table(keys: np.ndarray, means: np.ndarray) -> list[np.ndarray]:
@@ -159,12 +207,12 @@ def repeats_like_categories(sorted_values: np.ndarray) -> bool:
     return bool(FEW_VALUES < distinct < len(sorted_values) / REPEATS)
 
 
-def is_irregular(values: np.ndarray, target: np.ndarray) -> bool:
-    """Whether the values' mean `target` differs from their neighbours' beyond chance."""
-    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
-    if len(counts) < 3:
+def is_irregular(ranks: np.ndarray, target: np.ndarray) -> bool:
+    """Whether values, given by their `ranks`, differ from their neighbours in mean `target`."""
+    counts, sums = np.bincount(ranks), np.bincount(ranks, target)
+    if np.count_nonzero(counts) < 3:
         return False
-    means, variances = np.bincount(places, target) / counts, 1 / counts
+    means, variances = sums[counts > 0] / counts[counts > 0], 1 / counts[counts > 0]
     bends = means[1:-1] - (means[:-2] + means[2:]) / 2
     by_chance = variances[1:-1] + (variances[:-2] + variances[2:]) / 4
     return bool(np.mean(bends**2 / by_chance) > LEAST_IRREGULARITY)

@@ -131,9 +131,9 @@ def fit_numeric(column: ColumnSummary, bins: int, linear: bool) -> list[Ramp]:
 
 def two_valued_columns(stages: Sequence[Stage]) -> dict[int, tuple[float, float]]:
     """The lower and the higher value of each column that these `stages` take as an indicator."""
-    if not stages or not isinstance(stages[-1].transform, Ramps):
+    if not stages or len(stages[-1].arrays) < len(Ramp._fields):  # only ramps have so many
         return {}
-    ramps = map(Ramp, *(array.tolist() for array in stages[-1].arrays))
+    ramps = map(Ramp, *(array.tolist() for array in stages[-1].arrays[: len(Ramp._fields)]))
     return {
         r.source: (r.centre, r.centre + 1 / r.slope)
         for r in ramps

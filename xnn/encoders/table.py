@@ -5,46 +5,47 @@ from functools import cached_property
 
 import numpy as np
 
+from xnn.encoders import grids
 from xnn.encoders.categorical import (
     Indicators,
     fit_indicator,
     is_irregular,
     repeats_like_categories,
 )
-from xnn.encoders.numeric import LINEAR_LIMIT, ColumnSummary, Ramp, fit_numeric, ramps_stage
+from xnn.encoders.inputs import table_stage
+from xnn.encoders.numeric import LINEAR_LIMIT, ColumnSummary, Ramp, fit_numeric
 from xnn.preprocessing import Stage
 from xnn_data import InputColumn
+from xnn_data.limits import MAX_CATEGORIES
 
 SAMPLE_ROWS, SAMPLE_ENTRIES = 50_000, 2**23  # from which quantiles are taken
-# In a target-encoded column, a value needs this many rows to have an indicator too. With fewer,
-# the indicator and a row's cross-fitted mean would together give away the row's own target.
+# In a target-encoded column, a value needs this many rows to have a learnt row of weights too. With
+# fewer, that row and an example's cross-fitted mean would together give away its own target.
 LEAST_INDICATED = 100
+MOST_INDICATED = 4096  # values of one such column
 
 
 class TableStatistics:
     """What some `rows` of the matrix `x` hold. No target is read, so folds may share it."""
 
-    def __init__(
-        self,
-        x: np.ndarray,
-        rows: np.ndarray,
-        columns: Sequence[InputColumn],
-        least_indicated: int = LEAST_INDICATED,
-    ) -> None:
+    def __init__(self, x: np.ndarray, rows: np.ndarray, columns: Sequence[InputColumn]) -> None:
         self._x, self._columns = x, columns
-        sample = np.sort(x[sample_of(rows, x.shape[1])].T)
-        chosen = np.zeros((len(x), 1), bool)
-        chosen[rows] = True
-        lowest = np.fmin.reduce(x, where=chosen, initial=np.inf).tolist()
-        highest = np.fmax.reduce(x, where=chosen, initial=-np.inf).tolist()
-        has_missing = np.isnan(np.maximum.reduce(x, where=chosen, initial=0)).tolist()
+        chosen = x if len(rows) == len(x) else x[rows]
+        sample = np.sort(chosen[sample_of(np.arange(len(rows)), x.shape[1])].T)
+        lowest = np.fmin.reduce(chosen, initial=np.inf).tolist()
+        highest = np.fmax.reduce(chosen, initial=-np.inf).tolist()
+        has_missing = np.isnan(np.maximum.reduce(chosen, initial=0)).tolist()
+        each = enumerate(zip(sample, lowest, highest, has_missing, strict=True))
         self._summaries = [
             ColumnSummary(place, values[~np.isnan(values)], *others)
-            for place, (values, *others) in enumerate(
-                zip(sample, lowest, highest, has_missing, strict=True)
-            )
+            for place, (values, *others) in each
         ]
-        self._least_ones = least_indicated * sample.shape[1] / len(rows)
+        self._shares = {}  # of each value of each column of codes
+        for place, column in enumerate(columns):
+            if column.kind == "index":
+                codes = np.nan_to_num(chosen[:, place], nan=column.size).astype(np.intp)
+                self._shares[place] = np.bincount(codes, minlength=column.size + 1)[:-1] / len(rows)
+        self._least_share = LEAST_INDICATED / len(rows)
         self._ramps: dict[tuple[int, bool], list[Ramp]] = {}
 
     def stage(
@@ -54,35 +55,49 @@ class TableStatistics:
 
         So many more columns, `appended` by a target encoding, pass through as they are.
         """
-        if (bins, linear) not in self._ramps:
-            self._ramps[bins, linear] = self._fit(bins, linear)
-        width = len(self._columns)
-        kept = [ramp for ramp in self._ramps[bins, linear] if ramp.source not in without]
-        passed = (Ramp(width + n, 0.0, 1.0, -LINEAR_LIMIT, LINEAR_LIMIT) for n in range(appended))
-        return ramps_stage([*kept, *passed])
+        ramps = [ramp for ramp in self.ramps(bins, linear, appended) if ramp.source not in without]
+        return table_stage(
+            ramps, {p: own for p, own in self._indicated.items() if p not in without}
+        )
 
-    def _fit(self, bins: int, linear: bool) -> list[Ramp]:
-        target_encoded = {column.source for column in self._columns if column.kind == "index"}
-        ramps = []
-        for column, summary in zip(self._columns, self._summaries, strict=True):
-            if column.kind == "amount":
-                ramps += fit_numeric(summary, bins, linear)
-            elif column.kind == "indicator" and (
-                column.source not in target_encoded or summary.sample.sum() >= self._least_ones
-            ):
-                ramps += fit_indicator(summary)
-        return ramps
+    def ramps(self, bins: int, linear: bool, appended: int) -> list[Ramp]:
+        """The inputs that are made of the numeric, indicator and `appended` columns."""
+        if (bins, linear) not in self._ramps:
+            self._ramps[bins, linear] = [
+                ramp
+                for column, summary in zip(self._columns, self._summaries, strict=True)
+                if column.kind != "index"
+                for ramp in (
+                    fit_numeric(summary, bins, linear)
+                    if column.kind == "amount"
+                    else fit_indicator(summary)
+                )
+            ]
+        places = range(len(self._columns), len(self._columns) + appended)
+        return self._ramps[bins, linear] + [
+            Ramp(p, 0.0, 1.0, -LINEAR_LIMIT, LINEAR_LIMIT) for p in places
+        ]
+
+    @cached_property
+    def _indicated(self) -> dict[int, np.ndarray]:
+        """For each column of codes, those that have an input of their own."""
+        indicated = {}
+        for place, shares in self._shares.items():
+            least = self._least_share if len(shares) > MAX_CATEGORIES else 1e-12
+            commonest = np.argsort(-shares, kind="stable")[:MOST_INDICATED]
+            codes = np.sort(commonest[shares[commonest] >= least])
+            if len(codes) and shares.max() < 1:  # a column that never varied can have no effect
+                indicated[place] = codes
+        return indicated
 
     def complete_columns(self, stage: Stage) -> tuple[Indicators, ...]:
-        """The `stage`'s indicators, for each column of which every row has exactly one set."""
-        by_source: dict[str, list[tuple[int, float]]] = {}
-        for result, place in enumerate(stage.arrays[0].tolist()):
-            if place < len(self._columns) and self._columns[place].kind == "indicator":
-                summary = self._summaries[place]
-                share = 0.0 if summary.has_missing else float(summary.sample.mean(dtype=np.float64))
-                by_source.setdefault(self._columns[place].source, []).append((result, share))
-        each = (Indicators(*map(np.array, zip(*own, strict=True))) for own in by_source.values())
-        return tuple(one for one in each if abs(one.shares.sum() - 1) < 1e-9)
+        """The `stage`'s inputs for each column of which every row sets exactly one."""
+        first, (*_, sources, codes) = len(stage.arrays[0]), stage.arrays
+        found = []
+        for place in np.unique(sources).tolist():
+            inputs = np.flatnonzero(sources == place)
+            found.append(Indicators(first + inputs, self._shares[place][codes[inputs]]))
+        return tuple(one for one in found if abs(one.shares.sum() - 1) < 1e-9)
 
     def to_target_encode(self, rows: np.ndarray, targets: np.ndarray) -> list[int]:
         """The columns of many categories, and the numeric ones that act so in these `rows`."""
@@ -90,18 +105,46 @@ class TableStatistics:
         irregular = [
             place
             for place in (self._repeating if targets.shape[1] <= 2 else ())
-            if is_irregular(self._x[rows[sample], place], targets[sample, 0])
+            if is_irregular(self._ranks[place][rows[sample]], targets[sample, 0])
         ]
-        many = [place for place, column in enumerate(self._columns) if column.kind == "index"]
-        return sorted(many + irregular)
+        return sorted(
+            irregular + [p for p, own in self._shares.items() if len(own) > MAX_CATEGORIES]
+        )
+
+    def grids(
+        self, rows: np.ndarray, targets: np.ndarray, folds: np.ndarray, without: Collection[int]
+    ) -> tuple[Stage, np.ndarray] | None:
+        """Any grids on pairs of columns that the `targets` of these `rows` call for."""
+        if len(rows) < grids.LEAST_ROWS or targets.shape[1] > 1 or len(self._edges) < 2:
+            return None
+        bins = {place: own[rows] for place, own in self._bins.items() if place not in without}
+        return grids.fit_grids(bins, self._edges, targets[:, 0], folds)
 
     @cached_property
     def _repeating(self) -> list[int]:
-        return [
-            summary.place
-            for column, summary in zip(self._columns, self._summaries, strict=True)
-            if column.kind == "amount" and repeats_like_categories(summary.sample)
-        ]
+        return [one.place for one in self._numeric if repeats_like_categories(one.sample)]
+
+    @cached_property
+    def _ranks(self) -> dict[int, np.ndarray]:
+        """For each numeric column whose values repeat, each row's place among those values."""
+        return {p: np.unique(self._x[:, p], return_inverse=True)[1] for p in self._repeating}
+
+    @cached_property
+    def _edges(self) -> dict[int, np.ndarray]:
+        varied = (one for one in self._numeric if len(one.sample) >= grids.LEAST_ROWS // 2)
+        edges = {one.place: grids.finest_edges(one.sample) for one in varied}
+        return {p: own for p, own in edges.items() if len(np.unique(own)) >= grids.LEAST_VALUES}
+
+    @cached_property
+    def _bins(self) -> dict[int, np.ndarray]:
+        return {
+            p: grids.bin_numbers(np, own, self._x[:, p]).astype(np.uint8)
+            for p, own in self._edges.items()
+        }
+
+    @cached_property
+    def _numeric(self) -> list[ColumnSummary]:
+        return [one for one in self._summaries if self._columns[one.place].kind == "amount"]
 
 
 def sample_of(rows: np.ndarray, width: int) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, Unpack
@@ -10,6 +10,7 @@ from typing import Any, Literal, Unpack
 import numpy as np
 
 from xnn.arrays import as_matrix, is_sparse, on_gpu, on_host
+from xnn.encoders.categorical import as_codes
 from xnn.encoders.pictures import Photographs
 from xnn.errors import DataWarning, XnnError
 from xnn.images.backbone import Backbone
@@ -38,6 +39,8 @@ from xnn_data import (
 from xnn_data.dataset import NumberedNames
 from xnn_data.in_memory import holds_table_columns
 from xnn_data.progress import tracked
+from xnn_data.schema import with_codes
+from xnn_data.tables.matrix import TableRows
 
 IN_MEMORY = "the input"  # what messages call data that has no path
 PART_ENTRIES = 2**21
@@ -52,7 +55,8 @@ class Inputs:
     pictures by their `levels` of black and white, and `digits` by being redrawn. Pictures get
     `image_shape` and `channels`, if there is a way to `resize` them.
 
-    Then `prepare` applies the `stages` that all members share, which read no target.
+    Then `prepare` turns each categorical column into one column of codes, if `as_codes` says so,
+    and applies the `stages` that all members share, which read no target.
     """
 
     width: int
@@ -62,6 +66,7 @@ class Inputs:
     digits: bool = False
     channels: Literal[1, 3] = 1
     resize: Literal["stretch"] | None = None
+    as_codes: bool = False
     stages: tuple[Stage, ...] = ()
     ranges: np.ndarray | None = None  # of a table: each prepared column's lowest and highest
 
@@ -105,17 +110,17 @@ class Inputs:
 
     @cached_property
     def columns(self) -> list[InputColumn]:
-        """The matrix's columns. Without a schema, each is numeric and named by its position."""
+        """The prepared columns. Without a schema, each is numeric and named by its position."""
         if self.schema is not None:
-            return input_columns(self.schema)
+            return input_columns(with_codes(self.schema) if self.as_codes else self.schema)
         return [InputColumn(str(n), f"input {n}", "amount") for n in range(self.width)]
 
     @property
     def amounts(self) -> dict[str, int]:
-        """The name of each numeric column, and its place in the matrix."""
+        """The name of each numeric column, and its place among the prepared columns."""
         if self.schema is None:
             return {str(place): place for place in range(self.width)}
-        columns = enumerate(input_columns(self.schema))
+        columns = enumerate(self.columns)
         return {one.name: place for place, one in columns if one.name == one.source}
 
     def read(
@@ -213,13 +218,33 @@ class Inputs:
             return False
         return x.shape[1] != self.width or holds_table_columns(x, self.schema)
 
-    def starts(self, count: int, length: int) -> Iterable[int]:
-        """Where each part of `count` rows starts, with a progress bar if `prepare` is slow."""
-        starts = range(0, count, length)
-        return tracked(starts, "Features") if self.backbone else starts
-
     def prepare(self, xp: Namespace, x: Array, dtype: Any, backend: Backend | None = None) -> Array:
         """Some rows of the matrix as the members take them, in their `dtype`."""
+        if self.as_codes and self.schema:
+            x = x.toarray() if is_sparse(x) else x
+            x = as_codes(
+                xp,
+                xp.astype(x, xp.result_type(x.dtype, xp.float32)),
+                input_columns(self.schema),
+                self.columns,
+            )
+        return self._through_stages(xp, x, dtype, backend)
+
+    def parts(
+        self, xp: Namespace, x: Array, length: int, dtype: Any, backend: Backend | None = None
+    ) -> Iterator[tuple[int, Array]]:
+        """All the matrix `x` prepared, `length` rows at a time, each part with its first row."""
+        prepare, count = self.prepare, x.shape[0]
+        if self.as_codes and isinstance(x, TableRows):  # which need never make its indicators
+            x, prepare = x.with_codes(), self._through_stages
+        starts = range(0, max(count, 1), length)
+        for start in tracked(starts, "Features") if self.backbone else starts:
+            rows = x if count <= length and hasattr(x, "ndim") else x[start : start + length]
+            yield start, prepare(xp, rows, dtype, backend)
+
+    def _through_stages(
+        self, xp: Namespace, x: Array, dtype: Any, backend: Backend | None = None
+    ) -> Array:
         if is_sparse(x):
             if not self.stages:
                 return x.astype(dtype, copy=False)
@@ -244,8 +269,8 @@ class Inputs:
         if self.ranges is None or is_sparse(rows) or not rows.shape[0]:
             return
         places = np.flatnonzero(~np.isnan(self.ranges[0]))
-        values = on_host(rows)[:, places] if len(places) < self.width else on_host(rows)
-        ends = np.full((2, self.width), np.nan)
+        values = on_host(rows)[:, places] if len(places) < rows.shape[1] else on_host(rows)
+        ends = np.full(self.ranges.shape, np.nan)
         ends[:, places] = np.fmin.reduce(values), np.fmax.reduce(values)
         is_far = self.excess(np, ends).max(axis=0) > FAR_OUTSIDE
         if names := list({self.columns[place].source: 0 for place in np.flatnonzero(is_far)}):
@@ -257,12 +282,11 @@ class Inputs:
     def prepare_all(self, data: Dataset, backend: Backend | None = None) -> np.ndarray:
         """Every row of `data`, prepared for float32 networks a part at a time."""
         with np.errstate(over="ignore"):
-            if not self.stages:
+            if not (self.stages or self.as_codes):
                 return data.x
-            count, length = len(data), max(PART_ENTRIES // self.width, 1)
-            parts = (data.rows[start : start + length] for start in self.starts(count, length))
-            prepared = (self.prepare(np, part, np.float32, backend) for part in parts)
-            return np.ascontiguousarray(concatenate(np, prepared, count))
+            length = max(PART_ENTRIES // (len(self.columns) if self.as_codes else self.width), 1)
+            parts = (rows for _, rows in self.parts(np, data.rows, length, np.float32, backend))
+            return np.ascontiguousarray(concatenate(np, parts, len(data)))
 
 
 def warn_of(notes: Iterable[str]) -> None:

@@ -2,20 +2,28 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
+from operator import itemgetter
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from xnn.arrays import is_sparse, on_host
 from xnn.encoders.dates import Trend
+from xnn.encoders.inputs import SparseTable, sparse_form
 from xnn.errors import NotFiniteError
 from xnn.maths import Array, Namespace
+from xnn.maths.lookup import SparseInputs
 from xnn.maths.network import Layer, Network, Parameters
 from xnn.preprocessing import Arrays, Chain, Stage, chain, untraced_first
 from xnn_backends import Backend
-from xnn_backends.tree import map_leaves
+from xnn_backends.compiled import WORTH_COMPILING_ROWS
+from xnn_backends.tree import leaves, map_leaves
 
 PART_ENTRIES = 2**23  # of the inputs and outputs that are in memory at once
+LEAST_LOOKED_UP = WORTH_COMPILING_ROWS  # in the plain loop, the dense form is the quicker
+SHARED_CALLS = 30  # of one program, by the folds and epochs of a run
 SPARSE_DENSITY = 0.03  # an estimate of where filling out the rows overtakes SciPy's product
 
 Fixed = tuple[tuple[Arrays, ...], Parameters]
@@ -40,6 +48,18 @@ class Forward:
             x = xp.where(xp.isnan(x), 0.0, x)
         of_x, of_outputs = (xp.sum(part * 0.0, axis=1, keepdims=True) for part in (x, outputs))
         return outputs, of_x + of_outputs
+
+
+@dataclass(frozen=True)
+class LookedUp:
+    """The row function from `SparseInputs` to a network's outputs, or to their `logits`."""
+
+    network: Network
+    logits: bool
+
+    def __call__(self, xp: Namespace, parameters: Parameters, x: SparseInputs) -> Array:
+        last = self.network.forward(xp, parameters, x)[-1]
+        return last.z if self.logits else last.a
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,8 +118,26 @@ class Member:
         preprocessing, arrays = chain(untraced_first(self.preprocessing)[1])
         return Forward(preprocessing, self.network, logits), (arrays, self.parameters)
 
+    @cached_property
+    def _looking_up(self) -> tuple[Network, Any] | None:
+        """The network and the fixed arrays that take a table as `SparseInputs`, if that gains."""
+        sparse = sparse_form(untraced_first(self.preprocessing)[1], len(self.layers[0].biases))
+        if sparse is None:
+            return None
+        network, parameters = replace(self.network, layout=sparse[0]).for_prediction(
+            np, self.parameters
+        )
+        return network, ((sparse[1],), parameters)
+
     def run(self, backend: Backend, x: Array, logits: bool, calls: int) -> tuple[Array, Array]:
-        """Map `forward` over `x`. On the CPU, SciPy multiplies a matrix that has few entries."""
+        """Map `forward` over `x`, or a quicker equal of it.
+
+        On the CPU, a table's bins and categories are looked up, and SciPy multiplies a matrix that
+        has few entries.
+        """
+        if backend.xp is np and x.shape[0] * calls >= LEAST_LOOKED_UP and self._looking_up:
+            network, fixed = self._looking_up
+            return backend.map(Forward(Chain((SparseTable(),)), network, logits), fixed, x, calls)
         function, fixed = self.forward(logits)
         is_thin = is_sparse(x) and x.nnz < SPARSE_DENSITY * x.shape[0] * x.shape[1]
         if not is_thin or self.preprocessing or backend.xp is not np:
@@ -114,11 +152,19 @@ def run_network(
     backend: Backend, network: Network, parameters: Parameters, x: Array, logits: bool = False
 ) -> Iterator[np.ndarray]:
     """A network's outputs or `logits` for inputs that are encoded already, in parts on the host."""
-    member, count = Member(network, parameters), x.shape[0]
-    length = rows_in_a_part(member, x)
+    network, parameters = network.for_prediction(np, parameters)
+    member, first = Member(network, parameters), leaves(x)[0]
+    count, length = first.shape[0], rows_in_a_part(member, first)
     for start in range(0, max(count, 1), length):
-        rows = x if count <= length and hasattr(x, "ndim") else x[start : start + length]
-        outputs, faults = map(backend.get, member.run(backend, rows, logits, -(-count // length)))
+        rows, part = x, slice(start, start + length)
+        if count > length or not hasattr(first, "ndim"):
+            rows = map_leaves(itemgetter(part), x)
+        calls = -(-count // length)
+        if isinstance(x, SparseInputs):
+            outputs = backend.map(LookedUp(network, logits), parameters, rows, calls * SHARED_CALLS)
+            faults = ~np.isfinite(outputs).all(axis=1)
+        else:
+            outputs, faults = map(backend.get, member.run(backend, rows, logits, calls))
         refuse_faults(faults, start)
         yield outputs
 

@@ -204,9 +204,7 @@ class Model:
         backend, xp, count = backend.for_job(lambda: self._job(x)), self._namespace(x), x.shape[0]
         length = rows_in_a_part(self.members[0], x)
         calls = -(-count // length) * len(self.members)
-        for start in self.inputs.starts(max(count, 1), length):
-            rows = x if count <= length and hasattr(x, "ndim") else x[start : start + length]
-            rows = self.inputs.prepare(xp, rows, self.dtype, backend)
+        for start, rows in self.inputs.parts(xp, x, length, self.dtype, backend):
             self.inputs.warn_if_far_outside(rows)
             outputs, faults = self.run(xp, backend, rows, calls)
             refuse_faults(faults, start)

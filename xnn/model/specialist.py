@@ -12,30 +12,27 @@ LOWEST = -1e30  # stands for a missing value
 
 
 class Familiar(NamedTuple):
-    """The values that training met: those from an even one of the `edges` up to the next.
+    """The values of a `column` that training met: from an even one of the `edges` to the next."""
 
-    A row's value is the largest in its `columns`, which for indicators says whether any is set.
-    """
-
-    columns: tuple[int, ...]
+    column: int
     edges: np.ndarray
 
     @classmethod
     def up_to(cls, column: int, values: np.ndarray) -> "Familiar":
         """Every time up to the last of the `values`, and a missing one."""
         before, last = np.unique(values[~np.isnan(values)])[-2:].tolist()
-        return cls((column,), np.array([2 * LOWEST, last + (last - before) / 4]))
+        return cls(column, np.array([2 * LOWEST, last + (last - before) / 4]))
 
     @classmethod
     def among(cls, column: int, values: np.ndarray) -> "Familiar":
         known = np.unique(values[~np.isnan(values)]).astype(np.float64)
         margin = np.diff(known).min() / 4
-        return cls((column,), np.stack([known - margin, known + margin], axis=1).ravel())
+        return cls(column, np.stack([known - margin, known + margin], axis=1).ravel())
 
     def excludes(self, xp: Namespace, rows: Array) -> Array:
         """A column that is true for each of some prepared `rows` that is unfamiliar."""
-        values = xp.astype(xp.take(rows, xp.asarray(self.columns), axis=1), xp.float64)
-        value = xp.max(xp.where(xp.isnan(values), LOWEST, values), axis=1)
+        value = xp.astype(rows[:, self.column], xp.float64)
+        value = xp.where(xp.isnan(value), LOWEST, value)
         return (xp.searchsorted(xp.asarray(self.edges), value) % 2 == 0)[:, None]
 
 

@@ -1,46 +1,93 @@
 """A matrix after an encoder: computed whole, or a part at a time if that would be too large."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from xnn.encoders import Encoder
-from xnn.encoders.categorical import TargetEncoding
+from xnn.encoders.inputs import SparseTable, sparse_form
 from xnn.maths import Array
 from xnn.preprocessing import Stage, chain, untraced_first
 from xnn_backends import Backend
 from xnn_backends.base import Streamed
+from xnn_backends.tree import Tree, leaves, rebuild
+
+FOLDS = 6  # that are likely to share the program of an encoding
+MOST_WHOLE_BYTES = 2**26  # a table's larger encoding is computed anew in each epoch
 
 
-class Encoded(Streamed):
-    """The rows of `x` after an encoder, computed as they are asked for.
+class Encoded:
+    """The rows of `x` after an encoder, as a dense matrix or as `SparseInputs` with a `layout`.
 
-    With `for_training`, `x` is the matrix that the encoder was fitted on, and its training rows get
-    their cross-fitted target means.
+    They are sparse if a first layer of so many `units` gains by it. With `for_training`, `x` is the
+    matrix that the encoder was fitted on, and its training rows get their cross-fitted means.
     """
 
-    def __init__(self, encoder: Encoder, x: Array, backend: Backend, for_training: bool) -> None:
+    def __init__(
+        self, encoder: Encoder, x: Array, backend: Backend, units: int, for_training: bool = False
+    ) -> None:
         untraced, traced = untraced_first(encoder.stages)
+        self.x, self.backend, self.layout = x, backend, None
+        self.function: Any
+        self.arrays: Any
         self.function, self.arrays = chain(traced)
-        self.x, self.backend, self.dtype = x, backend, x.dtype
-        self.shape = x.shape[0], width_after(encoder.stages, x)
+        if units and backend.xp is np and (sparse := sparse_form(traced, units)):
+            self.function, (self.layout, self.arrays) = SparseTable(), sparse
         self.means = None  # kept apart, so that no fold needs a copy of all `x`
-        for transform, arrays in untraced:
-            assert isinstance(transform, TargetEncoding)
-            self.means = np.hstack(transform.means(np, arrays, x))
-        if for_training and self.means is not None and encoder.rows is not None:
-            self.means[encoder.rows] = encoder.cross_fitted
+        if untraced:
+            stages: Any = untraced
+            self.means = np.hstack([m for one, own in stages for m in one.means(np, own, x)])
+            if for_training and encoder.rows is not None:
+                self.means[encoder.rows] = encoder.cross_fitted
+        self._whole: Tree = None
+
+    def __getitem__(self, rows: slice | np.ndarray) -> Tree:
+        return self.backend.map(self.function, self.arrays, self._inputs(rows), self.x.shape[0])
+
+    @property
+    def is_whole(self) -> bool:
+        return self._whole is not None
+
+    def whole(self) -> Tree:
+        if self._whole is None:
+            x = self.x if self.means is None else self._inputs(slice(None))
+            self._whole = self.backend.map(
+                self.function, self.arrays, x, FOLDS if self.layout else 1
+            )
+        return self._whole
+
+    def whole_or_streamed(self) -> Tree:
+        """All the rows; but if those would be too large, matrices that compute them on demand."""
+        if self.is_whole:
+            return self._whole
+        width = self.x.shape[1] + (0 if self.means is None else self.means.shape[1])
+        like = self.function(np, self.arrays, np.zeros((1, width), self.x.dtype))
+        if self.x.shape[0] * sum(leaf.nbytes for leaf in leaves(like)) <= MOST_WHOLE_BYTES:
+            return self.whole()
+        latest: list[Any] = [None, None]
+        return rebuild(like, (_Part(self, n, leaf, latest) for n, leaf in enumerate(leaves(like))))
+
+    def _inputs(self, rows: slice | np.ndarray) -> Array:
+        """Some rows as the traced stages take them."""
+        if self.means is None:
+            return self.x[rows]
+        if isinstance(rows, slice):
+            return np.hstack([self.x[rows], self.means[rows]])
+        return np.hstack([self.x.take(rows, axis=0), self.means.take(rows, axis=0)])
+
+
+class _Part(Streamed):
+    """One matrix of an encoding. They all share the `latest` rows asked for, and their results."""
+
+    def __init__(self, encoded: Encoded, place: int, like: np.ndarray, latest: list[Any]) -> None:
+        self.encoded, self.place, self.latest = encoded, place, latest
+        self.shape, self.dtype = (encoded.x.shape[0], like.shape[1]), like.dtype
 
     def __getitem__(self, rows: slice | np.ndarray) -> Array:
-        return self.backend.map(self.function, self.arrays, self.inputs(rows), calls=self.shape[0])
-
-    def inputs(self, rows: slice | np.ndarray) -> Array:
-        """Some rows as the traced stages take them."""
-        return self.x[rows] if self.means is None else np.hstack([self.x[rows], self.means[rows]])
-
-    def whole(self) -> Array:
-        x = self.x if self.means is None else self.inputs(slice(None))
-        return self.backend.map(self.function, self.arrays, x)
+        if rows is not self.latest[0]:
+            self.latest[:] = rows, leaves(self.encoded[rows])
+        return self.latest[1][self.place]
 
 
 def width_after(stages: Sequence[Stage], x: Array) -> int:

@@ -38,8 +38,9 @@ def fitted_parameters(
     The output layer starts at zero weights, with the biases that predict the targets' `mean`.
     """
     dtype, inputs, layers = x.dtype, x.shape[1], []
+    normal = np.random.default_rng(random.randint(2**31)).standard_normal
     for units, g in zip(recipe.hidden, recipe.hidden_activations(), strict=True):
-        weights = random.standard_normal((x.shape[1], units))
+        weights = normal((x.shape[1], units), dtype)
         z = x @ weights
         deviation = np.where(z.std(axis=0) > 1e-6, z.std(axis=0), math.sqrt(len(weights)))
         weights, z = weights / deviation, z / deviation

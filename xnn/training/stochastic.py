@@ -46,7 +46,7 @@ class Training(Run):
         self._pauses = []  # the epochs after which the run takes stock
         if recipe.adaptive_decay or options.keeps_epochs:
             self._pauses = sorted({recipe.epochs * n // PARTS for n in range(1, PARTS)} - {0})
-        self._count = examples.x.shape[0] if rows is None else len(rows)
+        self._count = examples.y.shape[0] if rows is None else len(rows)
         self._batch = min(recipe.batch_size, self._count)
         self._epoch_steps = -(-self._count // self._batch)
         self._pending: list[Array] = []  # step losses that are still on the device

@@ -11,6 +11,7 @@ import numpy as np
 
 from xnn.arrays import as_matrix, located, on_gpu, on_host
 from xnn.encoders import Encoder
+from xnn.encoders.inputs import is_narrow
 from xnn.errors import XnnError
 from xnn.images.distortion import distorted_inputs
 from xnn.maths import Array
@@ -34,7 +35,6 @@ from xnn_backends import Backend, Plain
 from xnn_backends.costs import Job
 from xnn_backends.tree import map_leaves
 
-MOST_ENCODED_BYTES = 2**29  # a table's larger encoding is computed anew, a part at a time
 SAMPLE_TARGETS = 4000
 MOST_KEPT = 4  # encodings, and likewise target matrices
 
@@ -132,7 +132,15 @@ class TrainingSet:
         check_derivatives(recipe, outputs.task, units)
         if head.link == "exp" and (outputs.scale is not None or self.y.min() < 0):
             raise XnnError(f"the {head.name} loss needs targets that are unscaled and not negative")
-        x = self._encoding(RAW if distortion or not encoder.stages else encoder)
+        network, first_units = step.objective.network, (*recipe.hidden, units)[0]
+        # L-BFGS and one example a step have their own ways through a dense matrix.
+        sparse_for = first_units if recipe.solver != "lbfgs" and recipe.batch_size > 1 else 0
+        if distortion or not encoder.stages:
+            x = self._raw()
+        else:
+            encoded = self._encoded(encoder, sparse_for)
+            x, looking_up = self._rows_of(encoded), replace(network, layout=encoded.layout)
+            step = replace(step, objective=replace(step.objective, network=looking_up))
         is_raw = not (encoder.stages or distortion)
         if is_raw and eight_bit.repays(recipe, options, x, units, self.backend):
             x = self._encodings.get("bytes", lambda: eight_bit.as_bytes(self.x, self.backend))
@@ -163,8 +171,10 @@ class TrainingSet:
             options = replace(options, constant_loss=constant_loss(step.objective, sample, units))
         if held := options.validation:
             x = located(as_matrix(held.x, self.x.dtype), self.backend)[0]
-            options = replace(options, validation=replace(held, x=self._encode(encoder, x)))
-        member = Member(step.objective.network, progress.state.parameters, encoder.stages)
+            if encoder.stages:
+                x = self._rows_of(Encoded(encoder, x, self.backend, sparse_for))
+            options = replace(options, validation=replace(held, x=x))
+        member = Member(network, progress.state.parameters, encoder.stages)
         untrained = Model(self.inputs, (member,), replace(outputs, head=head), device=self.backend)
         kind = Lbfgs if recipe.solver == "lbfgs" else Training
         return kind(recipe, step, untrained, progress, options, examples)
@@ -173,12 +183,20 @@ class TrainingSet:
         self, encoder: Encoder, members: Sequence[Member], rows: np.ndarray
     ) -> list[np.ndarray]:
         """Each member's logits for some `rows`, from their encoded matrix if that is still kept."""
-        encoded = self._encodings.peek((encoder, self.backend.xp is np))
-        if encoded is None or isinstance(encoded, Encoded):
-            x = self._encode(encoder, self.x[rows])
+        network, units = members[0].network, len(members[0].layers[0].biases)
+        kept = self._encodings.peek(self._key(encoder, units))
+        if kept is not None and kept.is_whole:
+            x, layout = (
+                map_leaves(lambda m: self.backend.take_rows(m, rows), kept.whole()),
+                kept.layout,
+            )
+            network = replace(network, layout=layout)
+        elif encoder.stages:
+            encoded = Encoded(encoder, self.x[rows], self.backend, units)
+            x, network = self._rows_of(encoded), replace(network, layout=encoded.layout)
         else:
-            x = self.backend.take_rows(encoded, rows)
-        each = (run_network(self.backend, m.network, m.parameters, x, logits=True) for m in members)
+            x = self.x[rows]
+        each = (run_network(self.backend, network, m.parameters, x, logits=True) for m in members)
         pairs = zip(members, (np.concatenate(list(parts)) for parts in each), strict=True)
         return [m.with_trend(np, z, self.x[rows]) if m.trend else z for m, z in pairs]
 
@@ -199,34 +217,35 @@ class TrainingSet:
         if outputs.task == "classes":
             mean = np.bincount(targets[rows, 0], minlength=units) / len(rows)
         sample = on_host(self.x[random.permutation(rows)[: SAMPLE_ROWS if recipe.hidden else 1]])
-        sample = Encoded(encoder, sample, Plain(), for_training=False).whole()
+        sample = Encoded(encoder, sample, Plain(), units=0).whole()
         return fitted_parameters(recipe, sample, mean, head_for(outputs.task, recipe.loss), random)
 
     def _encode_targets(self, outputs: Outputs) -> tuple[np.ndarray, Array]:
         targets = outputs.encode(self.y, self.x.dtype)
         return targets, _shared(targets, self.backend)
 
-    def _encoding(self, encoder: Encoder) -> Array:
-        """All of `x` as a network with this encoder trains on it."""
-        if encoder is RAW and self.backend.xp is np:
+    def _raw(self) -> Array:
+        if self.backend.xp is np:
             return self.x
+        return self._encodings.get("raw", lambda: _shared(self.x, self.backend))
 
-        def compute() -> Array:
-            if encoder is RAW:
-                return _shared(self.x, self.backend)
-            return self._encode(encoder, self.x, for_training=True)
+    def _encoded(self, encoder: Encoder, units: int) -> Encoded:
+        """All of `x` as a first layer of so many `units` trains on it; 0 asks for a matrix."""
 
-        return self._encodings.get((encoder, self.backend.xp is np), compute)
+        def compute() -> Encoded:
+            encoded = Encoded(encoder, self.x, self.backend, units, for_training=True)
+            self._rows_of(encoded)
+            return encoded
 
-    def _encode(self, encoder: Encoder, x: Array, for_training: bool = False) -> Array:
-        if not encoder.stages:
-            return x
-        lazy = Encoded(encoder, x, self.backend, for_training)
-        is_large = math.prod(lazy.shape) * x.dtype.itemsize > MOST_ENCODED_BYTES
-        return lazy if is_large and not self.inputs.image_shape else lazy.whole()
+        return self._encodings.get(self._key(encoder, units), compute)
 
+    def _key(self, encoder: Encoder, units: int) -> Hashable:
+        form = None if self.inputs.image_shape or not units else is_narrow(units)
+        return encoder, self.backend.xp is np, form
 
-RAW = Encoder()
+    def _rows_of(self, encoded: Encoded) -> Any:
+        """The features of images are slow, so they are never computed twice."""
+        return encoded.whole() if self.inputs.image_shape else encoded.whole_or_streamed()
 
 
 def _shared(x: np.ndarray, backend: Backend) -> Array:

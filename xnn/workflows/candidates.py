@@ -14,6 +14,8 @@ from xnn.workflows.sources import Sets
 from xnn.workflows.splits import Split, Splitter, trained_on
 from xnn.workflows.trials import Trial, TrialMaker
 
+FEW_EPOCHS = 6
+
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
@@ -58,12 +60,18 @@ class Candidates:
                 without=variant.without,
                 level=variant.level and self._level(splitter, split, variant.level == "slope"),
                 name=str(number),
-                keeps_epochs=bool(recipe.hidden or "hidden" in self.given) and split is not whole,
+                keeps_epochs=split is not whole and self._may_overfit(recipe, splitter),
             )
 
         for variant in self._variants(splitter, len(splits[0].train)):
             trials = tuple(trial(variant, split) for split in splits)
             yield Candidate(trials, (trial(variant, whole),) if needs_refit else ())
+
+    def _may_overfit(self, recipe: Recipe, splitter: Splitter) -> bool:
+        """Whether an earlier epoch may be the best. Ridge and a few epochs on like rows are safe."""
+        is_ridge = not (recipe.hidden or "hidden" in self.given)
+        is_brief = recipe.epochs <= FEW_EPOCHS and splitter.kind in ("random", "copies")
+        return not (is_ridge or (is_brief and "epochs" not in self.given))
 
     def _variants(self, splitter: Splitter, rows: int) -> list[Variant]:
         sets, given = self.sets, self.given

@@ -30,18 +30,23 @@ class Effort(NamedTuple):
     """What one choice of `--recipe` spends on a table. A pair is for small, then large, tables."""
 
     folds: int
-    widths: tuple[int, int]
+    widths: tuple[int, int]  # of the first hidden layer; the second has half as many units
     least_steps: tuple[int, int]
     epochs: int
     most_bins: int  # of a column; all columns together get 8 times as many
     batch_share: float  # of the usual batch, on a large table
-    penalties: tuple[float, ...]  # of the linear models, as in ridge regression
+    most_visits: int  # of rows, by one network
+    penalties: tuple[
+        float, ...
+    ]  # of the linear models, as in ridge; a large table gets the middle one
 
 
 EFFORTS = {
-    "fast": Effort(4, (64, 64), (300, 300), 4, 32, 0.5, (1.0,)),
-    "default": Effort(6, (96, 128), (1500, 600), 8, 64, 1, (0.03, 1.0, 30.0)),
-    "best": Effort(6, (96, 128), (1500, 1200), 12, 64, 1, (0.01, 0.1, 1.0, 10.0, 100.0)),
+    "fast": Effort(4, (64, 64), (300, 300), 4, 32, 0.5, 1_000_000, (1.0,)),
+    "default": Effort(6, (96, 128), (1200, 600), 8, 128, 1, 1_700_000, (0.03, 1.0, 30.0)),
+    "best": Effort(
+        6, (128, 160), (1500, 1200), 14, 128, 1, 4_000_000, (0.01, 0.1, 1.0, 10.0, 100.0)
+    ),
 }
 
 
@@ -101,24 +106,31 @@ def _table_recipe(sets: Sets, rows: int, given: Mapping[str, Any], effort: Effor
     batch = next(size for rows, size in BATCHES.items() if count <= rows)
     batch = given.get("batch_size", int(batch * effort.batch_share) if is_large else batch)
     numeric = sum(column.kind == "amount" for column in sets.inputs.columns) or 1
-    bins = min(8 * effort.most_bins // numeric, count // 8, effort.most_bins)
+    bins = min(
+        8 * (effort.most_bins if is_large else min(effort.most_bins, 64)) // numeric,
+        count // 8,
+        effort.most_bins,
+    )
     bins = min(max(bins, 4), MOST_BINS // numeric)
+    decay = 0.85 if is_large else 1.12
+    epochs = _epochs(rows, batch, effort.epochs, effort.least_steps[is_large], MOST_EPOCHS)
     settings = {
-        "hidden": (width, width),
+        "hidden": (width, width // 2),
         "activation": "silu",
         "bins": 0 if is_linear else bins,
         "input_scale": not is_linear,
         "fitted_start": "initial_range" not in given,
         "layer_rates": True,
-        "rate": 0.01,
+        "rate": 0.015 if not is_large else 0.01 if has_many_classes else 0.008,
+        "dropout": 0.0 if is_large or is_linear else 0.1,
         "schedule": "trapezoid",
         "beta_2": 0.95,
-        "weight_decay": round(1.12 * min(math.sqrt(FULL_DECAY_ROWS / count), 1), 3),
+        "weight_decay": round(decay * min(math.sqrt(FULL_DECAY_ROWS / count), 1), 3),
         "adaptive_decay": "weight_decay" not in given,
         "label_smoothing": 0.0 if sets.is_regression else 0.01,
-        "averaging": 0.04,
+        "averaging": 0.08,
         "batch_size": batch,
-        "epochs": _epochs(rows, batch, effort.epochs, effort.least_steps[is_large], MOST_EPOCHS),
+        "epochs": max(min(epochs, effort.most_visits // rows), 1),
         "tolerance": 0.0,
     }
     return Recipe(**{**settings, **given})
@@ -126,7 +138,7 @@ def _table_recipe(sets: Sets, rows: int, given: Mapping[str, Any], effort: Effor
 
 def _epochs(rows: int, batch: int, epochs: int, least_steps: int, most: float = math.inf) -> int:
     wanted = max(epochs, math.ceil(least_steps / math.ceil(rows / batch)))
-    return max(int(min(wanted, most, MOST_VISITS // rows)), 2)
+    return max(int(min(wanted, most, MOST_VISITS // rows)), 1)
 
 
 def ensemble_recipes(sets: Sets, rows: int, given: Mapping[str, Any], effort: str) -> list[Recipe]:
@@ -136,8 +148,8 @@ def ensemble_recipes(sets: Sets, rows: int, given: Mapping[str, Any], effort: st
         return [usual]
     width = usual.hidden[0]
     variants: list[dict[str, Any]] = [
-        {"bins": 3 * usual.bins, "weight_decay": usual.weight_decay / 2},
-        {"hidden": (width,) * 3, "bins": usual.bins // 2, "dropout": 0.05},
+        {"bins": min(2 * usual.bins, 255), "weight_decay": usual.weight_decay / 2},
+        {"hidden": (width, width // 2, width // 2), "bins": usual.bins // 2, "dropout": 0.05},
     ]
     return [usual, *(replace(usual, **{**variant, **given}) for variant in variants)]
 
@@ -154,12 +166,13 @@ def specialist_recipes(sets: Sets, rows: int, given: Mapping[str, Any], kind: st
     if "hidden" in given:
         return [network]
     linear = linear_recipes(rows, given.get("loss"), "default")
-    return [network, *(linear[1:] if kind == "group" else linear[1:2])]
+    middle = len(linear) // 2
+    return [network, *linear[middle : None if kind == "group" else middle + 1]]
 
 
 def linear_recipes(rows: int, loss: Any, effort: str) -> list[Recipe]:
     """Linear models, with penalties from weak to strong."""
-    batch = min(256, rows)
+    batch = min(max(rows // 500, 256), 1024, rows)
     linear = Recipe(
         hidden=(),
         loss=loss,
@@ -167,9 +180,11 @@ def linear_recipes(rows: int, loss: Any, effort: str) -> list[Recipe]:
         rate=0.05,
         schedule="trapezoid",
         batch_size=batch,
-        epochs=_epochs(rows, batch, 2, 400),
+        epochs=_epochs(rows, batch, 1, 200 if effort == "fast" else 400),
     )
-    return [replace(linear, alpha=penalty * batch / rows) for penalty in EFFORTS[effort].penalties]
+    penalties = EFFORTS[effort].penalties
+    penalties = (penalties[len(penalties) // 2],) if rows > LARGE_TABLE else penalties
+    return [replace(linear, alpha=penalty * batch / rows) for penalty in penalties]
 
 
 def fine_tuning_recipe(sets: Sets, rows: int, member: Member, given: Mapping[str, Any]) -> Recipe:

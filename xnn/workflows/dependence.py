@@ -67,10 +67,8 @@ def familiar_values(sets: Sets, splitter: Splitter) -> Familiar | None:
     if not places or not sets.encodes_table:
         return None
     values = sets.x[:, places[0]]
-    if columns[places[-1]].kind == "index":
-        return Familiar((places[-1],), np.array([-0.5]))
-    if columns[places[0]].kind == "indicator":
-        return Familiar(tuple(places), np.array([0.5])) if splitter.kind == "group" else None
+    if columns[places[0]].kind == "index":
+        return Familiar(places[0], np.array([-0.5])) if splitter.kind == "group" else None
     if len(np.unique(values[~np.isnan(values)])) < 2:
         return None
     return (Familiar.up_to if splitter.kind == "time" else Familiar.among)(places[0], values)
@@ -115,7 +113,8 @@ def _named_time(sets: Sets, wanted: Any) -> tuple[str, np.ndarray]:
     name, cells = _cells(sets, wanted, "time")
     table = sets.train.values
     if is_date(sets, name) and len(places := columns_of(sets, name)):
-        times = sets.train.rows[:][:, places[0]] if sets.inputs.stages else sets.x[:, places[0]]
+        origin = sets.inputs.stages[0].arrays[0][places[0]] if sets.inputs.stages else 0.0
+        times = sets.x[: len(sets.train), places[0]].astype(np.float64) + origin
     elif isinstance(cells, Text) and isinstance(table, Table):
         field = table.field(table.header.find(name))
         if (dates := infer_dates(field, Column(name=name, role="input"), None)) is None:

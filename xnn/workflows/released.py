@@ -13,6 +13,7 @@ import numpy as np
 
 from xnn.encoders import Encoder
 from xnn.encoders.categorical import as_columns, fit_target_encoding
+from xnn.encoders.numeric import ramps_stage
 from xnn.encoders.table import TableStatistics
 from xnn.errors import XnnError
 from xnn.model import Model
@@ -54,7 +55,7 @@ def plan_of_released_run(
     options = cast(TrainOptions, record["options"] | options | as_then)
     if start is None:
         is_version_1 = "number of folds" not in record["fingerprint"]
-        sets = _in_utc(load_sets(source, options))
+        sets = _in_utc(load_sets(source, options, as_codes=False))
         sets = _sets_of_version_1(source, options, sets) if is_version_1 else sets
         sets, plan = make_plan(sets, options, backend)
     else:
@@ -132,16 +133,16 @@ def _as_released(sets: Sets, plan: Plan, trial: Trial, split: Split, scaling: st
         return replace(trial, encoder=Encoder((stage.astype(np.float32),)))
     if scaling != "table":
         return trial
-    statistics = TableStatistics(sets.x, fitted_on, sets.inputs.columns, least_indicated=0)
+    statistics = TableStatistics(sets.x, fitted_on, sets.inputs.columns)
     described = as_columns(trial.outputs.encode(sets.y[fitted_on], np.float32))
     targets = described[np.searchsorted(fitted_on, split.train)]
     bins, linear = trial.recipe.bins, not trial.recipe.hidden
     if not (places := statistics.to_target_encode(fitted_on, described)):
-        return replace(trial, encoder=Encoder((statistics.stage(bins, linear),)))
+        return replace(trial, encoder=Encoder((ramps_stage(statistics.ramps(bins, linear, 0)),)))
     folds = Splitter(sets.y, False, plan.setup.seed).cross_fits(split.train)
     columns = {place: sets.x[split.train, place] for place in places}
     means, cross_fitted = fit_target_encoding(columns, targets, folds, PRIOR_ROWS)
-    ramps = statistics.stage(bins, linear, cross_fitted.shape[1])
+    ramps = ramps_stage(statistics.ramps(bins, linear, cross_fitted.shape[1]))
     return replace(trial, encoder=Encoder((means, ramps), split.train, cross_fitted))
 
 
@@ -207,7 +208,7 @@ def _with_old_inputs(source: Data, options: TrainOptions, today: Sets) -> Sets:
     columns = [one for one in today.train.schema["columns"] if one["role"] != "target"]
     numeric = [one["name"] for one in columns if _was_amount(one, source, options)]
     dates = [one["name"] for one in columns if one.get("kind") == "date"]
-    sets = load_sets(source, options | {"numeric": numeric, "categorical": dates})
+    sets = load_sets(source, options | {"numeric": numeric, "categorical": dates}, as_codes=False)
     schema: Any = sets.train.schema
     schema = Schema(columns=[_as_text(one, len(sets.train)) for one in schema["columns"]])
     return _read_by(schema, replace(sets, inputs=replace(sets.inputs, stages=())))

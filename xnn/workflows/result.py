@@ -15,7 +15,7 @@ from xnn.workflows.plan import Plan, Scenario
 from xnn.workflows.sources import Sets
 from xnn_backends import Backend
 
-MOST_SCORED = 10_000  # of the training examples, evenly spaced
+MOST_SCORED = 2000  # of the training examples, evenly spaced
 TIME_BLOCKS = 10  # stretches of time whose errors count as independent
 LEAST_GAP = 0.05  # of the loss, below which two scores say the same
 NO_NEW_ROWS = (

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from xnn.encoders.numeric import fit_centre
-from xnn.encoders.table import sample_of
 from xnn.errors import XnnError
 from xnn.images.frames import frame_of, holds_frames, in_frames
 from xnn.model import Inputs, Outputs
@@ -22,10 +21,11 @@ from xnn.training.weights import example_weights
 from xnn.workflows.sizing import Sizing
 from xnn.workflows.splits import Split
 from xnn_data import DataError, Dataset, as_images, load_dataset, load_split
+from xnn_data.schema import inputs_of
 
 SMALLEST_PIXEL_TABLE = 16 * 16
 LEAST_NEIGHBOUR_CORRELATION = 0.3  # of a pixel with the one below it
-SAMPLE = 1000
+SAMPLE, CENTRE_SAMPLE = 1000, 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,15 +112,23 @@ class Sets:
         return x
 
 
-def load_sets(source: Data, options: DataOptions, grey: bool = False) -> Sets:
+def load_sets(
+    source: Data, options: DataOptions, grey: bool = False, as_codes: bool = True
+) -> Sets:
     """The training examples, and those that the `options` or the source itself set apart.
 
-    With `grey`, pictures must have one size, and lose their colour.
+    With `grey`, pictures must have one size, and lose their colour. Without `as_codes`, a table's
+    categories are prepared as indicators.
     """
     inputs, train, test = _load_training_set(source, options, grey)
     standardise = bool(options.get("standardise", inputs.image_shape is None))
     if standardise and inputs.image_shape is None:
-        sample = train.rows[sample_of(np.arange(len(train)), inputs.width)]
+        has_categories = (
+            any("categories" in one for one in inputs_of(inputs.schema)) if inputs.schema else False
+        )
+        inputs = replace(inputs, as_codes=has_categories and as_codes)
+        rows = train.rows.with_codes() if inputs.as_codes else train.rows  # type: ignore[union-attr]
+        sample = rows[np.arange(0, len(train), -(-len(train) // CENTRE_SAMPLE))]
         centre = fit_centre(sample, np.array([one.kind == "amount" for one in inputs.columns]))
         inputs = replace(inputs, stages=(centre,) if centre else ())
     return _with_other_sets(Sets(inputs, train, test=test, standardise=standardise), options)

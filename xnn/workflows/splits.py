@@ -82,7 +82,7 @@ class Splitter:
         labels, units = self._units(rows)
         if self.kind == "time":  # stretches of time
             return np.arange(len(labels))[units] * CROSS_FITS // len(labels)
-        return k_folds(np.zeros(len(labels)), CROSS_FITS, self.seed)[units]
+        return (np.random.default_rng(self.seed).permutation(len(labels)) % CROSS_FITS)[units]
 
     def _units(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray | slice]:
         """A label for each row or group that is dealt out, and the place of each row among them."""

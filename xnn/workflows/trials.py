@@ -8,12 +8,17 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from xnn.encoders import Encoder
-from xnn.encoders.categorical import as_columns, fit_target_encoding, with_average_unknown
+from xnn.encoders.categorical import (
+    LEAST_ENCODED,
+    as_columns,
+    fit_target_encoding,
+    with_average_unknown,
+)
 from xnn.encoders.dates import Level, Trend
 from xnn.encoders.table import TableStatistics
 from xnn.maths.network import Parameters
 from xnn.model import Inputs, Member, Model, Outputs
-from xnn.preprocessing import Stage, standardiser
+from xnn.preprocessing import standardiser
 from xnn.training import Progress, Recipe
 from xnn.training.optimisations import Optimisations
 from xnn.workflows.sources import Sets
@@ -21,7 +26,6 @@ from xnn.workflows.splits import Split, Splitter
 from xnn.workflows.task import fit_outputs
 
 T = TypeVar("T")
-LEAST_ENCODED = 5  # rows, of a value whose mean target a model may hold
 
 
 class Monitor(NamedTuple):
@@ -150,34 +154,39 @@ class TrialMaker:
             ("statistics", scaled_on),
             lambda: TableStatistics(sets.x, scaled_on.train, sets.inputs.columns),
         )
-        fitted = self._once(
+        means = self._once(
             ("means", split, without), lambda: self._target_encoding(statistics, split, without)
         )
 
         def fit() -> Encoder:
-            appended = fitted[1].shape[1] if fitted else 0
-            ramps = statistics.stage(recipe.bins, linear, appended, without)
-            encoder = (
-                Encoder((fitted[0], ramps), split.train, fitted[1]) if fitted else Encoder((ramps,))
+            appended = 0 if means.cross_fitted is None else means.cross_fitted.shape[1]
+            last = statistics.stage(recipe.bins, linear, appended, without)
+            return replace(
+                means, stages=(*means.stages, last), complete=statistics.complete_columns(last)
             )
-            return replace(encoder, complete=statistics.complete_columns(ramps))
 
-        return self._once(("table", recipe.bins, linear, scaled_on, without, fitted and split), fit)
+        own = split if means.stages else None
+        return self._once(("table", recipe.bins, linear, scaled_on, without, own), fit)
 
     def _target_encoding(
         self, statistics: TableStatistics, split: Split, without: frozenset[int]
-    ) -> tuple[Stage, np.ndarray] | None:
+    ) -> Encoder:
+        """The stages that read the targets: the means of categories, and of cells of grids."""
         sets, rows = self.sets, split.train
         outputs = fit_outputs(sets.outputs, sets.y[rows], None)
         targets = as_columns(outputs.encode(sets.y[rows], np.float32))
-        places = sorted({*statistics.to_target_encode(rows, targets), *self._codes} - without)
-        if not places:
-            return None
-        columns = {place: sets.x[rows, place] for place in places}
-        # The reader has dropped rare categories already, but not the rare values of numbers.
-        kinds = sets.inputs.columns
-        least = {place: LEAST_ENCODED for place in places if kinds[place].kind == "amount"}
-        return fit_target_encoding(columns, targets, self.splitter.cross_fits(rows), None, least)
+        folds, fitted = self.splitter.cross_fits(rows), []
+        if places := sorted({*statistics.to_target_encode(rows, targets), *self._codes} - without):
+            # The reader has dropped rare categories already, but not the rare values of numbers.
+            kinds, columns = sets.inputs.columns, {place: sets.x[rows, place] for place in places}
+            least = {place: LEAST_ENCODED for place in places if kinds[place].kind == "amount"}
+            fitted.append(fit_target_encoding(columns, targets, folds, None, least))
+        if self.splitter.kind not in ("time", "group"):  # local detail does not carry over to those
+            fitted += filter(None, [statistics.grids(rows, targets, folds, without)])
+        if not fitted:
+            return Encoder()
+        stages, cross_fitted = zip(*fitted, strict=True)
+        return Encoder(stages, rows, np.hstack(cross_fitted))
 
     def _once(self, key: Hashable, fit: Callable[[], T]) -> T:
         if key not in self._fitted:

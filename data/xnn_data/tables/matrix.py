@@ -1,6 +1,7 @@
 """From a table's typed columns to rows of numbers, as a schema says."""
 
 from collections.abc import Callable, Mapping
+from copy import copy
 from functools import partial
 from itertools import groupby
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from xnn_data.notes import Caution
 from xnn_data.request import Request
-from xnn_data.schema import Column, DateParts, Schema, expand, inputs_of, kind_of
+from xnn_data.schema import Column, DateParts, Schema, expand, inputs_of, kind_of, with_codes
 from xnn_data.tables.amounts import check_finite, read_amounts
 from xnn_data.tables.categories import EMPTY, read_categories
 from xnn_data.tables.dates import DAY, read_dates
@@ -63,15 +64,25 @@ class TableRows:
         if parsed is None or inputs_of(parsed.schema) != inputs_of(schema):
             inputs = match_inputs(table.header, schema, Request())
             parsed = Parsed(schema, parse_inputs(table, inputs, []))
+        self._lay_out(schema, parsed.arrays)
+
+    def with_codes(self) -> "TableRows":
+        """The same rows with one index for each categorical column, and no indicators."""
+        compact = copy(self)
+        compact._lay_out(with_codes(self._schema), self._arrays)
+        return compact
+
+    def _lay_out(self, schema: Schema, parsed: list[np.ndarray]) -> None:
+        self._schema, self._arrays = schema, parsed
         self._fillers: list[tuple[int, Filler]] = []
-        pairs = zip(inputs_of(schema), parsed.arrays, strict=True)
+        pairs = zip(inputs_of(schema), parsed, strict=True)
         for are_amounts, run in groupby(pairs, lambda pair: kind_of(pair[0]) == "amount"):
             if are_amounts:
                 arrays = [array for _, array in run]
                 self._fillers.append((len(arrays), partial(_fill_amounts, arrays)))
             else:
                 self._fillers += [(len(expand(c)), _filler(c, array)) for c, array in run]
-        self.shape = (len(table), sum(width for width, _ in self._fillers))
+        self.shape = (len(parsed[0]), sum(width for width, _ in self._fillers))
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -101,6 +112,8 @@ class TableRows:
 def _filler(column: Column, array: np.ndarray) -> Filler:
     if kind_of(column) == "date":
         return partial(_fill_dates, array, column.get("parts", "date"))
+    if not column["categories"] and "values" in column:
+        return partial(_fill_codes, array)
     # Each value's indicator, or -1. The last two entries serve UNKNOWN and EMPTY.
     places = {value: place for place, value in enumerate(column["categories"])}
     indicators = [places.get(value, -1) for value in column.get("values", column["categories"])]
@@ -109,6 +122,11 @@ def _filler(column: Column, array: np.ndarray) -> Filler:
 
 def _fill_amounts(arrays: list[np.ndarray], rows: slice | np.ndarray, out: np.ndarray) -> None:
     out[:] = np.array([array[rows] for array in arrays], out.dtype).T
+
+
+def _fill_codes(positions: np.ndarray, rows: slice | np.ndarray, out: np.ndarray) -> None:
+    positions = positions[rows]
+    out[:, 0] = np.where(positions >= 0, positions, np.nan)
 
 
 def _fill_categories(

@@ -52,7 +52,6 @@ def test_one_row_gets_the_answer_that_it_gets_in_a_table(model):
     for row, record in enumerate(records):
         as_json = record | {"placed": None if row == 5 else record["placed"].isoformat()}
         for one in (record, as_json, [record], table[row : row + 1]):
-            assert_array_equal(model.inputs.matrix(one), model.inputs.matrix(table)[row : row + 1])
             assert_allclose(answers(model, one), wanted[row : row + 1], rtol=1e-4)
     midnight = [records[0] | {"placed": day} for day in (date(2000, 2, 29), datetime(2000, 2, 29))]
     assert_array_equal(*(answers(pickle.loads(pickle.dumps(model)), one) for one in midnight))

@@ -150,5 +150,5 @@ def test_importance_is_found_once_and_only_when_it_is_read(read, monkeypatch):
     )
     summary = xnn.train(uneven(200, 0), hidden=(), **QUICK).summary
     assert summary["r2"] > 0.3 and not calls
-    assert list(read(summary)["importance"])[0] == next(iter(summary.get("importance"))) == "a"
+    assert next(iter(read(summary)["importance"])) == next(iter(summary.get("importance"))) == "a"
     assert len(calls) == 1

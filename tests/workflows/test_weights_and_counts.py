@@ -94,7 +94,7 @@ def test_a_bad_weight_is_an_error_that_names_its_row(weight, word):
     with pytest.raises(DataError, match=f"row 17, column 'w': the weight is {word}"):
         xnn.train(table, weight="w")
     with pytest.raises(xnn.XnnError, match=f"row 17: the weight is {word}"):
-        xnn.train(table, weight=table.w)
+        xnn.train(table[["x", "target"]], weight=table.w)
 
 
 def test_the_weights_of_an_arff_file_count(tmp_path):

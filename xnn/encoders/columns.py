@@ -6,6 +6,8 @@ The readers fill the same matrix in place, which is quicker and takes any spelli
 import math
 from collections.abc import Callable, Mapping
 
+import numpy as np
+
 from xnn.maths import Array, Namespace
 from xnn_data.schema import WEEKDAYS, Column, DateParts, kind_of
 from xnn_data.tables.categories import EMPTY, UNKNOWN
@@ -75,5 +77,14 @@ def _day_of_year(xp: Namespace, days: Array) -> Array:
 
 
 def _cycle(xp: Namespace, values: Array, period: float) -> list[Array]:
-    angles = values * (2 * math.pi / period)
-    return [values, xp.sin(angles), xp.cos(angles)]
+    """The `values`, their sines and their cosines.
+
+    Those of whole values come from a table. Training may put a bin between the 0 and the 1e-16
+    that two of them round to, so they must be the very same numbers in any runtime.
+    """
+    angles, whole = values * (2 * np.pi / period), xp.floor(values)
+    rows = xp.astype(xp.where(xp.isnan(whole), 0.0, whole)[:, 0], xp.int64)
+    steps = np.arange(period + 2)[:, None] * (2 * np.pi / period)
+    table = xp.asarray(np.hstack([np.sin(steps), np.cos(steps)]))
+    computed = xp.concat([xp.sin(angles), xp.sin(angles + np.pi / 2)], axis=1)
+    return [values, xp.where(values == whole, xp.take(table, rows, axis=0), computed)]

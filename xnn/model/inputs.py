@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Literal, Unpack
@@ -10,6 +10,7 @@ from typing import Any, Literal, Unpack
 import numpy as np
 
 from xnn.arrays import as_matrix, is_sparse, on_gpu, on_host
+from xnn.encoders.categorical import as_codes
 from xnn.encoders.pictures import Photographs
 from xnn.errors import DataWarning, XnnError
 from xnn.images.backbone import Backbone
@@ -38,11 +39,21 @@ from xnn_data import (
 from xnn_data.dataset import NumberedNames
 from xnn_data.in_memory import holds_table_columns
 from xnn_data.progress import tracked
+from xnn_data.schema import with_codes
+from xnn_data.tables.matrix import TableRows
 from xnn_data.tables.records import RowReader, as_records
 
 IN_MEMORY = "the input"  # what messages call data that has no path
 PART_ENTRIES = 2**21
 FAR_OUTSIDE = 0.45  # of the training range
+
+
+@dataclass(frozen=True, eq=False)
+class SingleRow:
+    """Stands for a matrix of this `shape`, by its row with any categories `coded` already."""
+
+    coded: np.ndarray
+    shape: tuple[int, int]
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,9 +64,10 @@ class Inputs:
     pictures by their `levels` of black and white, and `digits` by being redrawn. Pictures get
     `image_shape` and `channels`, if there is a way to `resize` them.
 
-    Then `prepare` applies the `stages` that all members share, which read no target.
+    Then `prepare` turns each categorical column into one column of codes, if `as_codes` says so,
+    and applies the `stages` that all members share, which read no target.
 
-    The column at the place `exposure` reaches no network, but multiplies the answers.
+    The prepared column at the place `exposure` reaches no network, but multiplies the answers.
     """
 
     width: int
@@ -65,6 +77,7 @@ class Inputs:
     digits: bool = False
     channels: Literal[1, 3] = 1
     resize: Literal["stretch"] | None = None
+    as_codes: bool = False
     stages: tuple[Stage, ...] = ()
     ranges: np.ndarray | None = None  # of a table: each prepared column's lowest and highest
     typical: np.ndarray | None = None  # of a table: the prepared row that `explain` starts from
@@ -111,9 +124,9 @@ class Inputs:
 
     @cached_property
     def columns(self) -> list[InputColumn]:
-        """The matrix's columns. Without a schema, each is numeric and named by its position."""
+        """The prepared columns. Without a schema, each is numeric and named by its position."""
         if self.schema is not None:
-            return input_columns(self.schema)
+            return input_columns(with_codes(self.schema) if self.as_codes else self.schema)
         return [InputColumn(str(n), f"input {n}", "amount") for n in range(self.width)]
 
     @cached_property
@@ -127,10 +140,10 @@ class Inputs:
 
     @property
     def amounts(self) -> dict[str, int]:
-        """The name of each numeric column, and its place in the matrix."""
+        """The name of each numeric column, and its place among the prepared columns."""
         if self.schema is None:
             return {str(place): place for place in range(self.width)}
-        columns = enumerate(input_columns(self.schema))
+        columns = enumerate(self.columns)
         return {one.name: place for place, one in columns if one.name == one.source}
 
     def read(
@@ -194,9 +207,8 @@ class Inputs:
         """Each example's exposure; None without such a column, as in `labels_only`."""
         if self.exposure is None or not data.rows.shape[1]:
             return None
-        length = max(PART_ENTRIES // self.width, 1)
-        parts = (data.rows[start : start + length] for start in range(0, len(data), length))
-        return np.concatenate([part[:, self.exposure].astype(np.float64) for part in parts])
+        parts = self.parts(np, data.rows, max(PART_ENTRIES // self.width, 1), np.float64)
+        return np.concatenate([rows[:, self.exposure].copy() for _, rows in parts])
 
     def times_exposure(self, values: Array, rows: Array) -> Array:
         """`values` for a unit of exposure, as those for some prepared `rows`."""
@@ -238,10 +250,6 @@ class Inputs:
             warn_of(found.notes)
             return found.rows
 
-        if self._row_reader and (row := self._row_reader(data)) is not None:
-            if self.exposure is not None:
-                _check_exposure(row[:, self.exposure], ["row 0"])
-            return row
         if self.digits or _is_loadable(data, by_name=bool(self.schema)):
             return read(data)
         if on_gpu(data) or is_sparse(data):
@@ -255,9 +263,19 @@ class Inputs:
             raise XnnError(f"the model takes {self.width} inputs an example, not {width}")
         return x
 
+    def single_row(self, data: Any) -> SingleRow | None:
+        """A quicker `rows`, for `parts` alone; None unless `data` is one plain record."""
+        if self._row_reader is None or (row := self._row_reader(data)) is None:
+            return None
+        if self.exposure is not None:
+            _check_exposure(row[:, self.exposure], ["row 0"])
+        return SingleRow(row, (1, self.width))
+
     @cached_property
     def _row_reader(self) -> RowReader | None:
-        return RowReader(self.schema) if self.schema and not self.image_shape else None
+        if self.schema is None or self.image_shape:
+            return None
+        return RowReader(with_codes(self.schema) if self.as_codes else self.schema)
 
     def __getstate__(self) -> dict[str, Any]:
         """The fields, without what is cached."""
@@ -269,13 +287,36 @@ class Inputs:
             return False
         return x.shape[1] != self.width or holds_table_columns(x, self.schema)
 
-    def starts(self, count: int, length: int) -> Iterable[int]:
-        """Where each part of `count` rows starts, with a progress bar if `prepare` is slow."""
-        starts = range(0, count, length)
-        return tracked(starts, "Features") if self.backbone else starts
-
     def prepare(self, xp: Namespace, x: Array, dtype: Any, backend: Backend | None = None) -> Array:
         """Some rows of the matrix as the members take them, in their `dtype`."""
+        if self.as_codes and self.schema:
+            x = x.toarray() if is_sparse(x) else x
+            x = as_codes(
+                xp,
+                xp.astype(x, xp.result_type(x.dtype, xp.float32)),
+                input_columns(self.schema),
+                self.columns,
+            )
+        return self._through_stages(xp, x, dtype, backend)
+
+    def parts(
+        self, xp: Namespace, x: Array, length: int, dtype: Any, backend: Backend | None = None
+    ) -> Iterator[tuple[int, Array]]:
+        """All the matrix `x` prepared, `length` rows at a time, each part with its first row."""
+        prepare, count = self.prepare, x.shape[0]
+        if isinstance(x, SingleRow):
+            yield 0, self._through_stages(xp, x.coded, dtype)
+            return
+        if self.as_codes and isinstance(x, TableRows):  # which need never make its indicators
+            x, prepare = x.with_codes(), self._through_stages
+        starts = range(0, max(count, 1), length)
+        for start in tracked(starts, "Features") if self.backbone else starts:
+            rows = x if count <= length and hasattr(x, "ndim") else x[start : start + length]
+            yield start, prepare(xp, rows, dtype, backend)
+
+    def _through_stages(
+        self, xp: Namespace, x: Array, dtype: Any, backend: Backend | None = None
+    ) -> Array:
         if is_sparse(x):
             if not self.stages:
                 return x.astype(dtype, copy=False)
@@ -295,15 +336,23 @@ class Inputs:
         excess = xp.maximum(lowest - rows, rows - highest) / (highest - lowest)
         return xp.where(excess > 0, excess, 0.0)  # a column without a range has NaN
 
+    @cached_property
+    def _near(self) -> tuple[np.ndarray, np.ndarray]:
+        """The middle of each range, and the distance from it within which no value is far out."""
+        assert self.ranges is not None
+        return self.ranges.mean(axis=0), np.ptp(self.ranges, axis=0) * (0.5 + FAR_OUTSIDE)
+
     def warn_if_far_outside(self, rows: Array) -> None:
         """Warn of each column in which some prepared `rows` lie far outside the training range."""
         if self.ranges is None or is_sparse(rows) or not rows.shape[0]:
             return
-        if rows.shape[0] == 1 and not (self.excess(np, on_host(rows)) > FAR_OUTSIDE).any():
+        if rows.shape[0] == 1 and not np.count_nonzero(
+            abs(on_host(rows) - self._near[0]) > self._near[1]
+        ):
             return
         places = np.flatnonzero(~np.isnan(self.ranges[0]))
-        values = on_host(rows)[:, places] if len(places) < self.width else on_host(rows)
-        ends = np.full((2, self.width), np.nan)
+        values = on_host(rows)[:, places] if len(places) < rows.shape[1] else on_host(rows)
+        ends = np.full(self.ranges.shape, np.nan)
         ends[:, places] = np.fmin.reduce(values), np.fmax.reduce(values)
         is_far = self.excess(np, ends).max(axis=0) > FAR_OUTSIDE
         if names := list({self.columns[place].source: 0 for place in np.flatnonzero(is_far)}):
@@ -315,12 +364,11 @@ class Inputs:
     def prepare_all(self, data: Dataset, backend: Backend | None = None) -> np.ndarray:
         """Every row of `data`, prepared for float32 networks a part at a time."""
         with np.errstate(over="ignore"):
-            if not self.stages:
+            if not (self.stages or self.as_codes):
                 return data.x
-            count, length = len(data), max(PART_ENTRIES // self.width, 1)
-            parts = (data.rows[start : start + length] for start in self.starts(count, length))
-            prepared = (self.prepare(np, part, np.float32, backend) for part in parts)
-            return np.ascontiguousarray(concatenate(np, prepared, count))
+            length = max(PART_ENTRIES // (len(self.columns) if self.as_codes else self.width), 1)
+            parts = (rows for _, rows in self.parts(np, data.rows, length, np.float32, backend))
+            return np.ascontiguousarray(concatenate(np, parts, len(data)))
 
 
 def warn_of(notes: Iterable[str]) -> None:

@@ -21,23 +21,28 @@ WIDENING = 4.0
 
 @dataclass(frozen=True, eq=False)
 class Spread:
-    """How large a row's errors tend to be, for each output: exp of a linear function of features.
+    """How large a row's errors tend to be, for each output.
 
-    The `stage` makes those from the prepared row followed by the model's outputs for it. The
-    exponent is kept between the two rows of `limits`.
+    The `stage` makes features from the prepared row followed by the model's outputs for it, and the
+    `weights` make a score of those. Each output's logarithm of the spread runs straight between its
+    `levels` at the scores `knots`, and is flat outside them.
     """
 
     stage: Stage
     weights: np.ndarray
-    biases: np.ndarray
-    limits: np.ndarray
+    knots: np.ndarray
+    levels: np.ndarray
 
     def __call__(self, xp: Namespace, rows: Array, outputs: Array) -> Array:
         x = xp.concat([rows.toarray() if is_sparse(rows) else rows, outputs], axis=1)
         features = self.stage.transform(xp, tuple(map(xp.asarray, self.stage.arrays)), x)
-        lowest, highest = xp.asarray(self.limits)
-        exponent = features @ xp.asarray(self.weights) + xp.asarray(self.biases)
-        return xp.exp(xp.minimum(xp.maximum(exponent, lowest), highest))
+        return self.of_scores(xp, features @ xp.asarray(self.weights))
+
+    def of_scores(self, xp: Namespace, scores: Array) -> Array:
+        knots, levels = xp.asarray(self.knots), xp.asarray(self.levels)
+        fractions = (scores[:, None] - knots[:-1]) / xp.maximum(knots[1:] - knots[:-1], 1e-9)
+        rises = xp.minimum(xp.maximum(fractions, 0.0), 1.0) * (levels[1:] - levels[:-1])
+        return xp.exp(levels[0] + xp.sum(rises, axis=1))
 
 
 def margins(residuals: np.ndarray | None, coverage: float) -> np.ndarray:

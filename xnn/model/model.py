@@ -1,5 +1,6 @@
 """The one model that commands, sweeps, exercises and estimators all make."""
 
+import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
@@ -7,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from xnn.arrays import LARGEST_OFFSET, located, on_gpu, on_host
+from xnn.arrays import LARGEST_OFFSET, is_sparse, located, on_gpu, on_host
 from xnn.errors import XnnError
 from xnn.files import StrPath, write_atomically
 from xnn.maths import Array, Namespace
@@ -24,7 +25,7 @@ from xnn.model.predictions import Predictions, labels_only
 from xnn.model.serialization import UNSAVED, deserialize, serialize
 from xnn.model.shares import shares
 from xnn.model.specialist import Specialist
-from xnn.model.stack import FEW_ROWS, Stack, stacked_logits, stacks_of
+from xnn.model.stack import FEW_ROWS, Stacked
 from xnn.options import Data
 from xnn_backends import Backend
 from xnn_backends.base import concatenate
@@ -228,9 +229,7 @@ class Model:
         )
         length = rows_in_a_part(self.members[0], x)
         calls = -(-count // length) * len(self.members)
-        for start in self.inputs.starts(max(count, 1), length):
-            rows = x if count <= length and hasattr(x, "ndim") else x[start : start + length]
-            rows = self.inputs.prepare(xp, rows, self.dtype, backend)
+        for start, rows in self.inputs.parts(xp, x, length, self.dtype, backend):
             self.inputs.warn_if_far_outside(rows)
             outputs, faults = self.run(xp, backend, rows, calls)
             refuse_faults(faults, start)
@@ -241,22 +240,21 @@ class Model:
 
         Rows that are at fault go the usual way, which says what is wrong.
         """
-        is_few = type(x) is np.ndarray and 0 < len(x) <= FEW_ROWS
-        if not (is_few and self._stacks):
+        if not 0 < x.shape[0] <= FEW_ROWS or on_gpu(x) or is_sparse(x) or not self._stacked:
             return None
         with np.errstate(all="ignore"):
-            rows = self.inputs.prepare(np, x, self.dtype)
-            (mean,) = self.mean(np, rows, stacked_logits(self._stacks, rows))
-        if np.isinf(rows).any() or not np.isfinite(mean).all():
+            [(_, rows)] = self.inputs.parts(np, x, FEW_ROWS, self.dtype)
+            mean = self._stacked.logits(rows)
+        if np.count_nonzero(np.isinf(rows)) or not math.isfinite(mean.sum()):
             return None
         self.inputs.warn_if_far_outside(rows)
         return rows, mean
 
     @cached_property
-    def _stacks(self) -> dict[Member, tuple[Stack, int]]:
+    def _stacked(self) -> Stacked | None:
         is_stackable = self.averages_logits and not self.inputs.image_shape
         is_dense = all(member.parameters.embedding is None for member in self.all_members)
-        return stacks_of(self.all_members) if is_stackable and is_dense else {}
+        return Stacked(self) if is_stackable and is_dense else None
 
     def run(self, xp: Namespace, backend: Backend, rows: Array, calls: int) -> tuple[Array, ...]:
         """The members' mean for prepared `rows`, and the column by which `Forward` marks faults.
@@ -322,6 +320,8 @@ class Model:
         return located(x, self.device)[1].xp if on_gpu(x) else np
 
     def _matrix(self, data: Data) -> Array:
+        if (row := self.inputs.single_row(data)) is not None:
+            return row
         x = self.inputs.rows(data)
         return located(x, self.device)[0] if on_gpu(x) else x
 
@@ -396,7 +396,7 @@ def _check_parts_fit(model: Model) -> None:
             raise ValueError("the spread does not match the outputs")
     if inputs.typical is not None and inputs.typical.shape != x.shape[1:]:
         raise ValueError("the typical row does not match the inputs")
-    if inputs.exposure is not None and not 0 <= inputs.exposure < inputs.width:
+    if inputs.exposure is not None and not 0 <= inputs.exposure < x.shape[1]:
         raise ValueError("the exposure is not one of the inputs")
     if model.outputs.threshold is not None:
         model.outputs.choose(np, model.decode(np, outputs))

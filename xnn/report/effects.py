@@ -12,7 +12,7 @@ from xnn.report.held_out import date_axis
 from xnn.workflows.importance import importance_metric
 from xnn.workflows.result import TrainingResult
 from xnn_data import Dataset, Table
-from xnn_data.schema import inputs_of, kind_of
+from xnn_data.schema import input_columns, inputs_of, kind_of
 from xnn_data.tables.cells import as_text
 
 MOST_BARS, MOST_EFFECTS, MOST_CATEGORIES = 20, 4, 12
@@ -69,7 +69,10 @@ def _effect(
         means = np.bincount(text.codes, shares) / text.counts
         bars = {text.values[n] or "(missing)": means[n] for n in common[np.argsort(-means[common])]}
         return Figure(file, bar_chart(title, bars), f"{caption} Each bar is a value's mean.")
-    x = data.rows[:][:, next(n for n, one in enumerate(inputs.columns) if one.source == name)]
+    sources = [
+        one.source for one in (input_columns(inputs.schema) if inputs.schema else inputs.columns)
+    ]
+    x = data.rows[:][:, sources.index(name)]
     if kind not in ("amount", "date") or np.isnan(x).all():
         return None
     low, high = np.nanquantile(x, [0.01, 0.99], method="nearest")

@@ -1,7 +1,9 @@
 """What `xnn predict` gives for each example, as columns that are made a part at a time."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,10 +15,12 @@ from xnn.model.predictions import Predictions
 from xnn.workflows.table_files import Part
 from xnn_data import Dataset, Table
 from xnn_data.schema import IDENTIFIES, ROW_NUMBERS, left_out_for
-from xnn_data.tables.cells import EXACT_LIMIT, as_text
+from xnn_data.tables.cells import EXACT_LIMIT, as_text, spell
 from xnn_data.tables.table import Field, Text, name_key
 
 PART_VALUES = 2**19
+UNTYPED = (".csv", ".tsv", ".txt")  # files in which numbers too are text
+NUMBER = re.compile(r"-?\d+(\.\d+)?")
 
 
 @dataclass(frozen=True)
@@ -135,7 +139,10 @@ def _values(field: Field) -> np.ndarray:
     """A column as it was given: text, times on their own clock, whole numbers or other numbers."""
     cells = field.cells
     if isinstance(cells, Text):
-        return _strings(cells)
+        is_untyped = any(s.lower() in UNTYPED for s in Path(field.table.header.source).suffixes)
+        if not (is_untyped and all(map(_is_plain_number, cells.values))):
+            return _strings(cells)
+        cells = np.array([value or "nan" for value in cells.values], np.float64)[cells.codes]
     if cells.dtype.kind == "m":
         return _strings(as_text(cells))
     if cells.dtype.kind == "M":
@@ -147,6 +154,11 @@ def _values(field: Field) -> np.ndarray:
     known = np.where(is_missing, 0, cells)
     is_whole = (abs(known) < EXACT_LIMIT).all() and not (known % 1).any()
     return np.ma.masked_array(known.astype(np.int64) if is_whole else known, is_missing)
+
+
+def _is_plain_number(text: str) -> bool:
+    """Whether a number would be written as this very `text`, as 007, 1e5 and 1.50 would not."""
+    return not text or bool(NUMBER.fullmatch(text) and spell(float(text)) == text)
 
 
 def _strings(text: Text) -> np.ndarray:

@@ -1,14 +1,17 @@
 """Calibrating a regression's intervals on held-out errors.
 
-This is conformal prediction with normalised errors. A ridge regression on binned columns learns how
-large each row's error tends to be. The intervals are quantiles of the errors over that spread,
+This is conformal prediction with normalised errors. A penalised regression on binned columns learns
+how large each row's error tends to be. The intervals are quantiles of the errors over that spread,
 which for each row comes from a regression that did not see it.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
+from xnn.encoders.inputs import RAMP_ARRAYS
 from xnn.encoders.table import TableStatistics
 from xnn.model.intervals import QUANTILES, Spread
 from xnn.preprocessing import Stage
@@ -18,12 +21,12 @@ from xnn.workflows.splits import CROSS_FITS, Splitter
 from xnn_data import InputColumn
 
 LEAST_ROWS, MOST_ROWS = 100, 8000  # from which a spread is learnt
-MOST_BINS, MOST_FEATURES = 12, 192
-FOLDS = 5
-PENALTIES = (1.0, 8.0, 64.0, 512.0)
-POWERS = np.linspace(0.2, 1.6, 15)  # of the spread, which the logarithm and the penalty flatten
-LEAST_GAIN = 2.0  # in log-likelihood over all rows, for which a constant spread is given up
+MOST_BINS, ROWS_A_BIN, MOST_FEATURES, MOST_KNOTS = 24, 60, 160, 16
+FOLDS, ROUNDS = 5, 3
+PENALTIES = (4.0, 20.0, 100.0)
+LEAST_GAIN = 3.0  # in log-likelihood over all rows, for which a constant spread is given up
 SMALL_ERROR = 0.1  # of the mean error; it is added to each, to keep its logarithm finite
+LEAST_SPREAD = 0.01  # likewise a share of the mean error
 
 
 class Calibration(NamedTuple):
@@ -57,9 +60,9 @@ def calibrate(
         without = columns_of(sets, splitter.column) if splitter and is_shared else []
         folds = splitter.cross_fits(rows[sample]) if splitter else sample % CROSS_FITS
         stage, features = _features(x, sets.inputs.columns, without)
-        found = _fit(
-            stage, features, abs(errors[sample]), weight[sample], folds * FOLDS // CROSS_FITS
-        )
+        with threadpool_limits(1, "blas"):  # so that the bits do not depend on the cores
+            folds = folds * FOLDS // CROSS_FITS
+            found = _fit(stage, features, abs(errors[sample]), weight[sample], folds)
         if found is not None:
             spread, cross_fitted = found
             others = np.setdiff1d(np.arange(len(rows)), sample)
@@ -90,13 +93,16 @@ def _features(
     """
     every = columns + [InputColumn("", "", "amount")] * (x.shape[1] - len(columns))
     numeric = sum(one.kind == "amount" for one in every)
-    bins = min(MOST_BINS, 2 * MOST_FEATURES // (3 * numeric), len(x) // 50)
+    bins = min(MOST_BINS, 2 * MOST_FEATURES // (3 * numeric), len(x) // ROWS_A_BIN)
     stage = TableStatistics(x, np.arange(len(x)), every).stage(bins, False, without=without)
-    if len(source := stage.arrays[0]) > MOST_FEATURES:
-        sample = stage.transform(np, stage.arrays, x[:: -(-len(x) // 500)])
+    ramps, indicators = stage.arrays[:RAMP_ARRAYS], stage.arrays[RAMP_ARRAYS:]
+    if len(source := np.append(ramps[0], indicators[0])) > MOST_FEATURES:
+        sample = stage.transform(np, stage.arrays, x[:: -(-len(x) // 300)])
         variation = sample.std(axis=0) / np.maximum(np.ptp(sample, axis=0), 1e-9)
-        kept = np.sort(np.argsort(-variation - (source >= len(columns)))[:MOST_FEATURES])
-        stage = stage._replace(arrays=tuple(array[kept] for array in stage.arrays))
+        ranks = np.argsort(np.argsort(-variation - (source >= len(columns)), kind="stable"))
+        of_ramps, of_indicators = np.split(ranks < MOST_FEATURES, [len(ramps[0])])
+        kept = (*(one[of_ramps] for one in ramps), *(one[of_indicators] for one in indicators))
+        stage = stage._replace(arrays=kept)
     return stage, stage.transform(np, stage.arrays, x)
 
 
@@ -105,47 +111,81 @@ def _fit(
 ) -> tuple[Spread, np.ndarray] | None:
     """The spread of errors of these `sizes`, and each row's own from the other `folds`.
 
-    The penalty and the power are those under which the errors are likeliest, taken as Laplace's.
-    None if no spread does clearly better than a constant.
+    None if no output's errors can be told apart by their size.
     """
-    if not (weight.any() and sizes.any(axis=0).all()):
+    if not (weight.any() and (weight @ sizes).all()):
         return None
     weight = weight * weight.sum() / (weight @ weight)  # so that it sums to the effective rows
-    logs = np.log(sizes + SMALL_ERROR * np.average(sizes, 0, weight))
-    logs, root = logs - np.average(logs, 0, weight), np.sqrt(weight, dtype=np.float32)[:, None]
-    centre, width = np.average(features, 0, weight), np.maximum(np.ptp(features, axis=0), 1e-9)
-    x = (features - centre.astype(np.float32)) / width
-    members = [np.flatnonzero(folds == fold) for fold in np.unique(folds)]
-    parts = [(x[own] * root[own], logs[own] * root[own]) for own in members]
-    grams, moments = (
-        np.array([a.T @ a for a, _ in parts], float),
-        np.array([a.T @ b for a, b in parts]),
-    )
+    width = np.maximum(np.ptp(features, axis=0), 1e-9)
+    centre = np.average(features, 0, weight.astype(np.float32))
+    regression = _Regression((features - centre) / width, weight, folds)
+    columns = []
+    for own in sizes.T:
+        coefficients, scores = regression.fit(
+            np.log(own + SMALL_ERROR * np.average(own, 0, weight))
+        )
+        scores += centre @ (coefficients / width)
+        columns.append((coefficients / width, *_levels(scores, own, weight), scores))
+    weights, knots, levels, scores = (np.stack(own, axis=1) for own in zip(*columns, strict=True))
+    spread = Spread(stage, *(one.astype(np.float32) for one in (weights, knots, levels)))
+    return (spread, spread.of_scores(np, scores)) if levels.any() else None
 
-    def ridge(gram: np.ndarray, moment: np.ndarray, penalty: float) -> np.ndarray:
-        return np.linalg.solve(gram + penalty * np.eye(x.shape[1]), moment)
 
-    def cross_fitted(penalty: float) -> np.ndarray:
-        exponents = np.empty_like(logs)
-        each = ridge(grams.sum(axis=0) - grams, moments.sum(axis=0) - moments, penalty)
-        for own, coefficients in zip(members, each, strict=True):
-            exponents[own] = x[own] @ coefficients.astype(np.float32)
-        return exponents
+class _Regression:
+    """Ridge regression on the centred features `x`, with its penalty chosen over `folds`.
 
-    def losses(exponents: np.ndarray) -> np.ndarray:
-        """Each output's negative log-likelihood, with the best constant factor."""
-        return weight @ exponents + weight.sum() * np.log(weight @ (sizes * np.exp(-exponents)))
+    Refitting with each penalty divided by its last coefficient tends to the lasso, which finds the
+    one bin at which the noise steps up.
+    """
 
-    tried = [cross_fitted(penalty) for penalty in PENALTIES]
-    best = int(np.argmin([(weight @ (logs - one) ** 2).sum() for one in tried]))
-    gains = losses(0 * logs) - np.array([losses(power * tried[best]) for power in POWERS])
-    powers = np.where(gains.max(axis=0) > LEAST_GAIN, POWERS[gains.argmax(axis=0)], 0)
-    if not powers.any():
-        return None
-    weights = (
-        ridge(grams.sum(axis=0), moments.sum(axis=0), PENALTIES[best]) * powers / width[:, None]
-    )
-    exponents = tried[best] * powers
-    limits = np.quantile(exponents, [0.002, 0.998], axis=0)
-    arrays = (one.astype(np.float32) for one in (weights, -centre @ weights, limits))
-    return Spread(stage, *arrays), np.exp(exponents.clip(*limits))
+    def __init__(self, x: np.ndarray, weight: np.ndarray, folds: np.ndarray) -> None:
+        self._x, self._weight = x, weight
+        self._folds = [np.flatnonzero(folds == fold) for fold in np.unique(folds)]
+        parts = (x[own] * np.sqrt(weight[own, None], dtype=np.float32) for own in self._folds)
+        self._grams = _without_each([part.T @ part for part in parts])
+
+    def fit(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The coefficients for all rows, and each row's prediction from the other folds."""
+        y = y - np.average(y, weights=self._weight)
+        weighted = (y * self._weight).astype(np.float32)
+        moments = _without_each([weighted[own] @ self._x[own] for own in self._folds])
+        tried = [one for penalty in PENALTIES for one in self._path(moments, penalty)]
+        predictions = np.empty((len(y), len(tried)))
+        for fold, own in enumerate(self._folds):
+            predictions[own] = self._x[own] @ np.stack([one[fold] for one in tried], 1, dtype="f4")
+        best = np.argmin(self._weight @ (predictions - y[:, None]) ** 2)
+        return tried[best][-1], predictions[:, best]
+
+    def _path(self, moments: np.ndarray, penalty: float) -> Iterator[np.ndarray]:
+        penalties, identity = np.full(moments.shape, penalty), np.eye(moments.shape[1])
+        for _ in range(ROUNDS):
+            matrices = self._grams + penalties[..., None] * identity
+            yield (coefficients := np.linalg.solve(matrices, moments[..., None])[..., 0])
+            sizes = abs(coefficients) + 1e-9
+            penalties = penalty * np.sqrt(np.mean(sizes**2, axis=1, keepdims=True)) / sizes
+
+
+def _without_each(parts: list[np.ndarray]) -> np.ndarray:
+    """The sum of the `parts` without each in turn, and then that of all."""
+    return np.sum(parts, axis=0, dtype=float) - np.stack([*parts, 0 * parts[0]])
+
+
+def _levels(scores: np.ndarray, sizes: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The mean score in each of its quantile bins, and the logarithm of the mean error there.
+
+    Those are made to rise. They are all 0 unless the errors are clearly likelier by them than by a
+    constant, taken as Laplace's.
+    """
+    count = int(np.clip(np.sqrt(weight.sum()) / 5, 2, MOST_KNOTS))
+    order = np.argsort(scores, kind="stable")
+    bins = np.empty(len(order), int)
+    bins[order] = np.minimum(np.cumsum(weight[order]) * count // weight.sum(), count - 1)
+    totals = np.bincount(bins, weight, count)
+    if not totals.all():  # one row outweighs a whole bin
+        return np.zeros(count), np.zeros(count)
+    knots, means = (np.bincount(bins, own * weight) / totals for own in (scores, sizes))
+    means = means / np.average(means, weights=totals)
+    rising = (np.maximum.accumulate(means) + np.minimum.accumulate(means[::-1])[::-1]) / 2
+    rising = np.maximum(rising, LEAST_SPREAD)
+    gain = totals @ (1 - np.log(rising) - means / rising)
+    return knots, np.log(rising) * (gain > LEAST_GAIN)

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from xnn.encoders.numeric import fit_centre
-from xnn.encoders.table import sample_of
 from xnn.errors import XnnError
 from xnn.images.frames import frame_of, holds_frames, in_frames
 from xnn.model import Inputs, Outputs
@@ -24,11 +23,11 @@ from xnn.workflows.sizing import Sizing
 from xnn.workflows.splits import Split
 from xnn.workflows.weighting import weight_name, with_exposure, with_weights
 from xnn_data import DataError, Dataset, as_images, load_dataset, load_split
-from xnn_data.schema import WEIGHTS, left_out_for
+from xnn_data.schema import WEIGHTS, inputs_of, left_out_for
 
 SMALLEST_PIXEL_TABLE = 16 * 16
 LEAST_NEIGHBOUR_CORRELATION = 0.3  # of a pixel with the one below it
-SAMPLE = 1000
+SAMPLE, CENTRE_SAMPLE = 1000, 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,19 +147,30 @@ class Sets:
         return x
 
 
-def load_sets(source: Data, options: DataOptions, grey: bool = False) -> Sets:
+def load_sets(
+    source: Data, options: DataOptions, grey: bool = False, as_codes: bool = True
+) -> Sets:
     """The training examples, and those that the `options` or the source itself set apart.
 
-    With `grey`, pictures must have one size, and lose their colour.
+    With `grey`, pictures must have one size, and lose their colour. Without `as_codes`, a table's
+    categories are prepared as indicators.
     """
     inputs, train, test = _load_training_set(source, options, grey)
     standardise = bool(options.get("standardise", inputs.image_shape is None))
-    if (exposure := options.get("exposure")) is not None:
-        inputs = with_exposure(inputs, train, exposure, standardise)
+    exposure = options.get("exposure")
+    if exposure is not None and (inputs.image_shape or not standardise):
+        raise XnnError("--exposure applies to a table that is standardised")
     if standardise and inputs.image_shape is None:
-        sample = train.rows[sample_of(np.arange(len(train)), inputs.width)]
-        is_numeric = np.array([one.kind == "amount" for one in inputs.columns])
-        centre = fit_centre(sample, is_numeric & (np.arange(inputs.width) != inputs.exposure))
+        has_categories = (
+            any("categories" in one for one in inputs_of(inputs.schema)) if inputs.schema else False
+        )
+        inputs = replace(inputs, as_codes=has_categories and as_codes)
+        rows = train.rows.with_codes() if inputs.as_codes else train.rows  # type: ignore[union-attr]
+        sample = rows[np.arange(0, len(train), -(-len(train) // CENTRE_SAMPLE))]
+        inputs = inputs if exposure is None else with_exposure(inputs, train, exposure)
+        kinds = enumerate(one.kind for one in inputs.columns)
+        may_move = np.array([kind == "amount" and n != inputs.exposure for n, kind in kinds])
+        centre = fit_centre(sample, may_move)
         inputs = replace(inputs, stages=(centre,) if centre else ())
     return _with_other_sets(Sets(inputs, train, test=test, standardise=standardise), options)
 

@@ -191,7 +191,7 @@ def _with_ranges(sets: Sets, model: Model) -> Inputs:
     has_none = np.array([one.kind != "amount" for one in inputs.columns]) | (ranges[0] == ranges[1])
     for specialist in model.specialists:
         has_none[columns_of(sets, specialist.column)] = True
-    has_none |= np.arange(inputs.width) == inputs.exposure
+    has_none |= np.arange(len(has_none)) == inputs.exposure
     ranges = np.where(has_none, np.nan, ranges).astype(np.float32)
     return replace(
         inputs, ranges=ranges, typical=sets.typical if inputs.typical is None else inputs.typical

@@ -44,10 +44,8 @@ def _checked(weight: Any, data: Dataset) -> np.ndarray:
     return weights
 
 
-def with_exposure(inputs: Inputs, data: Dataset, wanted: Any, standardise: bool) -> Inputs:
+def with_exposure(inputs: Inputs, data: Dataset, wanted: Any) -> Inputs:
     """The `inputs` in which the column `wanted` of the training `data` is the exposure."""
-    if inputs.image_shape or not standardise:
-        raise XnnError("--exposure applies to a table that is standardised")
     table = data.values
     name = table.header.names[table.header.find(wanted)] if isinstance(table, Table) else wanted
     if str(name) not in inputs.amounts:

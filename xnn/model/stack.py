@@ -75,7 +75,7 @@ class Stack:
         return (self._shares @ logits.reshape(members, -1)).reshape(count, -1)
 
 
-def _form_of(member: Member) -> Hashable:
+def _form_of(member: Member) -> tuple[Any, ...]:
     """What the members of one stack have in common. One with a trend stands alone."""
     function, (arrays, parameters) = member.forward(logits=True)
     edges = tuple(

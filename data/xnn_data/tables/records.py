@@ -79,7 +79,7 @@ def _only_record(source: Any) -> Mapping[Any, Any] | None:
     if records := as_records(source):
         return records[0] if len(records) == 1 else None
     if hasattr(source, "iloc") and source.shape[:1] == (1,) and source.ndim == 2:
-        record = dict(zip(source.columns.tolist(), source.to_numpy(object)[0], strict=True))
+        record = dict(zip(source.columns.tolist(), source.iloc[0].tolist(), strict=True))
         return record if len(record) == source.shape[1] else None
     return None
 

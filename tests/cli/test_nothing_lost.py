@@ -128,11 +128,11 @@ def test_a_finished_model_is_never_lost(xnn, table):
     assert Path("r/model.1.safetensors").read_bytes() == first != model.read_bytes()
 
 
-@pytest.mark.parametrize("name", ["sales.xlsx", "SALES.ODS", "sales.parquet"])
+@pytest.mark.parametrize("name", ["sales.xls", "SALES.ODS"])
 def test_csv_is_never_written_under_the_name_of_another_format(xnn, table, name):
     model = xnn.json("train", table, "--epochs", 1)["model"]
     Path(name).write_bytes(b"earlier")
-    assert "written as CSV" in xnn.error("predict", model, table, "--out", name)
+    assert "written as .xlsx" in xnn.error("predict", model, table, "--out", name)
     assert Path(name).read_bytes() == b"earlier"
 
 

@@ -179,7 +179,7 @@ def test_the_schema_is_plain_data_that_describes_x():
 
 @pytest.mark.parametrize(
     ("source", "cause"),
-    [(pd.DataFrame({"a": []}), "no rows"), ({"a": 1}, "is a dict"), ([[1], [1, 2]], "lengths")],
+    [(pd.DataFrame({"a": []}), "no rows"), ({1, 2}, "is a set"), ([[1], [1, 2]], "lengths")],
 )
 def test_what_holds_no_examples_is_refused(source, cause):
     with pytest.raises(DataError, match=cause):

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
-from xnn_data import Caution, DataError, is_input, load_dataset, load_split
+from xnn_data import DataError, is_input, load_dataset, load_split
 
 FRAME = pd.DataFrame(
     {"x": np.arange(6) + 0.5, "zip": ["01101"] * 3 + ["98298"] * 3, "label": list("pq") * 3}
@@ -170,8 +170,7 @@ def test_arff_with_accents_quotes_strings_dates_and_weights(write):
         "class": [0, 1],
     }
     assert_same(data, load_dataset(pd.DataFrame(expected)))
-    assert data.values.columns[data.values.header.find("instance weight")].tolist() == [1, 2.5]
-    assert isinstance(data.notes[0], Caution) and "weights" in data.notes[0]
+    assert data.weight.tolist() == [1, 2.5]
     assert load_dataset(write("t.arff", ARFF), target=-1).targets == ("class",)
 
 

@@ -3,6 +3,7 @@
 import json
 import pickle
 from datetime import date, datetime
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from xnn.export import export_onnx
 from xnn_data import DataError
 
 pytestmark = pytest.mark.filterwarnings("ignore::xnn.errors.DataWarning")
+RELEASED = sorted((Path(__file__).parents[1] / "released").glob("*/*.safetensors"))
 
 
 def orders(rows, seed, first="1999-06-01"):
@@ -110,3 +112,17 @@ def test_what_raw_onnx_cannot_hold_is_refused_by_name(tmp_path):
     with pytest.raises(xnn.XnnError, match="column 'values' has the name of an ONNX output"):
         session_of(xnn.train(table, hidden=(), folds=2), tmp_path / "m.onnx", raw=True)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("path", RELEASED, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_released_models_of_tables_answer_single_rows_and_explain(path):
+    model = xnn.load(path)
+    if model.inputs.image_shape:
+        with pytest.raises(xnn.XnnError, match="no columns to explain"):
+            model.explain(np.zeros((1, model.inputs.width)))
+        return
+    x = np.random.default_rng(0).integers(2, size=(20, model.inputs.width)).astype(float)
+    wanted = answers(model, x).reshape(20, -1)
+    assert_allclose(answers(model, x[:1]).ravel(), wanted[0], rtol=1e-4, atol=1e-6)
+    rest = wanted - model.explain(x).sum(axis=2)
+    assert np.ptp(rest, axis=0).max() < 1e-4 * max(abs(wanted).max(), 1)

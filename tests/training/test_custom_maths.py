@@ -112,7 +112,7 @@ def test_right_derivatives_pass_with_their_kinks_and_a_meant_difference_is_allow
     copies = [ACTIVATIONS[name]._replace(name=f"my {name}") for name in HIDDEN_ACTIVATIONS]
     through = xnn.Activation("sign", lambda xp, z: xp.sign(z), lambda xp, z, a: 1.0, check=False)
     recipes = [Recipe(hidden=(3,), activation=g) for g in (*copies, through)]
-    recipes += [Recipe(loss=one.loss) for one in HEADS["values"].values() if one.loss.derivative]
+    recipes += [Recipe(loss=one.loss) for one in HEADS["values"].values() if one.takes_any_value]
     for recipe in recipes:
         _, progress = fit(replace(recipe, epochs=1), X[:50], Y[:50], regression=True)
         assert progress.epoch == 1

@@ -34,7 +34,9 @@ def policies(rows=3000, seed=0):
     return table
 
 
-@pytest.mark.parametrize("how", [QUICK, {"recipe": "fast", "validation_fraction": 0.5, "refit": False}])
+@pytest.mark.parametrize(
+    "how", [QUICK, {"recipe": "fast", "validation_fraction": 0.5, "refit": False}]
+)
 def test_whole_weights_act_like_repeated_rows(how):
     table, probe = survey(), [{"x": -1.0}, {"x": 1.0}]
     model = xnn.train(table, weight="w", **how)

@@ -2,17 +2,42 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 
+class Side(NamedTuple):
+    """The rising probabilities of some examples, and the weight from each of them on."""
+
+    probabilities: np.ndarray
+    weight_from: np.ndarray  # which ends with a 0, for none
+
+    @classmethod
+    def of(cls, probabilities: np.ndarray, weight: np.ndarray | None, chosen: np.ndarray) -> "Side":
+        own = probabilities[chosen]
+        if weight is None:
+            return cls(np.sort(own), np.arange(len(own), -1.0, -1.0))
+        order = np.argsort(own)
+        return cls(own[order], np.append(np.cumsum(weight[chosen][order][::-1])[::-1], 0))
+
+    def flagged(
+        self, thresholds: np.ndarray, side: Literal["left", "right"] = "left"
+    ) -> np.ndarray:
+        """The weight at or above each threshold; with the `side` "right", above it."""
+        return self.weight_from[np.searchsorted(self.probabilities, thresholds, side)]
+
+
 class Curve(NamedTuple):
-    """The weight of the `true` and the `false` positives, at each of the falling `thresholds`."""
+    """The weight of the `true` and the `false` positives, at each of the falling `thresholds`.
+
+    Those are the probabilities of the examples of the class. `others` are the remaining examples.
+    """
 
     thresholds: np.ndarray
     true: np.ndarray
     false: np.ndarray
+    others: Side
 
     @property
     def precision(self) -> np.ndarray:
@@ -21,6 +46,11 @@ class Curve(NamedTuple):
     @property
     def recall(self) -> np.ndarray:
         return self.true / self.true[-1]
+
+    @property
+    def flagged(self) -> np.ndarray:
+        """The share of all examples."""
+        return (self.true + self.false) / (self.true[-1] + self.others.weight_from[0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +65,8 @@ class Decision:
 
     def share(self, chosen: np.ndarray) -> float:
         """The weighted share of the examples that are `chosen`."""
+        if self.weight is None:
+            return np.count_nonzero(chosen) / len(chosen)
         return float(np.average(chosen, weights=self.weight))
 
     @property
@@ -60,36 +92,40 @@ class Decision:
         """None without probabilities, or unless there are examples on both sides."""
         if self.probability is None or not 0 < self.share(self.truth) < 1:
             return None
-        order = np.argsort(-self.probability)
-        falling, truth = self.probability[order], self.truth[order]
-        weight = 1.0 if self.weight is None else self.weight[order]
-        ends = np.append(np.flatnonzero(np.diff(falling)), len(order) - 1)
-        return Curve(falling[ends], *(np.cumsum(side * weight)[ends] for side in (truth, ~truth)))
+        own, others = (Side.of(self.probability, self.weight, s) for s in (self.truth, ~self.truth))
+        thresholds = np.unique(own.probabilities)[::-1]
+        return Curve(thresholds, own.flagged(thresholds), others.flagged(thresholds), others)
 
     @property
     def auc(self) -> float:
-        if self.curve is None:
+        """The chance that an example of the class has a higher probability than another."""
+        if (curve := self.curve) is None:
             return np.nan
-        true, false = (np.append(0, side) / side[-1] for side in self.curve[1:])
-        return float(np.trapezoid(true, false))
+        above = (curve.false + curve.others.flagged(curve.thresholds, "right")) / 2  # ties are half
+        return float(
+            1 - np.sum(np.diff(curve.recall, prepend=0) * above) / curve.others.weight_from[0]
+        )
 
     @property
     def average_precision(self) -> float:
         curve = self.curve
         return (
-            np.nan if curve is None else float(np.diff(curve.recall, prepend=0) @ curve.precision)
+            np.nan
+            if curve is None
+            else float(np.sum(np.diff(curve.recall, prepend=0) * curve.precision))
         )
 
     def best_threshold(self, metric: str) -> float:
         """The threshold with the best "f1" or "balanced_accuracy", midway between two examples."""
         if self.curve is None:
             return 0.5
-        thresholds, true, false = self.curve
+        thresholds, true, false, others = self.curve
         if metric == "f1":
-            best = np.argmax(true / (true + false + true[-1]))
+            best = thresholds[np.argmax(true / (true + false + true[-1]))]
         else:
-            best = np.argmax(true / true[-1] - false / false[-1])
-        return float(np.append(thresholds, 0.0)[best : best + 2].mean())
+            best = thresholds[np.argmax(true / true[-1] - false / others.weight_from[0])]
+        every = np.asarray(self.probability)
+        return (float(best) + float(every.max(where=every < best, initial=0))) / 2
 
 
 def _ratio(part: float, whole: float) -> float:

@@ -87,16 +87,18 @@ class Predictions:
         """The positive one of two classes; or else each class, against the rest."""
         outputs, probabilities = self.outputs, self.probabilities
         assert outputs.classes is not None
-        classes = outputs.classes
-        if not outputs.multilabel:
+        classes, answers = outputs.classes, (self.labels, self.predicted)
+        if not outputs.multilabel:  # places compare many times quicker than text
             classes = in_common(classes, self.labels)[0]
+            found = (find_classes(classes, one) for one in answers)
+            truth, said = (np.where(is_known, places, -1) for places, is_known in found)
+            answers = truth, said
         for place in [outputs.positive] if outputs.is_binary else range(len(classes)):
-            true, said = (
-                one[:, place] == 1 if outputs.multilabel else one == classes[place]
-                for one in (self.labels, self.predicted)
+            truth, said = (
+                one[:, place] == 1 if outputs.multilabel else one == place for one in answers
             )
-            own = None if probabilities is None else probabilities[:, place]
-            yield Decision(str(classes[place]), true, said, own, self.weight)
+            own = None if probabilities is None else probabilities[:, place].copy()
+            yield Decision(str(classes[place]), truth, said, own, self.weight)
 
     def class_numbers(self) -> np.ndarray:
         """Two rows of places in `classes`: of the labels, and of the predictions."""

@@ -79,11 +79,10 @@ def _precision_recall(decision: Decision) -> Figure:
 def _thresholds(decision: Decision) -> Table:
     curve = decision.curve
     assert curve is not None
-    flagged = (curve.true + curve.false) / (curve.true[-1] + curve.false[-1])
     rows = [
         [
             f"{curve.thresholds[n]:.3g}",
-            *map(percent, (flagged[n], curve.recall[n], curve.precision[n])),
+            *map(percent, (curve.flagged[n], curve.recall[n], curve.precision[n])),
         ]
         for n in np.unique(np.searchsorted(curve.recall, SHOWN_RECALLS))
     ]

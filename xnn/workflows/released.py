@@ -80,7 +80,10 @@ def plan_of_released_run(
         for name in given if trial.monitor or trial.keeps_epochs else ():
             refuse_change(name, getattr(recipe, name), getattr(trial.recipe, name))
         trial = replace(trial, recipe=recipe)
-        return trial if start else _as_released(sets, plan, trial, split, record["scaling"])
+        trial = trial if start else _as_released(sets, plan, trial, split, record["scaling"])
+        # Its best score so far is in the metric that was given, whatever a threshold may serve.
+        monitor = trial.monitor and trial.monitor._replace(metric=plan.setup.metric)
+        return replace(trial, monitor=monitor)
 
     def candidate(old: Candidate) -> Candidate:
         trials = tuple(map(as_it_was, old.trials, plan.scenarios[0].splits))

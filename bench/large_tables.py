@@ -43,11 +43,16 @@ def names(rows=300_000):
     return table, y.to_numpy()
 
 
-def with_xnn(x, y):
+def with_xnn(x, y, **options):
     import xnn
 
-    model = xnn.train(x, y)
+    model = xnn.train(x, y, **options)
     return model.predict_proba if y.dtype == bool else model.predict
+
+
+def with_xnn_all(x, y):
+    """With the categories in fewer than five rows too, which a model does not store by default."""
+    return with_xnn(x, y, min_category_rows=1)
 
 
 def with_lightgbm(x, y):
@@ -76,7 +81,9 @@ def with_mean(x, y):
 
 
 TABLES = {"million": million, "names": names}
-CONTESTANTS = {f.__name__[5:]: f for f in (with_xnn, with_lightgbm, with_catboost, with_mean)}
+CONTESTANTS = {
+    f.__name__[5:]: f for f in (with_xnn, with_xnn_all, with_lightgbm, with_catboost, with_mean)
+}
 
 
 def measure(table, contestant):

@@ -68,7 +68,7 @@ class Candidates:
             yield Candidate(trials, (trial(variant, whole),) if needs_refit else ())
 
     def _may_overfit(self, recipe: Recipe, splitter: Splitter) -> bool:
-        """Whether an earlier epoch may be the best. Ridge and a few epochs on like rows are safe."""
+        """Whether an earlier epoch may be the best. Ridge and few epochs on like rows are safe."""
         is_ridge = not (recipe.hidden or "hidden" in self.given)
         is_brief = recipe.epochs <= FEW_EPOCHS and splitter.kind in ("random", "copies")
         return not (is_ridge or (is_brief and "epochs" not in self.given))

@@ -21,6 +21,7 @@ LARGE_TABLE = 7_000  # rows
 BATCHES = {400: 32, LARGE_TABLE: 64, 60_000: 256, 200_000: 512, math.inf: 1024}  # by most rows
 FULL_DECAY_ROWS = 30_000  # more rows need less
 MANY_CLASSES = 6
+HUGE_TABLE = 250_000  # rows
 MOST_BINS = 4096  # of all columns together
 MOST_EPOCHS = 100
 MOST_VISITS = 4_000_000  # of rows, by one network
@@ -42,12 +43,23 @@ class Effort(NamedTuple):
 
 
 EFFORTS = {
-    "fast": Effort(4, (64, 64), (300, 300), 4, 32, 0.5, 1_000_000, (1.0,)),
-    "default": Effort(6, (96, 128), (1200, 600), 8, 128, 1, 1_700_000, (0.03, 1.0, 30.0)),
+    "fast": Effort(4, (64, 64), (300, 400), 6, 32, 0.5, 1_000_000, (1.0,)),
+    "default": Effort(6, (96, 128), (1200, 600), 8, 128, 1, 2_000_000, (0.03, 1.0, 30.0)),
     "best": Effort(
-        6, (128, 160), (1500, 1200), 14, 128, 1, 4_000_000, (0.01, 0.1, 1.0, 10.0, 100.0)
+        6, (128, 128), (1500, 1200), 12, 128, 1, 4_000_000, (0.01, 0.1, 1.0, 10.0, 100.0)
     ),
 }
+
+
+def usual_folds(rows: int, effort: str) -> tuple[int, int]:
+    """Into how many folds a table is dealt, and how many of those are held out in turn.
+
+    Where rows are plentiful, some of them give a sure score, and each member learns from more.
+    """
+    folds = EFFORTS[effort].folds
+    if effort == "fast" and rows > LARGE_TABLE:
+        return 10, 2
+    return (20, 4) if rows > HUGE_TABLE and effort != "best" else (folds, folds)
 
 
 def default_recipe(
@@ -112,6 +124,7 @@ def _table_recipe(sets: Sets, rows: int, given: Mapping[str, Any], effort: Effor
         effort.most_bins,
     )
     bins = min(max(bins, 4), MOST_BINS // numeric)
+    is_noisy = not (is_large or sets.is_regression)  # each of few labels says little
     decay = 0.85 if is_large else 1.12
     epochs = _epochs(rows, batch, effort.epochs, effort.least_steps[is_large], MOST_EPOCHS)
     settings = {
@@ -121,14 +134,14 @@ def _table_recipe(sets: Sets, rows: int, given: Mapping[str, Any], effort: Effor
         "input_scale": not is_linear,
         "fitted_start": "initial_range" not in given,
         "layer_rates": True,
-        "rate": 0.015 if not is_large else 0.01 if has_many_classes else 0.008,
-        "dropout": 0.0 if is_large or is_linear else 0.1,
+        "rate": 0.015 if is_noisy else 0.01 if has_many_classes else 0.008,
+        "dropout": 0.1 if is_noisy and not is_linear else 0.0,
         "schedule": "trapezoid",
         "beta_2": 0.95,
         "weight_decay": round(decay * min(math.sqrt(FULL_DECAY_ROWS / count), 1), 3),
         "adaptive_decay": "weight_decay" not in given,
         "label_smoothing": 0.0 if sets.is_regression else 0.01,
-        "averaging": 0.08,
+        "averaging": 0.08 if is_large or is_noisy else 0.04,
         "batch_size": batch,
         "epochs": max(min(epochs, effort.most_visits // rows), 1),
         "tolerance": 0.0,

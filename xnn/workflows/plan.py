@@ -16,7 +16,7 @@ from xnn.training import Recipe
 from xnn.training.recipe import head_for
 from xnn.training.validation import LOSS
 from xnn.workflows.candidates import Candidate, Candidates
-from xnn.workflows.defaults import EFFORTS, default_recipe
+from xnn.workflows.defaults import EFFORTS, default_recipe, usual_folds
 from xnn.workflows.dependence import familiar_values, splitters
 from xnn.workflows.features import with_features
 from xnn.workflows.setup import Setup
@@ -92,7 +92,7 @@ def make_plan(sets: Sets, options: TrainOptions, backend: Backend) -> tuple[Sets
         raise XnnError("--recipe applies to a table that is standardised")
     usual, unfamiliar = splitters(sets, options, seed)
     if is_ensemble := _wants_ensemble(sets, options):
-        scenarios = _cross_validations(sets, usual, unfamiliar, options, EFFORTS[effort].folds)
+        scenarios = _cross_validations(sets, usual, unfamiliar, options, effort)
     else:
         splitter = most_cautious(usual, unfamiliar)
         split = one_split(sets, splitter, options, VALIDATION_FRACTION)
@@ -154,10 +154,12 @@ def one_split(sets: Sets, splitter: Splitter, options: TaskOptions, usual: float
     return sets.usable(splitter.hold_out(options.get("validation_fraction", usual)))
 
 
-def cross_validation(sets: Sets, splitter: Splitter, folds: Any) -> list[Split]:
+def cross_validation(
+    sets: Sets, splitter: Splitter, folds: Any, used: int | None = None
+) -> list[Split]:
     """The splits that the option `folds` asks for."""
     if isinstance(folds, int | np.integer):
-        return [*map(sets.usable, splitter.folds(int(folds)))]
+        return [*map(sets.usable, splitter.folds(int(folds), used))]
     groups = splitter.keys if splitter.kind == "group" else None
     return [*map(sets.usable, given_splits(folds, np.empty((len(sets.y), 0)), sets.y, groups))]
 
@@ -199,20 +201,25 @@ def _wants_ensemble(sets: Sets, options: TrainOptions) -> bool:
 
 
 def _cross_validations(
-    sets: Sets, usual: Splitter, unfamiliar: list[Splitter], options: TrainOptions, folds: int
+    sets: Sets, usual: Splitter, unfamiliar: list[Splitter], options: TrainOptions, effort: str
 ) -> list[Scenario]:
     """The scenarios of an ensemble, without their candidates yet.
 
     If the model could not tell unfamiliar rows from the rest, every row is taken for such.
     """
-    if not isinstance(options.get("folds", folds), int | np.integer):
+    if not isinstance(options.get("folds", 0), int | np.integer):
         by_group = next((one for one in unfamiliar if one.kind == "group"), usual)
         return [Scenario(None, tuple(cross_validation(sets, by_group, options["folds"])), ())]
 
     def scenario(splitter: Splitter, familiar: Familiar | None = None) -> Scenario:
-        wanted = FORWARD_STEPS if splitter.kind == "time" else min(folds, len(sets.train) // 2)
-        count = options.get("folds", max(min(wanted, splitter.most_folds), 2))
-        return Scenario(splitter, tuple(cross_validation(sets, splitter, count)), (), familiar)
+        folds, used = usual_folds(len(sets.train), effort)
+        if splitter.kind in ("time", "group"):
+            folds = used = FORWARD_STEPS if splitter.kind == "time" else EFFORTS[effort].folds
+        count = max(min(folds, splitter.most_folds, len(sets.train) // 2), 2)
+        splits = cross_validation(
+            sets, splitter, options.get("folds", count), None if "folds" in options else used
+        )
+        return Scenario(splitter, tuple(splits), (), familiar)
 
     told = {one: familiar_values(sets, one) for one in unfamiliar}
     own = most_cautious(usual, [one for one in unfamiliar if told[one] is None])

@@ -146,10 +146,13 @@ def _worth_quoting(validations: list[Validated]) -> list[Validated]:
 
 def _is_clearly_better(usual: Validated, cautious: Validated) -> bool:
     """Whether `usual` has a lower loss on the same rows, by two standard errors and `LEAST_GAP`."""
-    splitter, losses = cautious.scenario.splitter, row_losses(cautious.predictions)
+    rows, in_usual, in_cautious = np.intersect1d(usual.rows, cautious.rows, return_indices=True)
+    if not len(rows):
+        return True
+    splitter, losses = cautious.scenario.splitter, row_losses(cautious.predictions)[in_cautious]
     assert splitter is not None and splitter.keys is not None
-    gaps = losses - row_losses(usual.predictions)[np.searchsorted(usual.rows, cautious.rows)]
-    blocks = np.unique(splitter.keys[cautious.rows], return_inverse=True)[1]
+    gaps = losses - row_losses(usual.predictions)[in_usual]
+    blocks = np.unique(splitter.keys[rows], return_inverse=True)[1]
     if splitter.kind == "time":
         blocks = blocks * TIME_BLOCKS // (blocks.max() + 1)
     error = np.linalg.norm(np.bincount(blocks, gaps - gaps.mean())) / len(gaps)

@@ -50,16 +50,19 @@ class Splitter:
             return len(self.labels) // (1 if self.are_classes else 2)  # R² needs two rows
         return len(np.unique(self.keys[~np.isnan(self.keys)])) - (self.kind == "time")
 
-    def folds(self, count: int) -> list[Split]:
-        """Splits that hold each row out once; by time, forward steps through the latest rows."""
+    def folds(self, count: int, used: int | None = None) -> list[Split]:
+        """Splits that hold each row out once; by time, forward steps through the latest rows.
+
+        With `used`, only so many of the folds are held out.
+        """
         if not 2 <= count <= self.most_folds:
             self._refuse(count)
-        rows = np.arange(len(self.labels))
+        rows = np.arange(len(self.labels), dtype=np.int32)
         if self.kind == "time":
             return self._forward([LATEST_SHARE * (count - n) / count for n in range(count)])
         labels, units = self._units(rows)
         fold_of = k_folds(labels, count, self.seed)[units]
-        return [Split(rows[fold_of != fold], rows[fold_of == fold]) for fold in range(count)]
+        return [Split(rows[fold_of != fold], rows[fold_of == fold]) for fold in range(count)[:used]]
 
     def hold_out(self, fraction: float, rows: np.ndarray | None = None) -> Split:
         """A split that holds out about that `fraction` of some `rows`, or of all."""

@@ -15,7 +15,7 @@ from xnn.export import export_onnx
 from xnn_data import DataError
 
 pytestmark = pytest.mark.filterwarnings("ignore::xnn.errors.DataWarning")
-RELEASED = sorted((Path(__file__).parents[1] / "released").glob("*/*.safetensors"))
+RELEASED = Path(__file__).parents[1] / "released"
 
 
 def orders(rows, seed, first="1999-06-01"):
@@ -114,9 +114,9 @@ def test_what_raw_onnx_cannot_hold_is_refused_by_name(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("path", RELEASED, ids=lambda path: f"{path.parent.name}-{path.stem}")
-def test_released_models_of_tables_answer_single_rows_and_explain(path):
-    model = xnn.load(path)
+@pytest.mark.parametrize("name", ["0.1.0/table", "format-2/shops", "format-2/digits"])
+def test_released_models_of_tables_answer_single_rows_and_explain(name):
+    model = xnn.load(RELEASED / f"{name}.safetensors")
     if model.inputs.image_shape:
         with pytest.raises(xnn.XnnError, match="no columns to explain"):
             model.explain(np.zeros((1, model.inputs.width)))

@@ -139,6 +139,8 @@ def test_exposure_reaches_the_ensemble_its_intervals_and_fine_tuning():
     assert_allclose(slopes, model.predict(new) / new.years, rtol=1e-4)
     with pytest.raises(xnn.XnnError, match="row 0: the exposure is missing"):
         model.predict({"age": 0, "urban": 1, "years": None})
+    with pytest.raises(xnn.XnnError, match="row 1: the exposure is -2"):
+        model.predict(np.array([[0.5, 1, 1], [0.5, 1, -2]]))
 
 
 def test_the_quantile_loss_finds_that_quantile():

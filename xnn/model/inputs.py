@@ -207,8 +207,11 @@ class Inputs:
         """Each example's exposure; None without such a column, as in `labels_only`."""
         if self.exposure is None or not data.rows.shape[1]:
             return None
-        parts = self.parts(np, data.rows, max(PART_ENTRIES // self.width, 1), np.float64)
-        return np.concatenate([rows[:, self.exposure].copy() for _, rows in parts])
+        return self._exposure_in(data.rows)
+
+    def _exposure_in(self, x: Array) -> np.ndarray:
+        parts = self.parts(np, x, max(PART_ENTRIES // self.width, 1), np.float64)
+        return np.concatenate([self.times_exposure(1.0, rows)[:, 0] for _, rows in parts])
 
     def times_exposure(self, values: Array, rows: Array) -> Array:
         """`values` for a unit of exposure, as those for some prepared `rows`."""
@@ -261,6 +264,8 @@ class Inputs:
         if x.ndim != 2 or x.shape[1] != self.width:
             width = as_matrix(x).shape[1]
             raise XnnError(f"the model takes {self.width} inputs an example, not {width}")
+        if self.exposure is not None and x.shape[0] and not on_gpu(x):
+            _check_exposure(self._exposure_in(x), NumberedNames("row ", range(x.shape[0])))
         return x
 
     def single_row(self, data: Any) -> SingleRow | None:

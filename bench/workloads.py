@@ -109,6 +109,8 @@ DENSE = {
     "-".join(map(str, sizes)): Workload("classic", sizes, 1, epochs, "dense", 20_000, goal=4)
     for sizes, epochs in [
         ((784, 16, 10), 5),
+        ((784, 24, 16, 10), 5),
+        ((784, 33, 47, 10), 4),
         ((784, 100, 10), 3),
         ((784, 500, 10), 1),
         ((20, 16, 3), 20),

@@ -19,6 +19,10 @@ LEAST_BYTES = 2**23  # smaller data stays in the cache
 LEAST_PASSES = 5  # over the data, to repay the one that makes the bytes
 SAMPLE_ROWS = 16
 
+# 1 / 255 in two parts. The first is so short that its product with any byte is exact.
+RECIPROCAL_HIGH = 257 / 2**16
+RECIPROCAL_LOW = 1 / 255 - RECIPROCAL_HIGH
+
 
 def repays(recipe: Recipe, options: LoopOptions, x: Array, units: int, backend: Backend) -> bool:
     if not (isinstance(backend, Cpu) and isinstance(x, np.ndarray)) or options.kept:
@@ -44,7 +48,9 @@ def _encode(xp: Namespace, _: None, x: Array) -> tuple[Array, Array]:
 
 
 def _decode(xp: Namespace, levels: Array) -> Array:
-    return xp.astype(levels, xp.float32) / 255
+    """levels / 255 to the last bit, without a slow division. Multiplying by 1 / 255 is inexact."""
+    floats = xp.astype(levels, xp.float32)
+    return floats * RECIPROCAL_HIGH + floats * RECIPROCAL_LOW
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from xnn.maths.step import Examples, State, Step
 
 
 class Carry(NamedTuple):
-    """`table` has a row an example: its z as far as that is known, or once it is done its move."""
+    """`table` has a row an example: x W + b until its turn, and from then on its move m."""
 
     table: Array
     later: tuple[Layer, ...]
@@ -40,17 +40,19 @@ class BlockStep:
     ) -> tuple[State, Array]:
         x, (first, *later) = block.x, state.parameters.layers
         places = xp.arange(x.shape[0], dtype=xp.int32, device=x.device)
-        gram = xp.where(places > places[:, None], x @ x.mT + 1, 0.0)
+        identity = xp.astype(places == places[:, None], x.dtype)
+        factors = xp.where(places < places[:, None], x @ x.mT + 1, identity)
         rates = tick.rate * xp.astype(mask, x.dtype)
 
         def take_example(t: Array, carry: Carry) -> Carry:
-            z, y, rate, dots = (xp.take(a, t, axis=0) for a in (carry.table, block.y, rates, gram))
+            y, rate = xp.take(block.y, t, axis=0), xp.take(rates, t, axis=0)
+            z = xp.take(factors, t, axis=0) @ carry.table
             # A layer with the biases z, whose lone input is 1, moves its weights from 0 to m.
             one, layers = xp.ones_like(rate), (Layer(xp.zeros_like(z), z), *carry.later)
             before, own = State(Parameters(layers), ()), tick._replace(rate=xp.sum(rate))
             after, loss = self.step(xp, before, Examples(one, y), one > 0, own)
             (move, _), *moved = after.parameters.layers
-            table = xp.where(places[:, None] == t, move, carry.table + dots.mT * move)
+            table = xp.where(places[:, None] == t, move, carry.table)
             return Carry(table, tuple(moved), xp.where(places == t, loss, carry.losses))
 
         losses = xp.zeros_like(places, dtype=x.dtype)

@@ -87,6 +87,24 @@ class Builder(ABC):
     def index(self, value: Index) -> Value:
         return self.literal(value, OFFSET) if isinstance(value, int) else value
 
+    def reduce(self, op: str, vector: Value) -> Value:
+        """The scalar that `op` makes of all lanes."""
+        distance = self.lanes
+        while distance := distance // 2:
+            vector = self.apply(op, vector, self.exchange(vector, distance))
+        return self.common_value(vector)
+
+    def sum_each(self, vectors: list[Value]) -> Value:
+        """A vector whose lane i is the sum of `vectors[i]`. Each round merges them in pairs."""
+        for level in range(self.lanes.bit_length() - 1):
+            upper = (self.lane_numbers() & 2**level) > 0
+            vectors = [
+                self.apply("where", upper, pair[-1], pair[0])
+                + self.exchange(self.apply("where", upper, pair[0], pair[-1]), 2**level)
+                for pair in (vectors[i : i + 2] for i in range(0, len(vectors), 2))
+            ]
+        return vectors[0]
+
     @contextmanager
     def loop(self, start: Index, stop: Index, step: int = 1) -> Iterator[Index]:
         """Run the code written within for each index in range(start, stop, step)."""
@@ -133,8 +151,12 @@ class Builder(ABC):
         """The int32 vector 0, 1, 2, ..."""
 
     @abstractmethod
-    def reduce(self, op: str, vector: Value) -> Value:
-        """The scalar that `op` makes of all lanes."""
+    def exchange(self, vector: Value, distance: int) -> Value:
+        """Each lane i swapped with lane i xor `distance`."""
+
+    @abstractmethod
+    def common_value(self, vector: Value) -> Value:
+        """The scalar in a vector whose lanes are all equal."""
 
     @abstractmethod
     def shift(self, low: Value, high: Value, by: int) -> Value:

@@ -104,7 +104,10 @@ class Place:
     def _put_row(self, node: Node, value: Value) -> None:
         """Store in the row of the state that the second operand names, if there is such a row."""
         b, (pointer, buffer) = self.memory.b, self.memory.buffer(node.detail)
-        row = b.cast(self.memory.entry(node.args[1], self.row), OFFSET)
+        if node.args[1].op == "turn":
+            row = b.index(self.memory.turn)
+        else:
+            row = b.cast(self.memory.entry(node.args[1], self.row), OFFSET)
         is_column = node.shape[1] == 1  # which is kept as a row
         with b.when((row >= 0) & (row < buffer.shape[is_column])):
             if is_column:

@@ -54,7 +54,7 @@ class Kernel:
 
     def reads(self) -> set[Node]:
         """The nodes whose memory it reads."""
-        lists = {self.nonzeros} if self.nonzeros else set()
+        lists = {kernel.nonzeros for kernel in self.passes() if kernel.nonzeros}
         return {operand.base for operand in self.operands()} | lists
 
 

@@ -83,7 +83,8 @@ class Graph:
             if key[3] not in DTYPES:
                 raise Untraceable(f"an array of {key[3]}")
             self._nodes[key] = Node(*key, number=len(self._nodes))
-            self._operands.update(key[1])
+            if not self._nodes[key].is_transposed:  # which counts only once it is used
+                self._operands.update(x.args[0] if x.is_transposed else x for x in key[1])
         return self._nodes[key]
 
     def scalar(self, value: Any, dtype: Any) -> Node:
@@ -106,7 +107,10 @@ class Graph:
 
     def is_narrow(self, rows: int, columns: int) -> bool:
         """Whether the transpose would fill far fewer vectors."""
-        return rows >= 1.5 * columns * math.ceil(rows / self.lanes)
+        # Outside an inner loop, a matrix of several strips would not repay its transposed copies.
+        is_reused = self._turn is not None and rows >= 4 * columns
+        strips = math.ceil(columns / self.lanes) if is_reused else 1
+        return rows * strips >= 1.5 * columns * math.ceil(rows / self.lanes)
 
     def iota(self, length: int) -> Node:
         return self.node("iota", (), (1, length), INDEX)
@@ -216,6 +220,8 @@ class Graph:
             rows = []
             if new.op == "put_rows" and new.args[0] is old:
                 old, (_, new, *rows) = old.base, new.args
+            elif self._replaces_turns_row(old, new):
+                new, rows = new.args[1], [self._turn]
             elif new is old:
                 continue
             elif old.is_transposed:
@@ -229,6 +235,15 @@ class Graph:
             self.node("assign", [new, *rows], new.shape, new.dtype, old)
             for old, new, rows in changes
         ]
+
+    def _replaces_turns_row(self, old: Node, new: Node) -> bool:
+        """Whether `new` is where(row number == turn, one row, `old`), in an inner loop."""
+        if self._turn is None or new.op != "where" or new.args[2] is not old:
+            return False
+        (condition, row, _), (rows, columns) = new.args, old.shape
+        is_turn = condition.base.op == "equal" and condition.shape == (rows, 1)
+        is_turn = is_turn and set(condition.base.args) == {self.iota(rows), self._turn}
+        return is_turn and old.op == "carried" and row.shape == (1, columns)
 
     def loop(
         self, turns: int, body: Callable[[Node, list[Node]], list[Node]], firsts: list[Node]

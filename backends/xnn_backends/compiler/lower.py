@@ -11,6 +11,7 @@ from xnn_backends.compiler.builder import OFFSET, Builder, Index
 from xnn_backends.compiler.entries import AddressSpace, Place
 from xnn_backends.compiler.fusion import Kernel
 from xnn_backends.compiler.graph import INDEX, Node
+from xnn_backends.compiler.matrix_vector import is_matrix_by_vector, matrix_by_vector
 from xnn_backends.compiler.products import Listed, multiply_tile
 from xnn_backends.compiler.sequence import KernelSequence, Phase
 from xnn_backends.compiler.share import Share
@@ -87,7 +88,9 @@ def _call_kernel(memory: AddressSpace, kernel: Kernel, share: Share) -> None:
 
 def lower_kernel(memory: AddressSpace, kernel: Kernel, share: Share) -> None:
     place = Place(memory, kernel)
-    if kernel.by_rows:
+    if is_matrix_by_vector(kernel) and isinstance(share.workers, int):
+        matrix_by_vector(place)
+    elif kernel.by_rows:
         _by_rows(place, share)
     elif kernel.anchor is None:
         _by_strips(place, share)

@@ -6,6 +6,7 @@ from typing import Any
 from xnn_backends.compiler.builder import OFFSET, Builder, Index, Pointer, Variables
 from xnn_backends.compiler.entries import AddressSpace
 from xnn_backends.compiler.fusion import Kernel
+from xnn_backends.compiler.regions import Part
 from xnn_backends.compiler.tiling import Tile, list_stride
 
 CALL_TERMS = 32  # the fewest, in vectors, that repay a call
@@ -28,6 +29,8 @@ class Listed:
         if kernel.nonzeros is None:
             return cls(b, depth)
         lists, _ = memory.buffer(kernel.nonzeros)
+        if kernel.region.part == Part.BODY:  # the lists are of all the turns' rows
+            tile_number = memory.turn
         start = tile_number * list_stride(depth, memory.sequence.target)
         return cls(b, b.cast(b.load_entry(lists, start), OFFSET), lists, start + 1)
 

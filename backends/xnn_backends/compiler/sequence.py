@@ -8,7 +8,7 @@ from xnn_backends.compiler.fusion import Kernel, fuse
 from xnn_backends.compiler.graph import Node
 from xnn_backends.compiler.layout import Arena
 from xnn_backends.compiler.regions import Part
-from xnn_backends.compiler.sparsity import skip_zeros
+from xnn_backends.compiler.sparsity import skip_masked, skip_zeros
 from xnn_backends.compiler.target import Target
 from xnn_backends.compiler.tiling import cycles
 from xnn_backends.compiler.trace import Trace
@@ -44,7 +44,8 @@ def make_sequence(
     trace: Trace, target: Target, sparse: frozenset[int] = frozenset()
 ) -> KernelSequence:
     """Fuse and order `trace`. The data matrices numbered in `sparse` are mostly zeros."""
-    kernels = _loops(skip_zeros(fuse(trace.nodes, target.leaves_to_library), sparse, target))
+    kernels = fuse(trace.nodes, target.leaves_to_library)
+    kernels = _loops(skip_masked(skip_zeros(kernels, sparse, target), target))
     cost = {kernel: cycles(kernel, target) for kernel in kernels}
     solo = {kernel for kernel in kernels if cost[kernel] < target.solo_cycles}
     solo |= {kernel for kernel in kernels if kernel.region.part != Part.BEFORE}

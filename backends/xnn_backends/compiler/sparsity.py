@@ -33,6 +33,24 @@ def skip_zeros(kernels: list[Kernel], sparse: frozenset[int], target: Target) ->
     return result
 
 
+def skip_masked(kernels: list[Kernel], target: Target) -> list[Kernel]:
+    """Likewise for an inner loop's product by its turn's row of a masked matrix, as of a triangle.
+
+    The places are listed for all rows, once the matrix has been copied into the loop's memory.
+    """
+    result = list(kernels)
+    makers = {node: kernel for kernel in kernels for node in kernel.stored}
+    for kernel in kernels:
+        if kernel.anchor and kernel.op == "product" and kernel.anchor.args[0].op == "row":
+            x = kernel.anchor.args[0].args[0]
+            is_masked = x.op == "carried" and x.detail[1] is None and x.args[0].op == "where"
+            if is_masked and not kernel.anchor.detail:
+                kernel.nonzeros = node = _nonzeros(x, False, 1, target)
+                listing = Kernel(x.shape, [node], [node], anchor=node, region=makers[x].region)
+                result.insert(result.index(makers[x]) + 1, listing)
+    return result
+
+
 def _nonzeros(x: Node, transposed: bool, height: int, target: Target) -> Node:
     """For each `height` rows of x or xᵀ: a count, then the columns in which any is not zero."""
     rows, depth = x.shape[::-1] if transposed else x.shape

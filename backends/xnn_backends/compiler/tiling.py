@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from xnn_backends.compiler.fusion import Kernel
+from xnn_backends.compiler.regions import Part
 from xnn_backends.compiler.row_operations import parts_of, walked_indices
 from xnn_backends.compiler.target import Target, ceil_div, round_up
 
@@ -32,6 +33,8 @@ class Tile(NamedTuple):
 def tile_of(kernel: Kernel, target: Target) -> Tile:
     rows, columns = kernel.shape
     strips = ceil_div(columns, target.lanes)
+    if rows == 1 and kernel.region.part == Part.BODY and strips > 4 and target.strip_major:
+        return Tile(1, min(strips, 8), 1)  # one worker has all the strips, so sets are not needed
     if rows == 1:
         return Tile(1, min(strips, 4), 4 if strips == 1 else 2)
     height = target.tile_rows

@@ -226,11 +226,10 @@ class LLVMBuilder(BitBuilder):
     def lane_numbers(self) -> Value:
         return self._integers(range(self.lanes))
 
-    def reduce(self, op: str, vector: Value) -> Value:
-        distance = self.lanes
-        while distance := distance // 2:
-            partners = (lane ^ distance for lane in range(self.lanes))
-            vector = self.apply(op, vector, self._shuffle(vector, vector, partners))
+    def exchange(self, vector: Value, distance: int) -> Value:
+        return self._shuffle(vector, vector, (lane ^ distance for lane in range(self.lanes)))
+
+    def common_value(self, vector: Value) -> Value:
         return self.value(f"extractelement {self.typed(vector)}, i32 0", vector.dtype, False)
 
     def shift(self, low: Value, high: Value, by: int) -> Value:

@@ -159,9 +159,10 @@ class CudaBuilder(Builder):
         moved = f"(int){vector.text}" if vector.dtype == BOOL else vector.text
         return self.value(f"__shfl_sync(ALL_LANES, {moved}, {lane})", vector.dtype, True)
 
-    def reduce(self, op: str, vector: Value) -> Value:
-        for distance in (16, 8, 4, 2, 1):
-            vector = self.apply(op, vector, self._from_lane(vector, f"LANE ^ {distance}"))
+    def exchange(self, vector: Value, distance: int) -> Value:
+        return self._from_lane(vector, f"LANE ^ {distance}")
+
+    def common_value(self, vector: Value) -> Value:
         return Value(self, vector.text, vector.dtype)
 
     def shift(self, low: Value, high: Value, by: int) -> Value:

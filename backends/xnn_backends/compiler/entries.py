@@ -1,12 +1,15 @@
 """Writing the code for a kernel's values at one place: a row and a strip."""
 
 from dataclasses import dataclass, field, replace
+from functools import reduce
+from operator import add
 
 from xnn_backends.compiler.builder import OFFSET, Builder, Index, Pointer, Value
 from xnn_backends.compiler.fusion import Kernel
 from xnn_backends.compiler.graph import INDEX, Node
 from xnn_backends.compiler.layout import Buffer
 from xnn_backends.compiler.sequence import KernelSequence
+from xnn_backends.compiler.tiling import PARTS
 
 # The generated function's pointer arguments: these three, then the data matrices, the given
 # vectors and the outputs.
@@ -164,6 +167,9 @@ class Place:
                 pointer, (now, later) = memory.outside(node), self.row_starts[node]
                 b.prefetch(pointer, later + column)
                 return b.load(pointer, now + column, self.lanes_within(node.shape[1]))
+            case "product" if partials := self.kernel.partials:
+                rows = range(0, partials.shape[0], partials.shape[0] // PARTS)
+                return reduce(add, (self._in_row(partials, self.row + top) for top in rows))
             case "row":
                 return self._in_row(node.args[0], memory.turn)
             case "take":

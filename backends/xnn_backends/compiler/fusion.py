@@ -30,6 +30,8 @@ class Kernel:
     nonzeros: Node | None = None  # lists the only places of a sparse operand worth visiting
     region: Region = field(default_factory=Region)
     body: list[list["Kernel"]] = field(default_factory=list)
+    split: bool = False  # whether workers divide it by the data's columns: see `splitting.py`
+    partials: Node | None = None  # the partial sums that its product need only add up
 
     def passes(self) -> list["Kernel"]:
         """Itself, or the kernels of its body."""
@@ -54,8 +56,8 @@ class Kernel:
 
     def reads(self) -> set[Node]:
         """The nodes whose memory it reads."""
-        lists = {kernel.nonzeros for kernel in self.passes() if kernel.nonzeros}
-        return {operand.base for operand in self.operands()} | lists
+        extras = {node for one in self.passes() for node in (one.nonzeros, one.partials) if node}
+        return {operand.base for operand in self.operands()} | extras
 
 
 def uses(node: Node) -> Iterator[tuple[Node, bool]]:

@@ -16,7 +16,7 @@ from xnn_backends.compiler.products import Listed, multiply_tile
 from xnn_backends.compiler.sequence import KernelSequence, Phase
 from xnn_backends.compiler.share import Share
 from xnn_backends.compiler.target import ceil_div
-from xnn_backends.compiler.tiling import cycles, list_stride, tile_of
+from xnn_backends.compiler.tiling import PARTS, Tile, cycles, list_stride, tile_of
 
 IDENTITY = {"add": 0.0, "maximum": -math.inf, "minimum": math.inf}
 LARGE_BATCH = 128
@@ -90,13 +90,16 @@ def lower_kernel(memory: AddressSpace, kernel: Kernel, share: Share) -> None:
     place = Place(memory, kernel)
     if is_matrix_by_vector(kernel) and isinstance(share.workers, int):
         matrix_by_vector(place)
+    elif kernel.by_rows and kernel.split:
+        _fetch_own_columns(place, share)
     elif kernel.by_rows:
         _by_rows(place, share)
-    elif kernel.anchor is None:
+    elif kernel.anchor is None or kernel.partials:
         _by_strips(place, share)
     else:
         nests = {
             "product": _product,
+            "partial_sums": _partial_sums,
             "column_reduce": _column_reduce,
             "transpose": _transpose,
             "nonzeros": _nonzeros,
@@ -120,7 +123,7 @@ def _divide(place: Place, share: Share) -> tuple[tuple[Index, Index], Share]:
     """This worker's strips, and its share of their rows."""
     b = place.memory.b
     strips = ceil_div(place.kernel.shape[1], b.lanes)
-    group, within = share.across(b, 1 if _keeps_own_rows(place) else strips)
+    group, within = share.across(b, 1 if place.kernel.split or _keeps_own_rows(place) else strips)
     return group.of(strips), within
 
 
@@ -173,6 +176,20 @@ def _by_rows(place: Place, share: Share) -> None:
             b.store(place.memory.buffer(reduction)[0], row, b.reduce(reduction.detail, total))
 
 
+def _fetch_own_columns(place: Place, share: Share) -> None:
+    b, (rows, columns) = place.memory.b, place.kernel.shape
+    first, last = share.of(ceil_div(columns, b.lanes))
+    whole = b.least(last, columns // b.lanes)
+    with b.loop(0, rows) as row:
+        left = place.in_row(row)
+        left.load_repeated(axis=1)
+        with b.loop(first, whole) as strip:
+            left.in_strip(strip, whole=True).finish()
+        if columns % b.lanes:
+            with b.loop(whole, last) as strip:
+                left.in_strip(strip).finish()
+
+
 def _column_reduce(place: Place, node: Node, share: Share) -> None:
     b, (terms,) = place.memory.b, node.args
     rows, columns = terms.shape
@@ -195,10 +212,6 @@ def _product(place: Place, node: Node, share: Share) -> None:
     sums = b.private(node.dtype, wide=True, count=tile.rows * tile.strips)
     (begin, end), within = _divide(place, share)
     panels = (end - begin + tile.strips - 1) // tile.strips
-    if isinstance(panels, int):
-        widths = {(end - begin) // panels, ceil_div(end - begin, panels)}
-    else:
-        widths = set(range(1, tile.strips + 1))
 
     with b.loop(0, panels) as panel:
         first, last = (begin + edge for edge in Share(panel, panels).of(end - begin))
@@ -206,7 +219,7 @@ def _product(place: Place, node: Node, share: Share) -> None:
             top = number * tile.rows
             if _keeps_own_rows(place) and cycles(kernel, target) >= target.solo_cycles:
                 _claim_state(place, top, tile.rows, first, last)
-            for width in sorted(widths):
+            for width in _widths(end - begin, tile):
                 with b.when(b.apply("equal", b.index(last - first), width)):
                     multiply_tile(memory, kernel, tile._replace(strips=width), number, first, sums)
             height = b.least(tile.rows, rows - top) if rows % tile.rows else tile.rows
@@ -217,6 +230,40 @@ def _product(place: Place, node: Node, share: Share) -> None:
                     here = above.in_row(top + row)
                     here.known[node] = sums[(strip - first) * tile.rows + row]
                     here.finish()
+
+
+def _widths(strips: Index, tile: Tile) -> list[int]:
+    """The widths that panels may have, when `strips` are cut evenly into the fewest tiles."""
+    if not isinstance(strips, int):
+        return list(range(1, tile.strips + 1))
+    panels = ceil_div(strips, tile.strips)
+    return sorted({strips // panels, ceil_div(strips, panels)})
+
+
+def _partial_sums(place: Place, node: Node, share: Share) -> None:
+    """Store the product of each part of the terms, one below another."""
+    memory, kernel = place.memory, place.kernel
+    b, (rows, columns), depth = memory.b, kernel.shape, node.args[1].shape[0]
+    tile, (pointer, buffer) = tile_of(kernel, memory.sequence.target), memory.buffer(node)
+    sums = b.private(node.dtype, wide=True, count=tile.rows * tile.strips)
+    strips, down = ceil_div(columns, b.lanes), ceil_div(rows, tile.rows)
+    panels = ceil_div(strips, tile.strips)
+    with b.loop(*share.of(PARTS * panels * down)) as task:
+        part, panel, number = task // (panels * down), task // down % panels, task % down
+        first, last = Share(panel, panels).of(strips)
+        start, stop = (
+            b.least(n * b.lanes, depth) for n in Share(part, PARTS).of(ceil_div(depth, b.lanes))
+        )
+        for width in _widths(strips, tile):
+            with b.when(b.apply("equal", b.index(last - first), width)):
+                multiply_tile(
+                    memory, kernel, tile._replace(strips=width), number, first, sums, (start, stop)
+                )
+        top = part * (node.shape[0] // PARTS) + number * tile.rows
+        with b.loop(first, last) as strip, b.loop(0, tile.rows) as row:
+            b.store(
+                pointer, buffer.vector_at(top + row, strip), sums[(strip - first) * tile.rows + row]
+            )
 
 
 def _claim_state(place: Place, top: Index, height: int, first: Index, last: Index) -> None:
@@ -234,7 +281,10 @@ def _transpose(place: Place, node: Node, share: Share) -> None:
     (source, old), (target, new) = memory.buffer(node.args[0]), memory.buffer(node)
     down, across = (ceil_div(size, b.lanes) for size in node.shape)
     with b.loop(*share.of(down * across)) as block:
-        i, j = block % down, block // down
+        if place.kernel.split:
+            i, j = block // across, block % across
+        else:
+            i, j = block % down, block // down
         rows, columns = old.vector_at(j * b.lanes, i), new.vector_at(i * b.lanes, j)
         b.transpose(
             source,

@@ -41,9 +41,18 @@ class Listed:
 
 
 def multiply_tile(
-    memory: AddressSpace, kernel: Kernel, tile: Tile, number: Index, strip: Index, result: Variables
+    memory: AddressSpace,
+    kernel: Kernel,
+    tile: Tile,
+    number: Index,
+    strip: Index,
+    result: Variables,
+    terms: tuple[Index, Index] | None = None,
 ) -> None:
-    """Put the product's `number`th tile of rows, from `strip` on, in `result` strip by strip."""
+    """Put the product's `number`th tile of rows, from `strip` on, in `result` strip by strip.
+
+    Only a range of `terms` is summed if one is given. It starts at a multiple of the lanes.
+    """
     b, product = memory.b, kernel.anchor
     assert product is not None
     (left, a), (right, w) = map(memory.buffer, product.args)
@@ -90,9 +99,10 @@ def multiply_tile(
                 total += sums[turn * size + slot]
             result[slot] = total
 
-    listed = Listed.of(memory, kernel, number, w.shape[0])
-    corner = a.entry_at(0, top) if transposed else a.entry_at(top, 0)
-    operands = left, corner, a.strip_stride, right, w.vector_at(0, strip), w.strip_stride
+    start, stop = terms or (0, w.shape[0])
+    listed = Listed.of(memory, kernel, number, stop - start)
+    corner = a.entry_at(start, top) if transposed else a.entry_at(top, start)
+    operands = left, corner, a.strip_stride, right, w.vector_at(start, strip), w.strip_stride
     args = result, *operands, listed.count, listed.lists, listed.start
     # In a function of its own the loop has every register, and products of any size share it.
     if size * w.shape[0] >= CALL_TERMS:

@@ -9,6 +9,7 @@ from xnn_backends.compiler.graph import Node
 from xnn_backends.compiler.layout import Arena
 from xnn_backends.compiler.regions import Part
 from xnn_backends.compiler.sparsity import skip_masked, skip_zeros
+from xnn_backends.compiler.splitting import split_columns
 from xnn_backends.compiler.target import Target
 from xnn_backends.compiler.tiling import cycles
 from xnn_backends.compiler.trace import Trace
@@ -45,9 +46,10 @@ def make_sequence(
 ) -> KernelSequence:
     """Fuse and order `trace`. The data matrices numbered in `sparse` are mostly zeros."""
     kernels = fuse(trace.nodes, target.leaves_to_library)
-    kernels = _loops(skip_masked(skip_zeros(kernels, sparse, target), target))
+    kernels = skip_masked(skip_zeros(kernels, sparse, target), target)
+    kernels = _loops(split_columns(kernels, target))
     cost = {kernel: cycles(kernel, target) for kernel in kernels}
-    solo = {kernel for kernel in kernels if cost[kernel] < target.solo_cycles}
+    solo = {kernel for kernel in kernels if cost[kernel] < target.solo_cycles and not kernel.split}
     solo |= {kernel for kernel in kernels if kernel.region.part != Part.BEFORE}
     constants = [node for node in trace.nodes if node.op == "constant"]
     return KernelSequence(

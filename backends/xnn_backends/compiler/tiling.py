@@ -16,6 +16,7 @@ LOOKUP_CYCLES = 2  # a vector of a row that is looked up
 DISTINCT_CYCLES = 10  # an index
 LATENCY = 20  # cycles that a kernel in an inner loop waits for the one before it
 SPARSE_SHARE = 0.4
+PARTS = 4  # of a sum that is split among the workers
 
 
 class Tile(NamedTuple):
@@ -44,6 +45,11 @@ def tile_of(kernel: Kernel, target: Target) -> Tile:
     return Tile(height, min(strips, widest), 1)
 
 
+def part_rows(kernel: Kernel, target: Target) -> int:
+    """The rows that each part of a split product takes among the partial sums: whole tiles."""
+    return round_up(kernel.shape[0], target.tile_rows)
+
+
 def list_stride(depth: int, target: Target) -> int:
     """Room for a count and `depth` places, the last of which may be written as a whole vector."""
     return round_up(depth + 1, target.lanes) + target.lanes
@@ -59,9 +65,11 @@ def cycles(kernel: Kernel, target: Target) -> float:
         return kernel.region.turns * sum(cycles(one, target) + LATENCY for one in kernel.passes())
     total = float(vectors(kernel.shape) * len(kernel.stored))
     for node in kernel.nodes:
-        if node.op == "product":
-            per_term = 0.5 if node.shape[0] >= 4 else 1.5
-            terms = vectors(node.shape) * node.args[1].shape[0]
+        if node.op == "product" and kernel.partials:
+            total += PARTS * vectors(node.shape)
+        elif node.op in ("product", "partial_sums"):
+            per_term = 0.5 if kernel.shape[0] >= 4 else 1.5
+            terms = vectors(kernel.shape) * node.args[1].shape[0]
             total += per_term * terms * (SPARSE_SHARE if kernel.nonzeros else 1)
         elif node.op in ("column_reduce", "row_reduce", "nonzeros"):
             total += vectors(node.args[0].shape) * CYCLES.get(node.op, 1)

@@ -133,11 +133,14 @@ def _by_strips(place: Place, share: Share) -> None:
     listed = Listed.of(place.memory, kernel, 0, kernel.shape[0])
     first, last = within.of(listed.count)
     # A worker without rows must not even load: another may be updating the same state.
-    with b.when(b.index(first) < last), b.loop(*strips) as strip:
-        top = place.in_strip(strip)
-        top.load_repeated(axis=0)
-        with b.loop(first, last) as position:
-            top.in_row(listed[position]).finish()
+    with b.when(b.index(first) < last):
+        if kernel.shape[0] == 1 and kernel.shape[1] > b.lanes:
+            place.load_repeated(axis=1)
+        with b.loop(*strips) as strip:
+            top = place.in_strip(strip)
+            top.load_repeated(axis=0)
+            with b.loop(first, last) as position:
+                top.in_row(listed[position]).finish()
 
 
 def _by_rows(place: Place, share: Share) -> None:
@@ -217,6 +220,9 @@ def _product(place: Place, node: Node, share: Share) -> None:
         first, last = (begin + edge for edge in Share(panel, panels).of(end - begin))
         with b.loop(*within.of(ceil_div(rows, tile.rows))) as number:
             top = number * tile.rows
+            if kernel.split:
+                with b.when(b.index(panel) < 1):
+                    _prefetch_next_batch(memory, node.args[0], number, tile.rows)
             if _keeps_own_rows(place) and cycles(kernel, target) >= target.solo_cycles:
                 _claim_state(place, top, tile.rows, first, last)
             for width in _widths(end - begin, tile):
@@ -264,6 +270,17 @@ def _partial_sums(place: Place, node: Node, share: Share) -> None:
             b.store(
                 pointer, buffer.vector_at(top + row, strip), sums[(strip - first) * tile.rows + row]
             )
+
+
+def _prefetch_next_batch(memory: AddressSpace, x: Node, number: Index, height: int) -> None:
+    """Ask for the next step's `x`, a little with each tile of `height` rows of a product by xᵀ.
+
+    The tiles whose columns share a cache line divide the rows of `x` among them.
+    """
+    b, (rows, width) = memory.b, x.shape
+    in_a_line = ceil_div(LINE_BYTES, height * x.dtype.itemsize)
+    with b.loop(number % in_a_line, rows, in_a_line) as row:
+        b.prefetch(memory.outside(x), memory.row_number(row + rows) * width + number * height)
 
 
 def _claim_state(place: Place, top: Index, height: int, first: Index, last: Index) -> None:

@@ -1,7 +1,7 @@
 """One example a step in blocks, against the literal loop over weights and against single steps."""
 
 from copy import deepcopy
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -21,7 +21,7 @@ from problems import (
     with_bias_weight,
 )
 from xnn.maths.blocks import BlockStep, fori_loop
-from xnn.training import Recipe, begin, blocks, fit
+from xnn.training import Recipe, begin, blocks, fit, span
 from xnn_backends import Plain, in_batches
 from xnn_backends.cpu.backend import Cpu
 from xnn_backends.tree import map_leaves
@@ -78,9 +78,28 @@ def test_blocks_at_full_size(backend, sizes):
     assert_as_single_steps(problem, 32, backend, STEP_TOLERANCE["float32"])
 
 
-def test_the_bits_do_not_depend_on_the_threads():
-    problem = in_blocks(by_ones((300, 70, 3), 1, 100, **CLASSIC), 16)
-    assert_close(problem.solve(Cpu(True, threads=3)), problem.solve(Cpu(True, threads=1)), 0)
+@pytest.mark.parametrize(
+    ("sizes", "size", "dtype", "vectors"),
+    [
+        ((301, 33, 47, 10), 16, "float32", (64, 32)),
+        ((290, 70, 9), 16, "float32", (32, 16)),
+        ((257, 13, 3), 7, "float64", (16, 32)),
+    ],
+)
+def test_wide_rows_are_divided_by_their_columns(sizes, size, dtype, vectors):
+    problem, backend = by_ones(sizes, 1, 40, "labels", dtype, **CLASSIC), cpu_with_vectors(*vectors)
+    blocked = in_blocks(problem, size)
+    loop = backend.loop(blocked.step, blocked.state, blocked.examples, blocked.ticks, size, np.inf)
+    assert sum(kernel.op == "partial_sums" for kernel in loop.sequence.kernels()) == 2
+    assert_as_single_steps(problem, size, backend, STEP_TOLERANCE[dtype])
+
+
+@pytest.mark.parametrize("sizes", [(301, 70, 3), (70, 301, 3)])
+def test_the_bits_do_not_depend_on_the_threads(sizes):
+    problem = in_blocks(by_ones(sizes, 1, 100, **CLASSIC), 16)
+    alone = problem.solve(Cpu(True, threads=1))
+    for threads in (2, 3, 41):
+        assert_close(problem.solve(Cpu(True, threads=threads)), alone, 0)
 
 
 @pytest.mark.parametrize("form", ["block", "grid"])
@@ -143,6 +162,17 @@ def test_training_takes_blocks_only_where_they_are_exact(made, changes, is_exact
     assert len(made) == is_exact and progress.steps == plainly.steps
     assert progress.losses == pytest.approx(plainly.losses, rel=1e-9)
     assert_close(found.members[0].parameters, expected.members[0].parameters, 1e-9)
+
+
+@pytest.mark.parametrize("noise", [0.0, 0.1])
+def test_an_unknown_setting_rules_the_shortcuts_out_once_it_is_used(made, noise):
+    @dataclass(frozen=True)
+    class Extended(Recipe):
+        noise: float = 0.0
+
+    recipe = Extended(**vars(RECIPE), noise=noise)
+    _, run = begin(recipe, X, Y, device=Cpu(always=True))
+    assert bool(made) == span.repays(recipe, X[:4], run.progress.state) == (noise == 0)
 
 
 def test_the_bits_do_not_depend_on_where_a_run_is_cut_or_resumed(made):

@@ -9,6 +9,7 @@ from xnn.maths.optimizers import Descent, Tick
 from xnn.maths.schedules import SCHEDULES
 from xnn.maths.step import Examples, State, Step
 from xnn.training.recipe import Recipe
+from xnn.training.span import moves_along_examples
 from xnn_backends import Backend, Loop, in_batches
 from xnn_backends.compiled import Compiled, density
 from xnn_backends.tree import Tree, map_leaves
@@ -26,16 +27,16 @@ def block_size(
     recipe: Recipe, step: Step, state: State, examples: Examples, backend: Backend, steps: float
 ) -> int:
     """How many of a run's one-example steps to take together; 1 if blocks do not suit it."""
-    objective, weights = step.objective, state.parameters.layers[0].weights
+    # A block keeps no momentum, and has one rate and one key for noise.
     is_plain = isinstance(step.optimizer, Descent) and recipe.schedule not in SCHEDULES
-    extras = objective.alpha, objective.network.dropout, recipe.weight_decay, recipe.layer_rates
-    is_exact = is_plain and not any(extras) and examples.weight is state.parameters.scale is None
+    is_exact = moves_along_examples(recipe) and is_plain and not recipe.dropout
+    is_exact = is_exact and examples.weight is state.parameters.scale is None
     is_exact = is_exact and not isinstance(examples.x, SparseInputs)
     if not is_exact or steps < LEAST_STEPS or not isinstance(backend, Compiled):
         return 1
     if backend.xp is not np:
         return GPU_BLOCK
-    inputs, units = weights.shape
+    inputs, units = state.parameters.layers[0].weights.shape
     is_large = inputs >= LEAST_INPUTS and units >= LEAST_UNITS and inputs * units >= LEAST_WEIGHTS
     return CPU_BLOCK if is_large and density(backend, examples.x) >= LEAST_DENSITY else 1
 

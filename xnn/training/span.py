@@ -5,13 +5,35 @@ the axes does not change it. So factor xᵀ = Q R, train on the short triangular
 weights QᵀW, and turn the change back with Q. The result is the same but for rounding.
 """
 
+from dataclasses import fields
 from functools import cache
 from typing import Any
 
 import numpy as np
 
+from xnn.maths.optimizers import Descent
 from xnn.maths.step import State
 from xnn.training.recipe import Recipe
+
+# The settings that may have any value without changing the direction of the first layer's moves.
+HARMLESS = {
+    *("hidden", "activation", "loss", "average_outputs", "label_smoothing", "dropout"),
+    *("rate", "schedule", "power_t", "momentum", "nesterov"),
+    *("epochs", "batch_size", "shuffle", "patience", "tolerance"),
+    *("features", "distort", "bins", "initial_range", "fitted_start"),
+    *("beta_1", "beta_2", "epsilon", "evaluations", "adaptive_decay"),  # unused by SGD alone
+}
+
+
+def moves_along_examples(recipe: Recipe) -> bool:
+    """Whether training only adds multiples of the examples to the first layer's weights.
+
+    The span and `blocks` both rely on that. Any setting not known to be harmless must be at its
+    default, so that a new one rules them out when it is used.
+    """
+    others = [field for field in fields(recipe) if field.name not in {"solver", *HARMLESS}]
+    is_sgd = recipe.solver == "sgd" or isinstance(recipe.solver, Descent)
+    return is_sgd and all(getattr(recipe, field.name) == field.default for field in others)
 
 
 def repays(recipe: Recipe, x: Any, state: State) -> bool:
@@ -20,10 +42,8 @@ def repays(recipe: Recipe, x: Any, state: State) -> bool:
         return False
     examples, inputs = x.shape
     units = state.parameters.layers[0].weights.shape[1]
-    exact = recipe.solver == "sgd" and not recipe.alpha and not recipe.weight_decay
-    exact = exact and not (recipe.input_scale or recipe.layer_rates or recipe.averaging)
     worthwhile = 2 * examples <= inputs and recipe.epochs * units >= 50 * examples
-    return exact and worthwhile
+    return worthwhile and moves_along_examples(recipe)
 
 
 class Span:

@@ -168,8 +168,8 @@ class Place:
                 b.prefetch(pointer, later + column)
                 return b.load(pointer, now + column, self.lanes_within(node.shape[1]))
             case "product" if partials := self.kernel.partials:
-                rows = range(0, partials.shape[0], partials.shape[0] // PARTS)
-                return reduce(add, (self._in_row(partials, self.row + top) for top in rows))
+                tops = range(0, partials.shape[0], partials.shape[0] // PARTS)
+                return reduce(add, (self._in_row(partials, self.row + top) for top in tops))
             case "row":
                 return self._in_row(node.args[0], memory.turn)
             case "take":

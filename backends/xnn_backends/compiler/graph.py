@@ -220,7 +220,7 @@ class Graph:
             rows = []
             if new.op == "put_rows" and new.args[0] is old:
                 old, (_, new, *rows) = old.base, new.args
-            elif self._replaces_turns_row(old, new):
+            elif self._turn is not None and self._replaces_turns_row(old, new):
                 new, rows = new.args[1], [self._turn]
             elif new is old:
                 continue
@@ -238,7 +238,7 @@ class Graph:
 
     def _replaces_turns_row(self, old: Node, new: Node) -> bool:
         """Whether `new` is where(row number == turn, one row, `old`), in an inner loop."""
-        if self._turn is None or new.op != "where" or new.args[2] is not old:
+        if new.op != "where" or new.args[2] is not old:
             return False
         (condition, row, _), (rows, columns) = new.args, old.shape
         is_turn = condition.base.op == "equal" and condition.shape == (rows, 1)

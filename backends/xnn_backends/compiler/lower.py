@@ -23,6 +23,7 @@ LARGE_BATCH = 128
 SECTION_TASKS = 100  # kernels and barriers; compiling is slow on a longer function
 LINE_BYTES = 64  # of a cache
 TRANSCENDENTAL = {"exp", "expm1", "log", "log1p", "tanh"}
+SHORT_KERNEL = 3  # operations
 CALL_CYCLES = 200  # the least work that repays a call
 
 
@@ -88,7 +89,7 @@ def _call_kernel(memory: AddressSpace, kernel: Kernel, share: Share) -> None:
 
 def lower_kernel(memory: AddressSpace, kernel: Kernel, share: Share) -> None:
     place = Place(memory, kernel)
-    if is_matrix_by_vector(kernel) and isinstance(share.workers, int):
+    if is_matrix_by_vector(kernel) and share == Share(0, 1):
         matrix_by_vector(place)
     elif kernel.by_rows and kernel.split:
         _fetch_own_columns(place, share)
@@ -139,8 +140,21 @@ def _by_strips(place: Place, share: Share) -> None:
         with b.loop(*strips) as strip:
             top = place.in_strip(strip)
             top.load_repeated(axis=0)
-            with b.loop(first, last) as position:
+            rest = first
+            if _goes_in_pairs(place):
+                rest = last - (last - first) % 2
+                with b.loop(first, rest, 2) as position:
+                    top.in_row(listed[position]).finish()
+                    top.in_row(listed[position + 1]).finish()
+            with b.loop(rest, last) as position:
                 top.in_row(listed[position]).finish()
+
+
+def _goes_in_pairs(place: Place) -> bool:
+    """One example's update of a vector is so short that a CPU's loop would take as long again."""
+    sequence, kernel = place.memory.sequence, place.kernel
+    is_short = len(kernel.nodes) <= SHORT_KERNEL and kernel.shape[0] >= 16
+    return is_short and sequence.trace.batch == 1 and sequence.target.strip_major
 
 
 def _by_rows(place: Place, share: Share) -> None:

@@ -11,17 +11,19 @@ from xnn_backends.compiler.builder import OFFSET, Builder, Index
 from xnn_backends.compiler.entries import AddressSpace, Place
 from xnn_backends.compiler.fusion import Kernel
 from xnn_backends.compiler.graph import INDEX, Node
+from xnn_backends.compiler.matrix_vector import is_matrix_by_vector, matrix_by_vector
 from xnn_backends.compiler.products import Listed, multiply_tile
 from xnn_backends.compiler.sequence import KernelSequence, Phase
 from xnn_backends.compiler.share import Share
 from xnn_backends.compiler.target import ceil_div
-from xnn_backends.compiler.tiling import cycles, list_stride, tile_of
+from xnn_backends.compiler.tiling import PARTS, Tile, cycles, list_stride, tile_of
 
 IDENTITY = {"add": 0.0, "maximum": -math.inf, "minimum": math.inf}
 LARGE_BATCH = 128
 SECTION_TASKS = 100  # kernels and barriers; compiling is slow on a longer function
 LINE_BYTES = 64  # of a cache
 TRANSCENDENTAL = {"exp", "expm1", "log", "log1p", "tanh"}
+SHORT_KERNEL = 3  # operations
 CALL_CYCLES = 200  # the least work that repays a call
 
 
@@ -87,13 +89,18 @@ def _call_kernel(memory: AddressSpace, kernel: Kernel, share: Share) -> None:
 
 def lower_kernel(memory: AddressSpace, kernel: Kernel, share: Share) -> None:
     place = Place(memory, kernel)
-    if kernel.by_rows:
+    if is_matrix_by_vector(kernel) and share == Share(0, 1):
+        matrix_by_vector(place)
+    elif kernel.by_rows and kernel.split:
+        _fetch_own_columns(place, share)
+    elif kernel.by_rows:
         _by_rows(place, share)
-    elif kernel.anchor is None:
+    elif kernel.anchor is None or kernel.partials:
         _by_strips(place, share)
     else:
         nests = {
             "product": _product,
+            "partial_sums": _partial_sums,
             "column_reduce": _column_reduce,
             "transpose": _transpose,
             "nonzeros": _nonzeros,
@@ -117,7 +124,7 @@ def _divide(place: Place, share: Share) -> tuple[tuple[Index, Index], Share]:
     """This worker's strips, and its share of their rows."""
     b = place.memory.b
     strips = ceil_div(place.kernel.shape[1], b.lanes)
-    group, within = share.across(b, 1 if _keeps_own_rows(place) else strips)
+    group, within = share.across(b, 1 if place.kernel.split or _keeps_own_rows(place) else strips)
     return group.of(strips), within
 
 
@@ -127,11 +134,27 @@ def _by_strips(place: Place, share: Share) -> None:
     listed = Listed.of(place.memory, kernel, 0, kernel.shape[0])
     first, last = within.of(listed.count)
     # A worker without rows must not even load: another may be updating the same state.
-    with b.when(b.index(first) < last), b.loop(*strips) as strip:
-        top = place.in_strip(strip)
-        top.load_repeated(axis=0)
-        with b.loop(first, last) as position:
-            top.in_row(listed[position]).finish()
+    with b.when(b.index(first) < last):
+        if kernel.shape[0] == 1 and kernel.shape[1] > b.lanes:
+            place.load_repeated(axis=1)
+        with b.loop(*strips) as strip:
+            top = place.in_strip(strip)
+            top.load_repeated(axis=0)
+            rest = first
+            if _goes_in_pairs(place):
+                rest = last - (last - first) % 2
+                with b.loop(first, rest, 2) as position:
+                    top.in_row(listed[position]).finish()
+                    top.in_row(listed[position + 1]).finish()
+            with b.loop(rest, last) as position:
+                top.in_row(listed[position]).finish()
+
+
+def _goes_in_pairs(place: Place) -> bool:
+    """One example's update of a vector is so short that a CPU's loop would take as long again."""
+    sequence, kernel = place.memory.sequence, place.kernel
+    is_short = len(kernel.nodes) <= SHORT_KERNEL and kernel.shape[0] >= 16
+    return is_short and sequence.trace.batch == 1 and sequence.target.strip_major
 
 
 def _by_rows(place: Place, share: Share) -> None:
@@ -170,6 +193,20 @@ def _by_rows(place: Place, share: Share) -> None:
             b.store(place.memory.buffer(reduction)[0], row, b.reduce(reduction.detail, total))
 
 
+def _fetch_own_columns(place: Place, share: Share) -> None:
+    b, (rows, columns) = place.memory.b, place.kernel.shape
+    first, last = share.of(ceil_div(columns, b.lanes))
+    whole = b.least(last, columns // b.lanes)
+    with b.loop(0, rows) as row:
+        left = place.in_row(row)
+        left.load_repeated(axis=1)
+        with b.loop(first, whole) as strip:
+            left.in_strip(strip, whole=True).finish()
+        if columns % b.lanes:
+            with b.loop(whole, last) as strip:
+                left.in_strip(strip).finish()
+
+
 def _column_reduce(place: Place, node: Node, share: Share) -> None:
     b, (terms,) = place.memory.b, node.args
     rows, columns = terms.shape
@@ -192,18 +229,17 @@ def _product(place: Place, node: Node, share: Share) -> None:
     sums = b.private(node.dtype, wide=True, count=tile.rows * tile.strips)
     (begin, end), within = _divide(place, share)
     panels = (end - begin + tile.strips - 1) // tile.strips
-    if isinstance(panels, int):
-        widths = {(end - begin) // panels, ceil_div(end - begin, panels)}
-    else:
-        widths = set(range(1, tile.strips + 1))
 
     with b.loop(0, panels) as panel:
         first, last = (begin + edge for edge in Share(panel, panels).of(end - begin))
         with b.loop(*within.of(ceil_div(rows, tile.rows))) as number:
             top = number * tile.rows
+            if kernel.split:
+                with b.when(b.index(panel) < 1):
+                    _prefetch_next_batch(memory, node.args[0], number, tile.rows)
             if _keeps_own_rows(place) and cycles(kernel, target) >= target.solo_cycles:
                 _claim_state(place, top, tile.rows, first, last)
-            for width in sorted(widths):
+            for width in _widths(end - begin, tile):
                 with b.when(b.apply("equal", b.index(last - first), width)):
                     multiply_tile(memory, kernel, tile._replace(strips=width), number, first, sums)
             height = b.least(tile.rows, rows - top) if rows % tile.rows else tile.rows
@@ -214,6 +250,51 @@ def _product(place: Place, node: Node, share: Share) -> None:
                     here = above.in_row(top + row)
                     here.known[node] = sums[(strip - first) * tile.rows + row]
                     here.finish()
+
+
+def _widths(strips: Index, tile: Tile) -> list[int]:
+    """The widths that panels may have, when `strips` are cut evenly into the fewest tiles."""
+    if not isinstance(strips, int):
+        return list(range(1, tile.strips + 1))
+    panels = ceil_div(strips, tile.strips)
+    return sorted({strips // panels, ceil_div(strips, panels)})
+
+
+def _partial_sums(place: Place, node: Node, share: Share) -> None:
+    """Store the product of each part of the terms, one below another."""
+    memory, kernel = place.memory, place.kernel
+    b, (rows, columns), depth = memory.b, kernel.shape, node.args[1].shape[0]
+    tile, (pointer, buffer) = tile_of(kernel, memory.sequence.target), memory.buffer(node)
+    sums = b.private(node.dtype, wide=True, count=tile.rows * tile.strips)
+    strips, down = ceil_div(columns, b.lanes), ceil_div(rows, tile.rows)
+    panels = ceil_div(strips, tile.strips)
+    with b.loop(*share.of(PARTS * panels * down)) as task:
+        part, panel, number = task // (panels * down), task // down % panels, task % down
+        first, last = Share(panel, panels).of(strips)
+        start, stop = (
+            b.least(n * b.lanes, depth) for n in Share(part, PARTS).of(ceil_div(depth, b.lanes))
+        )
+        for width in _widths(strips, tile):
+            with b.when(b.apply("equal", b.index(last - first), width)):
+                multiply_tile(
+                    memory, kernel, tile._replace(strips=width), number, first, sums, (start, stop)
+                )
+        top = part * (node.shape[0] // PARTS) + number * tile.rows
+        with b.loop(first, last) as strip, b.loop(0, tile.rows) as row:
+            b.store(
+                pointer, buffer.vector_at(top + row, strip), sums[(strip - first) * tile.rows + row]
+            )
+
+
+def _prefetch_next_batch(memory: AddressSpace, x: Node, number: Index, height: int) -> None:
+    """Ask for the next step's `x`, a little with each tile of `height` rows of a product by xᵀ.
+
+    The tiles whose columns share a cache line divide the rows of `x` among them.
+    """
+    b, (rows, width) = memory.b, x.shape
+    in_a_line = ceil_div(LINE_BYTES, height * x.dtype.itemsize)
+    with b.loop(number % in_a_line, rows, in_a_line) as row:
+        b.prefetch(memory.outside(x), memory.row_number(row + rows) * width + number * height)
 
 
 def _claim_state(place: Place, top: Index, height: int, first: Index, last: Index) -> None:
@@ -231,7 +312,10 @@ def _transpose(place: Place, node: Node, share: Share) -> None:
     (source, old), (target, new) = memory.buffer(node.args[0]), memory.buffer(node)
     down, across = (ceil_div(size, b.lanes) for size in node.shape)
     with b.loop(*share.of(down * across)) as block:
-        i, j = block % down, block // down
+        if place.kernel.split:
+            i, j = block // across, block % across
+        else:
+            i, j = block % down, block // down
         rows, columns = old.vector_at(j * b.lanes, i), new.vector_at(i * b.lanes, j)
         b.transpose(
             source,

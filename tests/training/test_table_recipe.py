@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -107,3 +108,49 @@ def test_a_wide_table_gets_fewer_bins(columns, bins):
     x = np.random.default_rng(0).normal(size=(12, columns))
     _, plan = make_plan(load_sets((x, np.arange(12) % 2), {}), {}, Plain())
     assert plan.recipe.bins == bins
+
+
+@pytest.fixture(scope="module")
+def mixed():
+    """Numbers with missing values, categories of 2, 9 and 150 values, and a model of them."""
+    random, rows = np.random.default_rng(0), 6000
+    table = pd.DataFrame(random.normal(size=(rows, 2)), columns=["a", "b"])
+    shops = np.minimum(random.geometric(0.02, rows), 150)
+    table = table.assign(
+        a=table.a.mask(random.random(rows) < 0.1),
+        side=random.choice(["left", "right"], rows),
+        wood=random.choice([*"abcdefghi", None], rows),
+        shop=[f"s{n}x" for n in shops],
+    )
+    y = table.a.fillna(2) * (shops % 2 - 0.5) + (table.wood == "c") + 0.1 * random.normal(size=rows)
+    return table, xnn.train(table, y, recipe="fast")
+
+
+@pytest.mark.filterwarnings("ignore::xnn.DataWarning", "error::RuntimeWarning")
+@pytest.mark.parametrize("backend", ["cpu", "emulated", *GPU], indirect=True)
+def test_looking_rows_up_equals_the_dense_form(mixed, backend):
+    table, model = mixed
+    table = table[:2500].assign(wood=table.wood[:2500].replace("b", "unknown"))
+    rows = model.inputs.prepare(np, np.asarray(model.inputs.matrix(table)[:]), np.float32)
+    dense = 0
+    for member in model.members:
+        function, fixed = member.forward(logits=True)
+        dense += member.weight * function.outputs(np, fixed, member.look_up(np, rows))
+    wanted = model.decode(np, dense)[:, 0]
+    assert_allclose(replace(model, device=backend).predict(table), wanted, atol=1e-4)
+
+
+def test_common_values_of_a_large_category_get_rows_of_their_own(mixed):
+    assert mixed[1].summary["r2"] > 0.5  # their mean targets alone would give about 0.3
+
+
+@pytest.mark.parametrize("detail", [0, 1])
+def test_a_pair_of_columns_gets_grids_only_for_local_detail(detail):
+    random = np.random.default_rng(0)
+    x, plots = random.random((12_000, 3)), random.normal(size=(24, 24))
+    y = detail * plots[(24 * x[:, 0]).astype(int), (24 * x[:, 2]).astype(int)]
+    model = xnn.train(x[:10_000], (y + 0.3 * random.normal(size=12_000))[:10_000], recipe="fast")
+    pairs = {getattr(stage.transform, "columns", ()) for stage in model.members[0].preprocessing}
+    assert {frozenset(pair) for pair in pairs if pair} == ({frozenset((0, 2))} if detail else set())
+    assert model.summary["r2"] > 0.5 if detail else abs(model.summary["r2"]) < 0.01
+    assert np.std(model.predict(x[10_000:]) - y[10_000:]) < (0.7 if detail else 0.03)

@@ -30,8 +30,6 @@ class TableInputs:
 
     def __call__(self, xp: Namespace, arrays: Arrays, x: Array) -> Array:
         ramps, (sources, codes) = Ramps()(xp, arrays[:RAMP_ARRAYS], x), arrays[RAMP_ARRAYS:]
-        if not sources.shape[0]:
-            return ramps
         return xp.concat([ramps, _indicators(xp, sources, codes, x)], axis=1)
 
     def backward(self, xp: Namespace, arrays: Arrays, x: Array, gradient: Array) -> Array:
@@ -48,10 +46,12 @@ def _indicators(xp: Namespace, sources: Array, codes: Array, x: Array) -> Array:
 
 def table_stage(ramps: Sequence[Ramp], indicated: Mapping[int, np.ndarray]) -> Stage:
     """The stage of these `ramps`, and of an indicator for each code that is `indicated`."""
+    if not indicated:
+        return ramps_stage(ramps)
     sources = np.repeat(
         np.array(list(indicated), np.int32), [len(own) for own in indicated.values()]
     )
-    codes = np.concatenate([np.empty(0, np.int32), *indicated.values()], dtype=np.int32)
+    codes = np.concatenate(list(indicated.values()), dtype=np.int32)
     return Stage(TableInputs(), (*ramps_stage(ramps).arrays, sources, codes))
 
 
@@ -115,7 +115,7 @@ def _sparse_form(
     arrays = [np.frombuffer(content, dtype) for dtype, content in contents]
     layout, ramps = split_ramps(np, arrays[:RAMP_ARRAYS], LEAST_BINS * slower)
     few, categories, first = None, None, len(arrays[0])
-    if len(arrays) > RAMP_ARRAYS and len(arrays[RAMP_ARRAYS]):
+    if len(arrays) > RAMP_ARRAYS:
         sources, codes = arrays[RAMP_ARRAYS:]
         is_many = np.bincount(sources)[sources] >= LEAST_VALUES * slower
         if not is_many.all():

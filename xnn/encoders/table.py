@@ -12,7 +12,7 @@ from xnn.encoders.categorical import (
     is_irregular,
     repeats_like_categories,
 )
-from xnn.encoders.inputs import table_stage
+from xnn.encoders.inputs import TableInputs, table_stage
 from xnn.encoders.numeric import LINEAR_LIMIT, ColumnSummary, Ramp, fit_numeric
 from xnn.preprocessing import Stage
 from xnn_data import InputColumn
@@ -92,6 +92,8 @@ class TableStatistics:
 
     def complete_columns(self, stage: Stage) -> tuple[Indicators, ...]:
         """The `stage`'s inputs for each column of which every row sets exactly one."""
+        if not isinstance(stage.transform, TableInputs):
+            return ()
         first, (*_, sources, codes) = len(stage.arrays[0]), stage.arrays
         found = []
         for place in np.unique(sources).tolist():

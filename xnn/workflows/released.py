@@ -5,7 +5,8 @@ saved, and the run resumes like any other.
 """
 
 import hashlib
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from typing import Any, cast
 
@@ -23,6 +24,7 @@ from xnn.preprocessing import standardiser
 from xnn.settings import RecipeOptions, pick
 from xnn.training import Recipe, load_checkpoint
 from xnn.workflows.candidates import Candidate
+from xnn.workflows.defaults import BATCHES
 from xnn.workflows.fine_tuning import plan_fine_tuning
 from xnn.workflows.plan import Plan, make_plan, monitor_of
 from xnn.workflows.setup import as_text, checksum, own_maths, refuse_change
@@ -38,6 +40,7 @@ from xnn_data.tables.kinds import HARDLY_REPEATS, IDENTIFIER_NAME
 FEW_VALUES = 12
 PRIOR_ROWS = 10  # by which 0.2.0 shrank a target encoding
 CHECKS, MOST_MONITORED = 10, 3000  # how often, and on how many rows, a member was monitored
+AS_RELEASED: Any = {"split": "random", "keep_outliers": True, "min_category_rows": 1}
 RECIPE_FIELDS = 32  # that 0.2.0 had
 
 
@@ -50,8 +53,7 @@ def plan_of_released_run(
         raise XnnError(f"{first}: has no plan beside it, or was not written by xnn train")
     for name, value in record["options"].items():
         refuse_change(name, value, options.get(name, value))
-    as_then = {"split": "random", "keep_outliers": True, "min_category_rows": 1}
-    as_then |= {"regression": record["fingerprint"]["task"] == "regression"}
+    as_then = AS_RELEASED | {"regression": record["fingerprint"]["task"] == "regression"}
     options = cast(TrainOptions, record["options"] | options | as_then)
     if start is None:
         is_version_1 = "number of folds" not in record["fingerprint"]
@@ -163,6 +165,28 @@ def _fingerprint(sets: Sets, splits: Sequence[Split], seed: int) -> dict[str, st
         "starting model": None,
     }
     return {name: str(value) for name, value in parts.items()}
+
+
+def released_defaults(sets: Sets, rows: int, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Where 0.2.0's recipe for so many training `rows` of a table differed from today's."""
+    if not sets.encodes_table or given.get("solver", "adam") != "adam":
+        return {}
+    count, classes = len(sets.train), sets.outputs.classes
+    is_large, numeric = count > 7000, sum(one.kind == "amount" for one in sets.inputs.columns) or 1
+    width = 96 if not is_large else 256 if classes is not None and len(classes) >= 6 else 128
+    batch = given.get("batch_size", next(size for most, size in BATCHES.items() if count <= most))
+    epochs = max(8, math.ceil((600 if is_large else 1500) / math.ceil(rows / batch)))
+    bins = min(max(min(512 // numeric, count // 8, 64), 4), 4096 // numeric)
+    return {
+        "hidden": (width, width),
+        "bins": 0 if given.get("hidden") == () else bins,
+        "rate": 0.01,
+        "dropout": 0.0,
+        "averaging": 0.04,
+        "weight_decay": round(1.12 * min(math.sqrt(30_000 / count), 1), 3),
+        "adaptive_decay": "weight_decay" not in given,
+        "epochs": max(min(epochs, 100, 4_000_000 // rows), 2),
+    }
 
 
 def released_journal_keys(

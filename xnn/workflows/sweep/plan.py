@@ -16,7 +16,7 @@ from xnn.workflows.dependence import splitters
 from xnn.workflows.devices import local_backend
 from xnn.workflows.features import embed
 from xnn.workflows.plan import cross_validation, most_cautious, one_split
-from xnn.workflows.released import released_journal_keys
+from xnn.workflows.released import AS_RELEASED, released_defaults, released_journal_keys
 from xnn.workflows.setup import Setup, as_text, own_maths
 from xnn.workflows.sizing import picture_settings
 from xnn.workflows.sources import Sets, load_sets
@@ -42,6 +42,7 @@ class SweepPlan:
     splits: tuple[Split, ...]
     trials: tuple[Trial, ...]
     has_own_splits: bool  # and not those of the user's splitter or validation set
+    is_released: bool = False  # whether 0.2.0 began it, whose defaults it then keeps
 
 
 class Sweep:
@@ -84,6 +85,8 @@ class Sweep:
         """The entry of each run that the store's journal holds."""
         if not (journal := store.journal()):
             return {}
+        if not self._stored.is_released:
+            return {trial: journal[trial.name] for trial in self.runs if trial.name in journal}
         runs = [(trial, own.get("size"), fold) for trial, (own, fold) in self.runs.items()]
         old_keys = released_journal_keys(self.sets, self.splits, self.setup.seed, runs)
         pairs = zip(self.runs, old_keys, strict=True)
@@ -101,7 +104,9 @@ class Sweep:
     def _recipe(self, settings: Settings) -> Recipe:
         """The defaults of `xnn train`, but no early stop: the fold must not choose the epoch."""
         given = {name: value for name, value in settings.items() if name != "size"}
-        recipe = default_recipe(self.sets, len(self.splits[0].train), given)
+        rows = len(self.splits[0].train)
+        earlier = released_defaults(self.sets, rows, given) if self._stored.is_released else {}
+        recipe = default_recipe(self.sets, rows, earlier | given)
         return replace(recipe, patience=given.get("patience"))
 
     def _trial(
@@ -137,7 +142,28 @@ def plan_sweep(
                 if len(stores) == 1 or sweep.finished(store):
                     return sweep
 
-    sets = choose_task(load_sets(data, reading), options, losses)
+    def planned(options: SweepOptions, is_released: bool) -> Sweep:
+        sweep = _new_sweep(data, options, choices, asked, is_released)
+        sweep.add(choices, seeds)
+        sweep.store = next((store for store in stores if sweep.finished(store)), None)
+        return sweep
+
+    if any(store.journal() and not store.has_plan for store in stores):
+        with suppress(XnnError, DataError):
+            if (sweep := planned(options | AS_RELEASED, True)).store:
+                return sweep
+    return planned(options, False)
+
+
+def _new_sweep(
+    data: Data,
+    options: SweepOptions,
+    choices: Sequence[Settings],
+    asked: dict[str, str],
+    is_released: bool,
+) -> Sweep:
+    reading: Any = options | picture_settings(choices)
+    sets = choose_task(load_sets(data, reading), options, {one.get("loss") for one in choices})
     embed(sets, local_backend(options))
     usual = "r2" if sets.is_regression else CLASS_METRIC
     metric = check_metric(options.get("metric", usual), sets.is_regression)
@@ -146,10 +172,7 @@ def plan_sweep(
     is_own = isinstance(options.get("folds", 0), int) and not sets.validation
     splitter = most_cautious(usual_splitter, unfamiliar if is_own else unfamiliar[::-1])
     splits = tuple(_splits(sets, splitter, options))
-    sweep = Sweep(sets, SweepPlan(setup, asked, splitter, splits, (), is_own))
-    sweep.add(choices, seeds)
-    sweep.store = next((store for store in stores if sweep.finished(store)), None)
-    return sweep
+    return Sweep(sets, SweepPlan(setup, asked, splitter, splits, (), is_own, is_released))
 
 
 def _splits(sets: Sets, splitter: Splitter, options: SweepOptions) -> list[Split]:

@@ -40,7 +40,8 @@ def measure(path):
     outputs = scale.encode(model.predict(test)[:, None])
     ends = np.quantile(scale.encode(y[:, None]) - outputs, [(1 - coverage) / 2, (1 + coverage) / 2])
     constant = np.mean(scale.decode(np, outputs + ends[1]) - scale.decode(np, outputs + ends[0]))
-    return f"covers {coverage:.1%}, {np.mean(high - low) / constant:.3f} as wide, {share:.1%} of the fit"
+    ratio = np.mean(high - low) / constant
+    return f"covers {coverage:.1%}, {ratio:.3f} as wide, {share:.1%} of the fit"
 
 
 if __name__ == "__main__":

@@ -44,6 +44,8 @@ def test_class_metrics_agree_with_scikit_learn(classes):
             "log_loss": metrics.log_loss(labels, probabilities),
             "brier": metrics.brier_score_loss(labels, probabilities, scale_by_half=False),
             "auc": metrics.roc_auc_score(labels, ranked, multi_class="ovr"),
+            "average_precision": metrics.average_precision_score(labels, ranked),
+            "f1": metrics.f1_score(labels, said, average="binary" if classes == 2 else "macro"),
         }
     )
     np.testing.assert_array_equal(found.confusion(), metrics.confusion_matrix(labels, said))
@@ -60,6 +62,8 @@ def test_regression_metrics_agree_with_scikit_learn(targets):
             "r2": metrics.r2_score(labels, said),
             "rmse": metrics.root_mean_squared_error(labels, said),
             "mae": metrics.mean_absolute_error(labels, said),
+            "deviance": None,
+            "pinball": None,
         }
     )
 

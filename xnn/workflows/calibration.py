@@ -96,7 +96,7 @@ def _features(
     bins = min(MOST_BINS, 2 * MOST_FEATURES // (3 * numeric), len(x) // ROWS_A_BIN)
     stage = TableStatistics(x, np.arange(len(x)), every).stage(bins, False, without=without)
     ramps, indicators = stage.arrays[:RAMP_ARRAYS], stage.arrays[RAMP_ARRAYS:]
-    if len(source := np.append(ramps[0], indicators[0])) > MOST_FEATURES:
+    if len(source := np.concatenate([ramps[0], *indicators[:1]])) > MOST_FEATURES:
         sample = stage.transform(np, stage.arrays, x[:: -(-len(x) // 300)])
         variation = sample.std(axis=0) / np.maximum(np.ptp(sample, axis=0), 1e-9)
         ranks = np.argsort(np.argsort(-variation - (source >= len(columns)), kind="stable"))

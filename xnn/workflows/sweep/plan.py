@@ -169,8 +169,8 @@ def _new_sweep(
     sets = choose_task(load_sets(data, reading), options, {one.get("loss") for one in choices})
     embed(sets, local_backend(options))
     usual = "r2" if sets.is_regression else CLASS_METRIC
-    heads = [head_for(sets.outputs.task, loss) for loss in losses]
-    usual = (len(heads) == 1 and heads[0].quantile and "pinball") or usual
+    heads = {head_for(sets.outputs.task, one.get("loss")) for one in choices}
+    usual = "pinball" if all(head.quantile for head in heads) else usual
     metric = check_metric(options.get("metric", usual), sets.is_regression, heads)
     setup = Setup.of(sets, sets.outputs, metric, options).with_checksums(sets)
     usual_splitter, unfamiliar = splitters(sets, options, setup.seed)

@@ -170,17 +170,27 @@ def ensemble_recipes(sets: Sets, rows: int, given: Mapping[str, Any], effort: st
 def specialist_recipes(sets: Sets, rows: int, given: Mapping[str, Any], kind: str) -> list[Recipe]:
     """The members to try on rows of a later time or a new group.
 
-    Detail does not carry over to such rows, so the network is small, and for groups has few bins.
+    The network is small. For new groups it has few bins, since detail does not carry over to them.
+    For later times the linear model has bins too, with which it follows the seasons.
     """
     network = default_recipe(sets, rows, given, "fast")
-    if kind == "group" and network.solver == "adam":
-        sturdier = {"epochs": 3 * network.epochs, "bins": min(network.bins, 4), "dropout": 0.2}
-        network = replace(network, **{**sturdier, **given})
+    if network.solver == "adam":
+        changes: dict[str, Any] = {
+            "epochs": 3 * network.epochs,
+            "bins": min(network.bins, 4),
+            "dropout": 0.2,
+        }
+        if kind == "time":
+            bins = default_recipe(sets, rows, given).bins
+            changes = {"epochs": 2 * network.epochs, "bins": min(bins, 64), "dropout": 0.1}
+        network = replace(network, **{**changes, **given})
     if "hidden" in given:
         return [network]
     linear = linear_recipes(rows, given.get("loss"), "default")
     middle = len(linear) // 2
-    return [network, *linear[middle : None if kind == "group" else middle + 1]]
+    if kind == "time":
+        return [network, replace(linear[middle], bins=min(network.bins, 12))]
+    return [network, *linear[middle:]]
 
 
 def linear_recipes(rows: int, loss: Any, effort: str) -> list[Recipe]:

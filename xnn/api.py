@@ -15,6 +15,7 @@ from xnn.report.blocks import Section
 from xnn.report.notebook import in_notebook, progress_bar, summary_html
 from xnn.settings import check_options, describe
 from xnn.workflows.devices import local_backend, open_runner
+from xnn.workflows.disk_rows import DiskRows
 from xnn.workflows.folders import MODEL, output_folder, save_model
 from xnn.workflows.lazy_summary import LazySummary
 from xnn.workflows.plan import Plan
@@ -114,7 +115,9 @@ def _train(
     sets: Sets, plan: Plan, options: TrainOptions, backend: Backend, store: Store, bars: Bars | None
 ) -> TrainingResult:
     """Train, from any checkpoints in the `store`. The model is saved there before it is scored."""
-    with open_runner(sets, plan.trials, options, backend, store, plan.dtype) as runner:
+    splits = [(scenario.splitter, scenario.splits) for scenario in plan.scenarios]
+    rest = DiskRows(sets, splits) if sets.source else None
+    with open_runner(sets, plan.trials, options, backend, store, plan.dtype, rest) as runner:
         if store.folder and not store.has_plan:
             plan = replace(plan, setup=plan.setup.with_checksums(sets))
             store.save_plan(plan)

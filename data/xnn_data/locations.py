@@ -48,6 +48,8 @@ _PICTURE_START = re.compile(rb"P[1-6]\s+[#\d]|\x89PNG|\xff\xd8\xff")
 FEATHER_MAGIC = b"ARROW1\0\0"
 _JSON_RECORD = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"[^"\n]*"\s*:')
 _ARFF = re.compile(rb"^\s*@relation\s", re.IGNORECASE | re.MULTILINE)
+_CSV_NAME = re.compile(r"[^_].*\.(?i:csv|tsv)(\.gz|\.bz2)?")
+_SET_NAME = re.compile(r"(?<![a-z])(train|test|val(?=id|[^a-z])|label)")
 _TEXT_NAME = re.compile(
     r"\.(txt|csv|tsv|md|list|xlsx?|parquet|arff|jsonl?|feather)$|^readme$|label", re.IGNORECASE
 )
@@ -93,7 +95,7 @@ def locate(
 ) -> Path | PictureFiles | list[str] | None:
     """Where `folder` holds its `part`: in one file, in pictures or in Java-form files.
 
-    A folder of Parquet files counts as one file. Only a test part can be None.
+    A folder of Parquet or CSV files counts as one file. Only a test part can be None.
     """
     entries = entries_in(folder)
     names = [entry.name for entry in entries]
@@ -108,17 +110,35 @@ def locate(
         return None
     if (pictures := find_pictures(folder, entries)).files:
         return pictures
-    if parquet_parts(folder):
+    if parquet_parts(folder) or csv_parts(folder):
         return folder
     labels_name = Path(labels).name if labels else None
-    files = [
-        entry.path
-        for entry in entries
-        if entry.is_file() and entry.name != labels_name and not _TEXT_NAME.search(entry.name)
-    ]
+    others = (entry for entry in entries if entry.is_file() and entry.name != labels_name)
+    files = [entry.path for entry in others if not _TEXT_NAME.search(entry.name)]
     if not files:
         raise DataError(folder, "holds no images; to read a table or a list, name the file itself")
     return files
+
+
+def is_csv_name(name: str) -> bool:
+    return _CSV_NAME.fullmatch(name) is not None
+
+
+def csv_parts(folder: Path) -> list[Path]:
+    """The CSV files that make up one table: in `folder`, or in its folders like `year=2024`.
+
+    There are none if the folder holds anything else, or both training and test files.
+    """
+    files = []
+    for entry in entries_in(folder):
+        if entry.is_dir(follow_symlinks=False) and "=" in entry.name:
+            files += csv_parts(Path(entry.path))
+        elif entry.is_file() and is_csv_name(entry.name):
+            files.append(Path(entry.path))
+        elif not entry.name.lower().startswith(("_", "readme")):
+            return []
+    sets = (_SET_NAME.search(file.name.lower()) for file in files)
+    return files if len({name and name[1] for name in sets}) == 1 else []
 
 
 def is_input(path: StrPath, source: Any) -> bool:
@@ -140,7 +160,7 @@ def _source_files(path: Path) -> Iterator[Path]:
     if path.is_dir():
         for found in (locate(path, "train"), locate(path, "test")):
             if isinstance(found, Path) and found.is_dir():
-                yield from map(Path, parquet_parts(found))
+                yield from map(Path, parquet_parts(found) or csv_parts(found))
             elif isinstance(found, Path):
                 yield from _source_files(found)
             else:

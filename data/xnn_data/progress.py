@@ -1,7 +1,7 @@
 """Progress bars for long loops, drawn by whoever has offered to."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
@@ -27,10 +27,18 @@ def showing_progress(bars: Bars) -> Iterator[None]:
 
 def tracked(items: Sequence[T], title: str) -> Iterator[T]:
     """The `items`, with a bar if they take long."""
-    bars, report, due = _bars.get(), None, time.monotonic() + PATIENCE
-    for done, item in enumerate(items, start=1):
-        yield item
-        if bars and not report and done < len(items) and time.monotonic() >= due:
+    return (item for _, item in tracked_sizes(items, lambda _: 1, len(items), title))
+
+
+def tracked_sizes(
+    items: Iterable[T], size: Callable[[T], int], total: int, title: str
+) -> Iterator[tuple[int, T]]:
+    """As `tracked`, for items whose sizes add up to `total`. Each comes with the sum before it."""
+    bars, report, due, done = _bars.get(), None, time.monotonic() + PATIENCE, 0
+    for item in items:
+        yield done, item
+        done += size(item)
+        if bars and not report and done < total and time.monotonic() >= due:
             report = bars(title)
         if report:
-            report(done / len(items))
+            report(done / total)

@@ -10,7 +10,7 @@ from xnn_data.dataset import Dataset
 from xnn_data.errors import DataError, StrPath, fitting_in_memory
 from xnn_data.exercises import GESTURE_WORD, gesture_lists, load_mnist
 from xnn_data.files import read_bytes, refuse_impostor, unpacked_name
-from xnn_data.folders import labels_beside
+from xnn_data.folders import labels_beside, parquet_parts
 from xnn_data.from_tables import dataset_from_table
 from xnn_data.idx import read_idx
 from xnn_data.in_memory import conform, dataset_from_memory, source_name
@@ -165,7 +165,7 @@ def _find(source: StrPath, request: Request, part: Part) -> Dataset | PictureFil
         return _read_file(path, request, part)
     found = locate(path, part, request.labels)
     if isinstance(found, Path) and found.is_dir():
-        return _read_table(found, "parquet", request)
+        return _read_table(found, "parquet" if parquet_parts(found) else "text", request)
     if isinstance(found, Path):
         return _read_file(found, request, "train")
     return read_java_images(path, found, request.levels) if isinstance(found, list) else found

@@ -19,13 +19,12 @@ def evaluate(
     """Rank saved models on one labelled set."""
     from xnn.cli.screen import Screen
     from xnn.model import load
-    from xnn.model.metrics import scores
     from xnn.report.predictions import ranking_table
     from xnn.workflows.predict import rank
 
     screen, reading = Screen(options, json), pick(options, ReadingOptions)
     loaded = {path: load(path, screen.backend) for path in models}
-    with screen.warnings_as_notes():
+    with screen.bars():
         metric, ranking = rank(
             loaded,
             data,
@@ -34,7 +33,7 @@ def evaluate(
             options.get("weight"),
             **reading,
         )
-    screen.pass_on(note for _, predictions in ranking for note in predictions.data.notes)
-    results = [{"model": path, **scores(predictions)} for path, predictions in ranking]
+    screen.pass_on(note for one in ranking for note in one.notes)
+    results = [{"model": one.name, **one.scores} for one in ranking]
     screen.show(ranking_table(results, metric))
-    screen.finish({"results": results, "metric": metric, "examples": len(ranking[0][1].data)})
+    screen.finish({"results": results, "metric": metric, "examples": ranking[0].examples})

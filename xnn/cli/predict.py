@@ -47,8 +47,9 @@ def predict(
     from xnn.options import ReadingOptions
     from xnn.report.predictions import predictions_table
     from xnn.settings import pick
-    from xnn.workflows.answers import Asked, answer_parts, as_records, flattened
+    from xnn.workflows.answers import Asked, answer_parts, as_records, flattened, kept_columns
     from xnn.workflows.folders import refuse_to_overwrite
+    from xnn.workflows.predict import Parts
     from xnn.workflows.table_files import check_format, write_table
 
     screen, reading = Screen(options, json), pick(options, ReadingOptions)
@@ -60,15 +61,18 @@ def predict(
     if "threshold" in options:
         loaded = replace(loaded, outputs=loaded.outputs.with_threshold(options["threshold"]))
     with screen.bars():
-        sets = [loaded.predictions(loaded.inputs.read(path, **reading)) for path in inputs]
-        screen.pass_on(note for one in sets for note in one.data.notes)
+        sources = [Parts(loaded.inputs, path, reading) for path in inputs]
+        kept = kept_columns(loaded, (d for one in sources for d in one.read("Reading")), keep or ())
+        sets: Any = (loaded.predictions(d) for one in sources for d in one.read("Predicting"))
+        sets = sets if show is None else list(sets)
         parts: Iterable[Any] = answer_parts(
-            loaded, sets, Asked(keep or (), probabilities, interval, explain)
+            loaded, sets, Asked(kept, probabilities, interval, explain)
         )
         parts = list(parts) if json or out is None else parts
         flat = (flattened(part, loaded.outputs) for part in parts)
         if out is not None:
             write_table(out, flat)
+        screen.pass_on(note for one in sources for note in one.notes)
     if show is not None:
         from xnn.report.seen import draw_seen
 

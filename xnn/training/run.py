@@ -16,6 +16,7 @@ from xnn.model.member import run_network
 from xnn.training.kept import KeptLoop
 from xnn.training.progress import Progress
 from xnn.training.recipe import Recipe
+from xnn.training.shuffled import Blocks
 from xnn.training.validation import Measurement, Validation
 from xnn_backends import Loop, get_backend
 from xnn_backends.tree import leaves
@@ -41,6 +42,7 @@ class LoopOptions:
     # A step divides by its batch's total weight, which cancels the weight of a lone example. With
     # this, the weight scales the rate and the loss of a batch of one.
     weighted_rates: bool = True
+    blocks: Blocks | None = None  # to train on, if the `rows` are only a sample of them
 
 
 class Run(ABC):
@@ -102,9 +104,9 @@ class Run(ABC):
             )
         return metric
 
-    def _divergence(self, examples: Examples, advice: str = "Scale") -> XnnError:
+    def _divergence(self, examples: Examples | None, advice: str = "Scale") -> XnnError:
         """The error for a run that is no longer finite. Bad data ends up so too, so look for it."""
-        if not np.all(self.backend.get(self.backend.map(_finite_rows, None, examples))):
+        if examples and not self.backend.get(self.backend.map(_finite_rows, None, examples)).all():
             return XnnError("the training data contains NaN or infinity")
         return DivergenceError(
             f"training diverged: the loss or the weights are no longer finite. {advice} the inputs "

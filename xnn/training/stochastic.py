@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -18,6 +19,7 @@ from xnn.training import blocks, eight_bit, span
 from xnn.training.progress import EarlierEpoch, Progress
 from xnn.training.recipe import Recipe
 from xnn.training.run import LoopOptions, Run
+from xnn.training.shuffled import ShuffledEpoch
 from xnn_backends import in_batches
 from xnn_backends.tree import leaves, map_leaves
 
@@ -47,8 +49,13 @@ class Training(Run):
         if recipe.adaptive_decay or options.keeps_epochs:
             self._pauses = sorted({recipe.epochs * n // PARTS for n in range(1, PARTS)} - {0})
         self._count = examples.y.shape[0] if rows is None else len(rows)
+        self._count = int(options.blocks.sizes.sum()) if options.blocks else self._count
         self._batch = min(recipe.batch_size, self._count)
         self._epoch_steps = -(-self._count // self._batch)
+        if options.blocks:  # the weights are averaged over a share of all the steps
+            optimizer = recipe.optimizer(recipe.epochs * self._epoch_steps)
+            self.step = step = replace(step, optimizer=optimizer)
+            examples = self._shuffled(examples)
         self._pending: list[Array] = []  # step losses that are still on the device
         self._lone_weights = None
         if options.weighted_rates and self._batch == 1 and examples.weight is not None:
@@ -64,7 +71,7 @@ class Training(Run):
         unobserved = not (
             self._each_epoch or self._pauses or options.resumable or kept or progress.steps
         )
-        if unobserved and span.repays(recipe, examples.x, state):
+        if unobserved and not options.blocks and span.repays(recipe, examples.x, state):
             self.span = span.Span(examples.x, state)
             state, examples = self.span.state, examples._replace(x=self.span.x)
         self._examples: Examples = map_leaves(backend.put_rows, examples)
@@ -87,7 +94,11 @@ class Training(Run):
     def __iter__(self) -> Iterator[float]:
         progress, epochs = self.progress, self.recipe.epochs
         while progress.epoch < epochs and not progress.converged:
-            if self._epoch_steps > self.loop.pace or self._steps_into_epoch():
+            if (
+                self.options.blocks
+                or self._epoch_steps > self.loop.pace
+                or self._steps_into_epoch()
+            ):
                 self._run_part_of_an_epoch()
             else:
                 self._run_whole_epochs()
@@ -120,8 +131,12 @@ class Training(Run):
 
     def _run_part_of_an_epoch(self) -> None:
         done, progress = self._steps_into_epoch(), self.progress
-        order = progress.order if done and progress.order is not None else self._next_order()
-        rows = order[done * self._batch : (done + self.loop.pace) * self._batch]
+        start, end = done * self._batch, (done + self.loop.pace) * self._batch
+        if self.options.blocks:  # whose matrices come shuffled
+            rows = np.arange(start, min(end, self._count))
+        else:
+            order = progress.order if done and progress.order is not None else self._next_order()
+            rows = order[start:end]
         self._pending.append(self._run(in_batches(rows, self._batch)))
         if self._steps_into_epoch() == self._epoch_steps:
             self._collect_losses()
@@ -143,10 +158,22 @@ class Training(Run):
             progress.order = progress.order[progress.random.permutation(self._count)]
         return progress.order
 
+    def _shuffled(self, like: Examples) -> Examples:
+        """The blocks in this epoch's order, encoded as the examples `like` are."""
+        assert self.options.blocks is not None
+        is_sparse = self.step.objective.network.layout is not None
+        units = len(self.progress.state.parameters.layers[0].biases) if is_sparse else 0
+        epoch = ShuffledEpoch(self.options.blocks, self.backend, units, self.progress.epoch)
+        return epoch.examples(like)
+
     def _run(self, order: np.ndarray) -> Array:
         """Take the steps in `order`, and return their losses."""
         inputs, rows = self.options.inputs, self.options.rows
-        if rows is not None:
+        if self.options.blocks:
+            if self._inputs_epoch != self.progress.epoch:
+                self._inputs_epoch = self.progress.epoch
+                self._examples = self._shuffled(self._examples)
+        elif rows is not None:
             order = np.where(order < 0, order, rows[order].astype(np.int32))
         if inputs is not None and self._inputs_epoch != self.progress.epoch:
             self._inputs_epoch = self.progress.epoch
@@ -218,4 +245,5 @@ class Training(Run):
 
     def _diverged(self) -> XnnError:
         advice = f"Lower the learning rate (now {self.progress.rate:g}), or scale"
-        return self._divergence(self._examples, advice)
+        # Blocks were checked as they were written, and would not fit in memory for another look.
+        return self._divergence(None if self.options.blocks else self._examples, advice)

@@ -1,7 +1,7 @@
 """What `xnn predict` gives for each example, as columns that are made a part at a time."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -22,30 +22,36 @@ PART_VALUES = 2**19
 UNTYPED = (".csv", ".tsv", ".txt")  # files in which numbers too are text
 NUMBER = re.compile(r"-?\d+(\.\d+)?")
 
+# Some of a table's own columns, each with the type in which it is written.
+Kept = Mapping[str, np.dtype]
+
 
 @dataclass(frozen=True)
 class Asked:
     """What is wanted beside the predictions: columns to `keep`, and so many `reasons`."""
 
-    keep: Sequence[str] = ()
+    keep: Kept
     probabilities: bool = False
     coverage: float | None = None
     reasons: int = 0
 
 
-def answer_parts(model: Model, sets: Sequence[Predictions], asked: Asked) -> Iterator[Part]:
+def answer_parts(model: Model, sets: Iterable[Predictions], asked: Asked) -> Iterator[Part]:
     """The columns for each of the `sets` in turn. A matrix has a column for each class or target.
 
     The table's own columns come first. One that has the name of an answer is marked "(kept)", but
     a column `name` takes the place of the examples' names.
     """
-    kept = _kept_columns(model, [one.data for one in sets], asked.keep)
     units = len(model.members[0].layers[-1].biases)
     width = 4 + units * (asked.probabilities + bool(asked.reasons) * len(model.inputs.sources))
-    length = max(PART_VALUES // (width + len(kept[0])), 1)
-    has_blanks = any(one.confidence is not None and not one.confidence.all() for one in sets)
-    for predictions, own in zip(sets, kept, strict=True):
+    length = max(PART_VALUES // (width + len(asked.keep)), 1)
+    has_blanks = False
+    if model.inputs.digits:
+        sets = list(sets)
+        has_blanks = any(one.confidence is not None and not one.confidence.all() for one in sets)
+    for predictions in sets:
         predicted, data = predictions.predicted, predictions.data
+        own = _own_columns(data, asked.keep)
         if has_blanks:
             predicted = np.where(predictions.confidence == 0, BLANK, predicted.astype(object))
         for start in range(0, len(data), length):
@@ -111,28 +117,42 @@ def as_records(part: Part) -> list[dict[str, Any]]:
     return [dict(zip(part, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
-def _kept_columns(
-    model: Model, sets: Sequence[Dataset], keep: Sequence[str]
-) -> list[dict[str, np.ndarray]]:
-    """For each set, the columns that identified the training rows, and those to `keep`."""
-    tables = [data.values for data in sets if isinstance(data.values, Table)]
-    if len(tables) < len(sets):
-        if keep:
-            raise XnnError("--keep names a column, but not every input is a table")
-        return [{} for _ in sets]
+def kept_columns(model: Model, sets: Iterable[Dataset], keep: Sequence[str]) -> Kept:
+    """The columns that identified the training rows, if all `sets` have them, and those to `keep`.
+
+    Each comes with the one type that holds its values in all the sets.
+    """
     schema = model.inputs.schema
-    found = [set(map(name_key, table.header.titles or ())) for table in tables]
-    ids = left_out_for(schema, IDENTIFIES, ROW_NUMBERS) if schema else []
-    ids = [name for name in ids if name and all(name_key(name) in own for own in found)]
-    kept: list[dict[str, np.ndarray]] = [{} for _ in sets]
-    for name in (*ids, *keep):
-        fields = [table.field(table.header.find(name)) for table in tables]
-        columns = list(map(_values, fields))
-        if len({column.dtype for column in columns}) > 1:
-            columns = [_strings(as_text(field.cells)) for field in fields]
-        for own, column in zip(kept, columns, strict=True):
-            own[fields[0].name] = column
-    return kept
+    ids = [name for name in left_out_for(schema, IDENTIFIES, ROW_NUMBERS) if name] if schema else []
+    types: dict[str, set[np.dtype]] = {name: set() for name in (*ids, *keep)}
+    for data in sets if types else ():
+        if not isinstance(table := data.values, Table):
+            if keep:
+                raise XnnError("--keep names a column, but not every input is a table")
+            return {}
+        found = set(map(name_key, table.header.titles or ()))
+        types = {n: own for n, own in types.items() if n in keep or name_key(n) in found}
+        if not types:
+            break
+        for name, own in types.items():
+            own.add(_values(table.field(table.header.find(name))).dtype)
+    return {name: _common_type(own) for name, own in types.items()}
+
+
+def _common_type(types: set[np.dtype]) -> np.dtype:
+    kinds = {one.kind for one in types}
+    return np.result_type(*types) if kinds <= {"i", "f"} or kinds == {"M"} else np.dtype(object)
+
+
+def _own_columns(data: Dataset, kept: Kept) -> dict[str, np.ndarray]:
+    columns = {}
+    for name, dtype in kept.items():
+        assert isinstance(data.values, Table)
+        field = data.values.field(data.values.header.find(name))
+        values = _values(field)
+        is_spelled = dtype.kind == "O" != values.dtype.kind
+        columns[field.name] = _strings(as_text(field.cells)) if is_spelled else values.astype(dtype)
+    return columns
 
 
 def _values(field: Field) -> np.ndarray:

@@ -14,6 +14,7 @@ from uuid import uuid4
 from xnn.errors import XnnError
 from xnn.training.run import ProgressCallback
 from xnn.training.training_set import TrainingSet
+from xnn.workflows.disk_rows import DiskRows
 from xnn.workflows.runner import Cluster, Runner
 from xnn.workflows.store import Store
 from xnn.workflows.trials import Fit, Trial
@@ -33,19 +34,24 @@ MAX_DATA_BYTES = 2 * 10**9  # Dask carries a plugin as one string of bytes, of l
 class Resident(distributed.WorkerPlugin):
     """The data and the planned trials on a worker.
 
-    Dask sends a plugin once to each worker, even to those that join later.
+    Dask sends a plugin once to each worker, even to those that join later. Of a large table it
+    carries only the sample: each worker reads the `rest` itself, for its first trial.
     """
 
-    def __init__(self, examples: TrainingSet, trials: Sequence[Trial], device: str) -> None:
+    def __init__(
+        self, examples: TrainingSet, trials: Sequence[Trial], device: str, rest: DiskRows | None
+    ) -> None:
         self.arguments = examples.inputs, examples.x, examples.y, device, examples.weight
-        self.trials = trials
+        self.trials, self.rest = trials, rest
 
     def setup(self, worker: distributed.Worker) -> None:
         self.called_off = Event()
-        self.runner = Runner(*self.arguments, Store("train", None))
+        self.runner = Runner(*self.arguments, Store("train", None), self.rest)
 
     def teardown(self, worker: distributed.Worker) -> None:
         self.called_off.set()
+        if self.rest:
+            self.rest.close()
 
     def check(self, done: float) -> None:
         """Dask cannot stop a task that is running, so the task has to ask."""
@@ -55,15 +61,22 @@ class Resident(distributed.WorkerPlugin):
 
 @contextmanager
 def on_cluster(
-    address: str, examples: TrainingSet, planned: Sequence[Trial], device: str | Backend
+    address: str,
+    examples: TrainingSet,
+    planned: Sequence[Trial],
+    device: str | Backend,
+    rest: DiskRows | None = None,
 ) -> Iterator[Cluster]:
     """Yields the means to run trials through the scheduler at `address`.
 
     The `planned` trials travel once, with the data, since they share their splits and encoders.
     """
     if examples.x.nbytes > MAX_DATA_BYTES:
-        raise XnnError(f"a cluster takes at most {MAX_DATA_BYTES / 1e9:g} GB of data")
-    resident = Resident(examples, planned, getattr(device, "name", str(device)))
+        raise XnnError(
+            f"a cluster takes at most {MAX_DATA_BYTES / 1e9:g} GB of data, unless `xnn train` is "
+            "given a Parquet or CSV table that the workers can read"
+        )
+    resident = Resident(examples, planned, getattr(device, "name", str(device)), rest)
     numbers = {trial: number for number, trial in enumerate(planned)}
     name = f"xnn-{uuid4().hex}"
     with _connect(address) as client:

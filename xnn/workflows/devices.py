@@ -1,11 +1,12 @@
 """Opening a runner where the options say: on this machine's device, or on a Dask cluster."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, nullcontext
 
 import numpy as np
 
 from xnn.options import RunOptions
+from xnn.workflows.disk_rows import DiskRows
 from xnn.workflows.runner import Runner
 from xnn.workflows.sources import Sets
 from xnn.workflows.store import Store
@@ -26,14 +27,17 @@ def open_runner(
     backend: Backend,
     store: Store,
     dtype: np.dtype | None = None,
+    rest: DiskRows | None = None,
 ) -> Iterator[Runner]:
     """A runner for the `planned` trials and any others. `backend` is from `local_backend`."""
     runner = Runner.of(sets, backend, store, dtype)
-    if "scheduler" not in options:
-        yield runner
-        return
-    from xnn.workflows.cluster import on_cluster
+    runner.rest = rest
+    with closing(rest) if rest else nullcontext():
+        if "scheduler" not in options:
+            yield runner
+            return
+        from xnn.workflows.cluster import on_cluster
 
-    device = options.get("device", "auto")
-    with on_cluster(options["scheduler"], runner.examples, planned, device) as runner.cluster:
-        yield runner
+        address, device = options["scheduler"], options.get("device", "auto")
+        with on_cluster(address, runner.examples, planned, device, rest) as runner.cluster:
+            yield runner

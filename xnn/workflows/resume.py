@@ -13,17 +13,20 @@ from xnn.workflows.fine_tuning import plan_fine_tuning
 from xnn.workflows.folders import MODEL
 from xnn.workflows.plan import Plan, make_plan
 from xnn.workflows.released import plan_of_released_run
+from xnn.workflows.sampling import request_of, sample_sets
 from xnn.workflows.setup import OtherRunError, checksum, model_checksum, own_maths
 from xnn.workflows.sources import Sets, load_sets, load_sets_as
 from xnn.workflows.store import Store
 from xnn.workflows.task import with_outputs
 from xnn_backends import Backend
+from xnn_data.streaming import ON_DISK, open_large
 
 
 def new_plan(source: Data, options: TrainOptions, backend: Backend) -> tuple[Sets, Plan]:
-    if (start := _starting_model(options)) is not None:
+    start, sampled = _starting_model(options), sample_sets(source, options)
+    if start is not None:
         return plan_fine_tuning(start, source, options)
-    return make_plan(load_sets(source, options), options, backend)
+    return make_plan(sampled or load_sets(source, options), options, backend)
 
 
 def resumed_plan(
@@ -71,8 +74,13 @@ def finished_model(folder: Path, source: Data, options: TrainOptions, backend: B
     """The model of the finished run in `folder`, with its summary, if the `source` is its data."""
     model, results = load(folder / MODEL, backend), folder / "results.json"
     summary = json.loads(results.read_bytes()) if results.exists() else {"device": backend.name}
-    sets = with_outputs(load_sets_as(model.inputs, True, source, options), model.outputs)
-    if (before := summary.get("data")) not in (None, now := checksum(sets.train)):
+    before, request = summary.get("data"), replace(request_of(options), schema=model.inputs.schema)
+    if ON_DISK in (before or "") and (table := open_large(source, request, 0)):
+        now = table.checksum
+    else:
+        sets = with_outputs(load_sets_as(model.inputs, True, source, options), model.outputs)
+        now = checksum(sets.train)
+    if before not in (None, now):
         raise XnnError(
             f"{folder}: holds a finished run on other data: {before}, where this has {now}. To "
             "train anew, leave out --resume"

@@ -19,6 +19,7 @@ from xnn.training.parallel import run_in_parallel
 from xnn.training.run import LoopOptions, ProgressCallback
 from xnn.training.training_set import TrainingSet
 from xnn.training.validation import Validation
+from xnn.workflows.disk_rows import DiskRows
 from xnn.workflows.sources import Sets
 from xnn.workflows.store import Checkpoint, Store
 from xnn.workflows.trials import Fit, Trial
@@ -34,7 +35,7 @@ class Runner:
     """Trains trials on the rows `x`, as `inputs.prepare` gives them.
 
     With a `store`, which may have no folder, a run that is stopped and resumed ends with the bits
-    of an unbroken one.
+    of an unbroken one. If `x` is a sample of a large table, the `rest` of that is trained on too.
     """
 
     def __init__(
@@ -45,8 +46,10 @@ class Runner:
         device: str | Backend,
         weight: np.ndarray | None = None,
         store: Store | None = None,
+        rest: DiskRows | None = None,
     ) -> None:
         self.examples, self.store = TrainingSet(inputs, x, y, get_backend(device), weight), store
+        self.rest = rest
         self.cluster: Cluster | None = None
 
     @classmethod
@@ -93,6 +96,8 @@ class Runner:
             trials = [trial for trial in trials if trial in begun]
         if not trials:
             return
+        if self.rest:  # here, where it gets a progress bar
+            self.rest.convert()
         self._choose_device(trials)
         first_use = {trial.encoder: place for place, trial in reversed(list(enumerate(trials)))}
         trials = sorted(trials, key=lambda trial: first_use[trial.encoder])  # few are kept at once
@@ -131,6 +136,7 @@ class Runner:
         if monitor := trial.monitor:
             rows, labels, weight, metric, every = monitor
             validation = Validation(self.examples.x[rows], labels, weight, metric, every=every)
+        examples = self.examples if trial.labels is None else self.examples.relabelled(trial.labels)
         options = LoopOptions(
             trial.split.train,
             validation,
@@ -139,9 +145,9 @@ class Runner:
             resumable=self.store is not None,
             one_of_many=True,
             keeps_epochs=trial.keeps_epochs,
+            blocks=self.rest.blocks(trial, examples) if self.rest else None,
         )
         origin = progress or trial.seed
-        examples = self.examples if trial.labels is None else self.examples.relabelled(trial.labels)
         return examples.start(trial.recipe, trial.outputs, trial.encoder, origin, options)
 
     def _choose_device(self, trials: Sequence[Trial]) -> None:
@@ -150,7 +156,8 @@ class Runner:
         def runs() -> dict[Encoder, list[Planned]]:
             by_encoder: dict[Encoder, list[Planned]] = {}
             for trial in trials:
-                run = Planned(trial.recipe, len(trial.split.train), trial.monitor is not None)
+                rows = self.rest.rows(trial.split) if self.rest else len(trial.split.train)
+                run = Planned(trial.recipe, rows, trial.monitor is not None)
                 by_encoder.setdefault(trial.encoder, []).append(run)
             return by_encoder
 

@@ -13,7 +13,8 @@ from xnn.model import Inputs, Model, Outputs
 from xnn.model.predictions import labels_of
 from xnn.options import Data, DataOptions
 from xnn.training import Recipe
-from xnn.workflows.sources import Sets, load_sets_as
+from xnn.workflows.sampling import reopened, sample_sets_as
+from xnn.workflows.sources import Sample, Sets, load_sets_as
 from xnn.workflows.task import with_outputs
 from xnn_data import Dataset
 
@@ -30,6 +31,7 @@ class Setup:
     """How the data was taken, and what is learnt from it.
 
     `record` has each option as text: those that were given, and the defaults that took effect.
+    A table that is read in parts has a `sample`.
     """
 
     inputs: Inputs
@@ -41,6 +43,7 @@ class Setup:
     seed: int
     notes: tuple[str, ...]
     record: dict[str, str]
+    sample: Sample | None = None
 
     @classmethod
     def of(
@@ -65,6 +68,7 @@ class Setup:
             seed,
             notes,
             record,
+            sets.source.sample if sets.source else None,
         )
 
     def with_checksums(self, sets: Sets) -> "Setup":
@@ -77,7 +81,13 @@ class Setup:
         The `options` may repeat the recorded ones, or leave them out.
         """
         self.refuse_changes(as_text(options))
-        sets = load_sets_as(self.inputs, self.standardise, source, options)
+        if self.sample:
+            whole = reopened(source, options, self.inputs, self.sample)
+            self.refuse_changes({"data": whole.table.checksum if whole else "no such table"})
+            assert whole is not None
+            sets = sample_sets_as(self.inputs, whole, options)
+        else:
+            sets = load_sets_as(self.inputs, self.standardise, source, options)
         sets = replace(
             with_outputs(sets, self.outputs),
             class_weights=self.class_weights,
@@ -120,7 +130,7 @@ def _text(value: Any) -> str:
 
 def checksums(sets: Sets) -> dict[str, str]:
     return {
-        "data": checksum(sets.train),
+        "data": sets.source.table.checksum if sets.source else checksum(sets.train),
         "validation set": checksum(sets.validation) if sets.validation else "not given",
     }
 

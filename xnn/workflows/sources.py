@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import isqrt
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -23,11 +23,37 @@ from xnn.workflows.sizing import Sizing
 from xnn.workflows.splits import Split
 from xnn.workflows.weighting import weight_name, with_exposure, with_weights
 from xnn_data import DataError, Dataset, as_images, load_dataset, load_split
+from xnn_data.request import Request
 from xnn_data.schema import WEIGHTS, inputs_of, left_out_for
+
+if TYPE_CHECKING:
+    from xnn_data.tables.large import LargeTable
 
 SMALLEST_PIXEL_TABLE = 16 * 16
 LEAST_NEIGHBOUR_CORRELATION = 0.3  # of a pixel with the one below it
 SAMPLE, CENTRE_SAMPLE = 1000, 2000
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """The `numbers` of the rows that stand for a large table, which has so many labelled `rows`.
+
+    Any other row is trained on only if its targets lie between the two rows of `bounds`.
+    """
+
+    numbers: np.ndarray
+    rows: int
+    bounds: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """A `table` that is read in parts by the `request`, and each category's share of its rows."""
+
+    table: "LargeTable"
+    request: Request
+    sample: Sample
+    shares: Mapping[str, np.ndarray] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +62,7 @@ class Sets:
 
     Splits number the rows of `train` and then those of `validation`, as `x` has them.
     `choose_task` sets the `outputs`, the `class_weights`, and any rows that are `left_out`.
+    If there is a `source`, `train` is only a sample of that.
     """
 
     inputs: Inputs
@@ -46,6 +73,16 @@ class Sets:
     outputs: Outputs = field(default_factory=Outputs)
     class_weights: np.ndarray | None = None
     left_out: np.ndarray | None = None
+    source: Source | None = None
+
+    @property
+    def count(self) -> int:
+        """The number of training examples, with those that a sample lacks."""
+        return self.source.sample.rows if self.source else len(self.train)
+
+    def in_source(self, rows: int) -> int:
+        """How many training examples so many `rows` of `train` stand for."""
+        return rows * self.count // len(self.train)
 
     @property
     def is_regression(self) -> bool:
@@ -124,14 +161,24 @@ class Sets:
         return of_classes if own is None else of_classes * own
 
     @cached_property
+    def mean_weight(self) -> float:
+        """The number by which the rows' own weights were divided."""
+        weights = self._own_weights()
+        return 1.0 if weights is None else float(weights.mean())
+
+    @cached_property
     def _row_weights(self) -> np.ndarray | None:
+        weights = self._own_weights()
+        return None if weights is None else weights / weights.mean()
+
+    def _own_weights(self) -> np.ndarray | None:
         sets = list(filter(None, (self.train, self.validation)))
         if self.inputs.exposure is None and all(one.weight is None for one in sets):
             return None
         weights = np.concatenate([np.ones(len(d)) if d.weight is None else d.weight for d in sets])
         if self.inputs.exposure is not None:
             weights = weights * self.x[:, self.inputs.exposure]
-        return weights / weights.mean()
+        return weights
 
     def _labels_of(self, data: Dataset) -> np.ndarray:
         if (exposure := self.inputs.exposure_of(data)) is None:
@@ -155,7 +202,17 @@ def load_sets(
     With `grey`, pictures must have one size, and lose their colour. Without `as_codes`, a table's
     categories are prepared as indicators.
     """
-    inputs, train, test = _load_training_set(source, options, grey)
+    return sets_of(*_load_training_set(source, options, grey), options, as_codes)
+
+
+def sets_of(
+    inputs: Inputs,
+    train: Dataset,
+    test: Dataset | None,
+    options: DataOptions,
+    as_codes: bool = True,
+) -> Sets:
+    """As `load_sets`, for examples that have been read as the `inputs` take them."""
     standardise = bool(options.get("standardise", inputs.image_shape is None))
     exposure = options.get("exposure")
     if exposure is not None and (inputs.image_shape or not standardise):
@@ -172,17 +229,18 @@ def load_sets(
         may_move = np.array([kind == "amount" and n != inputs.exposure for n, kind in kinds])
         centre = fit_centre(sample, may_move)
         inputs = replace(inputs, stages=(centre,) if centre else ())
-    return _with_other_sets(Sets(inputs, train, test=test, standardise=standardise), options)
+    return with_other_sets(Sets(inputs, train, test=test, standardise=standardise), options)
 
 
 def load_sets_as(inputs: Inputs, standardise: bool, source: Data, options: DataOptions) -> Sets:
     """The same sets, read by the `inputs` of a saved model or plan."""
     reading = pick(options, ReadingOptions)
     train, test = inputs.read_split(source, options.get("labels"), weight_name(options), **reading)
-    return _with_other_sets(Sets(inputs, train, test=test, standardise=standardise), options)
+    return with_other_sets(Sets(inputs, train, test=test, standardise=standardise), options)
 
 
-def _with_other_sets(sets: Sets, options: Mapping[str, Any]) -> Sets:
+def with_other_sets(sets: Sets, options: Mapping[str, Any]) -> Sets:
+    """The `sets` with the validation and test sets that the `options` name."""
     # Weights that the schema knows are read from each set that has them.
     schema = sets.inputs.schema
     weight = None if schema and left_out_for(schema, WEIGHTS) else weight_name(options)
@@ -222,7 +280,7 @@ def _load_training_set(
     if frame:
         width, train = train.rows.shape[1], in_frames(train, name)
         schema = schema if width == train.rows.shape[1] else None
-    elif _looks_like_pixels(train):
+    elif looks_like_pixels(train):
         train = as_images(train, name)
         train = train.noting(
             f"The rows look like grey levels, and were read as {Inputs.of(train)}."
@@ -235,7 +293,7 @@ def _load_training_set(
     return inputs, train, test
 
 
-def _looks_like_pixels(data: Dataset) -> bool:
+def looks_like_pixels(data: Dataset) -> bool:
     """Whether a table's rows are square images, as in Kaggle's MNIST: smooth grey levels."""
     width = data.rows.shape[1]
     side = isqrt(width)
@@ -255,18 +313,33 @@ def _looks_like_pixels(data: Dataset) -> bool:
     return bool(alike > LEAST_NEIGHBOUR_CORRELATION * np.mean(levels**2))
 
 
+class UnknownLabels:
+    """Counts the labels that are not among some `classes`, over any number of datasets."""
+
+    def __init__(self, classes: np.ndarray | None) -> None:
+        self._classes, self._count, self._total, self._first = classes, 0, 0, ""
+
+    def add(self, data: Dataset) -> None:
+        if self._classes is None or data.y is None or data.y.ndim > 1:
+            return
+        classes, labels = in_common(self._classes, data.y)
+        rows = np.flatnonzero(~np.isin(labels, classes))
+        if len(rows) and not self._count:
+            self._first = f"{labels[rows[0]].item()!r} at {data.names[rows[0]]}"
+        self._count, self._total = self._count + len(rows), self._total + len(data)
+
+    @property
+    def notes(self) -> list[str]:
+        share = f"{self._count:,} of {self._total:,}"
+        note = f"Labels that were not met in training count as wrong: {share}, first {self._first}."
+        return [note] if self._count else []
+
+
 def noting_unknown(classes: np.ndarray | None, data: Dataset) -> Dataset:
     """`data`, with a note if some of its labels are not among `classes`."""
-    if classes is None or data.y is None or data.y.ndim > 1:
-        return data
-    classes, labels = in_common(classes, data.y)
-    rows = np.flatnonzero(~np.isin(labels, classes))
-    if not len(rows):
-        return data
-    return data.noting(
-        f"Labels that were not met in training count as wrong: {len(rows):,} of {len(data):,}, "
-        f"first {labels[rows[0]].item()!r} at {data.names[rows[0]]}."
-    )
+    unknown = UnknownLabels(classes)
+    unknown.add(data)
+    return data.noting(*unknown.notes) if unknown.notes else data
 
 
 def _check_finite(data: Dataset, x: np.ndarray, missing_allowed: bool) -> None:

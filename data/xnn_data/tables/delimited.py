@@ -5,6 +5,7 @@ import re
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,10 +13,12 @@ from pyarrow import csv
 
 from xnn_data.errors import DataError
 from xnn_data.files import decode_text, is_packed, read_bytes
-from xnn_data.limits import check_values
+from xnn_data.limits import check_bytes, check_values
+from xnn_data.locations import csv_parts
 from xnn_data.request import Request
 from xnn_data.tables.arrow import arrow_buffer, convert_columns
 from xnn_data.tables.csv_columns import TEXT, Types, column_types, finished
+from xnn_data.tables.csv_records import folder_records, read_blocks
 from xnn_data.tables.filler import MOST_NOTES, Surroundings, saved_categories, without_filler
 from xnn_data.tables.layout import (
     LAYOUT_ROWS,
@@ -48,28 +51,69 @@ _SPARE_SPACES = re.compile(rb'("[^"]*")|^ +| +(?=[ \r\n]|\Z)', re.MULTILINE)
 _QUOTED = re.compile(rb'"[^"]*"')
 
 
+class Dialect(NamedTuple):
+    """How a file is written, by its first rows: the `body` of data begins at the byte `offset`."""
+
+    separator: str
+    decimal: str | None
+    layout: Layout
+    body: list[list[str]]
+    offset: int
+
+
 def read_delimited(path: Path, request: Request) -> tuple[Table, list[str]]:
-    """The table in a text file, and notes about the rows that were skipped."""
+    """The table in a text file or a folder of them, and notes about the rows that were skipped."""
     # Arrow reads a plain file itself, so that its bytes are never all in memory.
     data = None
-    if request.encoding:
+    if path.is_dir():
+        data = _joined(path, request)
+    elif request.encoding:
         data = decode_text(path, read_bytes(path), request.encoding).encode()
     elif is_packed(path):
         data = read_bytes(path)
     start = read_bytes(path, SAMPLE_BYTES + 1) if data is None else data
-    known = known_names(request)
-    separator = choose_separator(path, decode_text(path, _first_lines(start)), known)
+    separator = find_separator(path, start, request)
     if separator == " ":
-        start = data = _single_spaced(data or read_bytes(path))
+        start = data = single_spaced(data or read_bytes(path))
+    dialect = find_dialect(path, start, separator, request)
+    return read_rows(path, data, dialect.offset, dialect, request)
+
+
+def _joined(folder: Path, request: Request) -> bytes:
+    """The files in a folder as the text of one."""
+    files = csv_parts(folder)
+    check_bytes(folder, sum(file.stat().st_size for file in files))
+    start = next(read_blocks(files[0], request.encoding, SAMPLE_BYTES + 1), b"")
+    separator, joined = find_separator(files[0], start, request), bytearray()
+    for records in folder_records(folder, files, separator, request.encoding):
+        joined += records.text.data
+        check_bytes(folder, len(joined))
+    return bytes(joined)
+
+
+def find_separator(path: Path, start: bytes, request: Request) -> str:
+    return choose_separator(path, decode_text(path, _first_lines(start)), known_names(request))
+
+
+def find_dialect(path: Path, start: bytes, separator: str, request: Request) -> Dialect:
     rows, ends = _first_rows(path, start, separator)
-    layout = find_layout(path, rows, known, saved_categories(request), request.wants_every_row)
-    header = Header(path, layout.titles, layout.width)
+    known, categories = known_names(request), saved_categories(request)
+    layout = find_layout(path, rows, known, categories, request.wants_every_row)
     body = [row for row in rows[layout.rows_above :] if len(row) == layout.width][:SAMPLE_ROWS]
     decimal = decimal_mark({cell for row in body for cell in row})
     if len(start) <= ends[layout.rows_above]:
         raise DataError(path, "has a header but no rows")
+    return Dialect(separator, decimal, layout, body, ends[layout.rows_above])
+
+
+def read_rows(
+    path: Path, data: bytes | None, offset: int, dialect: Dialect, request: Request
+) -> tuple[Table, list[str]]:
+    """The rows from the byte `offset` on, in `data` or else in the file, with notes about them."""
+    separator, decimal, layout, body, _ = dialect
+    header = Header(path, layout.titles, layout.width)
     types = column_types(header, body, separator, decimal, request)
-    splitter = _Splitter(path, data, ends[layout.rows_above], layout, separator, decimal)
+    splitter = _Splitter(path, data, offset, layout, separator, decimal)
     columns = splitter.split(types)
     check_values(path, (len(columns[0]), layout.width))
     skipped = np.array([row.number for row in splitter.uneven], int)
@@ -101,7 +145,7 @@ def _first_lines(data: bytes) -> bytes:
     return data[: end or SAMPLE_BYTES]
 
 
-def _single_spaced(data: bytes) -> bytes:
+def single_spaced(data: bytes) -> bytes:
     data = data.removeprefix(BOM).replace(b"\t", b" ")
     is_padded = b" " in (data[:1], data[-1:])
     if is_padded or any(run in data for run in (b"  ", b"\n ", b" \n", b" \r")):

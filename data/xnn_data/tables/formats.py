@@ -23,7 +23,8 @@ def read_table(path: Path, form: str, request: Request) -> tuple[Table, list[str
     if form == "arff":
         return _without_filler(read_arff(path, request.encoding), [], request)
     if form == "text":
-        _refuse_other_formats(path)
+        if not path.is_dir():
+            _refuse_other_formats(path)
         require(path, "pyarrow")
         from xnn_data.tables.delimited import read_delimited
 

@@ -1,0 +1,140 @@
+"""The bytes of a CSV file, or of a folder of them, in blocks of whole records."""
+
+import codecs
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import unquote
+
+import numpy as np
+import pyarrow as pa
+
+from xnn_data.errors import DataError, decoding
+from xnn_data.files import decode_text
+
+BLOCK_BYTES = 2**24
+LONGEST_RECORD = 2**26  # bytes
+QUOTE, LINE_FEED, RETURN = b'"\n\r'
+HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+
+
+class Records(NamedTuple):
+    """Some records as UTF-8 bytes. Record `i` is `text[bounds[i] : bounds[i + 1]]`."""
+
+    text: np.ndarray
+    bounds: np.ndarray
+
+    @property
+    def rows(self) -> int:
+        return len(self.bounds) - 1
+
+    def after(self, count: int) -> "Records":
+        """The records that follow the first `count`."""
+        bounds = self.bounds[min(count, self.rows) :]
+        return Records(self.text[bounds[0] :], bounds - bounds[0])
+
+    def select(self, rows: np.ndarray) -> bytes:
+        """The records at these ascending positions."""
+        is_chosen = np.zeros(self.rows, bool)
+        is_chosen[rows] = True
+        return self.text[np.repeat(is_chosen, np.diff(self.bounds))].tobytes()
+
+    def prefixed(self, cells: str) -> "Records":
+        """The records with `cells` in front of each, but for empty lines."""
+        starts, added = self.bounds[:-1], np.frombuffer(cells.encode(), np.uint8)
+        is_filled = ~np.isin(self.text[starts], (LINE_FEED, RETURN))
+        places = np.repeat(starts[is_filled], len(added))
+        text = np.insert(self.text, places, np.tile(added, is_filled.sum()))
+        return Records(text, self.bounds + len(added) * np.append(0, np.cumsum(is_filled)))
+
+
+def read_blocks(file: Path, encoding: str | None, size: int) -> Iterator[bytes]:
+    """The content of `file` as UTF-8, unpacked if its name says so, `size` bytes at a time."""
+    try:
+        decoder = codecs.getincrementaldecoder(encoding)() if encoding else None
+    except LookupError:
+        raise DataError(file, f"cannot be read with the unknown --encoding {encoding!r}") from None
+    with decoding(file, "text"), pa.input_stream(file) as stream:
+        is_first = True
+        while block := stream.read(size):
+            try:
+                block = decoder.decode(block).encode() if decoder else block
+            except UnicodeError:
+                raise DataError(file, f"is not {encoding} text; give another --encoding") from None
+            yield block.removeprefix(codecs.BOM_UTF8) if is_first else block
+            is_first = False
+
+
+def file_records(file: Path, separator: str, encoding: str | None) -> Iterator[Records]:
+    """Every record of `file`. A line break within quotes ends none."""
+    left = b""
+    for block in read_blocks(file, encoding, BLOCK_BYTES):
+        text = np.frombuffer(left + block, np.uint8)
+        bounds = np.append(0, _record_ends(text, separator))
+        left = text[bounds[-1] :].tobytes()
+        if len(left) > LONGEST_RECORD:
+            raise DataError(file, "has a line that does not end, or a quote that is never closed")
+        if len(bounds) > 1:
+            yield Records(text[: bounds[-1]], bounds)
+    if left:
+        yield Records(np.frombuffer(left + b"\n", np.uint8), np.array([0, len(left) + 1]))
+
+
+def folder_records(
+    folder: Path, files: list[Path], separator: str, encoding: str | None
+) -> Iterator[Records]:
+    """The records of the `files` as one table's, with their common header once.
+
+    A folder named `year=2024` adds a column in front.
+    """
+    header, keys = None, list(_partition(folder, files[0]))
+    for file in files:
+        values, is_first = _partition(folder, file), True
+        if list(values) != keys:
+            raise DataError(file, f"lies in other kinds of folders than {files[0].name}")
+        for records in file_records(file, separator, encoding):
+            if is_first:
+                own = decode_text(file, records.text[: records.bounds[1]].tobytes()).rstrip("\r\n")
+                if header is None:
+                    header = own
+                    names = [name.strip('" ') for name in own.split(separator)]
+                    added = [key for key in keys if key not in names]
+                    line = f"{_cells(added, separator)}{own}\n".encode()
+                    yield Records(np.frombuffer(line, np.uint8), np.array([0, len(line)]))
+                elif own != header:
+                    cause = f"has another header than {files[0].name}"
+                    raise DataError(file, f"{cause}; name one file to read it alone")
+                records, is_first = records.after(1), False
+            cells = _cells([values[key] for key in added], separator)
+            yield records.prefixed(cells) if cells else records
+
+
+def _partition(folder: Path, file: Path) -> dict[str, str]:
+    pairs = (name.partition("=") for name in file.relative_to(folder).parts[:-1])
+    return {key: "" if value == HIVE_NULL else unquote(value) for key, _, value in pairs}
+
+
+def _cells(values: list[str], separator: str) -> str:
+    return "".join('"' + value.replace('"', '""') + '"' + separator for value in values)
+
+
+def _record_ends(text: np.ndarray, separator: str) -> np.ndarray:
+    """The position after each line break that is outside quotes. `text` begins a record."""
+    breaks, returns = np.flatnonzero(text == LINE_FEED), np.flatnonzero(text[:-1] == RETURN)
+    if len(lone := returns[text[returns + 1] != LINE_FEED]):
+        breaks = np.union1d(breaks, lone)
+    quotes = np.flatnonzero(text == QUOTE)
+    starts_cell = np.isin(text[quotes - 1], (ord(separator), LINE_FEED, RETURN)) | (quotes == 0)
+    is_doubled = np.diff(quotes, prepend=-2) == 1
+    if not (starts_cell | is_doubled)[::2].all():
+        quotes = _without_literal_quotes(quotes, starts_cell)
+    return breaks[np.searchsorted(quotes, breaks) % 2 == 0] + 1
+
+
+def _without_literal_quotes(quotes: np.ndarray, starts_cell: np.ndarray) -> np.ndarray:
+    """The quotes that open or close something, unlike the one in `5" pipe`."""
+    kept: list[int] = []
+    for place, may_open in zip(quotes.tolist(), starts_cell.tolist(), strict=True):
+        if len(kept) % 2 or may_open or kept[-1:] == [place - 1]:
+            kept.append(place)
+    return np.array(kept, np.intp)

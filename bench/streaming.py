@@ -105,12 +105,12 @@ def main():
             "xnn": [*XNN, "train", path, "--out", out],
             "lightgbm": here(lightgbm, path, test),
             "predict": [*XNN, "predict", model, path, "--out", answers],
-            "evaluate": [*XNN, "evaluate", model, path],
+            "evaluate": [*XNN, "evaluate", model, "--data", path],
         }
         for name in options.run:
             printed, costs = measured(commands[name], None if name == "lightgbm" else options.cap)
             if name == "xnn":
-                printed, _ = measured([*XNN, "evaluate", model, test, "--json"])
+                printed, _ = measured([*XNN, "evaluate", model, "--data", test, "--json"])
                 costs["loss"] = round(json.loads(printed)["results"][0]["log_loss"], 4)
             elif name == "lightgbm":
                 costs["loss"] = round(json.loads(printed)["log_loss"], 4)

@@ -1,7 +1,9 @@
 """Size limits. Readers check them before they allocate."""
 
+import os
+import sys
 from collections.abc import Sequence
-from math import prod
+from math import inf, prod
 
 import numpy as np
 
@@ -16,6 +18,23 @@ MAX_COLUMNS = 100_000
 MAX_CATEGORIES = 100
 # The least number that rounds to infinity in float32.
 FLOAT32_OVERFLOW = 2.0**128 - 2.0**103
+
+
+def data_limit() -> float:
+    """The bytes that this process may allocate, as `ulimit -d` sets them."""
+    if sys.platform == "win32":
+        return inf
+    import resource
+
+    limit = resource.getrlimit(resource.RLIMIT_DATA)[0]
+    return inf if limit == resource.RLIM_INFINITY else limit
+
+
+def memory_limit() -> float:
+    """The lesser of that and the computer's memory, as far as they are known."""
+    if sys.platform == "win32":
+        return inf
+    return min(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), data_limit())
 
 
 def show_shape(shape: Sequence[int]) -> str:

@@ -1,5 +1,6 @@
 """Finding out whether a source is a table too large to read whole, and reading it in parts."""
 
+import math
 import os
 import re
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ from xnn_data.errors import DataError
 from xnn_data.files import is_packed
 from xnn_data.folders import parquet_parts
 from xnn_data.from_tables import dataset_from_table
+from xnn_data.limits import data_limit
 from xnn_data.locations import csv_parts, file_format, is_csv_name
 from xnn_data.notes import Caution
 from xnn_data.request import Request
@@ -36,6 +38,7 @@ def open_large(source: Any, request: Request, values: int) -> "LargeTable | None
     """The Parquet or CSV table at `source`, if it has more than so many `values`; else None."""
     if not isinstance(source, str | os.PathLike) or request.labels or not find_spec("pyarrow"):
         return None
+    _spare_limited_memory()
     try:
         form, files = _table_files(path := Path(source), request)
         size = _parquet_values(files) if form == "parquet" else sum(map(_text_bytes, files))
@@ -51,6 +54,15 @@ def open_large(source: Any, request: Request, values: int) -> "LargeTable | None
     if table.estimated_rows(size) * table.width < SURELY_FEWER * values:  # spares counting them
         return None
     return table if table.rows * table.width > values else None
+
+
+def _spare_limited_memory() -> None:
+    """Arrow's own allocator reserves a gigabyte at once, which counts against `ulimit -d`.
+
+    It is chosen when Arrow is first imported.
+    """
+    if data_limit() < math.inf:
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
 
 
 def _parquet_values(files: list[Path]) -> int:

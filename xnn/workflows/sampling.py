@@ -3,7 +3,6 @@
 The run is planned and scored on the sample. `disk_rows.py` adds the other rows for training.
 """
 
-import os
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -29,7 +28,13 @@ from xnn.workflows.task import implies_regression
 from xnn.workflows.weighting import weight_name
 from xnn_data import Caution, DataError, Dataset, Schema, input_columns
 from xnn_data.from_tables import dataset_from_table
-from xnn_data.limits import MAX_STREAMED_ROWS, MAX_STREAMED_VALUES, MAX_VALUES, check_values
+from xnn_data.limits import (
+    MAX_STREAMED_ROWS,
+    MAX_STREAMED_VALUES,
+    MAX_VALUES,
+    check_values,
+    memory_limit,
+)
 from xnn_data.notes import listed_rows
 from xnn_data.request import Request, as_list
 from xnn_data.schema import ROW_NUMBERS, inputs_of, kind_of, with_codes
@@ -133,22 +138,12 @@ def _obstacle(options: Mapping[str, Any]) -> str | None:
 
 
 def _refuse_if_too_large(table: "LargeTable", obstacle: str) -> None:
-    if _values(table) > min(MAX_VALUES, _memory() / WHOLE_BYTES):
+    if _values(table) > min(MAX_VALUES, memory_limit() / WHOLE_BYTES):
         raise DataError(
             table.path,
             f"has {table.rows:,} rows of {table.width:,} columns, too many for this computer's "
             f"memory, and {obstacle} cannot be used on a table that is read in parts",
         )
-
-
-def _memory() -> float:
-    """The bytes that this process may have, as far as that is known."""
-    if os.name == "nt":
-        return np.inf
-    import resource
-
-    limit = resource.getrlimit(resource.RLIMIT_DATA)[0]
-    return min(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), limit % 2**64)
 
 
 def _spread_rows(rows: int, wanted: int) -> np.ndarray:

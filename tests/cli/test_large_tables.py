@@ -1,0 +1,236 @@
+"""Tables that are read in parts, with the thresholds lowered so that small files count as large."""
+
+import gzip
+import os
+import shutil
+from collections import namedtuple
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from xnn import XnnError, train
+from xnn.training.stochastic import Training
+from xnn.workflows import predict, sampling, scratch
+from xnn.workflows.disk_rows import DiskRows
+from xnn.workflows.resume import new_plan
+from xnn.workflows.runner import Runner
+from xnn.workflows.store import Store
+from xnn_backends import get_backend
+from xnn_data import DataError, load_dataset, streaming
+from xnn_data.request import Request
+from xnn_data.tables import csv_records, large
+
+ROWS = 6000
+QUICK = {"hidden": (8,), "epochs": 2, "folds": 2}
+
+
+@pytest.fixture(autouse=True)
+def small_is_large(monkeypatch, tmp_path):
+    monkeypatch.setenv("XNN_SCRATCH", str(tmp_path / "scratch"))
+    for module, name, value in (
+        (sampling, "LEAST_VALUES", 1000),
+        (sampling, "LEAST_ROWS", 1000),
+        (sampling, "SAMPLE_ROWS", (800, 800)),
+        (predict, "LEAST_VALUES", 1000),
+        (large, "PART_VALUES", 4000),
+        (csv_records, "BLOCK_BYTES", 40_000),
+        (scratch, "BLOCK_BYTES", 20_000),
+    ):
+        monkeypatch.setattr(module, name, value)
+
+
+def made_up(rows=ROWS, seed=0):
+    """A table in which the column `n` tells the rows apart."""
+    random = np.random.default_rng(seed)
+    a, shop = random.normal(size=rows).round(4), random.choice(list("uvw"), rows)
+    label = np.where(a + (shop == "u") + 0.3 * random.normal(size=rows) > 0.3, "yes", "no")
+    return pd.DataFrame({"n": random.permutation(rows) + 0.5, "a": a, "shop": shop, "label": label})
+
+
+def saved(table, path):
+    (table.to_parquet if path.suffix == ".parquet" else table.to_csv)(path, index=False)
+    return path
+
+
+def trained_rows(path, table, **options):
+    """For each scenario's kind, pairs of the rows that a trial holds out and trains on."""
+    cpu = get_backend("cpu")
+    sets, plan = new_plan(path, options, cpu)
+    rest = DiskRows(sets, [(one.splitter, one.splits) for one in plan.scenarios])
+    examples, by_n = Runner.of(sets, cpu, Store("train", None)).examples, table.set_index("n")
+    [n] = sets.inputs.sources["n"]
+    found = {}
+    for scenario in plan.scenarios:
+        for trial in scenario.candidates[0].trials:
+            blocks = rest.blocks(trial, examples)
+            x = [blocks.read(block).x for block in range(len(blocks.sizes))]
+            assert list(map(len, x)) == blocks.sizes.tolist()
+            pair = sets.x[trial.split.held], np.concatenate(x)
+            found.setdefault(scenario.kind, []).append([by_n.loc[x[:, n]] for x in pair])
+    rest.close()
+    return found
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet"])
+def test_members_train_on_just_the_rows_that_their_splits_allow(tmp_path, suffix):
+    table = made_up().assign(
+        patient=np.random.default_rng(1).integers(150, size=ROWS),
+        date=pd.Timestamp("2020-01-01") + pd.to_timedelta(np.arange(ROWS) // 7, "D"),
+    )
+    found = trained_rows(saved(table, tmp_path / f"t{suffix}"), table)
+    assert set(found) == {"random", "time", "group"}
+    for kind, pairs in found.items():
+        for held, trained in pairs:
+            allowed = {
+                "random": ~table.n.isin(held.index),
+                "time": table.date < held.date.min(),
+                "group": ~table.patient.isin(held.patient),
+            }[kind]
+            assert sorted(trained.index) == sorted(table.n[allowed])
+
+
+def test_no_copy_of_a_held_out_row_is_trained_on(tmp_path):
+    table = made_up(ROWS // 4)
+    copies = pd.concat([table] * 4).sample(frac=1, random_state=0)
+    for held, trained in trained_rows(saved(copies, tmp_path / "t.parquet"), table)["copies"]:
+        assert sorted(trained.index) == sorted(copies.n[~copies.n.isin(held.index)])
+
+
+def test_a_file_sorted_by_class_trains_as_well_as_a_shuffled_one(tmp_path):
+    table, test = made_up(), made_up(seed=1)
+    for one in (table, table.sort_values("label")):
+        model = train(saved(one, tmp_path / "t.csv"), **QUICK | {"epochs": 6})
+        assert "read in parts" in model.summary["notes"][-1]
+        assert model.score(test) > 0.9
+        assert model.summary["accuracy"] == pytest.approx(model.score(test), abs=0.03)
+
+
+def test_a_trend_weights_and_a_wild_target_reach_the_rows_on_disk(tmp_path):
+    table = made_up().drop(columns="label")
+    table["date"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(np.arange(ROWS) // 4, "D")
+    truth = table.a + np.arange(ROWS) / 1000
+    table["w"] = np.where(np.arange(ROWS) % 3, 5.0, 1e-4)
+    table["target"] = truth + np.where(table.w < 1, 3, 0)
+    table.loc[4001, "target"] = 1e9
+    path = saved(table, tmp_path / "t.parquet")
+    with pytest.warns(UserWarning, match="4001.*far beyond|far beyond.*4001"):
+        model = train(path, weight="w", **QUICK | {"epochs": 4})
+    assert np.sqrt(np.mean((model.predict(table) - truth) ** 2)) < 0.4
+    assert model.summary["split"] == "time"
+    assert model.summary["rmse"] < 0.8
+
+
+def test_what_only_the_last_rows_have_is_learnt_as_in_a_small_file(tmp_path):
+    table = made_up().assign(no=np.arange(ROWS), late=np.nan)
+    table.loc[ROWS - 6 :, ["shop", "label", "late"]] = "new", "maybe", 2.5
+    table.loc[ROWS - 7, ["shop", "a"]] = "once", np.nan
+    table.loc[[10, ROWS - 20], "label"] = None
+    path = saved(table, tmp_path / "t.csv")
+    sets, _ = new_plan(path, {}, get_backend("cpu"))
+    whole = load_dataset(path)
+    assert sets.inputs.schema == whole.schema
+    assert sets.count == len(whole)
+    assert set(whole.notes) < set(sets.notes)
+    assert np.isnan(sets.x[:, 1]).any()
+
+
+@pytest.mark.parametrize("cell", ["oops", "1,2"])
+def test_a_bad_cell_in_the_last_part_is_named_by_its_row(tmp_path, cell):
+    path = saved(made_up(), tmp_path / "t.csv")
+    path.write_text(path.read_text() + f"0.25,{cell},u,no\n" + "0.75,1,u,no\n")
+    with pytest.raises(DataError, match=f"row {ROWS + 2}"):
+        train(path)
+
+
+def test_quotes_packing_and_encodings_are_read_as_in_a_whole_file(tmp_path):
+    shops = ['"two\r\nlines"', '5" pipe', '"say ""a,b"""', "café"]
+    lines = ["Exported today", "", "a,shop,label"]
+    lines += [f"{n / 8},{shops[n % 4]},{n % 2}" for n in range(ROWS)]
+    path = tmp_path / "t.csv.gz"
+    path.write_bytes(gzip.compress("\r\n".join(lines).encode("cp1252")))
+    whole = load_dataset(path, encoding="cp1252")
+    request = Request(schema=whole.schema, labelled=True, encoding="cp1252")
+    parts = list(streaming.read_in_parts(streaming.open_large(path, request, 0), request, ""))
+    assert len(parts) > 2
+    assert np.array_equal(np.concatenate([part.x for part in parts]), whole.x)
+    assert [name for part in parts for name in part.names] == list(whole.names)
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet"])
+def test_a_partitioned_folder_is_one_table(tmp_path, suffix):
+    table, folder = made_up(), tmp_path / "parts"
+    for shop, own in table.groupby("shop"):
+        (folder / f"shop={shop}").mkdir(parents=True)
+        for half in (0, 1):
+            saved(own.drop(columns="shop")[half::2], folder / f"shop={shop}/part-{half}{suffix}")
+    assert sorted(load_dataset(folder).columns) == ["a", "n", "shop=u", "shop=v", "shop=w"]
+    for held, trained in trained_rows(folder, table, split="random")["random"]:
+        assert sorted([*held.index, *trained.index]) == sorted(table.n)
+    saved(table[["a", "label"]], folder / f"shop=w/part-2{suffix}")
+    with pytest.raises(DataError, match="part-2"):
+        train(folder)
+
+
+def test_a_stopped_run_resumes_to_the_same_model_and_only_on_the_same_table(tmp_path, monkeypatch):
+    table = made_up()
+    path, out = saved(table, tmp_path / "t.parquet"), tmp_path / "out"
+    options = {"hidden": (8,), "epochs": 3, "validation_fraction": 0.2, "refit": False}
+    unbroken, finish = train(path, **options), Training._finish_epochs
+
+    def stopping(self, losses):
+        if self.progress.epoch == 1:
+            raise KeyboardInterrupt
+        finish(self, losses)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Training, "_finish_epochs", stopping)
+        train(path, out=out, checkpoint_seconds=0, **options)
+    assert Store("train", out).checkpoint_paths()
+    other = saved(table.assign(a=[*table.a[:-1], 9.0]), tmp_path / "other.parquet")
+    with pytest.raises(XnnError, match="holds another run"):
+        train(other, out=out, resume=True)
+    assert train(path, out=out, resume=True).to_bytes() == unbroken.to_bytes()
+    assert "had finished" in train(path, out=out, resume=True).summary["notes"][0]
+    assert not os.listdir(tmp_path / "scratch")
+
+
+def test_workers_read_the_table_themselves(tmp_path):
+    distributed = pytest.importorskip("distributed")
+    path = saved(made_up(), tmp_path / "t.parquet")
+    loopback = {"host": "127.0.0.1", "dashboard_address": None}
+    pages = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(n_workers=1, scheduler_kwargs=pages, **loopback) as cluster:
+        model = train(path, scheduler=cluster.scheduler_address, device="cpu", **QUICK)
+    assert model.to_bytes() == train(path, device="cpu", **QUICK).to_bytes()
+
+
+def test_what_does_not_fit_is_refused_before_any_work(xnn, tmp_path, monkeypatch):
+    path = saved(made_up(), tmp_path / "t.parquet")
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: namedtuple("Usage", "free")(1000))
+    assert "XNN_SCRATCH" in xnn.error("train", path, "--out", "out")
+    monkeypatch.setattr(sampling, "memory_limit", lambda: 1000)
+    assert "--solver lbfgs cannot be used" in xnn.error("train", path, "--solver", "lbfgs")
+    monkeypatch.setattr(sampling, "MAX_STREAMED_VALUES", 2000)
+    assert "over the limit of 2,000" in xnn.error("train", path)
+    assert not Path("out").exists()
+
+
+@pytest.mark.parametrize("target", ["label", "shop", "a"])
+def test_answers_and_scores_in_parts_are_those_of_the_whole(xnn, tmp_path, monkeypatch, target):
+    train(made_up(300), target=target, **QUICK).save("m.safetensors")
+    table = made_up(seed=1).assign(extra=np.arange(ROWS, dtype=float), w=np.arange(ROWS) % 3)
+    table.loc[[5, ROWS - 5], ["shop", "label", "extra"]] = "new", "new", np.nan
+    table.loc[ROWS - 1, "extra"] = 0.5
+    path, results = saved(table, tmp_path / "t.parquet"), []
+    for least in (1000, 10**9):
+        monkeypatch.setattr(predict, "LEAST_VALUES", least)
+        ran = xnn("predict", "m.safetensors", path, "--keep", "extra", "--out", "p.parquet")
+        scored = xnn.json("evaluate", "m.safetensors", "--data", path, "--weight", "w")
+        results.append((pd.read_parquet("p.parquet"), ran.err, scored.pop("results")[0], scored))
+    parts, whole = results
+    pd.testing.assert_frame_equal(parts[0], whole[0], atol=1e-5)
+    assert [line for line in parts[1].splitlines() if "━" not in line] == whole[1].splitlines()
+    assert parts[2] == pytest.approx(whole[2], abs=1e-4)
+    assert parts[3] == whole[3]

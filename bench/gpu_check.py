@@ -26,7 +26,7 @@ NEEDED += ["python_calamine", "reportlab"]
 TOTAL_SECONDS, PART_SECONDS = 530, 80
 MOST_STEPS = 200_000  # in a workload, or a peer's runs of the perceptron would use up the visit
 LOOKUP_TESTS = "look_rows_up"
-FIRST_TESTS = "full_size or at_once or weight_by_weight"
+FIRST_TESTS = "full_size or at_once or weight_by_weight or gpu_workflows"
 TESTS = {
     "first-tests": f"({FIRST_TESTS}) and not {LOOKUP_TESTS}",
     "lookup-tests": LOOKUP_TESTS,
@@ -39,6 +39,7 @@ TEST_FILES = [
     "tests/images/test_dinov2.py",
     "tests/model/test_gradients.py",
     "tests/training/test_custom_maths.py",
+    "tests/training/test_gpu_workflows.py",
     "tests/training/test_table_recipe.py",
 ]
 # How many times as fast as the faster peer, and as xnn on the CPU, each should be.

@@ -1,5 +1,6 @@
 """The `backend` fixture, which makes each back end from its name."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -27,7 +28,7 @@ def backend(request):
     kind, _, form = request.param.partition("-")
     if kind in ("cupy", "cuda"):
         try:
-            card = get_backend("cuda").card
+            card = get_backend(os.environ.get("XNN_TEST_DEVICE", "cuda")).card
         except DeviceError as error:
             lacking("gpu", str(error).partition(". ")[0])
         return card if kind == "cupy" else Cuda(card, tuning=FORMS.get(form))

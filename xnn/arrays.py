@@ -1,6 +1,7 @@
 """Telling arrays on a GPU from those on the host, and bringing them within a device's reach."""
 
 import sys
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
 import numpy as np
@@ -21,12 +22,24 @@ def on_gpu(array: Any) -> bool:
     if _is_cupy(array):
         return True
     if hasattr(array, "__dlpack_device__"):
-        return array.__dlpack_device__()[0] in DLPACK_CUDA
+        with suppress(BufferError):  # JAX's, for an array that is spread over several devices
+            return array.__dlpack_device__()[0] in DLPACK_CUDA
+        return False
     return hasattr(array, "__cuda_array_interface__")
 
 
 def on_host(array: Any) -> np.ndarray:
-    return as_cupy(array).get() if on_gpu(array) else np.asarray(array)
+    if not on_gpu(array):
+        return np.asarray(array)
+    with on_its_card(array):
+        return as_cupy(array).get()
+
+
+def on_its_card(array: Any) -> AbstractContextManager[Any]:
+    """The context in which to compute with an `array`, which may be on a GPU."""
+    if on_gpu(array):
+        return get_backend(f"cuda:{as_cupy(array).device.id}").working()
+    return nullcontext()
 
 
 def as_cupy(array: Any) -> Array:
@@ -51,7 +64,7 @@ def located(x: Any, device: str | Backend) -> tuple[Array, Backend]:
         return x, backend
     x = as_cupy(x)
     backend = backend.for_card(lambda: x.device.id)
-    return (x.get() if backend.xp is np else x), backend
+    return (on_host(x) if backend.xp is np else x), backend
 
 
 def is_sparse(array: Any) -> bool:
@@ -69,4 +82,5 @@ def as_matrix(x: Any, dtype: Any = None) -> Array:
         raise XnnError(f"the inputs must be a matrix with one row an example, not {x.ndim}-D")
     if dtype is None:
         dtype = np.float32 if x.dtype == np.float32 else np.float64
-    return x.astype(dtype, copy=False)
+    with on_its_card(x):
+        return x.astype(dtype, copy=False)

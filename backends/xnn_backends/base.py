@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -71,6 +72,10 @@ class Backend(ABC):
     def for_card(self, index: Callable[[], int]) -> "Backend":
         """Likewise for data that is on the card with this number."""
         return self
+
+    def working(self) -> AbstractContextManager[Any]:
+        """The context for computing with `xp` on this device's arrays, outside its own methods."""
+        return nullcontext()
 
     @abstractmethod
     def put(self, array: Array) -> Array:

@@ -156,15 +156,20 @@ class CompiledLoop(Loop):
 
     def advance(self, data: Tree, order: np.ndarray, given: Tree) -> Tree:
         xp, put, traced = self.backend.xp, self.backend.put, self.sequence.trace
-        matrices, vectors = [put(x) for x in leaves(data)], [put(x) for x in leaves(given)]
+        matrices = [put(x) for x in leaves(data)]
+        placed_order, *vectors = self.put_together([order, *leaves(given)])
         found = [(x.shape[1:], x.dtype) for x in matrices + vectors]
         if found != [(spec.shape[1:], spec.dtype) for spec in traced.data + traced.given]:
             raise ValueError("the data must keep the widths and types that the loop was made for")
         self._check_indices(matrices)
         specs = leaves(self._outputs)
         outputs = [xp.empty((len(order), *spec.shape), dtype=spec.dtype) for spec in specs]
-        self.launch(put(order), matrices, vectors + outputs)
+        self.launch(placed_order, matrices, vectors + outputs)
         return rebuild(self._outputs, outputs)
+
+    def put_together(self, arrays: list[np.ndarray]) -> list[Array]:
+        """Some small host arrays on the device."""
+        return [self.backend.put(array) for array in arrays]
 
     def _check_indices(self, matrices: list[Array]) -> None:
         """Each matrix is checked once. Generated code clamps an index that is changed later."""

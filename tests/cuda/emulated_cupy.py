@@ -61,7 +61,7 @@ class OutOfMemoryError(MemoryError):
 
 
 class Current(threading.local):
-    device = None
+    device = 0
     stream = None
 
 
@@ -96,13 +96,7 @@ class Device:
     compute_capability = "86"
 
     def __init__(self, cupy, index):
-        self.current, self.index, self.attributes = cupy.current, index, cupy.attributes
-
-    def __enter__(self):
-        self.current.device = self.index
-
-    def __exit__(self, *_):
-        self.current.device = None
+        self.attributes = cupy.attributes
 
 
 class Kernel:
@@ -139,9 +133,12 @@ class CuPy:
     def __init__(self, sanitizer=None, edit=str, free_bytes=2**32, **attributes):
         self.sanitizer, self.edit, self.attributes = sanitizer, edit, SMALL_CARD | attributes
         self.current, self.calls, self.launches, self.ruined = Current(), Counter(), [], False
+        self.opened = set()
         runtime = SimpleNamespace(
             CUDARuntimeError=CudaError,
             getDeviceCount=lambda: 1,
+            getDevice=lambda: self.current.device,
+            setDevice=self.set_device,
             getDeviceProperties=lambda _: {"name": b"Emulated card", "totalGlobalMem": 2**32},
             memGetInfo=lambda: (free_bytes, 2**32),
             runtimeGetVersion=lambda: 13000,
@@ -158,8 +155,13 @@ class CuPy:
         makers = {"asarray": self.asarray, "empty": self.empty, "zeros": self.zeros}
         self.xp = SimpleNamespace(**vars(np) | makers | {"arange": self.arange})
 
+    def set_device(self, index):
+        self.current.device = index
+        self.opened.add(index)
+
     def note(self, call):
-        assert self.current.device is not None and self.current.stream is not None
+        assert self.current.stream is not None
+        self.opened.add(self.current.device)
         self.calls[call] += 1
 
     def asarray(self, array, dtype=None, order="K", copy=None, device=None):
@@ -196,11 +198,11 @@ class CuPy:
         return SimpleNamespace(get_function=get_function)
 
 
-def emulated(form="block", sanitizer=None, **card):
+def emulated(form="block", sanitizer=None, index=0, **card):
     """The CUDA back end on an emulated card. `form` is a name in FORMS, or a Tuning."""
     require_tools(sanitizer)
     cupy = CuPy(sanitizer, **card)
-    return Cuda(Card(cupy, cupy.xp, 0), tuning=FORMS.get(form, form))
+    return Cuda(Card(cupy, cupy.xp, index), tuning=FORMS.get(form, form))
 
 
 def planned(problem, form=None, **card):

@@ -4,8 +4,10 @@ import json
 import subprocess
 import sys
 from importlib.machinery import ModuleSpec
+from types import SimpleNamespace
 
 import array_api_compat
+import numpy as np
 import pytest
 from emulated_cupy import SMALL_CARD, CudaError, CuPy, Device
 from emulated_kernels import require_tools
@@ -13,6 +15,7 @@ from sklearn.datasets import load_iris
 
 from xnn import MLPClassifier, train
 from xnn.cli import main
+from xnn.images.backbone import Backbone
 from xnn_backends import DeviceError, devices, get_backend
 from xnn_backends.costs import Job, Work
 from xnn_backends.cuda import cards, diagnosis
@@ -103,6 +106,13 @@ def test_float64_keeps_a_job_off_a_card_that_is_poor_at_it(cupy):
 @pytest.mark.parametrize("burden", [{"data_bytes": 1e15}, {"programs": 10**5}])
 def test_copies_and_compiling_count(cupy, burden):
     assert chosen(LARGE._replace(**burden))[0] == "cpu"
+
+
+def test_many_photographs_are_embedded_on_a_card_and_a_few_are_not(cupy):
+    backbone = Backbone("as large as DINOv2's small model", "")
+    vars(backbone)["weights"] = SimpleNamespace(blocks=(np.broadcast_to(0, 1_800_000),) * 12)
+    assert chosen(backbone.job(5))[0] == "cpu"
+    assert chosen(backbone.job(5000))[0] == "cuda:0"
 
 
 def test_many_loops_may_gain_where_one_would_not(cupy):

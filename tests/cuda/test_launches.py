@@ -11,6 +11,7 @@ from emulated_cupy import FORMS, CudaError, Kernel, OnCard, OutOfMemoryError, em
 from sklearn.datasets import load_iris
 from sklearn.exceptions import ConvergenceWarning
 
+import xnn
 from problems import assert_close, make_problem
 from xnn import MLPClassifier
 from xnn.exercises.method import set_up
@@ -248,3 +249,17 @@ def test_rounding_that_adam_magnifies_is_not_blamed_on_the_kernels():
     backend = emulated("block")
     replace(problem, examples=problem.examples._replace(y=y)).solve(backend)
     assert len(backend.card.cupy.launches) == 3  # verification's two, then the real one
+
+
+def test_an_ensemble_on_the_second_card_never_opens_the_first():
+    backend, (x, y) = emulated(None, index=1), load_iris(return_X_y=True)
+    model = xnn.train(x, y, hidden=4, epochs=10, device=backend)
+    assert model.score(x, y) > 0.6 and backend.card.cupy.opened == {1}
+    assert backend.card.cupy.calls["synchronize"] < 50
+
+
+def test_a_card_that_was_open_is_current_again_afterwards(monkeypatch):
+    backend = emulated(None, index=1)
+    monkeypatch.setattr("xnn_backends.cuda.card.is_open", lambda index: True)
+    backend.put(np.zeros(1))
+    assert backend.card.cupy.current.device == 0

@@ -15,6 +15,7 @@ from xnn.estimators.base import Estimator
 from xnn.estimators.checks import check_targets, check_weights
 from xnn.estimators.hyperparameters import RandomState, checked_parameters, documented
 from xnn.maths.activations import Activation
+from xnn.model.inputs import from_gpu
 from xnn.settings import ClassWeight, Device, Setting, setting_of
 from xnn_data.tables.records import as_records
 
@@ -117,6 +118,7 @@ class Tabular(Estimator):
     def _check_inputs(self, X: Any, reset: bool = False) -> Any:
         if hasattr(X, "__arrow_c_stream__") or (not reset and as_records(X)):
             return validate_data(self, X, reset=True, skip_check_array=True) if reset else X
+        X = from_gpu(X)
         rules = {"dtype": None, "ensure_all_finite": "allow-nan", "ensure_min_samples": 1 + reset}
         return validate_data(self, X, reset=reset, **rules)
 
@@ -133,6 +135,10 @@ class TabularClassifier(ClassifierMixin, Tabular):
         """A probability for each row of `X` and each of `classes_`."""
         return self.model_.predict_proba(self._check_inputs(X))
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The fraction of rows that are classed correctly."""
+        return super().score(X, from_gpu(y), from_gpu(sample_weight))
+
 
 @documented
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -147,6 +153,10 @@ class TabularRegressor(RegressorMixin, Tabular):
     def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
         """Lower and upper bounds between which that share of the true values should lie."""
         return self.model_.predict_interval(self._check_inputs(X), coverage)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², the share of the variance of `y` that is explained."""
+        return super().score(X, from_gpu(y), from_gpu(sample_weight))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -13,9 +13,10 @@ from xnn.images.dinov2 import FOLDER_VARIABLE, NAME, SIDE, find_weights, read_we
 from xnn.maths import Array, Namespace
 from xnn.maths.transformer import CELLS, Transformer, embedding
 from xnn_backends import Backend
-from xnn_backends.tree import map_leaves
+from xnn_backends.costs import Job, Work
+from xnn_backends.tree import leaves, map_leaves
 
-GPU_BATCH = 64
+GPU_BATCH, PATCH = 64, 14  # pictures at once; pixels along a patch's side
 MOST_REMEMBERED = 40_000
 
 
@@ -55,6 +56,13 @@ class Backbone:
     def width(self) -> int:
         return (1 + CELLS**2) * len(self.weights.scale)
 
+    def job(self, pictures: int) -> Job:
+        """Embedding so many `pictures`. Each of a picture's patches meets every block's weights."""
+        blocks = leaves(self.weights.blocks)
+        terms = (SIDE // PATCH) ** 2 * sum(array.size for array in blocks)
+        work = Work(pictures / GPU_BATCH, GPU_BATCH * terms, len(blocks), pictures / GPU_BATCH)
+        return Job((work,), pictures * 3 * SIDE**2 * 4, 4)
+
     def embed(self, xp: Namespace, x: Array, backend: Backend | None = None) -> Array:
         """The embeddings of rows of pictures. Those on the host are worked out on the `backend`."""
         if xp is not np:
@@ -73,7 +81,8 @@ class Backbone:
             weights = map_leaves(backend.put, self.weights)
             starts = range(0, len(rows), GPU_BATCH)
             parts = (backend.put(np.stack(rows[start : start + GPU_BATCH])) for start in starts)
-            return [row for x in parts for row in backend.get(_embed(backend.xp, weights, x))]
+            with backend.working():
+                return [row for x in parts for row in backend.get(_embed(backend.xp, weights, x))]
         from threadpoolctl import ThreadpoolController
 
         def one(row: np.ndarray) -> np.ndarray:

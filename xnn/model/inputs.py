@@ -156,6 +156,7 @@ class Inputs:
         **reading: Unpack[ReadingOptions],
     ) -> Dataset:
         """The examples in `source`, as these inputs take them, or an error that says why not."""
+        source = from_gpu(source)
         is_pair = labelled and isinstance(source, tuple)
         if self.image_shape and not (is_pair or _is_loadable(source)):
             return self._read_pictures(source)
@@ -171,6 +172,7 @@ class Inputs:
         **reading: Unpack[ReadingOptions],
     ) -> tuple[Dataset, Dataset | None]:
         """The labelled examples in `source`, and its test part if it has one."""
+        source = from_gpu(source)
         options = self._options(source, reading)
         train, test = load_split(source, labels, **options, labelled=True, weight=weight)
         return self.conform(train, name_of(source)), test and self.conform(test, name_of(source))
@@ -374,6 +376,13 @@ class Inputs:
             length = max(PART_ENTRIES // (len(self.columns) if self.as_codes else self.width), 1)
             parts = (rows for _, rows in self.parts(np, data.rows, length, np.float32, backend))
             return np.ascontiguousarray(concatenate(np, parts, len(data)))
+
+
+def from_gpu(source: Any) -> Any:
+    """An array, or a pair of them, copied to the host if it is on a GPU. The readers work there."""
+    if isinstance(source, tuple):
+        return tuple(map(from_gpu, source))
+    return on_host(source) if on_gpu(source) else source
 
 
 def warn_of(notes: Iterable[str]) -> None:

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
-from typing import Any
+from functools import cached_property, wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 
-from xnn.arrays import LARGEST_OFFSET, is_sparse, located, on_gpu, on_host
+from xnn.arrays import LARGEST_OFFSET, is_sparse, located, on_gpu, on_host, on_its_card
 from xnn.errors import XnnError
 from xnn.files import StrPath, write_atomically
 from xnn.maths import Array, Namespace
@@ -34,6 +34,22 @@ from xnn_backends.costs import Job, Work
 from xnn_backends.devices import Auto
 from xnn_backends.tree import leaves
 from xnn_data import Dataset, input_columns
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _on_the_card_of_the_data(
+    method: Callable[Concatenate["Model", Any, P], T],
+) -> Callable[Concatenate["Model", Any, P], T]:
+    """CuPy computes on the current card, whichever card holds the arrays."""
+
+    @wraps(method)
+    def on_card(model: "Model", data: Data, *arguments: P.args, **keywords: P.kwargs) -> T:
+        with on_its_card(data):
+            return method(model, data, *arguments, **keywords)
+
+    return on_card
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -109,6 +125,7 @@ class Model:
         others = (replace(one, members=tuple(map(change, one.members))) for one in self.specialists)
         return replace(self, members=members, specialists=tuple(others))
 
+    @_on_the_card_of_the_data
     def predict(self, data: Data) -> Array:
         """Each example's class, its row of 0s and 1s if multilabel, or its values.
 
@@ -126,6 +143,7 @@ class Model:
         predicted = classes[on_host(choices)]
         return or_blank(predicted, x.any(axis=1)) if self.inputs.digits else predicted
 
+    @_on_the_card_of_the_data
     def predict_proba(self, data: Data) -> Array:
         """Each example's probabilities, one column a class. Rows sum to 1 unless multilabel."""
         if self.classes is None:
@@ -133,6 +151,7 @@ class Model:
         x = self._matrix(data)
         return concatenate(self._namespace(x), self.decoded(x), x.shape[0])
 
+    @_on_the_card_of_the_data
     def predict_interval(self, data: Data, coverage: float = 0.9) -> tuple[Array, Array]:
         """Lower and upper bounds between which that share of a regression's true values should lie.
 
@@ -147,6 +166,7 @@ class Model:
         low, high = concatenate(xp, parts, x.shape[0])
         return _squeezed(low), _squeezed(high)
 
+    @_on_the_card_of_the_data
     def input_gradients(self, data: Data) -> np.ndarray:
         """Each value's or probability's derivative by each numeric input, in the data's own units.
 
@@ -155,6 +175,7 @@ class Model:
         """
         return input_gradients(self, self.inputs.rows(data))
 
+    @_on_the_card_of_the_data
     def explain(self, data: Data) -> np.ndarray:
         """Each source column's share of each value or probability, as estimated Shapley values.
 
@@ -167,6 +188,7 @@ class Model:
         parts = (rows for rows, _ in self._parts(on_host(x) if on_gpu(x) else x))
         return concatenate(np, (shares(self, rows) for rows in parts), x.shape[0])
 
+    @_on_the_card_of_the_data
     def score(self, data: Data, y: Any = None, weight: Any = None) -> float:
         """The accuracy, or R² for regression. Without `y`, the labels are those in `data`."""
         if y is None:
@@ -330,6 +352,8 @@ class Model:
         """Predicting for a matrix of this `shape`. Each member is sent its own copy of the rows."""
         terms = sum(array.size for one in self.members for array in leaves(one.parameters))
         itemsize, (rows, columns) = self.dtype.itemsize, shape
+        if backbone := self.inputs.backbone:  # which is nearly all the work
+            return backbone.job(rows)
         sent = len(self.members) * rows * columns * itemsize
         return Job((Work(1, rows * terms, 1),), sent, itemsize)
 

@@ -78,7 +78,8 @@ class BlockLoop(Loop):
         size, length, xp = self.inner.batch, epochs.shape[1], self.backend.xp
         blocks = np.concatenate([in_batches(rows, size) for rows in epochs])
         ticks = map_leaves(lambda each: each.reshape(epochs.shape)[:, ::size].flatten(), given)
-        losses = xp.reshape(self.inner.run(data, blocks, ticks), (len(epochs), -1))
-        return xp.reshape(losses[:, :length], (-1,))
+        losses = self.inner.run(data, blocks, ticks)
+        with self.backend.working():
+            return xp.reshape(xp.reshape(losses, (len(epochs), -1))[:, :length], (-1,))
 
     advance = run

@@ -158,7 +158,8 @@ class Training(Run):
         else:
             weights = self._lone_weights[order[:, 0]]
             ticks = ticks._replace(rate=ticks.rate * weights)
-            losses = self.loop.run(self._examples, order, ticks) * self.backend.put(weights)
+            with self.backend.working():
+                losses = self.loop.run(self._examples, order, ticks) * self.backend.put(weights)
         self.progress.steps += len(order)
         return losses
 

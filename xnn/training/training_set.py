@@ -4,12 +4,13 @@ import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from threading import Lock
 from typing import Any
 
 import numpy as np
 
-from xnn.arrays import as_matrix, located, on_gpu, on_host
+from xnn.arrays import as_matrix, located, on_gpu, on_host, on_its_card
 from xnn.encoders import Encoder
 from xnn.encoders.inputs import is_narrow
 from xnn.errors import XnnError
@@ -31,10 +32,11 @@ from xnn.training.run import LoopOptions, Run
 from xnn.training.stochastic import Training
 from xnn.training.validation import constant_loss
 from xnn.training.weights import weight_column
-from xnn_backends import Backend, Plain
+from xnn_backends import Backend, Plain, get_backend
 from xnn_backends.costs import Job
-from xnn_backends.tree import map_leaves
+from xnn_backends.tree import leaves, map_leaves
 
+LEAST_GPU_WORK = 2**28  # multiply-adds; the CPU does fewer in the time of a few copies and waits
 SAMPLE_TARGETS = 4000
 MOST_KEPT = 4  # encodings, and likewise target matrices
 
@@ -184,6 +186,9 @@ class TrainingSet:
     ) -> list[np.ndarray]:
         """Each member's logits for some `rows`, from their encoded matrix if that is still kept."""
         network, units = members[0].network, len(members[0].layers[0].biases)
+        work = len(rows) * sum(array.size for array in leaves(members[0].parameters))
+        if self.backend.xp is not np and not on_gpu(self.x) and work < LEAST_GPU_WORK:
+            return self._on_cpu.logits(encoder, members, rows)
         kept = self._encodings.peek(self._key(encoder, units))
         if kept is not None and kept.is_whole:
             x, layout = (
@@ -199,6 +204,12 @@ class TrainingSet:
         each = (run_network(self.backend, network, m.parameters, x, logits=True) for m in members)
         pairs = zip(members, (np.concatenate(list(parts)) for parts in each), strict=True)
         return [m.with_trend(np, z, self.x[rows]) if m.trend else z for m, z in pairs]
+
+    @cached_property
+    def _on_cpu(self) -> "TrainingSet":
+        on_cpu = copy(self)
+        on_cpu.backend = get_backend("cpu")
+        return on_cpu
 
     def _initial(
         self,
@@ -218,7 +229,10 @@ class TrainingSet:
         mean = np.average(targets[rows], axis=0, weights=weight)
         if outputs.task == "classes":
             mean = np.bincount(targets[rows, 0], weight, units) / weight.sum()
-        sample = on_host(self.x[random.permutation(rows)[: SAMPLE_ROWS if recipe.hidden else 1]])
+        with on_its_card(self.x):
+            sample = on_host(
+                self.x[random.permutation(rows)[: SAMPLE_ROWS if recipe.hidden else 1]]
+            )
         sample = Encoded(encoder, sample, Plain(), units=0).whole()
         return fitted_parameters(recipe, sample, mean, head_for(outputs.task, recipe.loss), random)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from xnn.arrays import on_host
 from xnn.errors import XnnError
 from xnn.model.learnt import row_hashes
 from xnn.model.specialist import Familiar
@@ -97,7 +98,7 @@ def _cells(sets: Sets, wanted: Any, option: str) -> tuple[str, Any]:
             raise XnnError(
                 f"{option} takes a column's name, or one value for each of {rows:,} rows"
             )
-        return option, np.asarray(wanted)
+        return option, on_host(wanted)
     if isinstance(table, Table):
         field = table.field(table.header.find(wanted))
         if field.name in sets.train.targets:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,8 @@ def with_features(
         return sets, given | {"features": _by_neighbours(sets.train, rows, layout)}
     if "features" not in given:
         sample = sets.train.take(rows)
-        x, targets = inputs.prepare_all(sample, backend), labels_of(sample)
+        job = partial(inputs.backbone.job, len(sets.train))
+        x, targets = inputs.prepare_all(sample, backend.for_job(job)), labels_of(sample)
         if not sets.is_regression:
             targets = targets[:, None] == np.unique(targets)
         errors = {name: _error(_features(name, layout, x), targets) for name in FOR_PHOTOGRAPHS}
@@ -52,10 +54,11 @@ def with_features(
 
 def embed(sets: Sets, backend: Backend) -> None:
     """Compute any photographs' embeddings on the `backend`. The backbone remembers them."""
-    for data in (
-        filter(None, (sets.train, sets.validation, sets.test)) if sets.inputs.backbone else ()
-    ):
-        sets.inputs.prepare_all(data, backend)
+    if backbone := sets.inputs.backbone:
+        parts = list(filter(None, (sets.train, sets.validation, sets.test)))
+        backend = backend.for_job(lambda: backbone.job(sum(map(len, parts))))
+        for data in parts:
+            sets.inputs.prepare_all(data, backend)
 
 
 def _features(name: str, layout: Layout, x: np.ndarray) -> np.ndarray:

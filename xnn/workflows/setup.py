@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from xnn.arrays import on_host
 from xnn.errors import XnnError
 from xnn.model import Inputs, Model, Outputs
 from xnn.model.predictions import labels_of
@@ -110,7 +111,7 @@ def as_text(options: Mapping[str, Any]) -> dict[str, str]:
 
 def _text(value: Any) -> str:
     if getattr(value, "shape", ()):
-        return f"{zlib.crc32(np.asarray(value).astype(str).tobytes()):08x}"
+        return f"{zlib.crc32(on_host(value).astype(str).tobytes()):08x}"
     if hasattr(value, "name") and not isinstance(value, PathLike):  # a user's own maths
         return str(value.name)
     if isinstance(value, tuple | list):

@@ -12,7 +12,7 @@ from xnn.encoders.numeric import fit_centre
 from xnn.errors import XnnError
 from xnn.images.frames import frame_of, holds_frames, in_frames
 from xnn.model import Inputs, Outputs
-from xnn.model.inputs import name_of
+from xnn.model.inputs import from_gpu, name_of
 from xnn.model.learnt import row_hashes
 from xnn.model.predictions import in_common, labels_of, numbers_of
 from xnn.model.shares import typical_row
@@ -155,7 +155,7 @@ def load_sets(
     With `grey`, pictures must have one size, and lose their colour. Without `as_codes`, a table's
     categories are prepared as indicators.
     """
-    inputs, train, test = _load_training_set(source, options, grey)
+    inputs, train, test = _load_training_set(from_gpu(source), options, grey)
     standardise = bool(options.get("standardise", inputs.image_shape is None))
     exposure = options.get("exposure")
     if exposure is not None and (inputs.image_shape or not standardise):

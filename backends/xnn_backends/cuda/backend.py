@@ -2,7 +2,9 @@
 
 import warnings
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 
@@ -45,6 +47,12 @@ class Cuda(Compiled):
 
     def put(self, array: Array) -> Array:
         return self.card.put(array)
+
+    def working(self) -> AbstractContextManager[Any]:
+        return self.card.working()
+
+    def take_rows(self, matrix: Array, rows: slice | np.ndarray) -> Array:
+        return self.card.take_rows(matrix, rows)
 
     def put_rows(self, matrix: Array) -> Array:
         return self.card.put_rows(matrix)

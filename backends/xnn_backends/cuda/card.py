@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from xnn_backends.base import Array, DeviceError, Loop, RowFunction, StepFunction, Streamed
+from xnn_backends.cuda.driver import is_open
 from xnn_backends.cuda.precision import WITHOUT_TF32
 from xnn_backends.plain import Plain, PlainLoop
 from xnn_backends.tree import Tree
@@ -60,12 +61,15 @@ class Card(Plain):
 
     @contextmanager
     def working(self, wait: bool = True) -> Iterator[Any]:
-        """Make this card and a stream current. The outermost use may `wait` for the stream."""
+        """Make this card and a stream current. All work enters the card here.
+
+        The outermost use may `wait` for the stream.
+        """
         cuda, thread = self.cupy.cuda, self._thread
         if getattr(thread, "working", False):
             yield cuda.get_current_stream()
             return
-        with cuda.Device(self.index), WITHOUT_TF32.applied(self.cupy):
+        with self._current(), WITHOUT_TF32.applied(self.cupy):
             if not hasattr(thread, "lease"):
                 thread.lease = Lease(cuda, self._idle_streams)
             chosen = cuda.get_current_stream()  # by the caller, unless it is the default stream
@@ -82,6 +86,18 @@ class Card(Plain):
                     raise CardFull(f"{self.description} is full. {advice}") from error
                 finally:
                     thread.working = False
+
+    @contextmanager
+    def _current(self) -> Iterator[None]:
+        """Going back to a card that nothing has opened would open it, so then this one stays."""
+        runtime = self.cupy.cuda.runtime
+        before = runtime.getDevice()
+        runtime.setDevice(self.index)
+        try:
+            yield
+        finally:
+            if before != self.index and is_open(before):
+                runtime.setDevice(before)
 
     def active_threads(self, launch_seconds: float) -> int:
         """How many threads are launching on this card at present, the caller included.
@@ -101,12 +117,17 @@ class Card(Plain):
             return free + self.cupy.get_default_memory_pool().free_bytes()
 
     def put(self, array: Array) -> Array:
-        with self.working():
+        is_ready = isinstance(array, self.cupy.ndarray) and array.flags.c_contiguous
+        with self.working(wait=not is_ready):
             return self.cupy.asarray(array, order="C")
 
     def get(self, array: Array) -> np.ndarray:
-        with self.working():
+        with self.working(wait=False):  # the copy itself waits
             return self.cupy.asnumpy(array)
+
+    def take_rows(self, matrix: Array, rows: slice | np.ndarray) -> Array:
+        with self.working():
+            return super().take_rows(matrix, rows)
 
     def put_rows(self, matrix: Array) -> Array:
         if isinstance(matrix, self.cupy.ndarray) or not isinstance(matrix, np.ndarray):
@@ -157,7 +178,7 @@ class QueuedLoop(Loop):
             return self.inner.read()
 
     def snapshot(self) -> Tree:
-        with self._in_turn():
+        with self._in_turn(wait=False):
             return self.inner.snapshot()
 
     def write(self, state: Tree) -> None:

@@ -3,15 +3,14 @@
 The cheapest checks come first, so that a machine without a GPU never pays for importing CuPy.
 """
 
-import ctypes
 import os
-import sys
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from xnn_backends.base import DeviceError
+from xnn_backends.cuda.driver import driver_version
 from xnn_backends.limits import MOST_LOOPS
 
 if TYPE_CHECKING:
@@ -19,17 +18,6 @@ if TYPE_CHECKING:
 
 OLD_DRIVER, NO_DEVICE = 35, 100  # the CUDA runtime's error codes
 OLDEST_FOR_CUDA_13 = 75  # compute capability
-
-
-def driver_version() -> int:
-    """The newest major version of CUDA that the NVIDIA driver can run, or 0 if there is none."""
-    version = ctypes.c_int(0)
-    try:
-        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-    except OSError:
-        return 0
-    driver.cuDriverGetVersion(ctypes.byref(version))
-    return version.value // 1000
 
 
 def import_cupy() -> tuple[Any, Any]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from xnn_backends.base import Array
-from xnn_backends.compiled import Compiled, CompiledLoop
+from xnn_backends.compiled import ALIGNMENT, Compiled, CompiledLoop
 from xnn_backends.compiler.entries import SCRATCH
 from xnn_backends.compiler.graph import Node
 from xnn_backends.compiler.trace import Trace
@@ -52,6 +52,18 @@ class KernelLoop(CompiledLoop):
         arena = np.zeros(self.state.shape, np.uint8)
         self._pack(state, arena)
         self.state.set(arena)
+
+    def put_together(self, arrays: list[np.ndarray]) -> list[Array]:
+        """One copy serves them all."""
+        sizes = [-(-array.nbytes // ALIGNMENT) * ALIGNMENT for array in arrays]
+        starts, packed = np.cumsum([0, *sizes]).tolist(), np.zeros(sum(sizes), np.uint8)
+        for array, start in zip(arrays, starts, strict=False):
+            packed[start : start + array.nbytes] = np.frombuffer(array.tobytes(), np.uint8)
+        placed = self._card.put(packed)
+        return [
+            placed[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+            for array, start in zip(arrays, starts, strict=False)
+        ]
 
     def launch(self, order: Array, data: list[Array], per_step: list[Array]) -> None:
         program, steps = self._program, len(order)

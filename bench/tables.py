@@ -1,9 +1,11 @@
 """xnn beside boosted trees and other networks on a folder of tables: python bench/tables.py FOLDER
 
 Each table is a CSV file whose last column is the target: classes if it is text or has at most 30
-values, else amounts. A quarter of the rows is the test set. The loss is log loss or RMSE. xnn's
-time is that of the whole command, and a peer's that of its `fit` alone. Results are added to
---results as they come, and those found there are not repeated.
+values, else amounts. A quarter of the rows is the test set. The loss is log loss or RMSE. A time
+is that of a fit in a warm process; `--run command` times xnn's whole default command. Results are
+added to --results as they come, and those found there are not repeated.
+
+FOLDER may instead hold tables that come split, as given_splits.py describes.
 """
 
 import argparse
@@ -24,6 +26,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
+import given_splits
 import xnn
 
 MOST_CLASSES = 30
@@ -97,15 +100,20 @@ def with_peer(name, table, classes, train, test):
     return result | {"loss": log_loss(y[test], probabilities, labels=model.classes_)}
 
 
-def with_xnn(recipe, table, classes, train, test):
+def with_command(_, table, classes, train, test):
     with tempfile.TemporaryDirectory() as folder:
         table.iloc[train].to_csv(path := Path(folder, "train.csv"), index=False)
         command = [sys.executable, "-m", "xnn", "train", path, "--target", "-1", "--out", folder]
-        command += ["--recipe", recipe, "--classes" if classes else "--regression"]
+        command.append("--classes" if classes else "--regression")
         started = time.perf_counter()
         subprocess.run(command, check=True, capture_output=True)
-        result = {"seconds": time.perf_counter() - started}
-        model = xnn.load(Path(folder, "model.safetensors"))
+        return {"seconds": time.perf_counter() - started}
+
+
+def with_xnn(recipe, table, classes, train, test):
+    rows, started = table.iloc[train], time.perf_counter()
+    model = xnn.train(rows, target=table.columns[-1], regression=not classes, recipe=recipe)
+    result = {"seconds": time.perf_counter() - started}
     x, y = table.iloc[test, :-1], table.iloc[test, -1].to_numpy()
     if classes:
         probabilities = model.predict_proba(x).astype(float)
@@ -115,7 +123,13 @@ def with_xnn(recipe, table, classes, train, test):
     return result | {"loss": root_mean_squared_error(y, model.predict(x))}
 
 
+RUNS = (
+    dict.fromkeys(RECIPES, with_xnn) | {"command": with_command} | dict.fromkeys(PEERS, with_peer)
+)
+
+
 def measure(options, results):
+    warm = set()
     for seed in range(options.splits):
         for path in options.paths:
             table = pd.read_csv(path)
@@ -126,8 +140,10 @@ def measure(options, results):
             )
             for name in options.run:
                 if (key := f"{path.stem} {name} {seed}") not in results:
-                    run = with_xnn if name in RECIPES else with_peer
-                    results[key] = run(name, table, classes, *rows)
+                    if name not in warm:  # imports and the like are not timed
+                        RUNS[name](name, table, classes, rows[0][:500], rows[0][:500])
+                        warm.add(name)
+                    results[key] = RUNS[name](name, table, classes, *rows)
                     options.results.write_text(json.dumps(results, indent=1))
                     print(key, results[key], file=sys.stderr, flush=True)
 
@@ -147,8 +163,8 @@ def show(options, results):
         print("|", " | ".join(cells).replace("nan", ""), "|")
 
     tables = [path.stem for path in options.paths]
-    names = [n for n in (*RECIPES, *PEERS) if any(each(table, n, "loss") for table in tables)]
-    others = [name for name in names if name != "catboost"]
+    names = [name for name in RUNS if any(each(table, name, "seconds") for table in tables)]
+    others = [name for name in names if name not in ("catboost", "command")]
     ratios = np.array([[ratio(table, name) for name in others] for table in tables])
     row("Loss", "CatBoost", *others, "90% interval")
     for table, own in zip(tables, ratios, strict=True):
@@ -164,25 +180,29 @@ def show(options, results):
     print()
     row("Seconds", *names)
     for table, own in zip([*tables, "Sum"], [*seconds, seconds.sum(axis=0)], strict=True):
-        row(table, *(f"{x:.1f}" for x in own))
+        row(table, *(f"{x:.2f}" for x in own))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    usual = [*RECIPES, *(name for name in PEERS if name != "realmlp")]
-    parser.add_argument("--run", nargs="*", default=usual, choices=[*RECIPES, *PEERS])
+    usual = [name for name in RUNS if name != "realmlp"]
+    parser.add_argument("--run", nargs="*", default=usual, choices=RUNS)
     parser.add_argument("--tables", nargs="*", help="by default, all in the folder")
     parser.add_argument("--splits", type=int, default=3)
     parser.add_argument("--results", type=Path, default=Path("runs/tables.json"))
     options = parser.parse_args()
-    paths = sorted(options.folder.glob("*.csv"))
+    folders = sorted(path.parent for path in options.folder.glob("*/train.csv.gz"))
+    paths = folders or sorted(options.folder.glob("*.csv"))
     options.paths = [path for path in paths if not options.tables or path.stem in options.tables]
     options.results.parent.mkdir(parents=True, exist_ok=True)
     results = json.loads(options.results.read_text()) if options.results.exists() else {}
     with warnings.catch_warnings(action="ignore"):
-        measure(options, results)
-        show(options, results)
+        if folders:
+            given_splits.show(options.paths)
+        else:
+            measure(options, results)
+            show(options, results)
 
 
 if __name__ == "__main__":

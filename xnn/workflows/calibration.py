@@ -60,9 +60,10 @@ def calibrate(
         without = columns_of(sets, splitter.column) if splitter and is_shared else []
         folds = splitter.cross_fits(rows[sample]) if splitter else sample % CROSS_FITS
         stage, features = _features(x, sets.inputs.columns, without)
+        drift = _drift(splitter, rows, errors)
         with threadpool_limits(1, "blas"):  # so that the bits do not depend on the cores
             folds = folds * FOLDS // CROSS_FITS
-            found = _fit(stage, features, abs(errors[sample]), weight[sample], folds)
+            found = _fit(stage, features, abs(errors[sample]), weight[sample], folds, drift)
         if found is not None:
             spread, cross_fitted = found
             others = np.setdiff1d(np.arange(len(rows)), sample)
@@ -73,6 +74,18 @@ def calibrate(
     if is_shared:
         errors, weight = np.concatenate([errors, -errors]), np.tile(weight, 2)
     return Calibration(np.stack([_quantiles(own, weight) for own in errors.T], axis=1), spread)
+
+
+def _drift(splitter: Splitter | None, rows: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """The share of each output's squared error that it has in common with the next row in time.
+
+    That share tells how one period happened to drift, and nothing about which rows are noisy.
+    """
+    if splitter is None or splitter.kind != "time" or splitter.keys is None:
+        return np.zeros(errors.shape[1])
+    errors = errors[np.argsort(splitter.keys[rows], kind="stable")]
+    total = np.maximum(np.sum(errors**2, axis=0), np.finfo(float).tiny)
+    return np.clip(np.sum(errors[1:] * errors[:-1], axis=0) / total, 0, 1)
 
 
 def _quantiles(errors: np.ndarray, weight: np.ndarray) -> np.ndarray:
@@ -107,7 +120,12 @@ def _features(
 
 
 def _fit(
-    stage: Stage, features: np.ndarray, sizes: np.ndarray, weight: np.ndarray, folds: np.ndarray
+    stage: Stage,
+    features: np.ndarray,
+    sizes: np.ndarray,
+    weight: np.ndarray,
+    folds: np.ndarray,
+    drift: np.ndarray,
 ) -> tuple[Spread, np.ndarray] | None:
     """The spread of errors of these `sizes`, and each row's own from the other `folds`.
 
@@ -127,6 +145,7 @@ def _fit(
         scores += centre @ (coefficients / width)
         columns.append((coefficients / width, *_levels(scores, own, weight), scores))
     weights, knots, levels, scores = (np.stack(own, axis=1) for own in zip(*columns, strict=True))
+    levels = levels * (1 - drift)
     spread = Spread(stage, *(one.astype(np.float32) for one in (weights, knots, levels)))
     return (spread, spread.of_scores(np, scores)) if levels.any() else None
 

@@ -32,7 +32,7 @@ def files(tmp_path_factory):
         for path, part in zip(lists, (names[:40], names[40:]), strict=False):
             (folder / path).write_text("\n".join(Path(name).name for name in part))
 
-    write(["seven.png"])
+    write(["seven.png", "cover.pdf"])
     write([f"photos/{label}/{n}.png" for n, label in enumerate(digits.y)])
     write([f"scan_{label}_{n}.pgm" for n, label in enumerate(digits.y)], ["scans.list", "new.list"])
     hands = [f"hands/{n}_{'down' if label == 1 else 'up'}.pgm" for n, label in enumerate(digits.y)]

@@ -5,7 +5,7 @@ from xnn_data.dataset import Dataset
 from xnn_data.errors import DataError
 from xnn_data.exercises import as_digits, load_gestures, load_mnist
 from xnn_data.levels import Levels
-from xnn_data.locations import is_input
+from xnn_data.locations import input_files, is_input
 from xnn_data.notes import Caution
 from xnn_data.pgm import write_pgm
 from xnn_data.picture_arrays import as_pictures
@@ -29,6 +29,7 @@ __all__ = [
     "dataset_from_pictures",
     "describe_columns",
     "input_columns",
+    "input_files",
     "is_input",
     "load_dataset",
     "load_gestures",

@@ -129,20 +129,21 @@ def is_input(path: StrPath, source: Any) -> bool:
         return False
     written = Path(path).stat()
     with suppress(DataError):  # What cannot be read uses no further files.
-        for file in _source_files(MNIST_FOLDER if is_mnist(source) else Path(source)):
+        for file in input_files(MNIST_FOLDER if is_mnist(source) else Path(source)):
             with suppress(OSError, ValueError):
                 if os.path.samestat(written, file.stat()):
                     return True
     return False
 
 
-def _source_files(path: Path) -> Iterator[Path]:
+def input_files(path: Path) -> Iterator[Path]:
+    """The files that reading the file or folder at `path` uses."""
     if path.is_dir():
         for found in (locate(path, "train"), locate(path, "test")):
             if isinstance(found, Path) and found.is_dir():
                 yield from map(Path, parquet_parts(found))
             elif isinstance(found, Path):
-                yield from _source_files(found)
+                yield from input_files(found)
             else:
                 yield from map(
                     Path, found.files if isinstance(found, PictureFiles) else found or ()

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import wraps
+from pathlib import Path
 from typing import Annotated, Any, get_origin
 
 from typer import Argument, Option
@@ -42,6 +43,16 @@ Authors = Annotated[
         metavar="NAME",
         help='Name an author: "Your Name", or "Your Name: what you did". Repeat it for each.',
     ),
+]
+Archive = Annotated[
+    Path | None,
+    Option(
+        metavar="FILE", help="Pack the results, their data and xnn's source as .zip or .tar.gz."
+    ),
+]
+Attachments = Annotated[
+    list[Path] | None,
+    Option("--attach", metavar="FILE", help="Add a file, such as a cover sheet, to the archive."),
 ]
 
 Command = Callable[..., None]

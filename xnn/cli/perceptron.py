@@ -3,20 +3,34 @@
 from dataclasses import replace
 from typing import Annotated
 
-from typer import Option
+from typer import Context, Option
 
-from xnn.cli.parameters import DEVICE, DIGIT_SETS, Authors, Data, Json, Sizes, sizes_from, taking
+from xnn.cli.parameters import (
+    DEVICE,
+    DIGIT_SETS,
+    Archive,
+    Attachments,
+    Authors,
+    Data,
+    Json,
+    Sizes,
+    sizes_from,
+    taking,
+)
 from xnn.options import ExerciseOptions
 
 
 @taking("out", *DEVICE, *DIGIT_SETS, "rate", "epochs", "initial_range", "shuffle")
 def perceptron(
+    context: Context,
     options: ExerciseOptions,
     data: Data = "mnist",
     digit: Annotated[str, Option(help="The digit to recognise.")] = "7",
     sizes: Sizes = None,
     runs: Annotated[int, Option(min=1, max=1000, help="Runs at each size.")] = 5,
     authors: Authors = None,
+    archive: Archive = None,
+    attachments: Attachments = None,
     json: Json = False,
 ) -> None:
     """Train one sigmoid unit to tell a digit from the rest."""
@@ -25,6 +39,6 @@ def perceptron(
     from xnn.settings import RecipeOptions, pick
 
     recipe = replace(RECIPE, **pick(options, RecipeOptions))
-    with exercises("perceptron", data, options, authors, json) as run:
+    with exercises(context, data, options, authors, json) as run:
         section, results = run.perceptron(run.load_digits(), digit, sizes_from(sizes), runs, recipe)
         run.publish("The perceptron exercise", [section], results)

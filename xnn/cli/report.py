@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Context, Option
 
-from xnn.cli.parameters import DEVICE, DIGIT_SETS, Authors, Data, Json, taking
+from xnn.cli.parameters import DEVICE, DIGIT_SETS, Archive, Attachments, Authors, Data, Json, taking
 from xnn.options import ExerciseOptions
 
 TITLE = "From one neuron to a network"
@@ -13,12 +13,15 @@ TITLE = "From one neuron to a network"
 
 @taking("out", *DEVICE, *DIGIT_SETS)
 def report(
+    context: Context,
     options: ExerciseOptions,
     gestures: Annotated[
         Path | None, Option(metavar="DIR", help="Holds the two downgesture lists.")
     ] = None,
     data: Data = "mnist",
     authors: Authors = None,
+    archive: Archive = None,
+    attachments: Attachments = None,
     json: Json = False,
 ) -> None:
     """Run every exercise, and write them up as HTML and PDF."""
@@ -30,7 +33,7 @@ def report(
     from xnn_data import load_gestures
 
     hands = None if gestures is None else load_gestures(gestures)
-    with exercises("report", data, options, authors, json) as run:
+    with exercises(context, data, options, authors, json) as run:
         screen, parts = run.screen, run.load_digits()
         outcomes = {"perceptron": run.perceptron(parts)}
         outcomes["digits"] = run.digits((in_frames(parts[0], data), in_frames(parts[1], data)))

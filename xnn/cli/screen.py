@@ -100,25 +100,26 @@ class Screen:
             else:
                 print_table(self._results, part)
 
-    def publish(
+    def write(
         self,
         folder: Path,
         title: str,
         sections: list[Section],
         results: dict[str, Any],
         pdf: bool = False,
-    ) -> None:
-        """Write the pages into `folder`, and finish."""
+    ) -> tuple[dict[str, Any], list[Path]]:
+        """Write the pages into `folder`. Returns the whole results and the files, for `finish`."""
         from xnn.report.pages import write_pages
 
         results = self._whole({**results, "seed": self.seed, "out": str(folder)})
-        self.finish(results, write_pages(folder, title, self.device, sections, results, pdf))
+        return results, write_pages(folder, title, self.device, sections, results, pdf)
 
     def finish(
-        self, results: dict[str, Any], pages: Iterable[Path] = (), **files: Path | None
+        self, results: dict[str, Any], written: Iterable[Path] = (), **files: Path | None
     ) -> None:
         """Say which device ran and which files were written, or print `results` as JSON."""
         model = results.get("model") if "out" in results else None
+        pages = (path for path in written if path.stem == "report")
         lines = [("Model", model), *(("Report", page) for page in pages), *files.items()]
         device = ": ".join(filter(None, [self.device, self.backend.reason]))
         for name, value in [("Device", device), *lines]:

@@ -7,11 +7,11 @@ from functools import cache, lru_cache
 import numpy as np
 from numpy.typing import DTypeLike
 
+from xnn.errors import XnnError
 from xnn.images.features import bumps, check_shape, places
 from xnn.maths import Array, Namespace
 from xnn.maths.warping import Distort, Shape
 from xnn.preprocessing import Arrays, Chain, Stage, chain
-from xnn.settings import Setting
 from xnn_backends import Backend
 
 RIPPLE_GRID = 5
@@ -33,7 +33,8 @@ class Distortion:
     epochs: int = 1
 
     def __post_init__(self) -> None:
-        Setting(least=1).check("a distortion's epochs", self.epochs)
+        if self.epochs < 1:
+            raise XnnError(f"a distortion's epochs must be at least 1, not {self.epochs}")
 
     def times(self, strength: float) -> "Distortion":
         amounts = {name: strength * value for name, value in asdict(self).items()}

@@ -40,7 +40,10 @@ def digits_section(result: DigitsResult) -> Section:
         *confusion("digits-confusion", predictions),
         *worst_mistakes("digits-mistakes", predictions),
     ]
-    headline = f"Every digit: the test accuracy of a {result.model.members[0].structure} network"
+    members = result.model.members
+    one, many = "a {} network", f"an ensemble of {len(members)} networks of {{}}"
+    what = (one if len(members) == 1 else many).format(members[0].structure)
+    headline = f"Every digit: the test accuracy of {what}"
     return Section("A network that reads every digit", blocks, (percent(last.accuracy), headline))
 
 

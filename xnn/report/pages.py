@@ -22,14 +22,13 @@ def write_pages(
     results: dict[str, Any],
     pdf: bool = False,
 ) -> list[Path]:
-    """Write every file, and return those that a person would open.
+    """Write every file, and return their paths.
 
     The document names the seed and any authors in `results`.
     """
     made = f"Made with xnn on {date.today()} · {device} · seed {results['seed']}"
     authors = [Author(**author) for author in results.get("authors", ())]
-    _write_each(folder, _files(Document(title, made, sections, authors), results, pdf))
-    return [folder / PAGE, folder / PDF] if pdf else [folder / PAGE]
+    return _write_each(folder, _files(Document(title, made, sections, authors), results, pdf))
 
 
 def _files(document: Document, results: dict[str, Any], pdf: bool) -> Iterator[tuple[str, bytes]]:
@@ -47,14 +46,16 @@ def _files(document: Document, results: dict[str, Any], pdf: bool) -> Iterator[t
             yield f"figures/{figure.name}.pdf", render_figure(figure)
 
 
-def _write_each(folder: Path, files: Iterable[tuple[str, bytes]]) -> None:
+def _write_each(folder: Path, files: Iterable[tuple[str, bytes]]) -> list[Path]:
     """A file that cannot be written, such as a PDF that a viewer has locked, costs no other."""
-    failures = []
+    written, failures = [], []
     for name, content in files:
         try:
             write_atomically(folder / name, content)
+            written.append(folder / name)
         except XnnError as error:
             failures.append(error)
     if failures:
         more = f"; nor can {len(failures) - 1} more of the files" * (len(failures) > 1)
         raise XnnError(f"{failures[0]}{more}") from failures[0]
+    return written

@@ -20,6 +20,7 @@ SOURCE_OPTIONS = ("labels", "test", "test_labels", "validation", "validation_lab
 RESULT_FILES = (
     *("report.html", "report.pdf", "results.json", "runs.csv", "ranking.csv", "runs.jsonl"),
     *("perceptron-weights.pgm", "figures/*.svg", "figures/*.pdf", "figures/perceptron-weights.png"),
+    *(f"{name}-predictions.csv" for name in ("digits", "gestures", "gestures-best")),
 )
 
 

@@ -201,7 +201,7 @@ Distort = Annotated[
     Setting("Strength of random image distortions; 1 is usual.", least=0, below=10),
 ]
 Bins = Annotated[
-    int, Setting("Quantile bins that encode each amount in a table; 0 for none.", least=0, most=255)
+    int, Setting("Quantile bins that encode each numeric column; 0 for none.", least=0, most=255)
 ]
 InputScale = Annotated[bool, Setting("Learn a factor for each input.")]
 FittedStart = Annotated[bool, Setting("Fit the initial weights to a sample of the data.")]

@@ -70,7 +70,7 @@ class Backend(ABC):
         return self
 
     def for_card(self, index: Callable[[], int]) -> "Backend":
-        """Likewise for data that is on the card with this number."""
+        """The back end for data on the card with this number: this one, unless it chooses."""
         return self
 
     def working(self) -> AbstractContextManager[Any]:

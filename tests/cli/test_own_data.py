@@ -124,7 +124,7 @@ def test_labels_stay_text_in_the_page_the_terminal_and_csv(xnn, table):
     assert "&lt;b&gt;[/red]$x$" in page
     assert "<b>[" not in page + Path("r/figures/confusion.svg").read_text(encoding="utf-8")
     shutil.copy(table, "@sum.csv")
-    xnn("predict", "r/model.safetensors", "@sum.csv", "--csv", "answers.csv")
+    xnn("predict", "r/model.safetensors", "@sum.csv", "--out", "answers.csv")
     rows = read_csv("answers.csv")
     assert {row["predicted"] for row in rows} == {"'=1+1", "<b>[/red]$x$"}
     assert rows[0]["name"] == "'@sum.csv:2"

@@ -18,7 +18,7 @@ def predict(
     inputs: Annotated[list[str], Argument(help="Images, folders, lists or tables.")],
     out: Annotated[
         Path | None,
-        Option("--out", "--csv", metavar="FILE", help="Write a .csv, .xlsx or .parquet file."),
+        Option("--out", metavar="FILE", help="Write a .csv, .xlsx or .parquet file."),
     ] = None,
     show: Annotated[
         Path | None, Option(metavar="FILE.png", help="Draw the images as the network saw them.")

@@ -24,7 +24,7 @@ class Plateau:
 
     @property
     def epochs(self) -> int:
-        """Those before the first that is clearly better than the constant; all, if none is."""
+        """The number of epochs before the loss is clearly below a constant guess's."""
         level = (1 - MARGIN) * self.constant_loss
         return next((n for n, loss in enumerate(self.losses) if loss < level), len(self.losses))
 

@@ -80,7 +80,7 @@ class Predictions:
 
     @cached_property
     def classes(self) -> np.ndarray:
-        """Those that occur, as a label or as a prediction."""
+        """The classes that occur, as a label or as a prediction."""
         return np.union1d(self.labels, self.predicted)
 
     def decisions(self) -> Iterator[Decision]:

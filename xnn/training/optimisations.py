@@ -24,7 +24,7 @@ class Optimisations:
 
 
 def optimisations_of(run: Run) -> Optimisations:
-    """Those of a finished run, since a GPU may fall back to the plain loop after it has started."""
+    """The optimisations that a run used. Ask once it has finished: a GPU may fall back midway."""
     loop: Any = run.loop
     span = run.span.x.shape[1] if isinstance(run, Training) and run.span else None
     block = None

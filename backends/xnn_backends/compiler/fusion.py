@@ -34,7 +34,7 @@ class Kernel:
     partials: Node | None = None  # the partial sums that its product need only add up
 
     def passes(self) -> list["Kernel"]:
-        """Itself, or the kernels of its body."""
+        """The kernels of an inner loop's body, or else this kernel alone."""
         return [kernel for together in self.body for kernel in together] or [self]
 
     @property

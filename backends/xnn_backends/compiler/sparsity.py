@@ -34,7 +34,7 @@ def skip_zeros(kernels: list[Kernel], sparse: frozenset[int], target: Target) ->
 
 
 def skip_masked(kernels: list[Kernel], target: Target) -> list[Kernel]:
-    """Likewise for an inner loop's product by its turn's row of a masked matrix, as of a triangle.
+    """Skip the zeros where an inner loop multiplies by a row of a masked (triangular) matrix.
 
     The places are listed for all rows, once the matrix has been copied into the loop's memory.
     """

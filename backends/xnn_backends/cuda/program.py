@@ -131,7 +131,7 @@ class Program:
         return starts, used
 
     def _move_buffers(self, used: int) -> tuple[dict[tuple[int, int], int], int]:
-        """Likewise for single scratch buffers that one block keeps to itself, the smallest first.
+        """Move scratch buffers that only one block uses into shared memory, the smallest first.
 
         Half of the memory is left to serve as a cache.
         """

@@ -140,7 +140,7 @@ class _Outside:
         self.found: dict[int, Row] = {}
 
     def find(self, blanks: list[int]) -> dict[int, Row]:
-        """Those rows, with the `blanks` that set them apart. Any other uneven row is an error."""
+        """The rows that are not data, and the `blanks` beside them. Other uneven rows raise."""
         kinds = self.kinds
         self._take_closing_rows()
         for number in self._headers():

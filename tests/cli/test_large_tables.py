@@ -1,7 +1,6 @@
 """Tables that are read in parts, with the thresholds lowered so that small files count as large."""
 
 import gzip
-import os
 import shutil
 from collections import namedtuple
 from pathlib import Path
@@ -193,7 +192,7 @@ def test_a_stopped_run_resumes_to_the_same_model_and_only_on_the_same_table(tmp_
         train(other, out=out, resume=True)
     assert train(path, out=out, resume=True).to_bytes() == unbroken.to_bytes()
     assert "had finished" in train(path, out=out, resume=True).summary["notes"][0]
-    assert not os.listdir(tmp_path / "scratch")
+    assert not any((tmp_path / "scratch").iterdir())
 
 
 def test_workers_read_the_table_themselves(tmp_path):

@@ -25,6 +25,7 @@ from xnn_data.matlab import MATLAB_MAGIC
 from xnn_data.npy import NPY_MAGIC
 from xnn_data.pictures import is_picture_name
 from xnn_data.request import Part
+from xnn_data.tables.csv_folders import csv_parts
 
 Format = Literal[
     "npz",
@@ -48,8 +49,6 @@ _PICTURE_START = re.compile(rb"P[1-6]\s+[#\d]|\x89PNG|\xff\xd8\xff")
 FEATHER_MAGIC = b"ARROW1\0\0"
 _JSON_RECORD = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"[^"\n]*"\s*:')
 _ARFF = re.compile(rb"^\s*@relation\s", re.IGNORECASE | re.MULTILINE)
-_CSV_NAME = re.compile(r"[^_].*\.(?i:csv|tsv)(\.gz|\.bz2)?")
-_SET_NAME = re.compile(r"(?<![a-z])(train|test|val(?=id|[^a-z])|label)")
 _TEXT_NAME = re.compile(
     r"\.(txt|csv|tsv|md|list|xlsx?|parquet|arff|jsonl?|feather)$|^readme$|label", re.IGNORECASE
 )
@@ -118,27 +117,6 @@ def locate(
     if not files:
         raise DataError(folder, "holds no images; to read a table or a list, name the file itself")
     return files
-
-
-def is_csv_name(name: str) -> bool:
-    return _CSV_NAME.fullmatch(name) is not None
-
-
-def csv_parts(folder: Path) -> list[Path]:
-    """The CSV files that make up one table: in `folder`, or in its folders like `year=2024`.
-
-    There are none if the folder holds anything else, or both training and test files.
-    """
-    files = []
-    for entry in entries_in(folder):
-        if entry.is_dir(follow_symlinks=False) and "=" in entry.name:
-            files += csv_parts(Path(entry.path))
-        elif entry.is_file() and is_csv_name(entry.name):
-            files.append(Path(entry.path))
-        elif not entry.name.lower().startswith(("_", "readme")):
-            return []
-    sets = (_SET_NAME.search(file.name.lower()) for file in files)
-    return files if len({name and name[1] for name in sets}) == 1 else []
 
 
 def is_input(path: StrPath, source: Any) -> bool:

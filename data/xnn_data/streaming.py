@@ -15,9 +15,10 @@ from xnn_data.files import is_packed
 from xnn_data.folders import parquet_parts
 from xnn_data.from_tables import dataset_from_table
 from xnn_data.limits import data_limit
-from xnn_data.locations import csv_parts, file_format, is_csv_name
+from xnn_data.locations import file_format
 from xnn_data.notes import Caution
 from xnn_data.request import Request
+from xnn_data.tables.csv_folders import csv_parts, is_csv_name
 from xnn_data.tables.targets import unlabelled_note
 
 if TYPE_CHECKING:
@@ -28,7 +29,6 @@ STREAMED_PACKINGS = (".gz", ".bz2")
 MOST_PACKING = 20  # the factor by which a compressed file is taken to grow, at most
 SURELY_FEWER = 0.7  # as an estimate's share of a limit
 MOST_NOTES = 30
-ON_DISK = "rows on disk"  # in the checksum of a table that is read in parts
 _COUNTED = re.compile(r"(.* in )([\d,]+)( of its rows.*)", re.DOTALL)
 _UNLABELLED = re.compile(r"([\d,]+) rows? ha(?:s|ve) an empty target .* (row \d+)\.")
 _ALL_MISSING = " has only missing values."

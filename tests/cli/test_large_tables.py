@@ -157,6 +157,15 @@ def test_quotes_packing_and_encodings_are_read_as_in_a_whole_file(tmp_path):
     assert [name for part in parts for name in part.names] == list(whole.names)
 
 
+def test_rows_of_empty_cells_get_answers_wherever_a_part_ends(tmp_path):
+    path = tmp_path / "t.csv"
+    rows = (f"{n},{n % 7}.5\n" + ",\n" * 9 * (n > 300) for n in range(ROWS))
+    path.write_text("a,b\n" + "".join(rows) + "1,2\n")
+    request = Request(schema=load_dataset(path).schema, labelled=False)
+    parts = streaming.read_in_parts(streaming.open_large(path, request, 0), request, "")
+    assert sum(map(len, parts)) == len(path.read_text().splitlines()) - 1
+
+
 @pytest.mark.parametrize("suffix", [".csv", ".parquet"])
 def test_a_partitioned_folder_is_one_table(tmp_path, suffix):
     table, folder = made_up(), tmp_path / "parts"
@@ -195,7 +204,9 @@ def test_a_stopped_run_resumes_to_the_same_model_and_only_on_the_same_table(tmp_
     assert not any((tmp_path / "scratch").iterdir())
 
 
-def test_workers_read_the_table_themselves(tmp_path):
+def test_workers_read_the_table_themselves(tmp_path, monkeypatch):
+    for module, name in ((large, "PART_VALUES"), (scratch, "BLOCK_BYTES")):
+        monkeypatch.setattr(module, name, 2**20)  # one part and one block, as on the worker
     distributed = pytest.importorskip("distributed")
     path = saved(made_up(), tmp_path / "t.parquet")
     loopback = {"host": "127.0.0.1", "dashboard_address": None}

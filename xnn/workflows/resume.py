@@ -19,7 +19,7 @@ from xnn.workflows.sources import Sets, load_sets, load_sets_as
 from xnn.workflows.store import Store
 from xnn.workflows.task import with_outputs
 from xnn_backends import Backend
-from xnn_data.streaming import ON_DISK, open_large
+from xnn_data.streaming import open_large
 
 
 def new_plan(source: Data, options: TrainOptions, backend: Backend) -> tuple[Sets, Plan]:
@@ -75,7 +75,8 @@ def finished_model(folder: Path, source: Data, options: TrainOptions, backend: B
     model, results = load(folder / MODEL, backend), folder / "results.json"
     summary = json.loads(results.read_bytes()) if results.exists() else {"device": backend.name}
     before, request = summary.get("data"), replace(request_of(options), schema=model.inputs.schema)
-    if ON_DISK in (before or "") and (table := open_large(source, request, 0)):
+    was_streamed = before is not None and " examples " not in before
+    if was_streamed and (table := open_large(source, request, 0)):
         now = table.checksum
     else:
         sets = with_outputs(load_sets_as(model.inputs, True, source, options), model.outputs)

@@ -66,18 +66,24 @@ def read_blocks(file: Path, encoding: str | None, size: int) -> Iterator[bytes]:
 
 
 def file_records(file: Path, separator: str, encoding: str | None) -> Iterator[Records]:
-    """Every record of `file`. A line break within quotes ends none."""
+    """Every record of `file`. A line break within quotes ends none.
+
+    Only the last block may end in blank records, which a reader takes for the file's padding.
+    """
     left = b""
     for block in read_blocks(file, encoding, BLOCK_BYTES):
-        text = np.frombuffer(left + block, np.uint8)
+        text = np.frombuffer(content := left + block, np.uint8)
         bounds = np.append(0, _record_ends(text, separator))
+        filled = len(content[: bounds[-1]].rstrip(f' \t\r\n"{separator}'.encode()))
+        bounds = bounds[: np.searchsorted(bounds, filled) + 1]
         left = text[bounds[-1] :].tobytes()
         if len(left) > LONGEST_RECORD:
             raise DataError(file, "has a line that does not end, or a quote that is never closed")
         if len(bounds) > 1:
             yield Records(text[: bounds[-1]], bounds)
     if left:
-        yield Records(np.frombuffer(left + b"\n", np.uint8), np.array([0, len(left) + 1]))
+        text = np.frombuffer(left if left.endswith(b"\n") else left + b"\n", np.uint8)
+        yield Records(text, np.union1d([0, len(text)], _record_ends(text, separator)))
 
 
 def folder_records(

@@ -14,10 +14,10 @@ from pyarrow import csv
 from xnn_data.errors import DataError
 from xnn_data.files import decode_text, is_packed, read_bytes
 from xnn_data.limits import check_bytes, check_values
-from xnn_data.locations import csv_parts
 from xnn_data.request import Request
 from xnn_data.tables.arrow import arrow_buffer, convert_columns
 from xnn_data.tables.csv_columns import TEXT, Types, column_types, finished
+from xnn_data.tables.csv_folders import csv_parts
 from xnn_data.tables.csv_records import folder_records, read_blocks
 from xnn_data.tables.filler import MOST_NOTES, Surroundings, saved_categories, without_filler
 from xnn_data.tables.layout import (

@@ -13,11 +13,11 @@ import pyarrow as pa
 from xnn_data.errors import DataError, decoding
 from xnn_data.progress import tracked_sizes
 from xnn_data.request import Request
-from xnn_data.streaming import ON_DISK
 from xnn_data.tables import delimited
 from xnn_data.tables.arrow import arrow_buffer
 from xnn_data.tables.arrow_tables import table_from_arrow
 from xnn_data.tables.csv_records import Records, file_records, folder_records, read_blocks
+from xnn_data.tables.parquet_files import open_dataset, read_parts
 from xnn_data.tables.table import Table
 
 PART_VALUES = 2**21
@@ -55,13 +55,11 @@ class LargeTable(ABC):
             with decoding(file, "table"), file.open("rb") as stream:
                 while block := stream.read(CHECKSUM_BYTES):
                     crc = zlib.crc32(block, crc)
-        return f"{self.rows:,} {ON_DISK} with checksum {crc:08x}"
+        return f"{self.rows:,} rows in files with checksum {crc:08x}"
 
 
 class LargeParquet(LargeTable):
     def __init__(self, path: Path) -> None:
-        from xnn_data.tables.parquet_files import open_dataset
-
         self._dataset = open_dataset(path)
         super().__init__(path, list(map(Path, self._dataset.files)), len(self._dataset.schema))
 
@@ -83,8 +81,6 @@ class LargeParquet(LargeTable):
         return self._table(pa.concat_tables(chosen), numbers, request)
 
     def _parts(self, title: str) -> Iterator[tuple[int, pa.Table]]:
-        from xnn_data.tables.parquet_files import read_parts
-
         parts = read_parts(self._dataset, max(PART_VALUES // self.width, 1))
         return tracked_sizes(parts, len, self.rows, title)
 
@@ -118,7 +114,7 @@ class LargeCsv(LargeTable):
     def parts(self, request: Request, title: str) -> Iterator[Noted]:
         for start, records in self._parts(title):
             text = records.text.tobytes()
-            if text.strip(b"\r\n"):
+            if text.strip(f' \t\r\n"{self._separator}'.encode()):
                 yield self._table(text, self.first_row + start, request)
 
     def select(self, numbers: np.ndarray, request: Request) -> Noted:

@@ -3,20 +3,26 @@
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
-from pyarrow import dataset, fs, parquet
 
 from xnn_data.errors import DataError, decoding
 from xnn_data.folders import parquet_parts
-from xnn_data.tables.arrow_files import INT96_UNIT
 from xnn_data.tables.table import listed
 
+if TYPE_CHECKING:  # It imports pandas, which a single small file does without.
+    from pyarrow.dataset import Dataset
+
+# Nanoseconds end in 2262, and Spark's times often run to 9999.
+INT96_UNIT = "us"
 BUFFER_BYTES = 2**16  # for each column, so that no row group is in memory whole
 
 
-def open_dataset(path: Path) -> dataset.Dataset:
+def open_dataset(path: Path) -> "Dataset":
     """The file, or the files in a folder, as one table. A folder `year=2024` adds a column."""
+    from pyarrow import dataset, fs
+
     folder, files = (path, parquet_parts(path)) if path.is_dir() else (path.parent, [str(path)])
     if not files:
         raise DataError(folder, "holds no Parquet files")
@@ -40,7 +46,7 @@ def open_dataset(path: Path) -> dataset.Dataset:
         )
 
 
-def read_parts(table: dataset.Dataset, rows: int) -> Iterator[pa.Table]:
+def read_parts(table: "Dataset", rows: int) -> Iterator[pa.Table]:
     """All the `table` in order, in parts of about so many `rows`."""
     waiting: list[pa.Table] = []
     for batch in _batches(table, rows):
@@ -52,8 +58,10 @@ def read_parts(table: dataset.Dataset, rows: int) -> Iterator[pa.Table]:
         yield pa.concat_tables(waiting)
 
 
-def _batches(table: dataset.Dataset, rows: int) -> Iterator[pa.Table]:
+def _batches(table: "Dataset", rows: int) -> Iterator[pa.Table]:
     """The dataset's own scanner is avoided, since it reads ahead of a slow consumer."""
+    from pyarrow import dataset, parquet
+
     for fragment in table.get_fragments():
         keys = dataset.get_partition_keys(fragment.partition_expression)
         with (

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from xnn.encoders.columns import KINDS, matrix_columns, takes_text
+from xnn.encoders.columns import matrix_columns, takes_text
 from xnn.errors import XnnError
 from xnn.files import StrPath, write_atomically
 from xnn.model import Inputs, Member, Model
@@ -34,6 +34,7 @@ def export_onnx(model: Any, path: StrPath, raw: bool = False) -> None:
             "xnn.train and the Tabular estimators keep their preprocessing inside the model"
         )
     model = model if isinstance(model, Model) else model.model_
+    _refuse_text(model.inputs)
     dtype = getattr(ndonnx, model.inputs.precision)
     if raw:
         columns = _raw_columns(model.inputs)
@@ -53,6 +54,18 @@ def export_onnx(model: Any, path: StrPath, raw: bool = False) -> None:
     write_atomically(path, graph.SerializeToString())
 
 
+def _refuse_text(inputs: Inputs) -> None:
+    for column in inputs_of(inputs.schema) if inputs.schema else ():
+        if kind_of(column) == "sparse":
+            raise XnnError("a model of a sparse matrix cannot be exported: train on a dense one")
+        if "terms" in column:
+            option = "--categorical" if "categories" in column else "--ignore"
+            raise XnnError(
+                f"column {column['name']!r} is read as text, which cannot be exported to ONNX: "
+                f"train with {option} for that column"
+            )
+
+
 def _raw_columns(inputs: Inputs) -> list[Column]:
     """The table's input columns, or an error that names one which ONNX cannot take."""
     if inputs.image_shape:
@@ -60,11 +73,6 @@ def _raw_columns(inputs: Inputs) -> list[Column]:
     if inputs.schema is None:
         return [Column(name=one.name, role="input") for one in inputs.columns]
     for column in (columns := inputs_of(inputs.schema)):
-        if kind_of(column) not in KINDS:
-            raise XnnError(
-                f"column {column['name']!r} holds {kind_of(column)}, which --raw cannot take: "
-                "export without --raw, or train with --ignore for that column"
-            )
         if not column["name"]:
             raise XnnError("an input column has no name, which ONNX needs: name it and train")
     return columns

@@ -22,6 +22,7 @@ File = str | PathLike[str]
 Data = str | Any  # a path, a `Dataset`, a data frame, an array, or a pair (x, y)
 Categorical = Annotated[Columns, Setting("Columns to take as categories, whatever they hold.")]
 Numeric = Annotated[Columns, Setting("Columns to take as numbers, whatever they hold.")]
+Text = Annotated[Columns, Setting("Columns to take as free text, whatever they hold.")]
 Effort = Annotated[
     str, Setting("How much time to spend on a table.", choices=("fast", "default", "best"))
 ]
@@ -43,6 +44,7 @@ class ReadingOptions(TypedDict, total=False):
     ignore: Annotated[Columns, Setting("Column to leave out. Repeatable.")]
     categorical: Categorical
     numeric: Numeric
+    text: Text
     min_category_rows: Annotated[
         int,
         Setting("Fewest rows that a category needs to be learnt and stored; 5 if unset.", least=1),

@@ -51,7 +51,8 @@ def dataset_from_table(table: Table, request: Request, prefix: str, notes: list[
             table = table[labelled]
     ready = {}
     if schema is None:
-        how = Settling(min(request.min_category_rows, ceil(len(table) / SMALL_TABLE_SHARE)), notes)
+        fewest = min(request.min_category_rows, ceil(len(table) / SMALL_TABLE_SHARE))
+        how = Settling(fewest, notes, None if request.text is False else request.min_category_rows)
         schema, ready = Schema(columns=columns), _settle_inputs(table, columns, forced, how)
         notes += _left_out_notes(columns)
         inputs = [(i, column) for i, column in enumerate(columns) if column["role"] == "input"]
@@ -59,7 +60,9 @@ def dataset_from_table(table: Table, request: Request, prefix: str, notes: list[
             raise DataError(header.source, "has no columns to learn from. " + " ".join(notes))
         check_values(header.source, (len(table), len(input_columns(schema))))
     # A training table's rare values are unknown to its own schema, and need no caution.
-    arrays = parse_inputs(table, inputs, notes if request.schema else [], ready)
+    found: list[str] = []
+    arrays = parse_inputs(table, inputs, found, ready)
+    notes += [note for note in found if request.schema or not isinstance(note, Caution)]
     table = replace(table, parsed=Parsed(schema, arrays))
     names = NumberedNames(prefix, table.row_numbers)
     weight = read_weights(table, schema, request) if y is not None or request.paired else None
@@ -91,6 +94,10 @@ def _forced_kinds(table: Table, request: Request) -> dict[int, Kind]:
         if forced.setdefault(index, "category") == "amount":
             cause = f"column {header.names[index]!r} cannot be both --categorical and --numeric"
             raise DataError(header.source, cause)
+    for index in map(header.find, as_list(request.text)):
+        if forced.setdefault(index, "text") != "text":
+            cause = f"column {header.names[index]!r} is --text, so not --categorical or --numeric"
+            raise DataError(header.source, cause)
     return forced
 
 
@@ -107,6 +114,8 @@ def _plan_columns(
             raise DataError(header.source, f"--weight cannot be the target, {request.weight!r}")
         leave_out(columns[index], WEIGHTS)
     for index, column in targets:
+        if forced.get(index) == "text":
+            raise DataError(header.source, f"--text cannot be the target, {column['name']!r}")
         columns[index] = column
     inputs = [index for index, column in enumerate(columns) if column["role"] == "input"]
     counters = [i for i in inputs if i not in forced and is_row_number(table.field(i))]

@@ -14,6 +14,7 @@ from xnn_data.schema import Schema, input_columns
 from xnn_data.tables.filler import without_filler
 from xnn_data.tables.frames import is_frame, table_from_array, table_from_frame
 from xnn_data.tables.records import as_records, table_from_records
+from xnn_data.tables.sparse import is_of_sparse_matrix, is_wide_and_sparse, table_from_sparse
 from xnn_data.tables.table import Table
 
 ROW = "row "
@@ -30,6 +31,9 @@ def dataset_from_memory(source: Any, request: Request) -> Dataset:
     name = source_name(source)
     if isinstance(source, Dataset):
         return conform(_with_target(source, request), name, request)
+    may_be_sparse = request.schema is None and request.text is not False
+    if is_of_sparse_matrix(request.schema) or (may_be_sparse and is_wide_and_sparse(source)):
+        return _dataset_from_sparse(name, source, request)
     if is_frame(source):
         table = table_from_frame(name, source, request)
     elif records := as_records(source):
@@ -46,6 +50,12 @@ def dataset_from_memory(source: Any, request: Request) -> Dataset:
     keep_all = request.schema or not request.wants_own_labels
     table, notes = (table, []) if keep_all else without_filler(table, request)
     return dataset_from_table(table, request, ROW, notes)
+
+
+def _dataset_from_sparse(name: str, source: Any, request: Request) -> Dataset:
+    table, schema, notes = table_from_sparse(name, source, request.schema, request.min_category_rows)
+    names = NumberedNames(ROW, table.row_numbers)
+    return Dataset(table, None, names, schema=schema, notes=tuple(notes))
 
 
 def _with_target(data: Dataset, request: Request) -> Dataset:

@@ -28,6 +28,7 @@ class Options(TypedDict, total=False):
     weight: str | int | None
     categorical: Columns
     numeric: Columns
+    text: Columns | Literal[False]
     min_category_rows: int
     schema: Schema | None
     labelled: bool | None
@@ -54,6 +55,7 @@ class Request:
     weight: str | int | None = None
     categorical: Columns = None
     numeric: Columns = None
+    text: Columns | Literal[False] = None  # False reads no column as text, and no matrix as sparse
     min_category_rows: int = 5
     schema: Schema | None = None
     labelled: bool | None = None
@@ -78,6 +80,6 @@ class Request:
 
 
 def as_list(columns: Columns) -> list[str | int]:
-    if columns is None:
+    if columns is None or columns is False:
         return []
     return [columns] if isinstance(columns, str | int | np.integer) else list(columns)

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple, NotRequired, TypedDict
 
-Kind = Literal["amount", "category", "code", "date"]
+Kind = Literal["amount", "category", "code", "date", "text", "sparse"]
 DateOrder = Literal["day first", "month first", "year first"]
 DateParts = Literal["date", "date and time", "time of day"]
 
@@ -34,6 +34,11 @@ class Column(TypedDict):
         zones: the minutes from UTC of the times that had a zone, the commonest first. Times in
             any other zone are converted to that one. Schemas without `zones` convert to UTC.
         output: the position of this target among several.
+        terms: of text and of a category that is read as text too, the hashes of the n-grams that
+            are learnt; of a sparse matrix, those columns. They are little-endian uint32 in base64.
+        length: how many of its `terms` a row has room for.
+        characters: whether the `terms` include character n-grams.
+        width: the number of a sparse matrix's columns.
     """
 
     name: str
@@ -51,6 +56,10 @@ class Column(TypedDict):
     last_year: NotRequired[int]
     zones: NotRequired[list[int]]
     output: NotRequired[int]
+    terms: NotRequired[str]
+    length: NotRequired[int]
+    characters: NotRequired[bool]
+    width: NotRequired[int]
 
 
 class Schema(TypedDict):
@@ -60,11 +69,14 @@ class Schema(TypedDict):
 
 
 class InputColumn(NamedTuple):
-    """A column of `x`, made from the table's column `source`. An index has `size` values."""
+    """A column of `x`, made from the table's column `source`. 
+
+    An index or a term has `size` values. A value belongs to a term of a sparse matrix.
+    """
 
     name: str
     source: str
-    kind: Literal["amount", "indicator", "index"]
+    kind: Literal["amount", "indicator", "index", "term", "value"]
     size: int = 0
 
 
@@ -109,10 +121,18 @@ def expand(column: Column) -> list[InputColumn]:
         return [InputColumn(name, name, "amount")]
     if kind == "date":
         return _date_columns(name, column.get("parts", "date"))
-    made = [InputColumn(f"{name}={value}", name, "indicator") for value in column["categories"]]
+    made = [InputColumn(f"{name}={value}", name, "indicator") for value in column.get("categories", ())]
     if "values" in column:
         made.append(InputColumn(f"{name} (index)", name, "index", len(column["values"])))
+    slots, size = range(1, column.get("length", 0) + 1), count_terms(column)
+    made += [InputColumn(f"{name} (term {n})", name, "term", size) for n in slots]
+    if kind == "sparse":
+        made += [InputColumn(f"{name} (value {n})", name, "value") for n in slots]
     return made
+
+
+def count_terms(column: Column) -> int:
+    return len(column.get("terms", "")) * 6 // 32  # a character holds 6 bits
 
 
 def _date_columns(name: str, parts: DateParts) -> list[InputColumn]:
@@ -140,7 +160,7 @@ def _describe(column: Column) -> str:
         return "weights of the rows"
     if column["role"] == "ignored":
         return f"left out: {column['reason']}" if "reason" in column else "left out"
-    kind = kind_of(column)
+    kind: str = kind_of(column)
     if kind == "amount":
         unit = column.get("unit") or " or ".join(column.get("units", ()))
         if unit == DURATION:
@@ -148,6 +168,11 @@ def _describe(column: Column) -> str:
         return f"numeric, in {unit}" if unit else "numeric"
     if kind == "date":
         return ", ".join(filter(None, (column.get("parts", "date"), column.get("order"))))
+    if kind == "text":
+        return f"text, {count_terms(column):,} n-grams"
+    if kind == "sparse":
+        return f"sparse, {count_terms(column):,} of {column['width']:,} columns"
+    kind += " and text" * ("terms" in column)
     count = len(column.get("values", column["categories"]))
     rare = f" and {column['rare']:,} rare" if "rare" in column else ""
     return f"{kind}, {count:,} value{'s' * (count != 1)}{rare}"

@@ -8,7 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from xnn.encoders.bags import Bags
 from xnn.encoders.categorical import Indicators, TargetEncoding
+from xnn.encoders.components import Components
 from xnn.encoders.grids import GridEncoding
 from xnn.encoders.inputs import TableInputs
 from xnn.encoders.numeric import Centre, Ramps
@@ -26,6 +28,8 @@ TRANSFORMS: dict[str, type] = {
     "target_encoding": TargetEncoding,
     "grid_encoding": GridEncoding,
     "table_inputs": TableInputs,
+    "bags": Bags,
+    "components": Components,
     "photographs": Photographs,
     "straighten": Straighten,
     "edges": Edges,
@@ -41,10 +45,11 @@ class Encoder:
 
     If they begin with target encodings, the `rows` that those were fitted on are trained with the
     values `cross_fitted`, which leave out each row's own target. `complete` has the categorical
-    columns of which every training row has a value.
+    columns of which every training row has a value. `bags` gives the lookups of the network's embedding.
     """
 
     stages: tuple[Stage, ...] = ()
     rows: np.ndarray | None = None
     cross_fitted: np.ndarray | None = None
     complete: tuple[Indicators, ...] = ()
+    bags: Stage | None = None

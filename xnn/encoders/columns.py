@@ -16,7 +16,6 @@ from xnn_data.tables.spelling import MISSING
 
 DAY_SECONDS = 86_400.0
 DAYS_BEFORE_1970 = 719_162  # from 1 January of the year 1
-KINDS = ("amount", "category", "code", "date")
 
 # Gives each string's number in a mapping, or a default.
 LookUp = Callable[[Array, Mapping[str, int], int], Array]

@@ -9,7 +9,7 @@ import numpy as np
 
 from xnn.arrays import LARGEST_OFFSET
 from xnn.maths import Array, Namespace
-from xnn.preprocessing import Arrays, Stage
+from xnn.preprocessing import Arrays, Stage, untraced_first
 
 SOFT_LIMIT = 3.0  # a scaled value approaches ± this, however wild its cell
 LINEAR_LIMIT = 10.0  # in standard deviations, of a linear model's inputs
@@ -131,9 +131,10 @@ def fit_numeric(column: ColumnSummary, bins: int, linear: bool) -> list[Ramp]:
 
 def two_valued_columns(stages: Sequence[Stage]) -> dict[int, tuple[float, float]]:
     """The lower and the higher value of each column that these `stages` take as an indicator."""
-    if not stages or len(stages[-1].arrays) < len(Ramp._fields):  # only ramps have so many
+    traced = untraced_first(stages)[1]
+    if not traced or len(traced[0].arrays) < len(Ramp._fields):  # only ramps have so many
         return {}
-    ramps = map(Ramp, *(array.tolist() for array in stages[-1].arrays[: len(Ramp._fields)]))
+    ramps = map(Ramp, *(array.tolist() for array in traced[0].arrays[: len(Ramp._fields)]))
     return {
         r.source: (r.centre, r.centre + 1 / r.slope)
         for r in ramps

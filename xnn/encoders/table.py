@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from xnn.encoders import grids
+from xnn.encoders.bags import bag_places
 from xnn.encoders.categorical import (
     Indicators,
     fit_indicator,
@@ -30,20 +31,22 @@ class TableStatistics:
 
     def __init__(self, x: np.ndarray, rows: np.ndarray, columns: Sequence[InputColumn]) -> None:
         self._x, self._columns = x, columns
-        chosen = x if len(rows) == len(x) else x[rows]
-        sample = np.sort(chosen[sample_of(np.arange(len(rows)), x.shape[1])].T)
+        places = np.setdiff1d(np.arange(x.shape[1]), bag_places(columns)).tolist()
+        chosen = x if len(places) == x.shape[1] else x[:, places]
+        chosen = chosen if len(rows) == len(x) else chosen[rows]
+        sample = np.sort(chosen[sample_of(np.arange(len(rows)), len(places) or 1)].T)
         lowest = np.fmin.reduce(chosen, initial=np.inf).tolist()
         highest = np.fmax.reduce(chosen, initial=-np.inf).tolist()
         has_missing = np.isnan(np.maximum.reduce(chosen, initial=0)).tolist()
-        each = enumerate(zip(sample, lowest, highest, has_missing, strict=True))
+        each = zip(places, sample, lowest, highest, has_missing, strict=True)
         self._summaries = [
             ColumnSummary(place, values[~np.isnan(values)], *others)
-            for place, (values, *others) in each
+            for place, values, *others in each
         ]
         self._shares = {}  # of each value of each column of codes
         for place, column in enumerate(columns):
             if column.kind == "index":
-                codes = np.nan_to_num(chosen[:, place], nan=column.size).astype(np.intp)
+                codes = np.nan_to_num(x[rows, place], nan=column.size).astype(np.intp)
                 self._shares[place] = np.bincount(codes, minlength=column.size + 1)[:-1] / len(rows)
         self._least_share = LEAST_INDICATED / len(rows)
         self._ramps: dict[tuple[int, bool], list[Ramp]] = {}
@@ -65,11 +68,11 @@ class TableStatistics:
         if (bins, linear) not in self._ramps:
             self._ramps[bins, linear] = [
                 ramp
-                for column, summary in zip(self._columns, self._summaries, strict=True)
-                if column.kind != "index"
+                for summary in self._summaries
+                if self._columns[summary.place].kind != "index"
                 for ramp in (
                     fit_numeric(summary, bins, linear)
-                    if column.kind == "amount"
+                    if self._columns[summary.place].kind == "amount"
                     else fit_indicator(summary)
                 )
             ]

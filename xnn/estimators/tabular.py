@@ -17,12 +17,14 @@ from xnn.estimators.hyperparameters import RandomState, checked_parameters, docu
 from xnn.maths.activations import Activation
 from xnn.settings import ClassWeight, Device, Setting, setting_of
 from xnn_data.tables.records import as_records
+from xnn_data.tables.sparse import is_of_sparse_matrix
 
 Settings = Annotated[
     dict[str, Any] | None, Setting("Further keywords of xnn.train. They overrule the parameters.")
 ]
 Categorical = Annotated[options.Columns | None, setting_of(options.Categorical)]
 Numeric = Annotated[options.Columns | None, setting_of(options.Numeric)]
+Text = Annotated[options.Columns | None, setting_of(options.Text)]
 Ignore = Annotated[options.Columns | None, Setting("Columns to leave out.")]
 Folds = Annotated[
     Any, Setting("Folds of the ensemble: a number, a splitter, or (train, held) pairs.")
@@ -53,13 +55,14 @@ class Tabular(Estimator):
     time: Time = None
     categorical: Categorical = None
     numeric: Numeric = None
+    text: Text = None
     ignore: Ignore = None
     settings: Settings = None
     random_state: RandomState = 0
     device: Device = "auto"
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Train on the rows of `X`, which may hold text, dates and missing values.
+        """Train on the rows of `X`, which may hold text, dates and missing values, or be sparse.
 
         Rows with equal `groups` are held out together. That may also name a column of `X`.
         """
@@ -93,6 +96,8 @@ class Tabular(Estimator):
         from xnn.workflows.importance import MOST_COLUMNS
 
         inputs = self.model_.inputs
+        if is_of_sparse_matrix(inputs.schema):
+            raise AttributeError("feature_importances_ is not found for a wide sparse matrix")
         if not (importance := self.summary_["importance"]):
             raise AttributeError(
                 f"feature_importances_ needs held-out rows, and at most {MOST_COLUMNS} columns"
@@ -112,13 +117,14 @@ class Tabular(Estimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        tags.input_tags.sparse = True
         return tags
 
     def _check_inputs(self, X: Any, reset: bool = False) -> Any:
         if hasattr(X, "__arrow_c_stream__") or (not reset and as_records(X)):
             return validate_data(self, X, reset=True, skip_check_array=True) if reset else X
         rules = {"dtype": None, "ensure_all_finite": "allow-nan", "ensure_min_samples": 1 + reset}
-        return validate_data(self, X, reset=reset, **rules)
+        return validate_data(self, X, reset=reset, accept_sparse="csr", **rules)
 
 
 @documented

@@ -11,6 +11,8 @@ from xnn.maths import Array, Namespace
 
 # Ranges of rows that do not overlap, each as its first and last row. It may go down or up.
 Runs = tuple[tuple[int, int], ...]
+# More lookups a row than `MANY` are gathered in one go, if that makes no more entries than `SMALL`.
+MANY, SMALL = 16, 2**20
 
 
 class Lookups(NamedTuple):
@@ -33,6 +35,9 @@ def gather_rows(xp: Namespace, lookups: Lookups, table: Array) -> Array:
         return xp.gather_rows(table, *lookups)
     _check(xp, lookups, table.shape[0])
     indices, weights = lookups
+    if indices.shape[0] * indices.shape[1] * table.shape[1] <= SMALL and indices.shape[1] > MANY:
+        rows = xp.take(table, xp.reshape(indices, (-1,)), axis=0)
+        return xp.sum(weights[..., None] * xp.reshape(rows, (*indices.shape, table.shape[1])), axis=1)
     return sum(
         weights[:, j : j + 1] * xp.take(table, indices[:, j], axis=0)
         for j in range(indices.shape[1])

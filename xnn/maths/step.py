@@ -30,6 +30,21 @@ class State(NamedTuple):
     parameters: Parameters
     slots: tuple[Parameters, ...]
 
+    @classmethod
+    def start(cls, xp: Namespace, optimizer: Rule, parameters: Parameters) -> "State":
+        """The state before the first step."""
+        shapes = [parameters] * optimizer.slot_count
+        if isinstance(optimizer, Averaged):
+            shapes[-1] = _with_table(parameters, None)
+        return cls(parameters, _zeros_like(xp, tuple(shapes)))
+
+    def trained(self, optimizer: Rule) -> Parameters:
+        """The parameters to predict with after some steps: the moving average, if one is kept."""
+        if not isinstance(optimizer, Averaged):
+            return self.parameters
+        embedding = self.parameters.embedding
+        return _with_table(self.slots[-1], None if embedding is None else embedding.table)
+
 
 @dataclass(frozen=True)
 class Objective:
@@ -114,18 +129,10 @@ class Step:
         return State(parameters, tuple(slots)), loss
 
     def start(self, xp: Namespace, parameters: Parameters) -> State:
-        """The state before the first step."""
-        shapes = [parameters] * self.optimizer.slot_count
-        if isinstance(self.optimizer, Averaged):
-            shapes[-1] = _with_table(parameters, None)
-        return State(parameters, _zeros_like(xp, tuple(shapes)))
+        return State.start(xp, self.optimizer, parameters)
 
     def trained(self, state: State) -> Parameters:
-        """The parameters to predict with after some steps: the moving average, if one is kept."""
-        if not isinstance(self.optimizer, Averaged):
-            return state.parameters
-        embedding = state.parameters.embedding
-        return _with_table(state.slots[-1], None if embedding is None else embedding.table)
+        return state.trained(self.optimizer)
 
     def _update(self, xp: Namespace, tick: Tick, path: str, gradient: Any, *trees: Any) -> Any:
         """The next values of `trees`: one branch of the parameters, then that of each slot."""

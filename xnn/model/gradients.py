@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from xnn.arrays import is_sparse, located, on_host
+from xnn.encoders.bags import with_lookups
+from xnn.maths.lookup import SparseInputs
 from xnn.encoders.numeric import two_valued_columns
 from xnn.errors import NotFiniteError, XnnError
 from xnn.maths import Array, Namespace
@@ -26,11 +28,12 @@ class Backward:
 
     def __call__(self, xp: Namespace, fixed: tuple[Fixed, Array], x: Array) -> tuple[Array, Array]:
         (arrays, parameters), picks = fixed
+        x, _, embedded = x if isinstance(x, SparseInputs) else SparseInputs(x)
         network, inputs = self.forward.network, [x]
         transforms: Any = self.forward.preprocessing.transforms
         for transform, own in zip(transforms, arrays, strict=True):
             inputs.append(transform(xp, own, inputs[-1]))
-        signals = network.forward(xp, parameters, inputs.pop())
+        signals = network.forward(xp, parameters, with_lookups(inputs.pop(), embedded))
         delta = xp.broadcast_to(picks, signals[-1].z.shape)
         gradient = network.input_gradient(xp, parameters, signals, delta)
         for transform, own in zip(transforms[::-1], arrays[::-1], strict=True):

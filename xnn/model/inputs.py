@@ -17,6 +17,7 @@ from xnn.images.backbone import Backbone
 from xnn.images.features import Layout
 from xnn.images.frames import frame_of, frames_of, in_frames
 from xnn.maths import Array, Namespace
+from xnn.model.pictures import read_pictures
 from xnn.options import Data, File, ReadingOptions
 from xnn.preprocessing import Stage, sources_after
 from xnn_backends import Backend
@@ -40,12 +41,12 @@ from xnn_data.dataset import NumberedNames
 from xnn_data.in_memory import holds_table_columns
 from xnn_data.progress import tracked
 from xnn_data.schema import with_codes
+from xnn_data.tables.sparse import is_of_sparse_matrix
 from xnn_data.tables.matrix import TableRows
 from xnn_data.tables.records import RowReader, as_records
 
 IN_MEMORY = "the input"  # what messages call data that has no path
 PART_ENTRIES = 2**21
-FAR_OUTSIDE = 0.45  # of the training range
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,7 +159,7 @@ class Inputs:
         """The examples in `source`, as these inputs take them, or an error that says why not."""
         is_pair = labelled and isinstance(source, tuple)
         if self.image_shape and not (is_pair or _is_loadable(source)):
-            return self._read_pictures(source)
+            return read_pictures(self, source, IN_MEMORY)
         options = self._options(source, reading)
         data = load_dataset(source, labels, **options, labelled=labelled, weight=weight)
         return self.conform(data, name_of(source))
@@ -179,7 +180,8 @@ class Inputs:
         levels = self.levels or (None if isinstance(source, Dataset) else "each")
         redraw = frame_of if self.digits else None
         pictures = {"size": self.resize and self.image_shape, "channels": self.channels}
-        return {**reading, **pictures, "schema": self.schema, "levels": levels, "redraw": redraw}
+        as_learnt = {"schema": self.schema, "text": False, "levels": levels, "redraw": redraw}
+        return {**reading, **pictures, **as_learnt}
 
     def conform(self, data: Dataset, name: str) -> Dataset:
         """`data` as images or frames if these inputs take them. It must have the right size."""
@@ -220,26 +222,6 @@ class Inputs:
         exposure = rows[:, self.exposure : self.exposure + 1]
         return values * (exposure.toarray() if is_sparse(exposure) else exposure)
 
-    def _read_pictures(self, source: Any) -> Dataset:
-        source, levels = on_host(source) if on_gpu(source) else source, self.levels or "each"
-        if not self.digits and _shape_of(source)[1:] == (self.width,):
-            # These may be rows as `load_dataset` gives them, which run from 0 to 1.
-            levels = (0, 1) if not isinstance(levels, str) and levels[0] < 0 else levels
-            planes = np.reshape(source, (-1, self.channels, *(self.image_shape or ())))
-            source = np.moveaxis(planes, 1, 3)
-        size = self.image_shape if self.resize else None
-        pictures = as_pictures(source, IN_MEMORY, levels, self.channels > 1, size and max(size))
-        names = NumberedNames("picture ", range(len(pictures)))
-        if self.digits:
-            return Dataset(frames_of(pictures), None, names, self.image_shape)
-        if size and not (self.channels == 1 and getattr(pictures, "shape", ())[1:] == size):
-            return dataset_from_pictures(pictures, names, size, self.channels)
-        for name, picture in zip(names, pictures, strict=True):
-            if picture.shape != self.image_shape:
-                found = Inputs(picture.size, image_shape=(len(picture), picture.shape[1]))
-                raise DataError(name, f"is one of {found}, but the model takes {self}")
-        return Dataset(np.reshape(pictures, (len(names), -1)), None, names, self.image_shape)
-
     def matrix(self, data: Any) -> Array:
         """The matrix of `data` in the `precision`, which is the input `x` of an exported model."""
         x = self.rows(data)
@@ -253,7 +235,8 @@ class Inputs:
             warn_of(found.notes)
             return found.rows
 
-        if self.digits or _is_loadable(data, by_name=bool(self.schema)):
+        is_read = self.digits or is_of_sparse_matrix(self.schema)
+        if is_read or _is_loadable(data, by_name=bool(self.schema)):
             return read(data)
         if on_gpu(data) or is_sparse(data):
             x = data.tocsr() if is_sparse(data) else data
@@ -333,39 +316,6 @@ class Inputs:
                 x = transform(xp, arrays, x)
         return x if x.dtype == dtype else xp.astype(x, dtype)
 
-    def excess(self, xp: Namespace, rows: Array) -> Array:
-        """How far each value of some prepared `rows` lies outside its range, in such ranges."""
-        if self.ranges is None or is_sparse(rows):
-            return xp.zeros((rows.shape[0], 1))
-        lowest, highest = xp.asarray(self.ranges)
-        excess = xp.maximum(lowest - rows, rows - highest) / (highest - lowest)
-        return xp.where(excess > 0, excess, 0.0)  # a column without a range has NaN
-
-    @cached_property
-    def _near(self) -> tuple[np.ndarray, np.ndarray]:
-        """The middle of each range, and the distance from it within which no value is far out."""
-        assert self.ranges is not None
-        return self.ranges.mean(axis=0), np.ptp(self.ranges, axis=0) * (0.5 + FAR_OUTSIDE)
-
-    def warn_if_far_outside(self, rows: Array) -> None:
-        """Warn of each column in which some prepared `rows` lie far outside the training range."""
-        if self.ranges is None or is_sparse(rows) or not rows.shape[0]:
-            return
-        if rows.shape[0] == 1 and not np.count_nonzero(
-            abs(on_host(rows) - self._near[0]) > self._near[1]
-        ):
-            return
-        places = np.flatnonzero(~np.isnan(self.ranges[0]))
-        values = on_host(rows)[:, places] if len(places) < rows.shape[1] else on_host(rows)
-        ends = np.full(self.ranges.shape, np.nan)
-        ends[:, places] = np.fmin.reduce(values), np.fmax.reduce(values)
-        is_far = self.excess(np, ends).max(axis=0) > FAR_OUTSIDE
-        if names := list({self.columns[place].source: 0 for place in np.flatnonzero(is_far)}):
-            listed = ", ".join(repr(name[:40]) for name in names[:5]) + ", ..." * (len(names) > 5)
-            warn_of(
-                [Caution(f"Some values of {listed} lie far outside the range that was learnt.")]
-            )
-
     def prepare_all(self, data: Dataset, backend: Backend | None = None) -> np.ndarray:
         """Every row of `data`, prepared for float32 networks a part at a time."""
         with np.errstate(over="ignore"):
@@ -394,13 +344,6 @@ def _is_loadable(source: Any, by_name: bool = True) -> bool:
     """Whether `source` is a path, a `Dataset`, or a table that is to be read `by_name`."""
     is_frame = hasattr(source, "__arrow_c_stream__") or bool(as_records(source))
     return isinstance(source, str | os.PathLike | Dataset) or (is_frame and by_name)
-
-
-def _shape_of(source: Any) -> tuple[int, ...]:
-    try:
-        return np.shape(source)
-    except ValueError:  # pictures of several sizes
-        return ()
 
 
 def name_of(source: Data) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 from xnn.arrays import is_sparse
 from xnn.errors import XnnError
 from xnn.maths import Array, Namespace
+from xnn.model.ranges import excess
 from xnn.preprocessing import Stage
 
 if TYPE_CHECKING:
@@ -70,7 +71,7 @@ def bounds(
         is_its = one.familiar.excludes(xp, rows)
         ends = list(map(xp.where, (is_its, is_its), ends_by(one.residuals, one.spread), ends))
     unit = 1.0 if model.outputs.scale else outputs
-    wider = WIDENING * unit * model.inputs.excess(xp, rows).sum(axis=1, keepdims=True)
+    wider = WIDENING * unit * excess(xp, model.inputs.ranges, rows).sum(axis=1, keepdims=True)
     low, high = (
         model.inputs.times_exposure(model.decode(xp, outputs + end), rows)
         for end in (ends[0] - wider, ends[1] + wider)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from xnn.arrays import is_sparse, on_host
+from xnn.encoders.bags import with_lookups
 from xnn.encoders.dates import Trend
 from xnn.encoders.inputs import SparseTable, sparse_form
 from xnn.errors import NotFiniteError
@@ -38,12 +39,16 @@ class Forward:
     logits: bool = False
 
     def outputs(self, xp: Namespace, fixed: Fixed, x: Array) -> Array:
-        last = self.network.forward(xp, fixed[1], self.preprocessing(xp, fixed[0], x))[-1]
+        """`x` is a matrix, or `SparseInputs` of a matrix and the lookups of an embedding."""
+        x, _, embedded = x if isinstance(x, SparseInputs) else SparseInputs(x)
+        inputs = with_lookups(self.preprocessing(xp, fixed[0], x), embedded)
+        last = self.network.forward(xp, fixed[1], inputs)[-1]
         return last.z if self.logits else last.a
 
     def __call__(self, xp: Namespace, fixed: Fixed, x: Array) -> tuple[Array, Array]:
         """The outputs, and a column that is NaN where inputs or outputs are not finite, else 0."""
         outputs = self.outputs(xp, fixed, x)
+        x = x.values if isinstance(x, SparseInputs) else x
         if self.preprocessing.imputes:
             x = xp.where(xp.isnan(x), 0.0, x)
         of_x, of_outputs = (xp.sum(part * 0.0, axis=1, keepdims=True) for part in (x, outputs))
@@ -66,7 +71,8 @@ class LookedUp:
 class Member:
     """A network, its parameters on the host, its own preprocessing, and its share of the mean.
 
-    A member that forecasts may have a `trend`, which moves its logits with the row's time.
+    A member that forecasts may have a `trend`, which moves its logits with the row's time. One that reads text has
+    `bags`, which gives the lookups of its embedding.
     """
 
     network: Network
@@ -74,6 +80,7 @@ class Member:
     preprocessing: tuple[Stage, ...] = ()
     weight: float = 1.0
     trend: Trend | None = None
+    bags: Stage | None = None
 
     @property
     def layers(self) -> tuple[Layer, ...]:
@@ -88,7 +95,7 @@ class Member:
     def astype(self, dtype: DTypeLike) -> "Member":
         parameters = map_leaves(lambda array: array.astype(dtype), self.parameters)
         stages = tuple(stage.astype(dtype) for stage in self.preprocessing)
-        return replace(self, parameters=parameters, preprocessing=stages)
+        return replace(self, parameters=parameters, preprocessing=stages, bags=self.bags and self.bags.astype(dtype))
 
     def rescaled(self, factor: np.ndarray | float, shift: np.ndarray | float = 0.0) -> "Member":
         """The member whose logits are `factor` times this one's, plus `shift`."""
@@ -109,9 +116,10 @@ class Member:
 
     def look_up(self, xp: Namespace, x: Array) -> Array:
         """Apply the leading stages that the compiler does not cover, such as a target encoding."""
+        embedded = self.bags and self.bags.transform(xp, self.bags.arrays, x)
         for transform, arrays in untraced_first(self.preprocessing)[0]:
             x = transform(xp, arrays, x.toarray() if is_sparse(x) else x)
-        return x
+        return with_lookups(x, embedded)
 
     def forward(self, logits: bool) -> tuple[Forward, Fixed]:
         """All that comes after `look_up`, as a pure function and its arrays."""
@@ -135,7 +143,7 @@ class Member:
         On the CPU, a table's bins and categories are looked up, and SciPy multiplies a matrix that
         has few entries.
         """
-        if backend.xp is np and x.shape[0] * calls >= LEAST_LOOKED_UP and self._looking_up:
+        if backend.xp is np and leaves(x)[0].shape[0] * calls >= LEAST_LOOKED_UP and self._looking_up:
             network, fixed = self._looking_up
             return backend.map(Forward(Chain((SparseTable(),)), network, logits), fixed, x, calls)
         function, fixed = self.forward(logits)

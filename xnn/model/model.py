@@ -23,6 +23,7 @@ from xnn.model.member import Member, refuse_faults, rows_in_a_part
 from xnn.model.metrics import score
 from xnn.model.outputs import Outputs, or_blank
 from xnn.model.predictions import Predictions, labels_only
+from xnn.model.ranges import warn_if_far_outside
 from xnn.model.serialization import UNSAVED, deserialize, serialize
 from xnn.model.shares import shares
 from xnn.model.specialist import Specialist
@@ -34,6 +35,9 @@ from xnn_backends.costs import Job, Work
 from xnn_backends.devices import Auto
 from xnn_backends.tree import leaves
 from xnn_data import Dataset, input_columns
+
+# Too small to repay any card. Embeddings have not been timed on one, so `auto` keeps them off it.
+ON_THE_CPU = Job((Work(1, 1, 1),), 0, 4)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -231,7 +235,7 @@ class Model:
         length = rows_in_a_part(self.members[0], x)
         calls = -(-count // length) * len(self.members)
         for start, rows in self.inputs.parts(xp, x, length, self.dtype, backend):
-            self.inputs.warn_if_far_outside(rows)
+            warn_if_far_outside(self.inputs, rows)
             outputs, faults = self.run(xp, backend, rows, calls)
             refuse_faults(faults, start)
             yield rows, outputs
@@ -248,7 +252,7 @@ class Model:
             mean = self._stacked.logits(rows)
         if np.count_nonzero(np.isinf(rows)) or not math.isfinite(mean.sum()):
             return None
-        self.inputs.warn_if_far_outside(rows)
+        warn_if_far_outside(self.inputs, rows)
         return rows, mean
 
     @cached_property
@@ -329,6 +333,8 @@ class Model:
     def job(self, shape: tuple[int, ...]) -> Job:
         """Predicting for a matrix of this `shape`. Each member is sent its own copy of the rows."""
         terms = sum(array.size for one in self.members for array in leaves(one.parameters))
+        if any(one.bags for one in self.all_members):
+            return ON_THE_CPU
         itemsize, (rows, columns) = self.dtype.itemsize, shape
         sent = len(self.members) * rows * columns * itemsize
         return Job((Work(1, rows * terms, 1),), sent, itemsize)

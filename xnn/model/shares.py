@@ -27,7 +27,7 @@ PART_ENTRIES = 2**21
 
 
 def typical_row(x: np.ndarray, columns: Sequence[InputColumn]) -> np.ndarray:
-    """The median of each numeric column of `x`, no index, and the mean of any other column.
+    """The median of each numeric column of `x`, no index or term, and the mean of any other column.
 
     So a categorical column holds each of its values by that value's share of the rows.
     """
@@ -36,7 +36,7 @@ def typical_row(x: np.ndarray, columns: Sequence[InputColumn]) -> np.ndarray:
         row = np.nansum(x, axis=0, dtype=np.float64) / counts
     numeric = np.flatnonzero(kinds == "amount")
     row[numeric] = np.sort(x[:, numeric], axis=0)[counts[numeric] // 2, np.arange(len(numeric))]
-    return np.where(kinds == "index", np.nan, row).astype(np.float32)
+    return np.where(np.isin(kinds, ("index", "term", "value")), np.nan, row).astype(np.float32)
 
 
 def shares(model: "Model", rows: Array) -> np.ndarray:

@@ -26,7 +26,7 @@ def columns_table(sets: Sets) -> Table | None:
     for name, how in described:
         groups.setdefault(how.partition(",")[0] if is_brief else how, []).append(name[:30] or '""')
     rows = [[how, _listed(names)] for how, names in groups.items()]
-    caption = "How each column was taken. --categorical, --numeric and --ignore overrule this."
+    caption = "How each column was taken. --categorical, --numeric, --text and --ignore overrule this."
     return Table(caption, ["Taken as", "Columns"], rows, "<<")
 
 

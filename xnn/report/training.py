@@ -30,6 +30,7 @@ from xnn.report.parts import (
     percent,
     worst_mistakes,
 )
+from xnn.report.words import word_blocks
 from xnn.workflows.result import NO_NEW_ROWS, TrainingResult, Validated
 
 MOST_ROWS, MOST_TARGETS, MOST_DOTS = 20, 6, 400
@@ -71,7 +72,7 @@ def _results(result: TrainingResult) -> Section:
     finding += _other_scores(result, usual)
     finding += " Every score counts the rows by their weights." * (predictions.weight is not None)
     blocks: list[Block] = [Finding(finding), _metrics(result)]
-    about_columns = [*_forecasts(result), *column_blocks(result)]
+    about_columns = [*_forecasts(result), *column_blocks(result), *word_blocks(result)]
     if predictions.is_regression:
         return Section("Results", [*blocks, *about_columns, *_residuals(predictions)], headline)
     blocks.append(class_scores(predictions))

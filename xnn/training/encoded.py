@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from xnn.encoders import Encoder
+from xnn.encoders.bags import with_lookups
 from xnn.encoders.inputs import SparseTable, sparse_form
 from xnn.maths import Array
 from xnn.preprocessing import Stage, chain, untraced_first
 from xnn_backends import Backend
 from xnn_backends.base import Streamed
-from xnn_backends.tree import Tree, leaves, rebuild
+from xnn_backends.tree import Tree, leaves, map_leaves, rebuild
 
 FOLDS = 6  # that are likely to share the program of an encoding
 MOST_WHOLE_BYTES = 2**26  # a table's larger encoding is computed anew in each epoch
@@ -28,7 +29,7 @@ class Encoded:
         self, encoder: Encoder, x: Array, backend: Backend, units: int, for_training: bool = False
     ) -> None:
         untraced, traced = untraced_first(encoder.stages)
-        self.x, self.backend, self.layout = x, backend, None
+        self.x, self.backend, self.layout, self.bags = x, backend, None, encoder.bags
         self.function: Any
         self.arrays: Any
         self.function, self.arrays = chain(traced)
@@ -43,7 +44,8 @@ class Encoded:
         self._whole: Tree = None
 
     def __getitem__(self, rows: slice | np.ndarray) -> Tree:
-        return self.backend.map(self.function, self.arrays, self._inputs(rows), self.x.shape[0])
+        x = self._inputs(rows)
+        return self._with_bags(self.backend.map(self.function, self.arrays, x, self.x.shape[0]), x)
 
     @property
     def is_whole(self) -> bool:
@@ -52,9 +54,8 @@ class Encoded:
     def whole(self) -> Tree:
         if self._whole is None:
             x = self.x if self.means is None else self._inputs(slice(None))
-            self._whole = self.backend.map(
-                self.function, self.arrays, x, FOLDS if self.layout else 1
-            )
+            inputs = self.backend.map(self.function, self.arrays, x, FOLDS if self.layout else 1)
+            self._whole = self._with_bags(inputs, x)
         return self._whole
 
     def whole_or_streamed(self) -> Tree:
@@ -62,11 +63,18 @@ class Encoded:
         if self.is_whole:
             return self._whole
         width = self.x.shape[1] + (0 if self.means is None else self.means.shape[1])
-        like = self.function(np, self.arrays, np.zeros((1, width), self.x.dtype))
+        row = np.zeros((1, width), self.x.dtype)
+        like = self._with_bags(self.function(np, self.arrays, row), row)
         if self.x.shape[0] * sum(leaf.nbytes for leaf in leaves(like)) <= MOST_WHOLE_BYTES:
             return self.whole()
         latest: list[Any] = [None, None]
         return rebuild(like, (_Part(self, n, leaf, latest) for n, leaf in enumerate(leaves(like))))
+
+    def _with_bags(self, inputs: Tree, x: Array) -> Tree:
+        if self.bags is None:
+            return inputs
+        lookups = self.bags.transform(np, self.bags.arrays, x)
+        return with_lookups(inputs, map_leaves(self.backend.put, lookups))
 
     def _inputs(self, rows: slice | np.ndarray) -> Array:
         """Some rows as the traced stages take them."""

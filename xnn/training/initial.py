@@ -6,12 +6,14 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import DTypeLike
 
+from xnn.maths.embedding import Embedding
 from xnn.maths.losses import Head
 from xnn.maths.network import Layer, Parameters
 from xnn.training.recipe import Recipe
 
 SAMPLE_ROWS = 512
 ROWS_A_BIAS = 3
+EMBEDDING_WIDTH = 16
 
 
 def uniform_parameters(
@@ -30,12 +32,26 @@ def uniform_parameters(
     return Parameters(tuple(layers), np.ones(inputs, dtype) if recipe.input_scale else None)
 
 
+def with_embedding(parameters: Parameters, rows: int, random: np.random.RandomState) -> Parameters:
+    """The `parameters` with a table of zeros, so that a row which is never visited adds nothing.
+
+    A wide first layer gets a narrow table, and a random projection.
+    """
+    biases, projection = parameters.layers[0].biases, None
+    if len(parameters.layers) > 1 and len(biases) > EMBEDDING_WIDTH:
+        shape = EMBEDDING_WIDTH, len(biases)
+        projection = (random.standard_normal(shape) / math.sqrt(shape[0])).astype(biases.dtype)
+    width = len(biases) if projection is None else EMBEDDING_WIDTH
+    return parameters._replace(embedding=Embedding(np.zeros((rows, width), biases.dtype), projection))
+
+
 def fitted_parameters(
-    recipe: Recipe, x: np.ndarray, mean: np.ndarray, head: Head, random: np.random.RandomState
+    recipe: Recipe, x: np.ndarray, mean: np.ndarray, head: Head, random: np.random.RandomState, embedded: bool = False
 ) -> Parameters:
     """Random hidden units that each have a variance of 1 on the sample `x`, and a bend within it.
 
-    The output layer starts at zero weights, with the biases that predict the targets' `mean`.
+    The output layer starts at zero weights, with the biases that predict the targets' `mean`. If
+    rows are `embedded` too, noise stands for what they will add to the first layer.
     """
     dtype, inputs, layers = x.dtype, x.shape[1], []
     normal = np.random.default_rng(random.randint(2**31)).standard_normal
@@ -44,6 +60,8 @@ def fitted_parameters(
         z = x @ weights
         deviation = np.where(z.std(axis=0) > 1e-6, z.std(axis=0), math.sqrt(len(weights)))
         weights, z = weights / deviation, z / deviation
+        if embedded and not layers:
+            z = z + normal(z.shape, dtype)
         rows = random.randint(len(z), size=(ROWS_A_BIAS, units))
         biases = -np.take_along_axis(z, rows, axis=0).mean(axis=0)
         layers.append(Layer(weights.astype(dtype), biases.astype(dtype)))

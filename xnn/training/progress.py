@@ -50,14 +50,12 @@ class Progress:
         cls, recipe: Recipe, parameters: Parameters, random: np.random.RandomState
     ) -> "Progress":
         """The beginning of a run from `parameters`, with the optimizer's slots at zero."""
-        count = recipe.optimizer().slot_count
-        slots = tuple(map_leaves(np.zeros_like, parameters) for _ in range(count))
         key = int(random.randint(2**31)) if recipe.dropout or recipe.distort else 0
-        return cls(State(parameters, slots), random, recipe.rate, key)
+        return cls(State.start(np, recipe.optimizer(), parameters), random, recipe.rate, key)
 
     def latest(self, recipe: Recipe) -> Parameters:
         """The parameters, or their moving average if the `recipe` keeps one."""
-        return self.state.slots[-1] if recipe.averaging and self.steps else self.state.parameters
+        return self.state.trained(recipe.optimizer()) if self.steps else self.state.parameters
 
     def finished(self, recipe: Recipe) -> "Progress":
         """This run as one that has ended: its curves, and only the parameters that it keeps."""

@@ -132,6 +132,7 @@ class Recipe:
             Group(f".{len(self.hidden)}.weights", 3.0),
             Group(".biases", 4.8),
             Group(".scale", 64.0, weight_decay=4 * decay),
+            Group(".table", 2.0),
         )
 
 

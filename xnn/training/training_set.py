@@ -18,11 +18,12 @@ from xnn.maths import Array
 from xnn.maths.network import Parameters
 from xnn.maths.step import Examples
 from xnn.model import Inputs, Member, Model, Outputs
+from xnn.model.model import ON_THE_CPU
 from xnn.model.member import run_network
 from xnn.training import eight_bit
 from xnn.training.derivatives import check_derivatives
 from xnn.training.encoded import Encoded, width_after
-from xnn.training.initial import SAMPLE_ROWS, fitted_parameters, uniform_parameters
+from xnn.training.initial import SAMPLE_ROWS, fitted_parameters, uniform_parameters, with_embedding
 from xnn.training.jobs import Planned, training_job
 from xnn.training.lbfgs import Lbfgs
 from xnn.training.progress import Progress
@@ -91,6 +92,8 @@ class TrainingSet:
         """This set on the device for some `runs`: its own, unless that is `auto`."""
 
         def job() -> Job:
+            if any(encoder.bags for encoder in runs()):
+                return ON_THE_CPU
             sized = [
                 (run, width)
                 for encoder, own in runs().items()
@@ -132,6 +135,8 @@ class TrainingSet:
         check_derivatives(recipe, outputs.task, units)
         if head.link == "exp" and (outputs.scale is not None or self.y.min() < 0):
             raise XnnError(f"the {head.name} loss needs targets that are unscaled and not negative")
+        if encoder.bags and recipe.solver == "lbfgs":
+            raise XnnError("text and sparse matrices need the solver adam or sgd, not lbfgs")
         network, first_units = step.objective.network, (*recipe.hidden, units)[0]
         # L-BFGS and one example a step have their own ways through a dense matrix.
         sparse_for = first_units if recipe.solver != "lbfgs" and recipe.batch_size > 1 else 0
@@ -151,6 +156,8 @@ class TrainingSet:
         if not isinstance(progress, Progress):
             random = np.random.RandomState(progress) if isinstance(progress, int) else progress
             parameters = self._initial(recipe, outputs, encoder, targets, rows, random)
+            if encoder.bags:
+                parameters = with_embedding(parameters, sum(map(len, encoder.bags.arrays)), random)
             progress = Progress.start(recipe, parameters, random)
         if distortion:  # each epoch makes inputs of its own, so only of the rows that it needs
             are_first = np.array_equal(rows, np.arange(len(rows)))
@@ -174,7 +181,7 @@ class TrainingSet:
             if encoder.stages:
                 x = self._rows_of(Encoded(encoder, x, self.backend, sparse_for))
             options = replace(options, validation=replace(held, x=x))
-        member = Member(network, progress.state.parameters, encoder.stages)
+        member = Member(network, progress.state.parameters, encoder.stages, bags=encoder.bags)
         untrained = Model(self.inputs, (member,), replace(outputs, head=head), device=self.backend)
         kind = Lbfgs if recipe.solver == "lbfgs" else Training
         return kind(recipe, step, untrained, progress, options, examples)
@@ -219,8 +226,9 @@ class TrainingSet:
         if outputs.task == "classes":
             mean = np.bincount(targets[rows, 0], weight, units) / weight.sum()
         sample = on_host(self.x[random.permutation(rows)[: SAMPLE_ROWS if recipe.hidden else 1]])
-        sample = Encoded(encoder, sample, Plain(), units=0).whole()
-        return fitted_parameters(recipe, sample, mean, head_for(outputs.task, recipe.loss), random)
+        sample = Encoded(replace(encoder, bags=None), sample, Plain(), units=0).whole()
+        head = head_for(outputs.task, recipe.loss)
+        return fitted_parameters(recipe, sample, mean, head, random, encoder.bags is not None)
 
     def _encode_targets(self, outputs: Outputs) -> tuple[np.ndarray, Array]:
         targets = outputs.encode(self.y, self.x.dtype)

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any, Literal, NamedTuple
 
+from xnn.encoders.bags import bag_places
+from xnn.encoders.components import Reduction
 from xnn.encoders.dates import Level, fit_level
 from xnn.training import Recipe
 from xnn.training.recipe import head_for
-from xnn.workflows.defaults import ensemble_recipes, linear_recipes, specialist_recipes
+from xnn.workflows.defaults import few_row_recipes, default_recipe, text_linear_recipe, ensemble_recipes, linear_recipes, specialist_recipes
 from xnn.workflows.dependence import columns_of, is_date
 from xnn.workflows.sources import Sets
 from xnn.workflows.splits import Split, Splitter, trained_on
@@ -26,11 +28,15 @@ class Candidate:
 
 
 class Variant(NamedTuple):
-    """A recipe, the columns that it does `without`, and how it carries the targets' level on."""
+    """A recipe, the columns that it does `without`, and how it carries the targets' level on.
+
+    With a `reduction`, it learns from principal components.
+    """
 
     recipe: Recipe
     without: Collection[int] = ()
     level: Literal["flat", "slope"] | None = None
+    reduction: Reduction | None = None
 
 
 class Candidates:
@@ -40,6 +46,7 @@ class Candidates:
         """`groups` names the column whose values are the rows' groups, if there is one."""
         places = columns_of(sets, groups) if groups and sets.encodes_table else []
         self._codes = [place for place in places if sets.inputs.columns[place].kind == "amount"]
+        self._bags = bag_places(sets.inputs.columns) if sets.encodes_table else []
         self.sets, self.given, self.effort, self._numbers = sets, given, effort, count()
 
     def on(self, splitter: Splitter, splits: Sequence[Split]) -> Iterator[Candidate]:
@@ -59,26 +66,54 @@ class Candidates:
                 scaled_on=split if splitter.kind == "time" else whole,
                 without=variant.without,
                 level=variant.level and self._level(splitter, split, variant.level == "slope"),
+                reduction=variant.reduction,
                 name=str(number),
-                keeps_epochs=split is not whole and self._may_overfit(recipe, splitter),
+                keeps_epochs=split is not whole and self._may_overfit(variant, splitter),
             )
 
         for variant in self._variants(splitter, len(splits[0].train)):
             trials = tuple(trial(variant, split) for split in splits)
             yield Candidate(trials, (trial(variant, whole),) if needs_refit else ())
 
-    def _may_overfit(self, recipe: Recipe, splitter: Splitter) -> bool:
+    def _may_overfit(self, variant: Variant, splitter: Splitter) -> bool:
         """Whether an earlier epoch may be the best. Ridge and few epochs on like rows are safe."""
+        if not set(self._bags) <= set(variant.without):
+            return True
+        recipe = variant.recipe
         is_ridge = not (recipe.hidden or "hidden" in self.given)
         is_brief = recipe.epochs <= FEW_EPOCHS and splitter.kind in ("random", "copies")
         return not (is_ridge or (is_brief and "epochs" not in self.given))
 
     def _variants(self, splitter: Splitter, rows: int) -> list[Variant]:
+        """Any text may mean nothing, so the members that do without it are candidates too."""
+        sets, given, bags = self.sets, self.given, self._bags
+        is_usual = splitter.kind not in ("time", "group") or not sets.encodes_table
+        variants = self._for_familiar(rows) if is_usual else self._for_unfamiliar(splitter, rows)
+        if not bags:
+            return variants
+        if is_usual:
+            recipes = ensemble_recipes(sets, rows, given, self.effort, with_text=True)
+            reading = [*map(Variant, recipes)]
+        else:
+            reading = [one for one in variants if one.recipe.hidden]
+        if "hidden" not in given:
+            linear = text_linear_recipe(rows, given.get("loss"))
+            reading.append(Variant(linear, () if is_usual else variants[0].without))
+        if len(bags) == len(sets.inputs.columns):  # one member is enough to predict a constant
+            variants = variants[-1:]
+        return reading + [one._replace(without=[*one.without, *bags]) for one in variants]
+
+    def _for_familiar(self, rows: int) -> list[Variant]:
+        sets, given, effort = self.sets, self.given, self.effort
+        variants = [*map(Variant, ensemble_recipes(sets, rows, given, effort, with_text=False))]
+        if sets.encodes_table and "hidden" not in given:  # given layers are the only ones
+            variants += map(Variant, linear_recipes(rows, given.get("loss"), effort))
+            few = few_row_recipes(sets, rows, given, effort)
+            variants += [Variant(recipe, reduction=own) for recipe, own in few]
+        return variants
+
+    def _for_unfamiliar(self, splitter: Splitter, rows: int) -> list[Variant]:
         sets, given = self.sets, self.given
-        is_open = sets.encodes_table and "hidden" not in given  # given layers are the only ones
-        linear = linear_recipes(rows, given.get("loss"), self.effort) if is_open else []
-        if splitter.kind not in ("time", "group") or not sets.encodes_table:
-            return [*map(Variant, ensemble_recipes(sets, rows, given, self.effort) + linear)]
         recipes = specialist_recipes(sets, rows, given, splitter.kind)
         places = columns_of(sets, splitter.column)
         if splitter.kind == "group":  # with its column, a member would learn who is who

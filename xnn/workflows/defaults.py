@@ -8,6 +8,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from xnn_data.schema import inputs_of, kind_of
+from xnn.encoders.components import Reduction
+from xnn.encoders.bags import bag_places
 from xnn.errors import XnnError
 from xnn.images.features import PRETRAINED
 from xnn.maths.losses import HEADS, Loss
@@ -24,6 +27,10 @@ FULL_DECAY_ROWS = 30_000  # more rows need less
 MANY_CLASSES = 6
 HUGE_TABLE = 250_000  # rows
 MOST_BINS = 4096  # of all columns together
+FEW_ROWS, ROWS_A_COLUMN = 600, 5  # up to either, a table gets principal components
+LEAST_REDUCED, MOST_COMPONENTS = 20, 32
+TEXT_RUN = 3, 300  # the least epochs and steps
+SCREENED = 30  # columns for each target, of a table that has more columns than rows
 MOST_EPOCHS = 100
 MOST_VISITS = 4_000_000  # of rows, by one network
 
@@ -64,10 +71,14 @@ def usual_folds(rows: int, effort: str) -> tuple[int, int]:
 
 
 def default_recipe(
-    sets: Sets, rows: int, given: Mapping[str, Any], effort: str = "default"
+    sets: Sets, rows: int, given: Mapping[str, Any], effort: str = "default", with_text: bool = True
 ) -> Recipe:
     """Settings for training on so many `rows` of the sets, around those that were `given`."""
     recipe = _default_recipe(sets, rows, given, effort)
+    if with_text and _has_free_text(sets) and recipe.solver == "adam":
+        epochs = min(_epochs(rows, recipe.batch_size, *TEXT_RUN), recipe.epochs)
+        gentle = {"epochs": epochs, "rate": 0.003, "epsilon": 1e-4, "dropout": 0.1}
+        recipe = replace(recipe, **{**gentle, **given})
     recipe.step(sets.outputs.task)
     if recipe.needs_images:
         recipe.image_stages(sets.inputs.layout)
@@ -76,6 +87,12 @@ def default_recipe(
     if recipe.bins and not sets.encodes_table:
         raise XnnError("--bins applies to a table that is standardised")
     return recipe
+
+
+def _has_free_text(sets: Sets) -> bool:
+    """Whether a column is free text or a sparse matrix, whose rows a network soon learns by heart."""
+    columns = inputs_of(sets.inputs.schema) if sets.inputs.schema else []
+    return any(kind_of(column) in ("text", "sparse") for column in columns)
 
 
 def _default_recipe(sets: Sets, rows: int, given: Mapping[str, Any], effort: str) -> Recipe:
@@ -155,9 +172,9 @@ def _epochs(rows: int, batch: int, epochs: int, least_steps: int, most: float = 
     return max(int(min(wanted, most, MOST_VISITS // rows)), 1)
 
 
-def ensemble_recipes(sets: Sets, rows: int, given: Mapping[str, Any], effort: str) -> list[Recipe]:
+def ensemble_recipes(sets: Sets, rows: int, given: Mapping[str, Any], effort: str, with_text: bool) -> list[Recipe]:
     """The networks to train on every fold: the usual one first, then any variants of it."""
-    usual = default_recipe(sets, rows, given, effort)
+    usual = default_recipe(sets, rows, given, effort, with_text)
     if effort != "best" or not usual.hidden or "hidden" in given:
         return [usual]
     width = usual.hidden[0]
@@ -209,6 +226,38 @@ def linear_recipes(rows: int, loss: Any, effort: str) -> list[Recipe]:
     penalties = EFFORTS[effort].penalties
     penalties = (penalties[len(penalties) // 2],) if rows > LARGE_TABLE else penalties
     return [replace(linear, alpha=penalty * batch / rows) for penalty in penalties]
+
+
+def few_row_recipes(
+    sets: Sets, rows: int, given: Mapping[str, Any], effort: str
+) -> list[tuple[Recipe, Reduction | None]]:
+    """Further members for a table with few rows. Most of them learn from principal components."""
+    count, classes = len(sets.train), sets.outputs.classes
+    columns = len(sets.inputs.columns) - len(bag_places(sets.inputs.columns))
+    is_few = count <= max(FEW_ROWS, min(ROWS_A_COLUMN * columns, LARGE_TABLE))
+    if not is_few or count < LEAST_REDUCED or columns < 2 or effort == "fast":
+        return []
+    most = min(columns, count // 6, MOST_COMPONENTS)
+    parting = len(classes) - 1 if classes is not None and sets.outputs.task == "classes" else None
+    network = default_recipe(sets, rows, {"bins": 0, **given}, effort, with_text=False)
+    linear = Recipe((), loss=given.get("loss"), solver="lbfgs", epochs=50, fitted_start=True)
+    weak, firm = replace(linear, alpha=0.03), replace(linear, alpha=0.3)
+    members: list[tuple[Recipe, Reduction | None]] = [
+        (network, Reduction(max(most * 3 // 5, min(columns, 4)))),
+        (weak if parting else firm, Reduction(most, None, parting)),
+        (firm, Reduction(max(most // 4, 1))),
+    ]
+    if columns > count:
+        members.append((replace(linear, alpha=columns / 100), None))
+        members.append((weak, Reduction(min((parting or 1) + 2, most), SCREENED, parting)))
+    return members
+
+
+def text_linear_recipe(rows: int, loss: Any) -> Recipe:
+    """The linear model of a table with text. A short run, and no penalty, holds its terms back."""
+    [linear], batch = linear_recipes(rows, loss, "fast"), min(max(rows // 200, 64), 1024, rows)
+    epochs = _epochs(rows, batch, *TEXT_RUN, MOST_EPOCHS)
+    return replace(linear, alpha=batch / rows, batch_size=batch, epochs=epochs, rate=0.02)
 
 
 def fine_tuning_recipe(sets: Sets, rows: int, member: Member, given: Mapping[str, Any]) -> Recipe:

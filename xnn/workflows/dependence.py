@@ -65,7 +65,7 @@ def splitters(sets: Sets, options: TaskOptions, seed: int) -> tuple[Splitter, li
 def familiar_values(sets: Sets, splitter: Splitter) -> Familiar | None:
     """How a model can tell rows of a new time or group; None if that column is not an input."""
     places, columns = columns_of(sets, splitter.column), sets.inputs.columns
-    if not places or not sets.encodes_table:
+    if not places or not sets.encodes_table or columns[places[0]].kind == "term":
         return None
     values = sets.x[:, places[0]]
     if columns[places[0]].kind == "index":
@@ -189,7 +189,7 @@ def _possible_groups(sets: Sets) -> Iterator[tuple[str, Any]]:
     table = sets.train.values
     for column in _schema_columns(sets) if isinstance(table, Table) else ():
         may_group = column["role"] == "input" or column.get("reason", WEIGHTS) != WEIGHTS
-        if may_group and kind_of(column) != "date":
+        if may_group and kind_of(column) not in ("date", "sparse"):
             name, cells = _cells(sets, column["name"], "group")
             if isinstance(cells, Text) or (
                 cells.dtype.kind == "f" and not (cells[:100] % 1 > 0).any()

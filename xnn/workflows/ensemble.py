@@ -23,7 +23,7 @@ from xnn.workflows.trials import Fit
 from xnn_backends.tree import leaves, rebuild
 
 SELECTION_ROUNDS = 10
-TEMPERATURES = np.exp(np.linspace(-0.7, 0.9, 17))  # factors of the logits
+TEMPERATURES = np.exp(np.linspace(-0.7, 1.5, 23))  # factors of the logits
 SHRINKAGES = np.linspace(0, 1, 11)  # further factors for new groups, of which little may be known
 EPOCH_SAMPLE = 3000  # of the held-out rows, by which the epoch is chosen
 SAMPLE_ENTRIES = 50_000  # of the logits by which temperatures and weights are chosen
@@ -186,7 +186,9 @@ class _Loss:
         count = max(SAMPLE_ENTRIES // common.units(y), 2000)
         self.rows = np.sort(np.random.default_rng(seed).permutation(len(y))[:count])
         objective = fit.trial.recipe.step(common.task, scale=common.scale).objective
-        self._objective = replace(objective, label_smoothing=common.smoothing)
+        # A model smooths its probabilities, but for several labels, whose targets are smoothed here.
+        self._objective = replace(objective, label_smoothing=common.smoothing * common.multilabel)
+        self._smoothing = 0.0 if common.multilabel else common.smoothing
         self._targets = common.encode(y[self.rows], np.float32)
         self._weights = sets.weights(held[self.rows])
         self._factors = np.ones(1) if sets.is_regression else TEMPERATURES
@@ -226,9 +228,10 @@ class _Loss:
     def _of_rows(self, logits: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):
             link = self._objective.network.activations[-1]
-            return example_losses(
-                self._objective, link.forward(np, logits.astype(np.float32)), self._targets
-            )
+            outputs = link.forward(np, logits.astype(np.float32))
+            if share := self._smoothing:
+                outputs = outputs * (1 - share) + share / max(outputs.shape[1], 2)
+            return example_losses(self._objective, outputs, self._targets)
 
 
 def _select(logits: list[np.ndarray], loss: _Loss) -> np.ndarray:

@@ -33,7 +33,7 @@ from xnn.workflows.trials import Trial
 
 FIXED_BY_A_MODEL = {
     *("hidden", "activation", "initial_range", "fitted_start", "input_scale", "features", "bins"),
-    *("standardise", "frame", "categorical", "numeric", "recipe", "folds"),
+    *("standardise", "frame", "categorical", "numeric", "text", "recipe", "folds"),
 }
 LEAST_NEW = 10  # rows, from which a share can be held out
 UNKNOWN_ROWS = (
@@ -70,7 +70,7 @@ def plan_fine_tuning(start: Model, source: Data, options: TrainOptions) -> tuple
     refits = wants_refit(sets, splitter, split, options)
     metric, candidates = metric_for(sets, options, recipes[0].loss), []
     for place, (member, recipe) in enumerate(zip(members, recipes, strict=True)):
-        encoder, own_seed = Encoder(member.preprocessing), (seed + place) % 2**32
+        encoder, own_seed = Encoder(member.preprocessing, bags=member.bags), (seed + place) % 2**32
         trial = Trial(recipe, Split(split.train), own_seed, encoder, outputs, str(place))
         trial = replace(trial, start=member.parameters)
         refit = replace(trial, split=sets.every_row) if refits else None

@@ -127,8 +127,8 @@ def make_plan(sets: Sets, options: TrainOptions, backend: Backend) -> tuple[Sets
         ]
     rows = sets.every_row.train
     outputs = fit_outputs(sets.outputs, sets.y[rows], given.get("loss"), sets.row_weights(rows))
-    if is_ensemble and not sets.is_regression:  # as by Laplace's rule of succession
-        outputs = replace(outputs, smoothing=2 / (usual.most_folds + 2))
+    if is_ensemble and not sets.is_regression:  # as if one more row had been of any class
+        outputs = replace(outputs, smoothing=1 / (usual.most_folds + 1))
     setup = Setup.of(sets, outputs, metric, options, scenarios[0].candidates[0].trials[0].recipe)
     return sets, Plan(setup, tuple(scenarios), is_ensemble)
 

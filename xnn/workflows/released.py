@@ -40,7 +40,7 @@ from xnn_data.tables.kinds import HARDLY_REPEATS, IDENTIFIER_NAME
 FEW_VALUES = 12
 PRIOR_ROWS = 10  # by which 0.2.0 shrank a target encoding
 CHECKS, MOST_MONITORED = 10, 3000  # how often, and on how many rows, a member was monitored
-AS_RELEASED: Any = {"split": "random", "keep_outliers": True, "min_category_rows": 1}
+AS_RELEASED: Any = {"split": "random", "keep_outliers": True, "min_category_rows": 1, "text": False}
 RECIPE_FIELDS = 32  # that 0.2.0 had
 
 

@@ -8,12 +8,14 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from xnn.encoders import Encoder
+from xnn.encoders.bags import fit_bags
 from xnn.encoders.categorical import (
     LEAST_ENCODED,
     as_columns,
     fit_target_encoding,
     with_average_unknown,
 )
+from xnn.encoders.components import Reduction, fit_components
 from xnn.encoders.dates import Level, Trend
 from xnn.encoders.table import TableStatistics
 from xnn.maths.network import Parameters
@@ -83,7 +85,7 @@ class Fit:
         trial = self.trial
         network = trial.recipe.step(trial.outputs.task).objective.network
         parameters = with_average_unknown(parameters, trial.encoder.complete)
-        return Member(network, parameters, trial.encoder.stages, trend=trial.trend)
+        return Member(network, parameters, trial.encoder.stages, trend=trial.trend, bags=trial.encoder.bags)
 
     def model(self, inputs: Inputs) -> Model:
         """The model of this one network."""
@@ -109,12 +111,14 @@ class TrialMaker:
         scaled_on: Split | None = None,
         without: Collection[int] = (),
         level: tuple[int, Level] | None = None,
+        reduction: Reduction | None = None,
         **others: Any,
     ) -> Trial:
         """A trial whose encoder leaves out the columns `without`.
 
         Quantiles and scales, which read no target, come from the training rows of `scaled_on`.
         With a `level` along a time column, the network learns the targets with that taken out.
+        With a `reduction`, it learns from principal components.
         """
         sets, weight = self.sets, self.sets.row_weights(split.train)
         outputs = self._once(
@@ -131,8 +135,10 @@ class TrialMaker:
             others |= {"labels": labels, "trend": trend}
         if sets.inputs.exposure is not None:
             without = [*without, sets.inputs.exposure]
-        if sets.encodes_table:
-            encoder = self._table(recipe, split, scaled_on or split, frozenset(without))
+        if reduction:
+            encoder = self._components(split, scaled_on or split, frozenset(without), reduction)
+        elif sets.encodes_table:
+            encoder = self._table(recipe.bins, not recipe.hidden, split, scaled_on or split, frozenset(without))
         else:
             encoder = self._pictures(recipe, scaled_on or split)
         return Trial(recipe, split, seed % 2**32, encoder, outputs, **others)
@@ -149,35 +155,54 @@ class TrialMaker:
         return self._once(("pictures", recipe.features, sets.standardise and scaled_on), fit)
 
     def _table(
-        self, recipe: Recipe, split: Split, scaled_on: Split, without: frozenset[int]
+        self, bins: int, linear: bool, split: Split, scaled_on: Split, without: frozenset[int]
     ) -> Encoder:
-        sets, linear = self.sets, not recipe.hidden
-        statistics = self._once(
-            ("statistics", scaled_on),
-            lambda: TableStatistics(sets.x, scaled_on.train, sets.inputs.columns),
-        )
+        statistics = self._statistics(scaled_on)
         means = self._once(
             ("means", split, without), lambda: self._target_encoding(statistics, split, without)
         )
 
         def fit() -> Encoder:
             appended = 0 if means.cross_fitted is None else means.cross_fitted.shape[1]
-            last = statistics.stage(recipe.bins, linear, appended, without)
+            last = statistics.stage(bins, linear, appended, without)
             return replace(
                 means, stages=(*means.stages, last), complete=statistics.complete_columns(last)
             )
 
-        own = split if means.stages else None
-        return self._once(("table", recipe.bins, linear, scaled_on, without, own), fit)
+        own = split if means.stages or means.bags else None
+        return self._once(("table", bins, linear, scaled_on, without, own), fit)
+
+    def _components(
+        self, split: Split, scaled_on: Split, without: frozenset[int], reduction: Reduction
+    ) -> Encoder:
+        """The components of a linear model's inputs."""
+        fitted_on = split if reduction.reads_targets else scaled_on
+        first = self._once(
+            ("scaled", scaled_on, without),
+            lambda: self._statistics(scaled_on).stage(0, True, without=without),
+        )
+
+        def fit() -> Encoder:
+            x = first.transform(np, first.arrays, self.sets.x[fitted_on.train])
+            return Encoder((first, fit_components(x, self._targets(fitted_on.train), reduction)))
+
+        return self._once(("components", fitted_on, scaled_on, without, reduction), fit)
+
+    def _statistics(self, split: Split) -> TableStatistics:
+        x, columns = self.sets.x, self.sets.inputs.columns
+        return self._once(("statistics", split), lambda: TableStatistics(x, split.train, columns))
+
+    def _targets(self, rows: np.ndarray) -> np.ndarray:
+        """The standardised targets of some `rows`, with a column for each class."""
+        outputs = fit_outputs(self.sets.outputs, self.sets.y[rows], None)
+        return as_columns(outputs.encode(self.sets.y[rows], np.float32), self.sets.row_weights(rows))
 
     def _target_encoding(
         self, statistics: TableStatistics, split: Split, without: frozenset[int]
     ) -> Encoder:
-        """The stages that read the targets: the means of categories, and of cells of grids."""
+        """The stages that read the targets: means of categories and of grids, weights of terms."""
         sets, rows, weight = self.sets, split.train, self.sets.row_weights(split.train)
-        outputs = fit_outputs(sets.outputs, sets.y[rows], None)
-        targets = as_columns(outputs.encode(sets.y[rows], np.float32), weight)
-        folds, fitted = self.splitter.cross_fits(rows), []
+        targets, folds, fitted = self._targets(rows), self.splitter.cross_fits(rows), []
         if places := sorted({*statistics.to_target_encode(rows, targets), *self._codes} - without):
             # The reader has dropped rare categories already, but not the rare values of numbers.
             kinds, columns = sets.inputs.columns, {place: sets.x[rows, place] for place in places}
@@ -185,10 +210,11 @@ class TrialMaker:
             fitted.append(fit_target_encoding(columns, targets, folds, None, least, weight))
         if self.splitter.kind not in ("time", "group"):  # local detail does not carry over to those
             fitted += filter(None, [statistics.grids(rows, targets, folds, without, weight)])
+        bags = fit_bags(sets.x, rows, targets, sets.inputs.columns, without)
         if not fitted:
-            return Encoder()
+            return Encoder(bags=bags)
         stages, cross_fitted = zip(*fitted, strict=True)
-        return Encoder(stages, rows, np.hstack(cross_fitted))
+        return Encoder(stages, rows, np.hstack(cross_fitted), bags=bags)
 
     def _once(self, key: Hashable, fit: Callable[[], T]) -> T:
         if key not in self._fitted:

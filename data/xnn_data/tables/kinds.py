@@ -1,4 +1,4 @@
-"""Deciding what each column of a training table is: numeric, a category, a code or a date."""
+"""Deciding what each column of a training table is: numeric, a category, a code, a date or text."""
 
 import re
 from dataclasses import dataclass
@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from xnn_data.labels import has_leading_zero, is_padded
+from xnn_data.limits import MAX_CATEGORIES
+from xnn_data.tables.text import has_phrases, record_text
 from xnn_data.schema import IDENTIFIES, WEIGHTS, Column, DateOrder, Kind
 from xnn_data.tables.amounts import as_numbers, in_bulk, infer_amounts
 from xnn_data.tables.categories import (
@@ -46,11 +48,13 @@ class Settling:
     Attributes:
         fewest: the rows that a category needs to be stored.
         notes: receives what the user should be told.
+        fewest_for_text: the rows that an n-gram needs; None if no column is to be text.
         order: of day and month, where a column's own dates do not tell it.
     """
 
     fewest: int
     notes: list[str]
+    fewest_for_text: int | None = None
     order: DateOrder | None = None
 
 
@@ -90,8 +94,13 @@ def settle_input(
         return numbers
     if _is_empty(field.cells):
         leave_out(column, "it is empty")
+    elif forced == "text":
+        if not _settle_text(field, column, how):
+            leave_out(column, f"each word in it is in fewer than {how.fewest_for_text} rows")
     elif forced or field.declared.kind == "category":
         _record(column, "category", in_one_spelling(field, as_text(field.cells), how.notes), how)
+        if not forced:
+            _find_text(field, column, how)
     elif field.declared.kind == "weight":
         leave_out(column, WEIGHTS)
     elif (times := infer_dates(field, column, how.order)) is not None:
@@ -101,8 +110,26 @@ def settle_input(
     ):
         leave_out(column, IDENTIFIES)
     else:
-        return _settle_values(in_bulk(field), column, how)
+        numbers = _settle_values(in_bulk(field), column, how)
+        _find_text(field, column, how)
+        return numbers
     return None
+
+
+def _find_text(field: Field, column: Column, how: Settling) -> None:
+    """Read phrases as text: those that are no categories, and many categories as both."""
+    count = len(column.get("values", column.get("categories", ()))) + column.get("rare", 0)
+    is_open = column["role"] == "ignored" or (column["kind"] == "category" and count > MAX_CATEGORIES)
+    if is_open and how.fewest_for_text and has_phrases(field.cells):
+        _settle_text(field, column, how)
+
+
+def _settle_text(field: Field, column: Column, how: Settling) -> bool:
+    if not record_text(column, field.cells, how.fewest_for_text or 1):
+        return False
+    column.pop("reason", None)
+    column.update({"role": "input", "kind": column.get("kind", "text")})
+    return True
 
 
 def _settle_times(field: Field, column: Column, times: np.ndarray) -> np.ndarray:

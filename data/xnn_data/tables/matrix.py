@@ -7,6 +7,8 @@ from itertools import groupby
 
 import numpy as np
 
+from xnn_data.errors import DataError
+from xnn_data.tables.text import read_text
 from xnn_data.notes import Caution
 from xnn_data.request import Request
 from xnn_data.schema import Column, DateParts, Schema, expand, inputs_of, kind_of, with_codes
@@ -29,19 +31,29 @@ Filler = Callable[[slice | np.ndarray, np.ndarray], None]
 def parse_inputs(
     table: Table, inputs: Placed, notes: list[str], ready: Mapping[int, np.ndarray | None] = {}
 ) -> list[np.ndarray]:
-    """One array for each input. Those that are `ready`, by position, are not read again."""
+    """One array for each input. Those that are `ready`, by position, are not read again.
+
+    Text has a row of terms for each cell, after the cell's position if it is a category too.
+    """
     arrays = []
     for index, column in inputs:
         field, kind, array = table.field(index), kind_of(column), ready.get(index)
         if kind == "amount":
             array = check_finite(field, read_amounts(field, column) if array is None else array)
+        elif kind == "sparse":
+            raise DataError(table.header.source, "is a table, but the model takes a matrix")
+        elif kind == "text":
+            array = read_text(field, column, notes)
+        elif "terms" in column:
+            positions = read_categories(field, column, notes)[:, None]
+            array = np.hstack([positions, read_text(field, column, notes)], dtype=np.float32)
         elif array is None:
             array = (
                 read_dates(field, column, notes)
                 if kind == "date"
                 else read_categories(field, column, notes)
             )
-        if len(array) > 1 and _is_all_missing(array):
+        if len(array) > 1 and array.ndim == 1 and _is_all_missing(array):
             notes.append(Caution(f"Column {field.name!r} has only missing values."))
         arrays.append(array)
     return arrays
@@ -112,6 +124,11 @@ class TableRows:
 def _filler(column: Column, array: np.ndarray) -> Filler:
     if kind_of(column) == "date":
         return partial(fill_dates, array, column.get("parts", "date"))
+    if "terms" in column and "categories" not in column:
+        return partial(_fill_terms, array)
+    if array.ndim == 2:
+        of_category = _filler(column, array[:, 0].astype(np.int32))
+        return partial(_fill_category_and_terms, of_category, array[:, 1:])
     if not column["categories"] and "values" in column:
         return partial(_fill_codes, array)
     # Each value's indicator, or -1. The last two entries serve UNKNOWN and EMPTY.
@@ -122,6 +139,17 @@ def _filler(column: Column, array: np.ndarray) -> Filler:
 
 def _fill_amounts(arrays: list[np.ndarray], rows: slice | np.ndarray, out: np.ndarray) -> None:
     out[:] = np.array([array[rows] for array in arrays], out.dtype).T
+
+
+def _fill_terms(terms: np.ndarray, rows: slice | np.ndarray, out: np.ndarray) -> None:
+    out[:] = terms[rows]
+
+
+def _fill_category_and_terms(
+    of_category: Filler, terms: np.ndarray, rows: slice | np.ndarray, out: np.ndarray
+) -> None:
+    of_category(rows, out[:, : -terms.shape[1]])
+    out[:, -terms.shape[1] :] = terms[rows]
 
 
 def _fill_codes(positions: np.ndarray, rows: slice | np.ndarray, out: np.ndarray) -> None:

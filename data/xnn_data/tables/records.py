@@ -12,6 +12,7 @@ import numpy as np
 from xnn_data.errors import DataError, StrPath
 from xnn_data.schema import Column, Schema, expand, inputs_of, kind_of
 from xnn_data.tables.cells import EXACT_LIMIT, column_from_objects, is_empty, spell
+from xnn_data.tables.text import term_rows
 from xnn_data.tables.matrix import fill_dates
 from xnn_data.tables.table import Table, check_shape, make_table
 
@@ -47,7 +48,7 @@ def table_from_records(source: StrPath, records: Records) -> Table:
 class RowReader:
     """Makes the matrix row of one record, without the cost of making a table of it.
 
-    It takes only values that need no judgement: numbers, categories as they were stored, dates
+    It takes only values that need no judgement: numbers, text, categories as they were stored, dates
     without a zone, and None or NaN. All else is for the table's reader, with its warnings.
     """
 
@@ -91,7 +92,9 @@ def _writer(column: Column) -> Callable[[Any, np.ndarray], None]:
         return _write_number
     if kind == "date":
         return partial(_write_date, column.get("parts", "date"))
-    if kind not in ("category", "code"):
+    if kind == "text":
+        return partial(_write_text, column)
+    if kind not in ("category", "code") or "terms" in column:
         return _refuse
     indicators = {value: place for place, value in enumerate(column["categories"])}
     indices = {value: place for place, value in enumerate(column.get("values", ()))}
@@ -102,6 +105,12 @@ def _write_number(value: Any, out: np.ndarray) -> None:
     if type(value) not in _NUMBER_TYPES or not abs(value) < EXACT_LIMIT:
         _refuse(value, out)
     out[0] = value
+
+
+def _write_text(column: Column, value: Any, out: np.ndarray) -> None:
+    if type(value) is not str:
+        _refuse(value, out)
+    out[:] = term_rows(column, [value])[0]
 
 
 def _write_category(

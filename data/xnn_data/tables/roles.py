@@ -16,7 +16,7 @@ def known_names(request: Request) -> list[str]:
     given = (as_list(request.target) or TARGET_NAMES, request.ignore)
     names = [
         name
-        for each in (*given, request.categorical, request.numeric, request.weight)
+        for each in (*given, request.categorical, request.numeric, request.text, request.weight)
         for name in as_list(each)
     ]
     return [*map(str, names), *(column["name"] for column in saved if column["name"])]

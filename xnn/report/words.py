@@ -1,0 +1,73 @@
+"""The words of each text column that weigh most."""
+
+from collections import Counter
+
+import numpy as np
+
+from xnn.model import Model
+from xnn.report.blocks import Block, Heading, Table
+from xnn.workflows.result import TrainingResult
+from xnn_backends import get_backend
+from xnn_data import Table as DataTable
+from xnn_data.schema import Column, inputs_of, kind_of
+from xnn_data.tables.cells import as_text
+from xnn_data.tables.ngrams import words_of
+from xnn_data.tables.text import term_rows
+
+MOST_COLUMNS, MOST_LINES, MOST_SHOWN, LONGEST_WORD = 4, 20, 10, 30
+SAMPLE_ROWS, MOST_TRIED = 3000, 1000
+LEAST_ROWS = 5  # a rarer word could name a person
+CAPTION = (
+    "Of the commonest words of {}, those that move the answer most when each is the whole text of "
+    "a typical row."
+)
+
+
+def word_blocks(result: TrainingResult) -> list[Block]:
+    model, table = result.model, result.sets.train.values
+    if not (model.inputs.schema and any(member.bags for member in model.members)):
+        return []
+    assert isinstance(table, DataTable)
+    columns = [c for c in inputs_of(model.inputs.schema) if "terms" in c and kind_of(c) != "sparse"]
+    tables: list[Block] = []
+    for column in columns[:MOST_COLUMNS]:
+        if words := _common_words(table, column["name"]):
+            lines = _lines(model, words, _changes(model, column, words))
+            caption = CAPTION.format(column["name"][:40])
+            tables.append(Table(caption, ["Towards", "Words"], lines, "<<", in_terminal=False))
+    return [Heading("Which words matter"), *tables] if tables else []
+
+
+def _common_words(table: DataTable, name: str) -> list[str]:
+    text = as_text(table.columns[table.header.find(name)][:: -(-len(table) // SAMPLE_ROWS)])
+    counts: Counter[str] = Counter()
+    for value, rows in zip(text.values, text.counts.tolist(), strict=True):
+        counts.update(dict.fromkeys(words_of(value), rows))
+    return [word for word, rows in counts.most_common(MOST_TRIED) if rows >= LEAST_ROWS]
+
+
+def _changes(model: Model, column: Column, words: list[str]) -> np.ndarray:
+    """For each word, the answers for a text of that word alone, less those for no text."""
+    assert model.inputs.typical is not None
+    rows = np.tile(model.inputs.typical.astype(model.dtype), (1 + len(words), 1))
+    places = model.inputs.sources[column["name"]][-column["length"] :]
+    rows[:, places] = term_rows(column, ["", *words])
+    answers = model.answers(np, rows, model.run(np, get_backend("cpu"), rows, 1)[0])
+    return answers[1:] - answers[0]
+
+
+def _lines(model: Model, words: list[str], changes: np.ndarray) -> list[list[str]]:
+    """A line for each class, or two for each value."""
+    if model.classes is not None:
+        towards = list(zip(map(str, model.classes.tolist()), changes.T, strict=True))
+    else:
+        names = model.outputs.names or ["values"] * changes.shape[1]
+        ways = ("Higher", 1), ("Lower", -1)
+        pairs = zip(names, changes.T, strict=True)
+        towards = [(f"{way} {name}", sign * own) for name, own in pairs for way, sign in ways]
+
+    def listed(own: np.ndarray) -> str:
+        leading = np.argsort(-own, kind="stable")[:MOST_SHOWN]
+        return ", ".join(words[place][:LONGEST_WORD] for place in leading if own[place] > 0)
+
+    return [[name[:40], listed(own)] for name, own in towards[:MOST_LINES]]

@@ -1,5 +1,7 @@
 """The `backend` fixture, which makes each back end from its name."""
 
+import os
+import signal
 import sys
 from pathlib import Path
 
@@ -11,6 +13,8 @@ sys.path.append(str(Path(__file__).parent / "cuda"))
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: needs a CUDA GPU")
+    # A shell starts a background job with SIGINT ignored, and some tests press Ctrl-C.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
@@ -27,7 +31,7 @@ def backend(request):
     kind, _, form = request.param.partition("-")
     if kind in ("cupy", "cuda"):
         try:
-            card = get_backend("cuda").card
+            card = get_backend(os.environ.get("XNN_TEST_DEVICE", "cuda")).card
         except DeviceError as error:
             lacking("gpu", str(error).partition(". ")[0])
         return card if kind == "cupy" else Cuda(card, tuning=FORMS.get(form))

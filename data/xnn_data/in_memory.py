@@ -53,7 +53,9 @@ def dataset_from_memory(source: Any, request: Request) -> Dataset:
 
 
 def _dataset_from_sparse(name: str, source: Any, request: Request) -> Dataset:
-    table, schema, notes = table_from_sparse(name, source, request.schema, request.min_category_rows)
+    table, schema, notes = table_from_sparse(
+        name, source, request.schema, request.min_category_rows
+    )
     names = NumberedNames(ROW, table.row_numbers)
     return Dataset(table, None, names, schema=schema, notes=tuple(notes))
 

@@ -69,7 +69,7 @@ class Schema(TypedDict):
 
 
 class InputColumn(NamedTuple):
-    """A column of `x`, made from the table's column `source`. 
+    """A column of `x`, made from the table's column `source`.
 
     An index or a term has `size` values. A value belongs to a term of a sparse matrix.
     """
@@ -121,7 +121,9 @@ def expand(column: Column) -> list[InputColumn]:
         return [InputColumn(name, name, "amount")]
     if kind == "date":
         return _date_columns(name, column.get("parts", "date"))
-    made = [InputColumn(f"{name}={value}", name, "indicator") for value in column.get("categories", ())]
+    made = [
+        InputColumn(f"{name}={value}", name, "indicator") for value in column.get("categories", ())
+    ]
     if "values" in column:
         made.append(InputColumn(f"{name} (index)", name, "index", len(column["values"])))
     slots, size = range(1, column.get("length", 0) + 1), count_terms(column)

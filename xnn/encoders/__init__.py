@@ -45,7 +45,8 @@ class Encoder:
 
     If they begin with target encodings, the `rows` that those were fitted on are trained with the
     values `cross_fitted`, which leave out each row's own target. `complete` has the categorical
-    columns of which every training row has a value. `bags` gives the lookups of the network's embedding.
+    columns of which every training row has a value.
+    `bags` gives the lookups of the network's embedding.
     """
 
     stages: tuple[Stage, ...] = ()

@@ -69,8 +69,8 @@ def fit_bags(
 ) -> Stage | None:
     """The stage for any bags among the `columns`, but for those `without`.
 
-    A term weighs more the rarer it is in these `rows`, and the further the mean of their standardised
-    `targets` lies from 0 where it occurs.
+    A term weighs more the rarer it is in these `rows`, and the further the mean of their
+    standardised `targets` lies from 0 where it occurs.
     """
     bags: dict[str, list[int]] = {}
     for place, column in enumerate(columns):
@@ -103,7 +103,11 @@ def _term_weights(matrix: Array, targets: np.ndarray, valued: bool) -> np.ndarra
         scales = np.sqrt(counts / np.where(squares > 0, squares, 1))
     means = (matrix.T @ targets) * (scales / (counts + PRIOR_ROWS))[:, None]
     relevance = np.sqrt(np.mean(means**2, axis=1))
-    weights = (counts > 0) * np.log(1 + len(targets) / (counts + 1)) * (relevance + LEAST_RELEVANCE) ** POWER
+    weights = (
+        (counts > 0)
+        * np.log(1 + len(targets) / (counts + 1))
+        * (relevance + LEAST_RELEVANCE) ** POWER
+    )
     if valued:  # a row's length may matter, so only the mean length is 1
         return weights * scales / (np.sqrt(counts @ weights**2 / len(targets)) or 1)
     return weights

@@ -37,7 +37,9 @@ def gather_rows(xp: Namespace, lookups: Lookups, table: Array) -> Array:
     indices, weights = lookups
     if indices.shape[0] * indices.shape[1] * table.shape[1] <= SMALL and indices.shape[1] > MANY:
         rows = xp.take(table, xp.reshape(indices, (-1,)), axis=0)
-        return xp.sum(weights[..., None] * xp.reshape(rows, (*indices.shape, table.shape[1])), axis=1)
+        return xp.sum(
+            weights[..., None] * xp.reshape(rows, (*indices.shape, table.shape[1])), axis=1
+        )
     return sum(
         weights[:, j : j + 1] * xp.take(table, indices[:, j], axis=0)
         for j in range(indices.shape[1])

@@ -7,11 +7,11 @@ import numpy as np
 
 from xnn.arrays import is_sparse, located, on_host
 from xnn.encoders.bags import with_lookups
-from xnn.maths.lookup import SparseInputs
 from xnn.encoders.numeric import two_valued_columns
 from xnn.errors import NotFiniteError, XnnError
 from xnn.maths import Array, Namespace
 from xnn.maths.activations import softmax_product
+from xnn.maths.lookup import SparseInputs
 from xnn.model.member import PART_ENTRIES, Fixed, Forward, Member
 from xnn_backends import Backend
 from xnn_backends.base import concatenate

@@ -15,7 +15,7 @@ from xnn.encoders.pictures import Photographs
 from xnn.errors import DataWarning, XnnError
 from xnn.images.backbone import Backbone
 from xnn.images.features import Layout
-from xnn.images.frames import frame_of, frames_of, in_frames
+from xnn.images.frames import frame_of, in_frames
 from xnn.maths import Array, Namespace
 from xnn.model.pictures import read_pictures
 from xnn.options import Data, File, ReadingOptions
@@ -30,8 +30,6 @@ from xnn_data import (
     Levels,
     Schema,
     as_images,
-    as_pictures,
-    dataset_from_pictures,
     input_columns,
     load_dataset,
     load_split,
@@ -41,9 +39,9 @@ from xnn_data.dataset import NumberedNames
 from xnn_data.in_memory import holds_table_columns
 from xnn_data.progress import tracked
 from xnn_data.schema import with_codes
-from xnn_data.tables.sparse import is_of_sparse_matrix
 from xnn_data.tables.matrix import TableRows
 from xnn_data.tables.records import RowReader, as_records
+from xnn_data.tables.sparse import is_of_sparse_matrix
 
 IN_MEMORY = "the input"  # what messages call data that has no path
 PART_ENTRIES = 2**21
@@ -157,6 +155,7 @@ class Inputs:
         **reading: Unpack[ReadingOptions],
     ) -> Dataset:
         """The examples in `source`, as these inputs take them, or an error that says why not."""
+        source = from_gpu(source)
         is_pair = labelled and isinstance(source, tuple)
         if self.image_shape and not (is_pair or _is_loadable(source)):
             return read_pictures(self, source, IN_MEMORY)
@@ -172,6 +171,7 @@ class Inputs:
         **reading: Unpack[ReadingOptions],
     ) -> tuple[Dataset, Dataset | None]:
         """The labelled examples in `source`, and its test part if it has one."""
+        source = from_gpu(source)
         options = self._options(source, reading)
         train, test = load_split(source, labels, **options, labelled=True, weight=weight)
         return self.conform(train, name_of(source)), test and self.conform(test, name_of(source))
@@ -324,6 +324,13 @@ class Inputs:
             length = max(PART_ENTRIES // (len(self.columns) if self.as_codes else self.width), 1)
             parts = (rows for _, rows in self.parts(np, data.rows, length, np.float32, backend))
             return np.ascontiguousarray(concatenate(np, parts, len(data)))
+
+
+def from_gpu(source: Any) -> Any:
+    """An array, or a pair of them, copied to the host if it is on a GPU. The readers work there."""
+    if isinstance(source, tuple):
+        return tuple(map(from_gpu, source))
+    return on_host(source) if on_gpu(source) else source
 
 
 def warn_of(notes: Iterable[str]) -> None:

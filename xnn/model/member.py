@@ -71,8 +71,8 @@ class LookedUp:
 class Member:
     """A network, its parameters on the host, its own preprocessing, and its share of the mean.
 
-    A member that forecasts may have a `trend`, which moves its logits with the row's time. One that reads text has
-    `bags`, which gives the lookups of its embedding.
+    A member that forecasts may have a `trend`, which moves its logits with the row's time.
+    One that reads text has `bags`, which gives the lookups of its embedding.
     """
 
     network: Network
@@ -95,7 +95,12 @@ class Member:
     def astype(self, dtype: DTypeLike) -> "Member":
         parameters = map_leaves(lambda array: array.astype(dtype), self.parameters)
         stages = tuple(stage.astype(dtype) for stage in self.preprocessing)
-        return replace(self, parameters=parameters, preprocessing=stages, bags=self.bags and self.bags.astype(dtype))
+        return replace(
+            self,
+            parameters=parameters,
+            preprocessing=stages,
+            bags=self.bags and self.bags.astype(dtype),
+        )
 
     def rescaled(self, factor: np.ndarray | float, shift: np.ndarray | float = 0.0) -> "Member":
         """The member whose logits are `factor` times this one's, plus `shift`."""
@@ -143,7 +148,11 @@ class Member:
         On the CPU, a table's bins and categories are looked up, and SciPy multiplies a matrix that
         has few entries.
         """
-        if backend.xp is np and leaves(x)[0].shape[0] * calls >= LEAST_LOOKED_UP and self._looking_up:
+        if (
+            backend.xp is np
+            and leaves(x)[0].shape[0] * calls >= LEAST_LOOKED_UP
+            and self._looking_up
+        ):
             network, fixed = self._looking_up
             return backend.map(Forward(Chain((SparseTable(),)), network, logits), fixed, x, calls)
         function, fixed = self.forward(logits)

@@ -40,5 +40,3 @@ def _shape_of(source: Any) -> tuple[int, ...]:
         return np.shape(source)
     except ValueError:  # pictures of several sizes
         return ()
-
-

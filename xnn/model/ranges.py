@@ -23,7 +23,9 @@ def warn_if_far_outside(inputs: Inputs, rows: Array) -> None:
     """Warn of each column in which some prepared `rows` lie far outside the training range."""
     if (ranges := inputs.ranges) is None or is_sparse(rows) or not rows.shape[0]:
         return
-    if rows.shape[0] == 1 and not np.count_nonzero((on_host(rows) < ranges[0]) | (on_host(rows) > ranges[1])):
+    if rows.shape[0] == 1 and not np.count_nonzero(
+        (on_host(rows) < ranges[0]) | (on_host(rows) > ranges[1])
+    ):
         return
     places = np.flatnonzero(~np.isnan(ranges[0]))
     values = on_host(rows)[:, places] if len(places) < rows.shape[1] else on_host(rows)

@@ -42,11 +42,18 @@ def with_embedding(parameters: Parameters, rows: int, random: np.random.RandomSt
         shape = EMBEDDING_WIDTH, len(biases)
         projection = (random.standard_normal(shape) / math.sqrt(shape[0])).astype(biases.dtype)
     width = len(biases) if projection is None else EMBEDDING_WIDTH
-    return parameters._replace(embedding=Embedding(np.zeros((rows, width), biases.dtype), projection))
+    return parameters._replace(
+        embedding=Embedding(np.zeros((rows, width), biases.dtype), projection)
+    )
 
 
 def fitted_parameters(
-    recipe: Recipe, x: np.ndarray, mean: np.ndarray, head: Head, random: np.random.RandomState, embedded: bool = False
+    recipe: Recipe,
+    x: np.ndarray,
+    mean: np.ndarray,
+    head: Head,
+    random: np.random.RandomState,
+    embedded: bool = False,
 ) -> Parameters:
     """Random hidden units that each have a variance of 1 on the sample `x`, and a bend within it.
 

@@ -9,7 +9,6 @@ import numpy as np
 from xnn.maths.network import Parameters
 from xnn.maths.step import State
 from xnn.training.recipe import Recipe
-from xnn_backends.tree import map_leaves
 
 LEAST_ADAPTIVE_RATE = 1e-6
 

@@ -10,7 +10,13 @@ from xnn.encoders.components import Reduction
 from xnn.encoders.dates import Level, fit_level
 from xnn.training import Recipe
 from xnn.training.recipe import head_for
-from xnn.workflows.defaults import few_row_recipes, default_recipe, text_linear_recipe, ensemble_recipes, linear_recipes, specialist_recipes
+from xnn.workflows.defaults import (
+    ensemble_recipes,
+    few_row_recipes,
+    linear_recipes,
+    specialist_recipes,
+    text_linear_recipe,
+)
 from xnn.workflows.dependence import columns_of, is_date
 from xnn.workflows.sources import Sets
 from xnn.workflows.splits import Split, Splitter, trained_on

@@ -8,9 +8,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from xnn_data.schema import inputs_of, kind_of
-from xnn.encoders.components import Reduction
 from xnn.encoders.bags import bag_places
+from xnn.encoders.components import Reduction
 from xnn.errors import XnnError
 from xnn.images.features import PRETRAINED
 from xnn.maths.losses import HEADS, Loss
@@ -19,6 +18,7 @@ from xnn.training import Recipe
 from xnn.training.recipe import head_for
 from xnn.workflows.sources import Sets
 from xnn.workflows.targets import FEW_CLASSES
+from xnn_data.schema import inputs_of, kind_of
 
 SMALL = 5_000  # images
 LARGE_TABLE = 7_000  # rows
@@ -90,7 +90,7 @@ def default_recipe(
 
 
 def _has_free_text(sets: Sets) -> bool:
-    """Whether a column is free text or a sparse matrix, whose rows a network soon learns by heart."""
+    """Whether a column is free text or a sparse matrix, which networks soon memorise."""
     columns = inputs_of(sets.inputs.schema) if sets.inputs.schema else []
     return any(kind_of(column) in ("text", "sparse") for column in columns)
 
@@ -172,7 +172,9 @@ def _epochs(rows: int, batch: int, epochs: int, least_steps: int, most: float = 
     return max(int(min(wanted, most, MOST_VISITS // rows)), 1)
 
 
-def ensemble_recipes(sets: Sets, rows: int, given: Mapping[str, Any], effort: str, with_text: bool) -> list[Recipe]:
+def ensemble_recipes(
+    sets: Sets, rows: int, given: Mapping[str, Any], effort: str, with_text: bool
+) -> list[Recipe]:
     """The networks to train on every fold: the usual one first, then any variants of it."""
     usual = default_recipe(sets, rows, given, effort, with_text)
     if effort != "best" or not usual.hidden or "hidden" in given:

@@ -186,7 +186,7 @@ class _Loss:
         count = max(SAMPLE_ENTRIES // common.units(y), 2000)
         self.rows = np.sort(np.random.default_rng(seed).permutation(len(y))[:count])
         objective = fit.trial.recipe.step(common.task, scale=common.scale).objective
-        # A model smooths its probabilities, but for several labels, whose targets are smoothed here.
+        # As the model does, smooth the probabilities. Several labels have their targets smoothed.
         self._objective = replace(objective, label_smoothing=common.smoothing * common.multilabel)
         self._smoothing = 0.0 if common.multilabel else common.smoothing
         self._targets = common.encode(y[self.rows], np.float32)

@@ -85,7 +85,9 @@ class Fit:
         trial = self.trial
         network = trial.recipe.step(trial.outputs.task).objective.network
         parameters = with_average_unknown(parameters, trial.encoder.complete)
-        return Member(network, parameters, trial.encoder.stages, trend=trial.trend, bags=trial.encoder.bags)
+        return Member(
+            network, parameters, trial.encoder.stages, trend=trial.trend, bags=trial.encoder.bags
+        )
 
     def model(self, inputs: Inputs) -> Model:
         """The model of this one network."""
@@ -138,7 +140,9 @@ class TrialMaker:
         if reduction:
             encoder = self._components(split, scaled_on or split, frozenset(without), reduction)
         elif sets.encodes_table:
-            encoder = self._table(recipe.bins, not recipe.hidden, split, scaled_on or split, frozenset(without))
+            encoder = self._table(
+                recipe.bins, not recipe.hidden, split, scaled_on or split, frozenset(without)
+            )
         else:
             encoder = self._pictures(recipe, scaled_on or split)
         return Trial(recipe, split, seed % 2**32, encoder, outputs, **others)
@@ -195,7 +199,9 @@ class TrialMaker:
     def _targets(self, rows: np.ndarray) -> np.ndarray:
         """The standardised targets of some `rows`, with a column for each class."""
         outputs = fit_outputs(self.sets.outputs, self.sets.y[rows], None)
-        return as_columns(outputs.encode(self.sets.y[rows], np.float32), self.sets.row_weights(rows))
+        return as_columns(
+            outputs.encode(self.sets.y[rows], np.float32), self.sets.row_weights(rows)
+        )
 
     def _target_encoding(
         self, statistics: TableStatistics, split: Split, without: frozenset[int]

@@ -7,7 +7,6 @@ import numpy as np
 
 from xnn_data.labels import has_leading_zero, is_padded
 from xnn_data.limits import MAX_CATEGORIES
-from xnn_data.tables.text import has_phrases, record_text
 from xnn_data.schema import IDENTIFIES, WEIGHTS, Column, DateOrder, Kind
 from xnn_data.tables.amounts import as_numbers, in_bulk, infer_amounts
 from xnn_data.tables.categories import (
@@ -21,6 +20,7 @@ from xnn_data.tables.dates import DAY, infer_dates
 from xnn_data.tables.durations import infer_durations
 from xnn_data.tables.spelling import is_number, is_placeholder
 from xnn_data.tables.table import MANY_VALUES, Cells, Field, Text, name_words
+from xnn_data.tables.text import has_phrases, record_text
 
 FEWEST_ROW_NUMBERS = 10
 HARDLY_REPEATS = "its values hardly repeat"
@@ -119,7 +119,9 @@ def settle_input(
 def _find_text(field: Field, column: Column, how: Settling) -> None:
     """Read phrases as text: those that are no categories, and many categories as both."""
     count = len(column.get("values", column.get("categories", ()))) + column.get("rare", 0)
-    is_open = column["role"] == "ignored" or (column["kind"] == "category" and count > MAX_CATEGORIES)
+    is_open = column["role"] == "ignored" or (
+        column["kind"] == "category" and count > MAX_CATEGORIES
+    )
     if is_open and how.fewest_for_text and has_phrases(field.cells):
         _settle_text(field, column, how)
 

@@ -8,7 +8,6 @@ from itertools import groupby
 import numpy as np
 
 from xnn_data.errors import DataError
-from xnn_data.tables.text import read_text
 from xnn_data.notes import Caution
 from xnn_data.request import Request
 from xnn_data.schema import Column, DateParts, Schema, expand, inputs_of, kind_of, with_codes
@@ -17,6 +16,7 @@ from xnn_data.tables.categories import EMPTY, read_categories
 from xnn_data.tables.dates import DAY, read_dates
 from xnn_data.tables.roles import Placed, match_inputs
 from xnn_data.tables.table import Parsed, Table
+from xnn_data.tables.text import read_text
 
 # Rows are filled in blocks that stay in the cache.
 BLOCK_VALUES = 2**18

@@ -12,9 +12,9 @@ import numpy as np
 from xnn_data.errors import DataError, StrPath
 from xnn_data.schema import Column, Schema, expand, inputs_of, kind_of
 from xnn_data.tables.cells import EXACT_LIMIT, column_from_objects, is_empty, spell
-from xnn_data.tables.text import term_rows
 from xnn_data.tables.matrix import fill_dates
 from xnn_data.tables.table import Table, check_shape, make_table
+from xnn_data.tables.text import term_rows
 
 Records = Sequence[Mapping[Any, Any]]
 
@@ -48,8 +48,8 @@ def table_from_records(source: StrPath, records: Records) -> Table:
 class RowReader:
     """Makes the matrix row of one record, without the cost of making a table of it.
 
-    It takes only values that need no judgement: numbers, text, categories as they were stored, dates
-    without a zone, and None or NaN. All else is for the table's reader, with its warnings.
+    It takes only values that need no judgement: numbers, text, categories as they were stored,
+    dates without a zone, and None or NaN. All else is for the table's reader, which may warn.
     """
 
     def __init__(self, schema: Schema) -> None:

@@ -60,7 +60,9 @@ def table_from_sparse(
         raise DataError(name, f"has {matrix.shape[-1]:,} columns, not {column['width']:,}")
     rows, notes = _entries(column, matrix)
     schema, cells = schema or Schema(columns=[column]), list[Any]([SparseCells(matrix)])
-    table = Table(Header(name, [NAME], 1), cells, np.arange(len(rows)), parsed=Parsed(schema, [rows]))
+    table = Table(
+        Header(name, [NAME], 1), cells, np.arange(len(rows)), parsed=Parsed(schema, [rows])
+    )
     return table, schema, notes
 
 
@@ -80,7 +82,9 @@ def _entries(column: Column, matrix: Any) -> tuple[np.ndarray, list[str]]:
     places = places_of(column, matrix.indices)
     owners, values = matrix.tocoo().row[places >= 0], matrix.data[places >= 0]
     order = np.lexsort((-abs(values), owners))
-    halves = [padded(Bags(count, owners, own[order]), length) for own in (places[places >= 0], values)]
+    halves = [
+        padded(Bags(count, owners, own[order]), length) for own in (places[places >= 0], values)
+    ]
     cut = np.count_nonzero(np.bincount(owners) > length)
     note = f"Only the {length:,} largest entries of a row are read. That cut {cut:,} of the rows."
     return np.hstack(halves), [Caution(note) if cut > count / 10 else note] * bool(cut)

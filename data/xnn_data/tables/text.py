@@ -31,7 +31,9 @@ def has_phrases(cells: Cells) -> bool:
 def _is_phrase(value: str) -> bool:
     if value.isascii() and " " not in value.strip():
         return False
-    return sum(word[0].isalpha() and not any(map(str.isdigit, word)) for word in words_of(value)) > 1
+    return (
+        sum(word[0].isalpha() and not any(map(str.isdigit, word)) for word in words_of(value)) > 1
+    )
 
 
 def record_text(column: Column, cells: Cells, fewest: int) -> bool:

@@ -60,7 +60,7 @@ def fitted_parameters(
     The output layer starts at zero weights, with the biases that predict the targets' `mean`. If
     rows are `embedded` too, noise stands for what they will add to the first layer.
     """
-    dtype, inputs, layers = x.dtype, x.shape[1], []
+    dtype, inputs, layers = x.dtype, x.shape[1], list[Layer]()
     normal = np.random.default_rng(random.randint(2**31)).standard_normal
     for units, g in zip(recipe.hidden, recipe.hidden_activations(), strict=True):
         weights = normal((x.shape[1], units), dtype)

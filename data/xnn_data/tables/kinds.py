@@ -110,9 +110,9 @@ def settle_input(
     ):
         leave_out(column, IDENTIFIES)
     else:
-        numbers = _settle_values(in_bulk(field), column, how)
+        found = _settle_values(in_bulk(field), column, how)
         _find_text(field, column, how)
-        return numbers
+        return found
     return None
 
 

@@ -25,9 +25,9 @@ _FACTOR, _HALF = np.uint64(0x9E3779B97F4A7C15), np.uint64(32)
 
 
 class Bags(NamedTuple):
-    """The `terms` of `count` texts. Each has the number of its text in `owners`, which ascend."""
+    """The `terms` of `size` texts. Each has the number of its text in `owners`, which ascend."""
 
-    count: int
+    size: int
     owners: np.ndarray
     terms: np.ndarray
 

@@ -40,8 +40,8 @@ def _sorted_terms(encoded: str) -> tuple[np.ndarray, np.ndarray]:
 
 def padded(bags: Bags, length: int) -> np.ndarray:
     """A row for each bag, with its first `length` terms."""
-    sizes = np.bincount(bags.owners, minlength=bags.count)
+    sizes = np.bincount(bags.owners, minlength=bags.size)
     slots = np.arange(len(bags.owners)) - (np.cumsum(sizes) - sizes)[bags.owners]
-    matrix, fits = np.full((bags.count, length), np.nan, np.float32), slots < length
+    matrix, fits = np.full((bags.size, length), np.nan, np.float32), slots < length
     matrix[bags.owners[fits], slots[fits]] = bags.terms[fits]
     return matrix

@@ -43,14 +43,14 @@ def record_text(column: Column, cells: Cells, fewest: int) -> bool:
     stride = int(lengths.sum()) // SAMPLE_CHARACTERS + 1
     characters = bool(np.median(lengths) <= LONGEST_SPELLED)
     parts, counts = list(hashed(values[::stride], characters)), counts[::stride]
-    firsts = np.cumsum([0, *(part.count for part in parts)])
+    firsts = np.cumsum([0, *(part.size for part in parts)])
     rows = [counts[first + part.owners] for first, part in zip(firsts, parts, strict=False)]
     record_terms(column, np.concatenate([p.terms for p in parts]), np.concatenate(rows), fewest)
     if not column["terms"]:
         del column["terms"]
         return False
     known = (_known(column, part) for part in parts)
-    sizes = np.concatenate([np.bincount(part.owners, minlength=part.count) for part in known])
+    sizes = np.concatenate([np.bincount(part.owners, minlength=part.size) for part in known])
     length = np.quantile(sizes[sizes > 0], WHOLE_SHARE, method="higher")
     column.update({"length": min(int(length), MOST_A_CELL), "characters": characters})
     return True
@@ -75,15 +75,15 @@ def term_rows(column: Column, values: list[str]) -> np.ndarray:
     parts: Iterable[Bags] = hashed(values, column["characters"])
     rows, first = np.empty((len(values), column["length"]), np.float32), 0
     for part in parts:
-        rows[first : first + part.count] = padded(_known(column, part), column["length"])
-        first += part.count
+        rows[first : first + part.size] = padded(_known(column, part), column["length"])
+        first += part.size
     return rows
 
 
 def _known(column: Column, bags: Bags) -> Bags:
     """The places of the terms that the column lists."""
     places = places_of(column, bags.terms)
-    return distinct_terms(bags.count, bags.owners[places >= 0], places[places >= 0])
+    return distinct_terms(bags.size, bags.owners[places >= 0], places[places >= 0])
 
 
 def _distinct(cells: Cells) -> tuple[list[str], np.ndarray, np.ndarray]:

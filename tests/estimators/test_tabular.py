@@ -25,7 +25,8 @@ PRICE = FRAME["size"].fillna(2) + 3 * (FRAME.wood == "ash") + 2 * (FRAME.cut.dt.
 @pytest.mark.parametrize("kind", [xnn.TabularClassifier, xnn.TabularRegressor])
 def test_check_estimator(kind):
     estimator = kind(settings={"folds": 2, "hidden": (8,), "epochs": 30})
-    unequal = {"check_sample_weight_equivalence_on_dense_data": "the folds and batches differ"}
+    checks = (f"check_sample_weight_equivalence_on_{form}_data" for form in ("dense", "sparse"))
+    unequal = dict.fromkeys(checks, "the folds and batches differ")
     results = check_estimator(estimator, on_skip=None, expected_failed_checks=unequal)
     assert sum(result["status"] == "passed" for result in results) > 40
 

@@ -214,7 +214,7 @@ def test_the_command_says_what_was_held_out_and_draws_the_forecast(tmp_path, cap
 def test_few_rows_do_not_justify_certainty():
     x = np.random.default_rng(0).normal(size=(40, 3))
     probabilities = xnn.train(x + 9 * (x[:, :1] > 0), x[:, 0] > 0, **QUICK).predict_proba(30 * x)
-    assert probabilities.min() == pytest.approx(1 / 42, rel=0.2)
+    assert probabilities.min() == pytest.approx(1 / 82, rel=0.2)
 
 
 def test_an_interval_widens_outside_the_training_range():

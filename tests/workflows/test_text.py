@@ -85,7 +85,7 @@ def test_a_sweep_of_chinese_text_alone():
     table, y = reviews(300, good="好吃", bad="难吃", filler=filler, space="")
     assert xnn.train(table[["review"]], y, hidden=32, **QUICK).summary["accuracy"] > 0.95
     swept = xnn.run_sweep((table[["review"]], y), {"hidden": [(), (8,)]})
-    assert len(swept.runs) >= 2
+    assert swept.model.score(table, y) > 0.95
 
 
 @pytest.mark.filterwarnings("ignore::xnn.DataWarning")

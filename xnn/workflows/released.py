@@ -8,12 +8,14 @@ import hashlib
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
+from itertools import takewhile
 from typing import Any, cast
 
 import numpy as np
 
 from xnn.encoders import Encoder
 from xnn.encoders.categorical import as_columns, fit_target_encoding
+from xnn.encoders.components import Components
 from xnn.encoders.numeric import ramps_stage
 from xnn.encoders.table import TableStatistics
 from xnn.errors import XnnError
@@ -95,13 +97,19 @@ def plan_of_released_run(
             refits = [_as_released(sets, plan, one, one.split, record["scaling"]) for one in refits]
         return Candidate(trials, tuple(refits))
 
-    scenario = replace(plan.scenarios[0], candidates=tuple(map(candidate, plan.candidates)))
+    released = takewhile(lambda one: not _has_components(one), plan.candidates)
+    scenario = replace(plan.scenarios[0], candidates=tuple(map(candidate, released)))
     plan = replace(plan, scenarios=(scenario,))
     plan = replace(
         plan, setup=replace(plan.setup, outputs=replace(plan.setup.outputs, smoothing=0.0))
     )
     recorded = plan.setup.record | as_text(vars(plan.recipe))
     return sets, replace(plan, setup=replace(plan.setup, record=recorded))
+
+
+def _has_components(candidate: Candidate) -> bool:
+    """The first such candidate begins those for few rows, which the releases did not have."""
+    return any(isinstance(one.transform, Components) for one in candidate.trials[0].encoder.stages)
 
 
 def _in_utc(sets: Sets) -> Sets:

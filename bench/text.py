@@ -1,9 +1,9 @@
 """Text, and tables of few rows.
 
-    python bench/text.py splits FOLDER...   # the loss over the best peer's; see given_splits.py
-    python bench/text.py skrub FOLDER...    # the same for skrub with CatBoost
-    python bench/text.py folds FOLDER...    # training rows and scikit-learn's, over a linear model
-    python bench/text.py reviews ROWS       # time and memory on made-up reviews
+python bench/text.py splits FOLDER...   # the loss over the best peer's; see given_splits.py
+python bench/text.py skrub FOLDER...    # the same for skrub with CatBoost
+python bench/text.py folds FOLDER...    # training rows and scikit-learn's, over a linear model
+python bench/text.py reviews ROWS       # time and memory on made-up reviews
 """
 
 import json
@@ -73,10 +73,15 @@ def on_folds(folders):
         tables[name] = getattr(datasets, f"load_{name}")(return_X_y=True)
     for name, (x, y) in tables.items():
         x, regression = np.asarray(x, float), y.dtype.kind == "f"
-        kind = model_selection.RepeatedKFold if regression else model_selection.RepeatedStratifiedKFold
+        kind = (
+            model_selection.RepeatedKFold if regression else model_selection.RepeatedStratifiedKFold
+        )
         classes = None if regression else np.unique(y)
         losses = [
-            [loss_of(fit(x[a], y[a], regression), x[b], y[b], classes) for fit in (fit_xnn, fit_linear)]
+            [
+                loss_of(fit(x[a], y[a], regression), x[b], y[b], classes)
+                for fit in (fit_xnn, fit_linear)
+            ]
             for a, b in kind(n_splits=5, n_repeats=2, random_state=1).split(x, y)
         ]
         own, linear = np.mean(losses, axis=0)
@@ -96,10 +101,13 @@ def on_reviews(rows):
         sums.append(scores[chosen].mean())
     table, started = pd.DataFrame({"review": texts}), time.perf_counter()
     model = xnn.train(table, np.array(sums) > np.median(sums))
-    seconds, peak = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    seconds, peak = (
+        time.perf_counter() - started,
+        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,
+    )
     print(
-        f"{sum(map(len, texts)) / 1e6:.0f} MB of text: {seconds:.1f} s, {peak / 1e6:.2f} GB, a file "
-        f"of {len(model.to_bytes()) / 1e6:.0f} MB, accuracy {model.summary['accuracy']:.3f}"
+        f"{sum(map(len, texts)) / 1e6:.0f} MB of text: {seconds:.1f} s, {peak / 1e6:.2f} GB, a "
+        f"file of {len(model.to_bytes()) / 1e6:.0f} MB, accuracy {model.summary['accuracy']:.3f}"
     )
 
 

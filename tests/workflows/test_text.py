@@ -80,6 +80,13 @@ def test_fine_tuning_learns_what_known_words_now_mean(folder, model):
     assert model.score(table, y) < 0.1 and tuned.score(table, y) > 0.9
 
 
+def test_later_dates_are_answered_from_the_text_too():
+    table, y = reviews(500)
+    table["day"] = pd.date_range("2020-01-01", periods=500)
+    model = xnn.train(table[:400], y[:400], **QUICK)
+    assert model.specialists and model.score(table[400:], y[400:]) > 0.95
+
+
 def test_a_sweep_of_chinese_text_alone():
     filler = [chr(0x4E00 + 7 * n) for n in range(100)]
     table, y = reviews(300, good="好吃", bad="难吃", filler=filler, space="")

@@ -14,6 +14,7 @@ from xnn.workflows.defaults import (
     ensemble_recipes,
     few_row_recipes,
     linear_recipes,
+    shortened_for_text,
     specialist_recipes,
     text_linear_recipe,
 )
@@ -101,7 +102,11 @@ class Candidates:
             recipes = ensemble_recipes(sets, rows, given, self.effort, with_text=True)
             reading = [*map(Variant, recipes)]
         else:
-            reading = [one for one in variants if one.recipe.hidden]
+            reading = [
+                one._replace(recipe=shortened_for_text(one.recipe, rows, given))
+                for one in variants
+                if one.recipe.hidden
+            ]
         if "hidden" not in given:
             linear = text_linear_recipe(rows, given.get("loss"))
             reading.append(Variant(linear, () if is_usual else variants[0].without))

@@ -29,7 +29,7 @@ HUGE_TABLE = 250_000  # rows
 MOST_BINS = 4096  # of all columns together
 FEW_ROWS, ROWS_A_COLUMN = 600, 5  # up to either, a table gets principal components
 LEAST_REDUCED, MOST_COMPONENTS = 20, 32
-TEXT_RUN = 3, 300  # the least epochs and steps
+TEXT_RUN = 3, 240  # the least epochs and steps
 SCREENED = 30  # columns for each target, of a table that has more columns than rows
 MOST_EPOCHS = 100
 MOST_VISITS = 4_000_000  # of rows, by one network
@@ -76,9 +76,8 @@ def default_recipe(
     """Settings for training on so many `rows` of the sets, around those that were `given`."""
     recipe = _default_recipe(sets, rows, given, effort)
     if with_text and _has_free_text(sets) and recipe.solver == "adam":
-        epochs = min(_epochs(rows, recipe.batch_size, *TEXT_RUN), recipe.epochs)
-        gentle = {"epochs": epochs, "rate": 0.003, "epsilon": 1e-4, "dropout": 0.1}
-        recipe = replace(recipe, **{**gentle, **given})
+        gentle = {"rate": 0.003, "epsilon": 1e-4, "dropout": 0.1}
+        recipe = shortened_for_text(replace(recipe, **{**gentle, **given}), rows, given)
     recipe.step(sets.outputs.task)
     if recipe.needs_images:
         recipe.image_stages(sets.inputs.layout)
@@ -253,6 +252,12 @@ def few_row_recipes(
         members.append((replace(linear, alpha=columns / 100), None))
         members.append((weak, Reduction(min((parting or 1) + 2, most), SCREENED, parting)))
     return members
+
+
+def shortened_for_text(recipe: Recipe, rows: int, given: Mapping[str, Any]) -> Recipe:
+    """The `recipe` with no more epochs than it takes to learn a text's terms."""
+    epochs = min(_epochs(rows, recipe.batch_size, *TEXT_RUN), recipe.epochs)
+    return replace(recipe, epochs=given.get("epochs", epochs))
 
 
 def text_linear_recipe(rows: int, loss: Any) -> Recipe:

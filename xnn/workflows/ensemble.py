@@ -23,7 +23,7 @@ from xnn.workflows.trials import Fit
 from xnn_backends.tree import leaves, rebuild
 
 SELECTION_ROUNDS = 10
-TEMPERATURES = np.exp(np.linspace(-0.7, 1.5, 23))  # factors of the logits
+TEMPERATURES = np.exp(np.linspace(-0.7, 0.9, 17))  # factors of the logits
 SHRINKAGES = np.linspace(0, 1, 11)  # further factors for new groups, of which little may be known
 EPOCH_SAMPLE = 3000  # of the held-out rows, by which the epoch is chosen
 SAMPLE_ENTRIES = 50_000  # of the logits by which temperatures and weights are chosen

@@ -135,6 +135,13 @@ def test_what_only_the_last_rows_have_is_learnt_as_in_a_small_file(tmp_path):
     assert np.isnan(sets.x[:, 1]).any()
 
 
+def test_free_text_is_left_out_with_a_note(tmp_path):
+    table = made_up().assign(review=[f"a fine stay in room {n} for us" for n in range(ROWS)])
+    sets, _ = new_plan(saved(table, tmp_path / "t.parquet"), {}, get_backend("cpu"))
+    assert "review" not in sets.inputs.sources
+    assert any(note.startswith("Column 'review' was left out") for note in sets.notes)
+
+
 @pytest.mark.parametrize("cell", ["oops", "1,2"])
 def test_a_bad_cell_in_the_last_part_is_named_by_its_row(tmp_path, cell):
     path = saved(made_up(), tmp_path / "t.csv")

@@ -37,7 +37,7 @@ from xnn_data.limits import (
 )
 from xnn_data.notes import listed_rows
 from xnn_data.request import Request, as_list
-from xnn_data.schema import ROW_NUMBERS, inputs_of, kind_of, with_codes
+from xnn_data.schema import ROW_NUMBERS, inputs_of, with_codes
 from xnn_data.streaming import PartNotes, open_large, read_in_parts
 from xnn_data.tables.categories import record_categories
 from xnn_data.tables.kinds import is_row_number, leave_out
@@ -51,7 +51,6 @@ LEAST_VALUES, LEAST_ROWS, MOST_WHOLE_VALUES = 2**25, 1_000_000, 2**28
 SAMPLE_VALUES, SAMPLE_ROWS = 2**23, (20_000, 500_000)
 RUN_ROWS = 8  # are sampled together, so that groups which come in runs still show
 WHOLE_BYTES = 32  # of memory for each value of a table that is read whole
-STREAMED_KINDS = ("amount", "category", "code", "date")
 
 
 def sample_sets(source: Data, options: TrainOptions) -> Sets | None:
@@ -124,11 +123,12 @@ def _obstacle(options: Mapping[str, Any]) -> str | None:
     arrays = (
         n for n in ("weight", "time", "group") if not isinstance(options.get(n, 0), str | int)
     )
-    whole = (n for n in ("from_", "frame", "label_field", "label_word", "text") if n in options)
+    whole = (n for n in ("from_", "frame", "label_field", "label_word") if n in options)
     obstacles = [
         *(f"an array as {name}" for name in arrays),
         *(f"--{name.strip('_').replace('_', '-')}" for name in whole),
         *["folds that are not a number"] * (not isinstance(options.get("folds", 0), int)),
+        *["--text"] * bool(options.get("text")),
         *["--solver lbfgs"] * (options.get("solver") == "lbfgs"),
         *["--batch-size 1"] * (options.get("batch_size") == 1),
         *["--no-shuffle"] * (options.get("shuffle") is False),
@@ -156,26 +156,19 @@ def _spread_rows(rows: int, wanted: int) -> np.ndarray:
 
 
 def _inferred(large: "LargeTable", numbers: np.ndarray, request: Request) -> Dataset:
-    """The rows with these `numbers`, by a schema of their own."""
+    """The rows with these `numbers`, by a schema of their own that reads no free text."""
     table, notes = large.select(numbers, request)
     forced = map(table.header.find, [*as_list(request.numeric), *as_list(request.categorical)])
     counters = sorted(set(_counters(table)) - set(forced))
     names = [table.header.names[index] for index in counters]
-    request = replace(request, ignore=[*as_list(request.ignore), *names])
+    request = replace(request, ignore=[*as_list(request.ignore), *names], text=False)
     data = dataset_from_table(table, request, f"{large.path.name}:", notes)
     schema = data.schema
     assert schema is not None
-    for index, column in enumerate(schema["columns"]):
-        if index in counters and column["role"] == "ignored":
-            reason = ROW_NUMBERS
-        elif column["role"] == "input" and kind_of(column) not in STREAMED_KINDS:
-            reason = "free text is not learnt from a table that is read in parts"
-        else:
-            continue
-        leave_out(column, reason)
-        data = data.noting(Caution(f"Column {column['name']!r} was left out: {reason}."))
-    if not inputs_of(schema):
-        raise DataError(large.path, "has no columns to learn from. " + " ".join(data.notes))
+    for column in (schema["columns"][index] for index in counters):
+        if column["role"] == "ignored":
+            leave_out(column, ROW_NUMBERS)
+            data = data.noting(Caution(f"Column {column['name']!r} was left out: {ROW_NUMBERS}."))
     return data
 
 

@@ -249,5 +249,7 @@ def test_answers_and_scores_in_parts_are_those_of_the_whole(xnn, tmp_path, monke
     parts, whole = results
     pd.testing.assert_frame_equal(parts[0], whole[0], atol=1e-5)
     assert [line for line in parts[1].splitlines() if "━" not in line] == whole[1].splitlines()
-    assert parts[2] == pytest.approx(whole[2], abs=1e-4)
+    for name, value in whole[2].items():
+        is_binned = name in ("auc", "average_precision")
+        assert parts[2][name] == pytest.approx(value, abs=1e-3 if is_binned else 1e-6)
     assert parts[3] == whole[3]

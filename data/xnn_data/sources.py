@@ -55,6 +55,8 @@ def load_dataset(
         weight: the column of a table that says how much each row counts.
         categorical: columns to take as categories, whatever they look like.
         numeric: columns to take as numbers, whatever they look like.
+        text: columns to take as free text, whatever they look like. False takes none so, and
+            reads any sparse matrix as a dense one.
         min_category_rows: a category in fewer rows than this (5) stays out of the schema, and
             reads as an unknown one. In a small table, a tenth of the rows is enough.
         schema: read a table as an earlier one was read, matching columns by name.

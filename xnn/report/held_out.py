@@ -24,7 +24,10 @@ def meaning(splitter: Splitter | None, otherwise: str) -> str:
 
 def held_out_sentences(splitters: list[Splitter | None]) -> str:
     """One sentence for each way of holding out rows other than at random."""
-    return " ".join(_sentence(one) for one in splitters if one and one.keys is not None)
+    sentences = [_sentence(one) for one in splitters if one and one.keys is not None]
+    if any(one and one.kind in ("time", "group") for one in splitters):
+        sentences.append("For random folds, give --split random.")
+    return " ".join(sentences)
 
 
 def _sentence(splitter: Splitter) -> str:
@@ -32,12 +35,12 @@ def _sentence(splitter: Splitter) -> str:
     if splitter.kind == "time":
         return (
             f"The rows are ordered in time by {name}, so the latest are held out to score a "
-            "forecast (--split random turns this off)."
+            "forecast."
         )
     if splitter.kind == "group":
         return (
             f"The rows come in {count:,} groups by {name}, so whole groups are held out to score "
-            "new ones (--split random turns this off)."
+            "new ones."
         )
     copies = len(splitter.labels) - count
     return f"Copies are held out together, since {copies:,} of the examples repeat others exactly."

@@ -210,6 +210,8 @@ def _load_training_set(
     labelled["weight"] = weight_name(options)
     if (exposure := options.get("exposure")) is not None:
         labelled["numeric"] = [*reading.get("numeric", ()), exposure]
+    if not options.get("standardise", True) or options.get("solver") == "lbfgs":
+        labelled.setdefault("text", False)  # neither can learn from it
     sizing = None if grey or frame else Sizing.of(options)
     if sizing:
         labelled |= {"size": sizing, "channels": 1 if options.get("distort") else None}

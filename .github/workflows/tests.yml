@@ -33,4 +33,4 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       - name: Run the README's test command
-        run: python -m venv .venv && "$BIN/pip" install -e ".[test]" && "$BIN/pytest" -q
+        run: python -m venv .venv && "$BIN/pip" install -e ".[test]" && "$BIN/pytest" -q -n 2

@@ -1,6 +1,6 @@
 """Encoding a table: each column by its kind."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -27,9 +27,19 @@ MOST_INDICATED = 4096  # values of one such column
 
 
 class TableStatistics:
-    """What some `rows` of the matrix `x` hold. No target is read, so folds may share it."""
+    """What some `rows` of the matrix `x` hold. No target is read, so folds may share it.
 
-    def __init__(self, x: np.ndarray, rows: np.ndarray, columns: Sequence[InputColumn]) -> None:
+    If they are a sample of `count` rows, `shares` may have those rows' categories, by column.
+    """
+
+    def __init__(
+        self,
+        x: np.ndarray,
+        rows: np.ndarray,
+        columns: Sequence[InputColumn],
+        count: int | None = None,
+        shares: Mapping[str, np.ndarray] = {},
+    ) -> None:
         self._x, self._columns = x, columns
         places = np.setdiff1d(np.arange(x.shape[1]), bag_places(columns)).tolist()
         chosen = x if len(places) == x.shape[1] else x[:, places]
@@ -45,10 +55,12 @@ class TableStatistics:
         ]
         self._shares = {}  # of each value of each column of codes
         for place, column in enumerate(columns):
-            if column.kind == "index":
+            if column.kind == "index" and column.source in shares:
+                self._shares[place] = shares[column.source]
+            elif column.kind == "index":
                 codes = np.nan_to_num(x[rows, place], nan=column.size).astype(np.intp)
                 self._shares[place] = np.bincount(codes, minlength=column.size + 1)[:-1] / len(rows)
-        self._least_share = LEAST_INDICATED / len(rows)
+        self._least_share = LEAST_INDICATED / (count or len(rows))
         self._ramps: dict[tuple[int, bool], list[Ramp]] = {}
 
     def stage(

@@ -63,9 +63,12 @@ def _task(sets: Sets) -> str:
 def data_section(
     sets: Sets, splits: Sequence[Split], splitters: list[Splitter | None], notes: list[str]
 ) -> Section:
-    data, sizes = sets.train, {"Training set": len(sets.train)}
+    data, sizes = sets.train, {"Training set": sets.count}
     if len(splits) == 1 and len(splits[0].held):
-        sizes = {"Training set": len(splits[0].train), "Validation set": len(splits[0].held)}
+        sizes = {
+            "Training set": sets.in_source(len(splits[0].train)),
+            "Validation set": len(splits[0].held),
+        }
     rows = [(name, counted(size, "example")) for name, size in sizes.items()]
     rows += [("Cross-validation", f"{len(splits)} folds")] * (len(splits) > 1)
     rows += [("Test set", counted(len(sets.test), "example"))] if sets.test else []
@@ -77,4 +80,4 @@ def data_section(
         blocks.append(samples("samples", data, labels_of(data)))
     classes = sets.outputs.classes
     task = "regression" if classes is None else f"{len(classes):,} classes"
-    return Section("Data", blocks, (f"{len(data):,}", f"examples; {task}"))
+    return Section("Data", blocks, (f"{sets.count:,}", f"examples; {task}"))

@@ -208,7 +208,7 @@ def _residuals(predictions: Predictions) -> list[Block]:
 
 def _training(result: TrainingResult) -> Section:
     plan, history = result.plan, result.history
-    epochs, examples = len(history.losses), len(plan.trials[0].split.train)
+    epochs, examples = len(history.losses), result.sets.in_source(len(plan.trials[0].split.train))
     text = f"Training ran for {counted(epochs, 'epoch')} on {examples:,} examples."
     if plan.is_ensemble:
         ways = len(plan.scenarios[0].splits)

@@ -78,7 +78,7 @@ class Candidates:
                 keeps_epochs=split is not whole and self._may_overfit(variant, splitter),
             )
 
-        for variant in self._variants(splitter, len(splits[0].train)):
+        for variant in self._variants(splitter, self.sets.in_source(len(splits[0].train))):
             trials = tuple(trial(variant, split) for split in splits)
             yield Candidate(trials, (trial(variant, whole),) if needs_refit else ())
 

@@ -98,7 +98,7 @@ def _default_recipe(sets: Sets, rows: int, given: Mapping[str, Any], effort: str
     solver, is_table = given.get("solver", "adam"), sets.inputs.image_shape is None
     if solver == "adam" and sets.encodes_table:
         return _table_recipe(sets, rows, given, EFFORTS[effort])
-    count, regression = len(sets.train), sets.is_regression
+    count, regression = sets.count, sets.is_regression
     settings: dict[str, Any] = {
         "hidden": (128, 128) if is_table else (256,),
         "activation": "silu" if regression else "relu",
@@ -110,7 +110,8 @@ def _default_recipe(sets: Sets, rows: int, given: Mapping[str, Any], effort: str
     if solver == "lbfgs":
         return Recipe(**{**settings, "epochs": 500, "alpha": 1e-2, **given})
     epochs = min(
-        max((1_000_000 if is_table else 300_000) // count, 20), 60 if is_pretrained else 150
+        max((1_000_000 if is_table else 300_000) // count, 1 if sets.source else 20),
+        60 if is_pretrained else 150,
     )
     settings |= {
         "rate": 2e-2 if solver == "sgd" else 3e-3,
@@ -128,7 +129,7 @@ def _default_recipe(sets: Sets, rows: int, given: Mapping[str, Any], effort: str
 
 
 def _table_recipe(sets: Sets, rows: int, given: Mapping[str, Any], effort: Effort) -> Recipe:
-    count, classes = len(sets.train), sets.outputs.classes
+    count, classes = sets.count, sets.outputs.classes
     is_large, is_linear = count > LARGE_TABLE, given.get("hidden") == ()
     has_many_classes = classes is not None and len(classes) >= MANY_CLASSES
     width = effort.widths[is_large] * (2 if is_large and has_many_classes else 1)
@@ -202,6 +203,8 @@ def specialist_recipes(sets: Sets, rows: int, given: Mapping[str, Any], kind: st
         if kind == "time":
             bins = default_recipe(sets, rows, given).bins
             changes = {"epochs": 2 * network.epochs, "bins": min(bins, 64), "dropout": 0.1}
+        if sets.source:  # one pass over so many rows is enough
+            changes["epochs"] = network.epochs
         network = replace(network, **{**changes, **given})
     if "hidden" in given:
         return [network]

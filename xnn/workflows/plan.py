@@ -114,7 +114,7 @@ def make_plan(sets: Sets, options: TrainOptions, backend: Backend) -> tuple[Sets
         ]
     else:
         recipe, maker = (
-            default_recipe(sets, len(split.train), given, effort),
+            default_recipe(sets, sets.in_source(len(split.train)), given, effort),
             TrialMaker(sets, splitter),
         )
         if not len(split.held) and "patience" not in given:
@@ -128,7 +128,7 @@ def make_plan(sets: Sets, options: TrainOptions, backend: Backend) -> tuple[Sets
     rows = sets.every_row.train
     outputs = fit_outputs(sets.outputs, sets.y[rows], given.get("loss"), sets.row_weights(rows))
     if is_ensemble and not sets.is_regression:  # as if one more row had been of any class
-        outputs = replace(outputs, smoothing=1 / (usual.most_folds + 1))
+        outputs = replace(outputs, smoothing=1 / (sets.in_source(usual.most_folds) + 1))
     setup = Setup.of(sets, outputs, metric, options, scenarios[0].candidates[0].trials[0].recipe)
     return sets, Plan(setup, tuple(scenarios), is_ensemble)
 
@@ -224,7 +224,7 @@ def _cross_validations(
         return [Scenario(None, tuple(cross_validation(sets, by_group, options["folds"])), ())]
 
     def scenario(splitter: Splitter, familiar: Familiar | None = None) -> Scenario:
-        folds, used = usual_folds(len(sets.train), effort)
+        folds, used = usual_folds(sets.count, effort)
         if splitter.kind in ("time", "group"):
             folds = used = FORWARD_STEPS if splitter.kind == "time" else EFFORTS[effort].folds
         count = max(min(folds, splitter.most_folds, len(sets.train) // 2), 2)

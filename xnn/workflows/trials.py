@@ -61,6 +61,7 @@ class Trial:
     keeps_epochs: bool = False
     labels: np.ndarray | None = None  # of all rows, in place of the true ones, if it has a trend
     trend: Trend | None = None
+    level: Level | None = None  # which was taken out of those labels
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,7 +135,7 @@ class TrialMaker:
             assert outputs.scale is not None
             mean, deviation, logged, _ = outputs.scale
             trend = fitted.trend(column, mean, deviation, False if logged is None else logged)
-            others |= {"labels": labels, "trend": trend}
+            others |= {"labels": labels, "trend": trend, "level": fitted}
         if sets.inputs.exposure is not None:
             without = [*without, sets.inputs.exposure]
         if reduction:
@@ -192,16 +193,20 @@ class TrialMaker:
 
         return self._once(("components", fitted_on, scaled_on, without, reduction), fit)
 
-    def _statistics(self, split: Split) -> TableStatistics:
-        x, columns = self.sets.x, self.sets.inputs.columns
-        return self._once(("statistics", split), lambda: TableStatistics(x, split.train, columns))
-
     def _targets(self, rows: np.ndarray) -> np.ndarray:
         """The standardised targets of some `rows`, with a column for each class."""
         outputs = fit_outputs(self.sets.outputs, self.sets.y[rows], None)
         return as_columns(
             outputs.encode(self.sets.y[rows], np.float32), self.sets.row_weights(rows)
         )
+
+    def _statistics(self, split: Split) -> TableStatistics:
+        """If the sets are a sample, its categories are weighed as the whole source has them."""
+        sets, rows = self.sets, split.train
+        is_past = self.splitter.kind == "time" and split is not sets.every_row
+        shares = sets.source.shares if sets.source and not is_past else {}
+        given = sets.x, rows, sets.inputs.columns, sets.in_source(len(rows)), shares
+        return self._once(("statistics", split), lambda: TableStatistics(*given))
 
     def _target_encoding(
         self, statistics: TableStatistics, split: Split, without: frozenset[int]

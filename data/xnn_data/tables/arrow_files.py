@@ -11,15 +11,13 @@ import pyarrow as pa
 
 from xnn_data.errors import DataError, decoding
 from xnn_data.files import decode_text, open_seekable, read_bytes
-from xnn_data.folders import parquet_parts
 from xnn_data.limits import check_values
 from xnn_data.request import Request
 from xnn_data.tables.arrow import arrow_buffer, is_string
 from xnn_data.tables.arrow_tables import table_from_arrow
-from xnn_data.tables.table import Table, listed
+from xnn_data.tables.parquet_files import INT96_UNIT, open_dataset
+from xnn_data.tables.table import Table
 
-# Nanoseconds end in 2262, and Spark's times often run to 9999.
-INT96_UNIT = "us"
 STREAM_MAGIC = b"\xff\xff\xff\xff"
 JSON_BLOCK_BYTES = 8 * 2**20
 _STRING_OR_NAN = re.compile(r'("(?:[^"\\\n]|\\.)*+")|NaN')
@@ -52,29 +50,8 @@ def _coded_texts(about: "pa.parquet.FileMetaData") -> list[str]:
 
 def _read_parts(folder: Path) -> pa.Table:
     """The files in a folder as one table. A folder named `year=2024` adds a column."""
-    from pyarrow import dataset, fs
-
-    files = parquet_parts(folder)
-    if not files:
-        raise DataError(folder, "holds no Parquet files")
-    inner = (name for file in files for name in Path(file).relative_to(folder).parts[:-1])
-    # As text, so that codes keep their leading zeros.
-    keys = {name.partition("=")[0]: pa.string() for name in inner if "=" in name}
+    parts = open_dataset(folder)
     with decoding(folder, "Parquet"):
-        form = dataset.ParquetFileFormat(coerce_int96_timestamp_unit=INT96_UNIT)
-        schemas = [form.inspect(file, fs.LocalFileSystem()) for file in files]
-        for file, schema in zip(files, schemas, strict=True):
-            if differing := sorted(set(schema.names) ^ set(schemas[0].names)):
-                cause = f"differs from {Path(files[0]).name} in the columns {listed(differing)}"
-                raise DataError(file, f"{cause}; name one file to read it alone")
-        added = pa.schema({key: kind for key, kind in keys.items() if key not in schemas[0].names})
-        parts = dataset.dataset(
-            files,
-            schema=pa.unify_schemas([*schemas, added], promote_options="permissive"),
-            format=form,
-            partitioning=dataset.partitioning(added, flavor="hive"),
-            partition_base_dir=os.fspath(folder),
-        )
         check_values(folder, (parts.count_rows(), len(parts.schema)))
         return parts.to_table()
 

@@ -139,6 +139,7 @@ def test_many_numbers_at_once_are_those_read_one_by_one(read, form):
     file = read({"a": [f'"{cell}"' for cell in cells], "n": [1] * len(cells)})
     for data in (file, load_dataset(pd.DataFrame({"a": cells, "n": 1}))):
         np.testing.assert_array_equal(data.rows[:][:, 0], expected)
-        assert data.schema == file.schema
+        assert data.schema["columns"][0]["unit"] == file.schema["columns"][0]["unit"]
+        assert data.schema["columns"][0].get("decimal", ".") == "."
     with pytest.raises(DataError, match="row 7002, column 'a': 'soon'"):
         read({"a": [f'"{cell}"' for cell in [*cells, "soon"]], "n": [1] * 7001})

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from scipy.interpolate import RegularGridInterpolator
 from problems import assert_close, lookup_problems, on, ramps_of_a_table, with_embedding
 from xnn.encoders.numeric import Ramps
 from xnn.encoders.sparse_ramps import sparse_inputs, split_ramps
-from xnn.maths.bins import Bins, between, grid, joined, one_hot
+from xnn.maths.bins import Bin, Bins, joined
 from xnn.maths.embedding import RowGradient
 from xnn.maths.lookup import InputLayout, SparseInputs
 from xnn.maths.rows import Lookups, gather_rows
@@ -19,6 +20,36 @@ from xnn_backends import Plain
 from xnn_backends.tree import leaves, map_leaves, rebuild
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
+
+def between(edges):
+    """The bins between neighbouring `edges`, which must rise."""
+    return [Bin(low, 1 / (high - low)) for low, high in pairwise(edges)]
+
+
+def one_hot(xp, codes, first, count):
+    """One lookup a column, whose `count` categories begin at the input `first`.
+
+    `codes` are floats. One that is NaN or not in range(count) gives a row of zeros.
+    """
+    is_known = (codes >= 0) & (codes < xp.astype(count, codes.dtype))
+    numbers = xp.astype(xp.where(is_known, codes, 0.0), xp.int32)
+    return Lookups(first + numbers, xp.astype(is_known, codes.dtype))
+
+
+def grid(xp, down, across, first, width):
+    """Four lookups for each pair of columns: the corners of its cell, weighted bilinearly.
+
+    A grid has an input for each corner, row by row from `first`. `width` is the corners in a row,
+    which is one more than the bins `across`.
+    """
+    corner = first + down.number * width + across.number
+    corners = [
+        Lookups(corner + i * width + j, vertical * horizontal)
+        for i, vertical in enumerate((1 - down.fraction, down.fraction))
+        for j, horizontal in enumerate((1 - across.fraction, across.fraction))
+    ]
+    return joined(xp, *corners)
 
 
 def expanded(arrays, x, **options):

@@ -1,5 +1,6 @@
 """Categories: an indicator for each common value, and target encoding where there are many."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
@@ -78,8 +79,22 @@ def with_average_unknown(parameters: Parameters, columns: Sequence[Indicators]) 
     return parameters._replace(layers=(Layer(weights, biases), *later), scale=scale)
 
 
+class AppendsMeans(ABC):
+    """A transform that keeps its inputs, and appends mean targets which it looks up."""
+
+    impute: ClassVar[bool] = True
+    traced: ClassVar[bool] = False
+
+    def __call__(self, xp: Namespace, arrays: Arrays, x: Array) -> Array:
+        return xp.concat([x, *self.means(xp, arrays, x)], axis=1)
+
+    @abstractmethod
+    def means(self, xp: Namespace, arrays: Arrays, x: Array) -> list[Array]:
+        """The appended columns alone."""
+
+
 @dataclass(frozen=True)
-class TargetEncoding:
+class TargetEncoding(AppendsMeans):
     """Appends, for each of some `columns`, the mean targets of its value.
 
     Each column has two arrays: the edges between its values, and a table with a row for each value
@@ -87,16 +102,11 @@ class TargetEncoding:
     """
 
     columns: tuple[int, ...]
-    impute: ClassVar[bool] = True
-    traced: ClassVar[bool] = False
-
-    def __call__(self, xp: Namespace, arrays: Arrays, x: Array) -> Array:
-        return xp.concat([x, *self.means(xp, arrays, x)], axis=1)
 
     def means(self, xp: Namespace, arrays: Arrays, x: Array) -> list[Array]:
         """The appended columns alone: a matrix for each of the `columns`."""
         return [
-            xp.take(xp.asarray(table), _table_rows(xp, edges, x[:, column]), axis=0)
+            xp.take(xp.asarray(table), bin_numbers(xp, edges, x[:, column]), axis=0)
             for column, edges, table in zip(self.columns, arrays[::2], arrays[1::2], strict=True)
         ]
 
@@ -111,12 +121,13 @@ def side_by_side(encodings: Sequence[Arrays]) -> Arrays:
     for place in range(0, len(encodings[0]), 2):
         edges = np.unique(np.concatenate([one[place] for one in encodings]))
         values = np.append(edges, [np.inf, np.nan])  # one for each row of the table
-        tables = [one[place + 1][_table_rows(np, one[place], values)] for one in encodings]
+        tables = [one[place + 1][bin_numbers(np, one[place], values)] for one in encodings]
         arrays += [edges, np.hstack(tables)]
     return tuple(arrays)
 
 
-def _table_rows(xp: Namespace, edges: np.ndarray, values: Array) -> Array:
+def bin_numbers(xp: Namespace, edges: np.ndarray, values: Array) -> Array:
+    """Each value's bin between the `edges`. Missing values have the one after the last."""
     is_missing = xp.isnan(values)
     rows = xp.searchsorted(xp.asarray(edges), xp.where(is_missing, xp.zeros_like(values), values))
     return xp.where(is_missing, xp.full_like(rows, len(edges) + 1), rows)

@@ -6,11 +6,10 @@ A network learns how two columns act together at a coarse scale. A grid adds the
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import combinations
-from typing import ClassVar
 
 import numpy as np
 
-from xnn.encoders.categorical import LEAST_ENCODED, cross_fitted_means
+from xnn.encoders.categorical import LEAST_ENCODED, AppendsMeans, bin_numbers, cross_fitted_means
 from xnn.maths import Array, Namespace
 from xnn.preprocessing import Arrays, Stage
 
@@ -24,7 +23,7 @@ LEAST_GAIN, LEAST_ERRORS = 0.03, 6.0  # as a share of the residual variance; and
 
 
 @dataclass(frozen=True)
-class GridEncoding:
+class GridEncoding(AppendsMeans):
     """Appends, for each pair among the `columns`, the mean residual of its cell on several grids.
 
     The first two columns are a pair, and so on. Each pair has the edges of the finest bins of its
@@ -33,14 +32,8 @@ class GridEncoding:
 
     columns: tuple[int, ...]
     merged: tuple[int, ...]
-    impute: ClassVar[bool] = True
-    traced: ClassVar[bool] = False
-
-    def __call__(self, xp: Namespace, arrays: Arrays, x: Array) -> Array:
-        return xp.concat([x, *self.means(xp, arrays, x)], axis=1)
 
     def means(self, xp: Namespace, arrays: Arrays, x: Array) -> list[Array]:
-        """The appended columns alone."""
         means, each = [], 2 + len(self.merged)
         for pair in range(len(self.columns) // 2):
             own, columns = arrays[pair * each : (pair + 1) * each], self.columns[2 * pair :]
@@ -52,15 +45,6 @@ class GridEncoding:
     def sources(self, arrays: Arrays, names: np.ndarray) -> np.ndarray:
         """Each grid counts as made from the first column of its pair."""
         return np.append(names, np.repeat(names[list(self.columns[::2])], len(self.merged)))
-
-
-def bin_numbers(xp: Namespace, edges: np.ndarray, values: Array) -> Array:
-    """Each value's bin. Missing values have the one after the last."""
-    is_missing = xp.isnan(values)
-    numbers = xp.searchsorted(
-        xp.asarray(edges), xp.where(is_missing, xp.zeros_like(values), values)
-    )
-    return xp.where(is_missing, xp.full_like(numbers, FINEST), numbers)
 
 
 def finest_edges(sorted_values: np.ndarray) -> np.ndarray:

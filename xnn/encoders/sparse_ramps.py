@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from xnn.encoders.numeric import Ramps
+from xnn.encoders.numeric import Ramp, Ramps
 from xnn.maths import Array, Namespace
 from xnn.maths.bins import Bin, Bins, cumulative, outward_runs
 from xnn.maths.lookup import InputLayout, Lookup, SparseInputs
@@ -70,16 +70,8 @@ def split_ramps(
     return InputLayout(tuple(dense), runs, tuple(origin)), SparseRamps(kept, binned)
 
 
-class _Ramp(NamedTuple):
-    """One result of `Ramps`."""
-
-    source: int
-    centre: float
-    slope: float
-    floor: float
-    ceiling: float
-    softness: float
-    fill: float
+class _Ramp(Ramp):
+    """A `Ramp`, seen as a possible bin."""
 
     @property
     def height(self) -> float:

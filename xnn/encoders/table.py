@@ -9,6 +9,7 @@ from xnn.encoders import grids
 from xnn.encoders.bags import bag_places
 from xnn.encoders.categorical import (
     Indicators,
+    bin_numbers,
     fit_indicator,
     is_irregular,
     repeats_like_categories,
@@ -160,7 +161,7 @@ class TableStatistics:
     @cached_property
     def _bins(self) -> dict[int, np.ndarray]:
         return {
-            p: grids.bin_numbers(np, own, self._x[:, p]).astype(np.uint8)
+            p: bin_numbers(np, own, self._x[:, p]).astype(np.uint8)
             for p, own in self._edges.items()
         }
 

@@ -1,8 +1,7 @@
-"""Turning a table's cells into `Lookups`: bins of numeric columns, categories, cells of grids."""
+"""Turning the bins of numeric columns into `Lookups`."""
 
 import math
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 from xnn.maths import Array, Namespace
@@ -73,11 +72,6 @@ class Bins(NamedTuple):
         return Position(number.mT, fraction.mT)
 
 
-def between(edges: Sequence[float]) -> list[Bin]:
-    """The bins between neighbouring `edges`, which must rise."""
-    return [Bin(low, 1 / (high - low)) for low, high in pairwise(edges)]
-
-
 def cumulative(
     xp: Namespace, position: Position, first: Array, below: Array, height: Array
 ) -> Lookups:
@@ -98,31 +92,6 @@ def outward_runs(first: int, below: int, count: int) -> Runs:
     """The runs of a column's `count` bins, as `cumulative` looks them up."""
     middle = first + below
     return ((middle - 1, first),) * (below > 0) + ((middle, first + count - 1),) * (below < count)
-
-
-def one_hot(xp: Namespace, codes: Array, first: Array, count: Array) -> Lookups:
-    """One lookup a column, whose `count` categories begin at the input `first`.
-
-    `codes` are floats. One that is NaN or not in range(count) gives a row of zeros.
-    """
-    is_known = (codes >= 0) & (codes < xp.astype(count, codes.dtype))
-    numbers = xp.astype(xp.where(is_known, codes, 0.0), xp.int32)
-    return Lookups(first + numbers, xp.astype(is_known, codes.dtype))
-
-
-def grid(xp: Namespace, down: Position, across: Position, first: Array, width: Array) -> Lookups:
-    """Four lookups for each pair of columns: the corners of its cell, weighted bilinearly.
-
-    A grid has an input for each corner, row by row from `first`. `width` is the corners in a row,
-    which is one more than the bins `across`.
-    """
-    corner = first + down.number * width + across.number
-    corners = [
-        Lookups(corner + i * width + j, vertical * horizontal)
-        for i, vertical in enumerate((1 - down.fraction, down.fraction))
-        for j, horizontal in enumerate((1 - across.fraction, across.fraction))
-    ]
-    return joined(xp, *corners)
 
 
 def joined(xp: Namespace, *parts: Lookups) -> Lookups:

@@ -29,6 +29,7 @@ from xnn.model.shares import shares
 from xnn.model.specialist import Specialist
 from xnn.model.stack import FEW_ROWS, Stacked
 from xnn.options import Data
+from xnn.preprocessing import chain
 from xnn_backends import Backend
 from xnn_backends.base import concatenate
 from xnn_backends.costs import Job, Work
@@ -121,6 +122,11 @@ class Model:
     def all_members(self) -> tuple[Member, ...]:
         """The model's own members, then those of each specialist."""
         return self.members + tuple(one for each in self.specialists for one in each.members)
+
+    @property
+    def imputes(self) -> bool:
+        """Whether every member takes NaN for a missing value."""
+        return all(chain(member.preprocessing)[0].imputes for member in self.all_members)
 
     def with_members(self, change: Callable[[Member], Member]) -> "Model":
         """The model with a `change` made to each of `all_members`, in their order."""

@@ -14,7 +14,6 @@ import numpy as np
 
 from xnn.arrays import is_sparse
 from xnn.maths import Array
-from xnn.preprocessing import chain
 from xnn_backends import get_backend
 from xnn_data import InputColumn
 
@@ -76,5 +75,4 @@ def _starting_row(model: "Model", rows: np.ndarray) -> np.ndarray:
     """The typical row. A model that has saved none starts from missing values, or else zeros."""
     if model.inputs.typical is not None:
         return model.inputs.typical.astype(rows.dtype)
-    imputes = all(chain(member.preprocessing)[0].imputes for member in model.all_members)
-    return np.full(rows.shape[1], np.nan if imputes else 0, rows.dtype)
+    return np.full(rows.shape[1], np.nan if model.imputes else 0, rows.dtype)

@@ -119,11 +119,11 @@ def blend(sets: Sets, setup: Setup, scenario: Scenario, fits: Sequence[Sequence[
         _model_of(sets, fits[0][0], common),
         _Loss(sets, fits[0][0], common, rows[order], setup.seed, kind),
     )
-    factors = np.array([loss.best_factor(z[loss.rows]) for z in logits])
+    factors = own_factors = np.array([loss.best_factor(z[loss.rows]) for z in logits])
     samples = [loss.scaled(z[loss.rows], f) for z, f in zip(logits, factors.tolist(), strict=True)]
     weights = _select(samples, loss)
     if kind == "group" and scenario.splitter and (groups := scenario.splitter.keys) is not None:
-        factors *= loss.reliability(np.average(samples, 0, weights), groups[rows[order]])
+        factors = factors * loss.reliability(np.average(samples, 0, weights), groups[rows[order]])
 
     kept = np.flatnonzero(weights).tolist()
     mean = np.sum([loss.scaled(logits[k], factors[k]) * float(weights[k]) for k in kept], axis=0)
@@ -136,11 +136,7 @@ def blend(sets: Sets, setup: Setup, scenario: Scenario, fits: Sequence[Sequence[
         residuals *= np.sqrt(1 + 1 / len(scenario.splits))
     linear = [k for k, own in enumerate(fits) if not own[0].trial.recipe.hidden]
     best = min(linear, key=lambda k: loss(samples[k]), default=None)
-    of_linear = (
-        None
-        if best is None
-        else loss.scaled(logits[best], loss.best_factor(logits[best][loss.rows]))
-    )
+    of_linear = None if best is None else loss.scaled(logits[best], own_factors[best])
     return Blend(
         replace(common, residuals=residuals),
         spread,

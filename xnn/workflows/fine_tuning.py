@@ -9,7 +9,6 @@ from xnn.encoders.dates import Trend
 from xnn.errors import XnnError
 from xnn.model import Model
 from xnn.options import Data, TrainOptions
-from xnn.preprocessing import chain
 from xnn.settings import RecipeOptions, pick
 from xnn.training.recipe import head_for
 from xnn.workflows.candidates import Candidate
@@ -54,8 +53,7 @@ def plan_fine_tuning(start: Model, source: Data, options: TrainOptions) -> tuple
     own = None if (place := start.inputs.exposure) is None else start.inputs.columns[place].source
     if str(options.get("exposure", own)) != str(own):
         raise XnnError(f"a model that is fine-tuned keeps its exposure, which is {own or 'none'}")
-    imputes = all(chain(member.preprocessing)[0].imputes for member in start.all_members)
-    sets = load_sets_as(start.inputs, imputes, source, options)
+    sets = load_sets_as(start.inputs, start.imputes, source, options)
     sets = with_options(with_outputs(sets, start.outputs), options)
     if start.learnt is None and not sets.test:
         sets = replace(sets, train=sets.train.noting(UNKNOWN_ROWS))

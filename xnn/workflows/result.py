@@ -74,6 +74,12 @@ class TrainingResult:
         return self.validations[0].scenario if self.validations else self.plan.scenarios[0]
 
     @property
+    def learnt_rows(self) -> np.ndarray:
+        """The rows that the final model was trained on."""
+        is_whole = self.plan.is_ensemble or self.refit_epochs is not None
+        return (self.sets.every_row if is_whole else self.plan.scenarios[0].splits[0]).train
+
+    @property
     def has_score(self) -> bool:
         """False if a model was fine-tuned on rows that it had all learnt before."""
         return NO_NEW_ROWS not in self.notes
@@ -119,8 +125,7 @@ def scored(result: TrainingResult, backend: Backend) -> TrainingResult:
     predictions = {"test": model.predictions(sets.test)} if sets.test else {}
     if validations:
         predictions["validation"] = validations[0].predictions
-    is_whole = plan.is_ensemble or result.refit_epochs
-    rows = (sets.every_row if is_whole else plan.scenarios[0].splits[0]).train
+    rows = result.learnt_rows
     predictions["training"] = model.predictions(sets.take(rows[:: -(-len(rows) // MOST_SCORED)]))
     if plan.start is not None:
         is_unscored = len(predictions) == 1 and plan.start.learnt is not None

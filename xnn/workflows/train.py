@@ -46,11 +46,10 @@ def carry_out(sets: Sets, plan: Plan, runner: Runner, bars: Bars | None = None) 
     result = (_ensemble if plan.is_ensemble else _networks)(sets, plan, fits, runner, run)
     if chooses_threshold(plan.setup):
         result = _with_threshold(result)
-    is_whole = plan.is_ensemble or result.refit_epochs is not None
-    rows = (sets.every_row if is_whole else plan.scenarios[0].splits[0]).train
     # A record of a large table's rows would be many times the size of the model.
     earlier = plan.start.learnt if plan.start else None if sets.source else LearntRows()
-    learnt, inputs = earlier and earlier.adding(sets.hashes[rows]), _with_ranges(sets, result.model)
+    learnt = earlier and earlier.adding(sets.hashes[result.learnt_rows])
+    inputs = _with_ranges(sets, result.model)
     return replace(result, model=replace(result.model, inputs=inputs, learnt=learnt))
 
 

@@ -33,8 +33,10 @@ class Distortion:
     epochs: int = 1
 
     def __post_init__(self) -> None:
-        if self.epochs < 1:
-            raise XnnError(f"a distortion's epochs must be at least 1, not {self.epochs}")
+        if not 1 <= self.epochs < np.inf:
+            raise XnnError(
+                f"a distortion's epochs must be at least 1 and finite, not {self.epochs}"
+            )
 
     def times(self, strength: float) -> "Distortion":
         amounts = {name: strength * value for name, value in asdict(self).items()}

@@ -16,9 +16,9 @@ from problems import (
 )
 from xnn_backends import Plain, base
 from xnn_backends.cpu import module
-from xnn_backends.cpu.backend import Cpu, CpuLoop
+from xnn_backends.cpu.backend import Cpu, CpuLoop, compile_program
 from xnn_backends.cpu.machine import Machine, llvm
-from xnn_backends.cpu.module import write_modules
+from xnn_backends.cpu.module import write_source
 from xnn_backends.plain import PlainLoop
 from xnn_backends.tree import leaves
 
@@ -80,8 +80,9 @@ def test_code_is_generated_for_other_processors(machine, instruction):
     sequence = make_loop(
         problem, cpu_with_vectors(machine.vector_bytes, machine.registers)
     ).sequence
-    context = llvm.create_context()
-    modules, generator = machine.optimized(sequence, context)
+    context, generator = llvm.create_context(), machine.generator()
+    source = write_source(sequence, machine.triple)
+    modules = (machine.optimized(ir, context, generator) for _, ir in source.modules(source.functions))
     assert any(instruction in generator.emit_assembly(part) for part in modules)
 
 
@@ -106,12 +107,30 @@ def test_a_very_deep_network_agrees_with_the_plain_loop():
 
 def modules_of(hidden):
     problem = make_problem((5, *hidden, 3), 200, 200, alpha=0.1)
-    return list(write_modules(make_loop(problem).sequence, Machine.host().triple))
+    source = write_source(make_loop(problem).sequence, Machine.host().triple)
+    return [ir for _, ir in source.modules(source.functions)]
 
 
 def test_like_layers_share_their_code():
     few, many = ("".join(modules_of([32] * depth)).count("fmuladd") for depth in (5, 30))
     assert many < 1.5 * few
+
+
+@pytest.mark.parametrize("most_kernels", [1000, 0])
+def test_a_later_program_reuses_the_kernels_that_it_shares_with_an_earlier_one(
+    monkeypatch, most_kernels
+):
+    monkeypatch.setenv("XNN_CACHE_DIR", "off")
+    monkeypatch.setattr("xnn_backends.cpu.machine.MOST_KERNELS", most_kernels)
+    texts, optimized = [], Machine.optimized
+    monkeypatch.setattr(Machine, "optimized", lambda *a: texts.append(a[1]) or optimized(*a))
+    compile_program.cache_clear()
+    make_loop(make_problem((7, 45, 35, 3), 50, 120))
+    texts.clear()
+    problem = make_problem((9, 45, 35, 3), 50, 120)
+    source = write_source(make_loop(problem).sequence, Machine.host().triple)
+    assert ("".join(texts).count("define ") < len(source.functions) - 2) == bool(most_kernels)
+    assert_close(problem.solve(Cpu(always=True, threads=2)), problem.solve(Plain()), 1e-9)
 
 
 def test_llvm_gets_a_long_program_in_parts_so_that_ctrl_c_is_heard(monkeypatch):

@@ -1,5 +1,6 @@
 """The builder that writes LLVM IR, as text."""
 
+import hashlib
 import re
 import struct
 from collections.abc import Callable, Iterable, Iterator
@@ -48,6 +49,11 @@ class Function(NamedTuple):
     parameters: str
     body: str
 
+    @property
+    def name(self) -> str:
+        """A hash of the function's text, so that it has the same name in every program."""
+        return f"@f{hashlib.sha256(repr(self).encode()).hexdigest()[:32]}"
+
 
 class LLVMBuilder(BitBuilder):
     """Collects the body of a function of `%steps`, `%worker`, `%workers` and pointers `%p0`...
@@ -63,7 +69,7 @@ class LLVMBuilder(BitBuilder):
         self.lanes, self._lender = lanes, caller if reusable else None  # of pointers to buffers
         self.steps, self.worker, self.workers = (Value(self, name, OFFSET) for name in COUNTS)
         self.declarations: dict[str, str] = caller.declarations if caller else {}
-        self.functions: dict[Function, str] = caller.functions if caller else {}  # callees first
+        self.functions: dict[str, Function] = caller.functions if caller else {}  # callees first
         self._parameters: list[tuple[str, str]] = []  # the type of each, and what the caller passes
         self.entry: list[str] = []
         self.body: list[str] = []
@@ -104,7 +110,7 @@ class LLVMBuilder(BitBuilder):
         taken = [f"{kind} %a{number}" for number, (kind, _) in enumerate(callee._parameters)]
         passed = [f"{kind} {text}" for kind, text in callee._parameters]
         function = Function(", ".join(taken + inherited), body)
-        name = self.functions.setdefault(function, f"@f{len(self.functions)}")
+        self.functions[name := function.name] = function
         self.body.append(f"call void {name}({', '.join(passed + inherited)})")
 
     def _receive(self, arg: Any) -> Any:

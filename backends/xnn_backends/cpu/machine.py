@@ -2,7 +2,6 @@
 
 import ctypes
 import weakref
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -14,6 +13,10 @@ from xnn_backends.compiler.sequence import KernelSequence
 from xnn_backends.compiler.target import Target
 
 SOLO_CYCLES = 4000
+MOST_KERNELS = 1000  # a few megabytes of machine code
+
+# For each machine, the object file that defines each kernel, by the kernel's name.
+_KERNELS: dict["Machine", dict[str, bytes]] = {}
 
 # The code of programs that are gone. It is freed when the next is made, because a finalizer can
 # run in any thread at any time, and a fork must never find LLVM's own lock held.
@@ -55,25 +58,33 @@ class Machine:
         return target.create_target_machine(self.cpu, self.features, opt=1, jit=True)
 
     def compile(self, sequence: KernelSequence) -> list[bytes]:
-        """An object file for each module. Call it while holding `COMPILING`."""
+        """The object files of a program. Call it while holding `COMPILING`.
+
+        A kernel that this process has compiled for an earlier program is not compiled again.
+        """
+        from xnn_backends.cpu.module import write_source  # cached code needs no lowering
+
+        source, known = write_source(sequence, self.triple), _KERNELS.setdefault(self, {})
+        if len(known) > MOST_KERNELS:
+            known.clear()  # all at once, so that no two object files define one name
         context = llvm.create_context()  # its own, or LLVM would keep its types for ever
-        modules, generator = self.optimized(sequence, context)
-        return list(map(generator.emit_object, modules))
+        generator, kernels = self.generator(), source.kernels
 
-    def optimized(self, sequence: KernelSequence, context: Any) -> tuple[Iterator[Any], Any]:
-        """The optimized modules, each made on demand, and the code generator for them."""
-        from xnn_backends.cpu.module import write_modules  # cached code needs no lowering
+        def emit(text: str) -> bytes:
+            return generator.emit_object(self.optimized(text, context, generator))
 
-        generator = self.generator()
+        for names, text in source.modules([name for name in kernels if name not in known]):
+            known.update(dict.fromkeys(names, emit(text)))
+        callers = source.modules(name for name in source.functions if name not in kernels)
+        return [*dict.fromkeys(known[name] for name in kernels), *(emit(ir) for _, ir in callers)]
 
-        def optimize(text: str) -> Any:
-            module = llvm.parse_assembly(text, context)
-            module.triple, module.data_layout = self.triple, str(generator.target_data)
-            options = llvm.create_pipeline_tuning_options()
-            _passes().run(module, llvm.create_pass_builder(generator, options))
-            return module
-
-        return map(optimize, write_modules(sequence, self.triple)), generator
+    def optimized(self, text: str, context: Any, generator: Any) -> Any:
+        """A module of IR, parsed and made ready for the code `generator`."""
+        module = llvm.parse_assembly(text, context)
+        module.triple, module.data_layout = self.triple, str(generator.target_data)
+        options = llvm.create_pipeline_tuning_options()
+        _passes().run(module, llvm.create_pass_builder(generator, options))
+        return module
 
 
 @cache  # llvmlite never frees one

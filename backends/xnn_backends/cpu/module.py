@@ -1,7 +1,8 @@
 """The LLVM modules around lowered code: entry point, barrier and floating-point mode."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from xnn_backends.compiler.entries import DATA
 from xnn_backends.compiler.lower import lower
@@ -10,6 +11,7 @@ from xnn_backends.cpu.builder import LLVMBuilder
 from xnn_backends.tree import leaves
 
 MODULE_BYTES = 2**18  # LLVM cannot be interrupted, so it gets a part of a second's work at a time
+CALL = re.compile(r"call \w+ @(?!llvm\.)")
 SPINS = 300  # a few microseconds, after which a waiting worker offers its core to others
 
 # Each arrival takes a ticket and waits until the count reaches the end of its round. A negative
@@ -89,8 +91,38 @@ def _count_pointers(sequence: KernelSequence) -> int:
     return DATA + len(leaves((sequence.trace.data, sequence.trace.given, sequence.trace.outputs)))
 
 
-def write_modules(sequence: KernelSequence, triple: str) -> Iterator[str]:
-    """The IR, in modules that call only earlier ones. The last has the entry point, `run`."""
+class Source(NamedTuple):
+    """A program's IR: its `functions` by name, and the `declarations` that they need."""
+
+    functions: dict[str, str]
+    declarations: list[str]
+
+    @property
+    def kernels(self) -> list[str]:
+        """The names of the functions that call no other, and so can serve any program."""
+        return [name for name, text in self.functions.items() if not CALL.search(text)]
+
+    def modules(self, names: Iterable[str]) -> Iterator[tuple[list[str], str]]:
+        """The named functions in modules of limited size: each module's names, and its IR."""
+        part, size = list[str](), 0
+        for name in names:
+            if part and size + len(self.functions[name]) > MODULE_BYTES:
+                yield part, self._module(part)
+                part, size = [], 0
+            part.append(name)
+            size += len(self.functions[name])
+        if part:
+            yield part, self._module(part)
+
+    def _module(self, names: list[str]) -> str:
+        others = (text for name, text in self.functions.items() if name not in names)
+        heads = (text.strip().partition("\n")[0].removesuffix("{") for text in others)
+        declared = [head.replace("define", "declare", 1) for head in heads]
+        return "\n".join([*self.declarations, *declared, *map(self.functions.__getitem__, names)])
+
+
+def write_source(sequence: KernelSequence, triple: str) -> Source:
+    """The IR of a program, whose entry point is `run`."""
     b = LLVMBuilder(sequence.target.lanes)
     lower(sequence, b)
     machine = X86 if triple.startswith("x86") else dict.fromkeys(X86, "")
@@ -101,19 +133,7 @@ def write_modules(sequence: KernelSequence, triple: str) -> Iterator[str]:
         body="\n  ".join(b.body),
         leave=machine["leave"],
     )
+    called = {name: CALLED.format(name=name, **f._asdict()) for name, f in b.functions.items()}
     barrier = BARRIER.format(spins=SPINS, pause=machine["pause"])
-    called = [CALLED.format(name=name, **f._asdict()) for f, name in b.functions.items()]
     declarations = [machine["declarations"], *b.declarations.values()]
-    for part in _in_parts([barrier, *called, run]):
-        yield "\n".join([*declarations, part])
-        declarations += [f"declare {head}" for head in re.findall(r"define (.*\))", part)]
-
-
-def _in_parts(definitions: list[str]) -> Iterator[str]:
-    part = ""
-    for definition in definitions:
-        if part and len(part) + len(definition) > MODULE_BYTES:
-            yield part
-            part = ""
-        part += definition + "\n"
-    yield part
+    return Source({"@barrier": barrier, **called, "@run": run}, declarations)

@@ -195,17 +195,11 @@ def specialist_recipes(sets: Sets, rows: int, given: Mapping[str, Any], kind: st
     """
     network = default_recipe(sets, rows, given, "fast")
     if network.solver == "adam":
-        changes: dict[str, Any] = {
-            "epochs": 3 * network.epochs,
-            "bins": min(network.bins, 4),
-            "dropout": 0.2,
-        }
+        changes, times = {"bins": min(network.bins, 4), "dropout": 0.2}, 3
         if kind == "time":
-            bins = default_recipe(sets, rows, given).bins
-            changes = {"epochs": 2 * network.epochs, "bins": min(bins, 64), "dropout": 0.1}
-        if sets.source:  # one pass over so many rows is enough
-            changes["epochs"] = network.epochs
-        network = replace(network, **{**changes, **given})
+            changes, times = {"bins": min(default_recipe(sets, rows, given).bins, 64), "dropout": 0.1}, 2
+        epochs = max(min(times * network.epochs, EFFORTS["fast"].most_visits // rows), 1)
+        network = replace(network, **{**changes, "epochs": epochs, **given})
     if "hidden" in given:
         return [network]
     linear = linear_recipes(rows, given.get("loss"), "default")

@@ -16,6 +16,7 @@ from xnn.maths.losses import HEADS
 from xnn.maths.optimizers import Tick
 from xnn.maths.rows import Lookups
 from xnn.maths.step import Examples, Group, State, Step
+from xnn.model.outputs import TargetScale
 from xnn.training import Progress, Recipe
 from xnn.training.initial import uniform_parameters
 from xnn_backends import Plain, in_batches
@@ -240,3 +241,8 @@ def assert_close(found, expected, tolerance):
 def raw_outputs(model, x):
     """The output layer's values."""
     return np.concatenate(list(model.forward(model.inputs.matrix(x))))
+
+
+def with_target_scale(model, y):
+    """A regression whose outputs are taken as standardised values of `y`."""
+    return replace(model, outputs=replace(model.outputs, scale=TargetScale.fit(y)))

@@ -43,10 +43,8 @@ def train(data: Data, y: Any = None, **options: Unpack[TrainOptions]) -> Model:
     columns to predict, or else `y` holds the labels. The model's `summary` has its scores and
     notes. Files are written only if `out` names a folder.
     """
-    if hasattr(options.get("target"), "shape"):
-        y = options.pop("target")
-    elif isinstance(y, str):
-        y, options["target"] = None, y
+    if isinstance(y, str):
+        raise XnnError(f"y holds the labels; to name a column, write target={y!r}")
     data = data if y is None else (data, y)
     given = check_options(options, TrainOptions)
     bars = progress_bar if in_notebook() else None

@@ -28,6 +28,14 @@ class DataError(ValueError):
         return f"{self.source}: {self.cause}"
 
 
+class NoLabelsError(DataError):
+    """No row of a table has a target."""
+
+
+class NoWeightError(DataError):
+    """No row of a table has a weight above 0."""
+
+
 def require(source: StrPath, library: str) -> None:
     """Refuse `source` if its `library`, one of `OPTIONAL`, is not installed."""
     if find_spec(library) is None:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from xnn_data.errors import DataError, StrPath
@@ -18,6 +19,7 @@ _PART = re.compile(
     rf"\b({'|'.join((*PART_NAMES['train'], *PART_NAMES['test'], *VALIDATION_NAMES))})"
     r"(?=\b|\d|set|data)"
 )
+_SET_NAME = re.compile(r"(?<![a-z])(train|test|t10k|val(?=id|set|data|[^a-z])|label)")
 _GENERAL_WORDS = re.compile(r"sets?|data|images?|imgs?|pictures|split|folder|dir|files|[\d ]")
 _NUMBER = re.compile(r"\d+")
 
@@ -67,18 +69,30 @@ def _pictures_under(folder: str, visited: set[Path]) -> list[str]:
     return files
 
 
+def partition_entries(folder: StrPath) -> Iterator[os.DirEntry[str]]:
+    """What `folder` holds, with each folder like `year=2024` replaced by what that holds."""
+    for entry in entries_in(folder):
+        if entry.is_dir(follow_symlinks=False) and "=" in entry.name:
+            yield from partition_entries(entry.path)
+        else:
+            yield entry
+
+
+def are_of_several_sets(files: Iterable[StrPath]) -> bool:
+    """Whether the names of these files set some apart, as train.csv and test.csv do."""
+    words = (_SET_NAME.search(Path(file).name.lower()) for file in files)
+    return len({word and word[1] for word in words}) > 1
+
+
 def parquet_parts(folder: StrPath) -> list[str]:
     """The Parquet files that make up one table: in `folder`, or in its folders like `year=2024`."""
     files = []
-    for entry in entries_in(folder):
+    for entry in partition_entries(folder):
         if entry.name == "_delta_log":
             raise DataError(folder, "is a Delta table, whose files hold deleted rows; export it")
-        if entry.is_dir(follow_symlinks=False) and "=" in entry.name:
-            files += parquet_parts(entry.path)
-        elif entry.name[0] != "_" and entry.name.lower().endswith(PARQUET_SUFFIXES):
+        if entry.name[0] != "_" and entry.name.lower().endswith(PARQUET_SUFFIXES):
             files.append(entry.path)
-    words = (_PART.search(Path(file).name.lower().replace("_", " ")) for file in files)
-    if len({word and word[1] for word in words}) > 1:
+    if are_of_several_sets(files):
         raise DataError(folder, "holds training and test files; name the file to read")
     return files
 

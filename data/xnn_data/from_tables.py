@@ -6,7 +6,7 @@ from math import ceil
 import numpy as np
 
 from xnn_data.dataset import Dataset, NumberedNames
-from xnn_data.errors import DataError
+from xnn_data.errors import DataError, NoLabelsError
 from xnn_data.limits import check_values
 from xnn_data.notes import Caution
 from xnn_data.request import Request, as_list
@@ -41,8 +41,9 @@ def dataset_from_table(table: Table, request: Request, prefix: str, notes: list[
         y, labelled = read_targets(table, targets, forced, saved, notes)
         if not labelled.any():
             if request.labelled:
-                raise table.field(targets[0][0]).error(
-                    ~labelled, "the target is empty in every row"
+                name = header.names[targets[0][0]]
+                raise NoLabelsError(
+                    header.source, f"column {name!r}: the target is empty in every row"
                 )
             y = None
         elif not labelled.all():

@@ -1,14 +1,67 @@
 """Sentences that tell the user what a reader left out or changed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Self
 
 MOST_RUNS_LISTED = 6
+MOST_NOTES = 30  # that count nothing, of a table that is read in parts
 
 
-class Caution(str):
+class Note(str):
+    """A note that also says how it combines with those about the other parts of a large table.
+
+    Attributes:
+        about_rows: whether it tells what became of some rows, and not how a column is read.
+        needs_all_parts: whether it holds for the table only if it holds for each part.
+        counted: a number of rows that it states, between the text before and after that number.
+    """
+
+    about_rows = needs_all_parts = False
+    counted: tuple[str, int, str] | None = None
+
+    def __new__(cls, text: str, about_rows: bool = False, needs_all_parts: bool = False) -> Self:
+        note = super().__new__(cls, text)
+        note.about_rows, note.needs_all_parts = about_rows, needs_all_parts
+        return note
+
+    @classmethod
+    def counting(cls, before: str, rows: int, after: str, about_rows: bool = False) -> Self:
+        """A note that states a number of `rows`. Those with the same text `before` it add up."""
+        note = cls(f"{before}{rows:,}{after}", about_rows)
+        note.counted = before, rows, after
+        return note
+
+
+class Caution(Note):
     """A note about something that may make the answers wrong, and so deserves a warning."""
 
-    __slots__ = ()
+
+def is_about_rows(note: str) -> bool:
+    return isinstance(note, Note) and note.about_rows
+
+
+class PartNotes:
+    """The notes about a table's parts, put together as if it had been read whole."""
+
+    def __init__(self) -> None:
+        self._notes: dict[str, tuple[Note, int]] = {}  # the first of each kind, and their total
+        self._parts = 0
+
+    def add(self, notes: Iterable[str]) -> None:
+        self._parts += 1
+        for note in (one if isinstance(one, Note) else Note(one) for one in notes):
+            kind, count = note.counted[:2] if note.counted else (note, 1)
+            if note.counted or kind in self._notes or len(self._notes) < MOST_NOTES:
+                first, total = self._notes.get(kind, (note, 0))
+                self._notes[kind] = first, total + count
+
+    def __iter__(self) -> Iterator[str]:
+        for note, total in self._notes.values():
+            if note.counted:
+                before, _, after = note.counted
+                yield note.counting(before, total, after, note.about_rows)
+            elif total == self._parts or not note.needs_all_parts:
+                yield note
 
 
 def listed_rows(numbers: Sequence[int]) -> str:

@@ -2,7 +2,6 @@
 
 import math
 import os
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from importlib.util import find_spec
@@ -10,13 +9,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from xnn_data.dataset import Dataset
-from xnn_data.errors import DataError
+from xnn_data.errors import NoLabelsError, NoWeightError
 from xnn_data.files import is_packed
 from xnn_data.folders import parquet_parts
 from xnn_data.from_tables import dataset_from_table
 from xnn_data.limits import data_limit
 from xnn_data.locations import file_format
-from xnn_data.notes import Caution
+from xnn_data.notes import PartNotes
 from xnn_data.request import Request
 from xnn_data.tables.csv_folders import csv_parts, is_csv_name
 from xnn_data.tables.targets import unlabelled_note
@@ -28,10 +27,6 @@ START_BYTES = 4096
 STREAMED_PACKINGS = (".gz", ".bz2")
 MOST_PACKING = 20  # the factor by which a compressed file is taken to grow, at most
 SURELY_FEWER = 0.7  # as an estimate's share of a limit
-MOST_NOTES = 30
-_COUNTED = re.compile(r"(.* in )([\d,]+)( of its rows.*)", re.DOTALL)
-_UNLABELLED = re.compile(r"([\d,]+) rows? ha(?:s|ve) an empty target .* (row \d+)\.")
-_ALL_MISSING = " has only missing values."
 
 
 def open_large(source: Any, request: Request, values: int) -> "LargeTable | None":
@@ -91,43 +86,6 @@ def _table_files(path: Path, request: Request) -> tuple[str, list[Path]]:
     )
 
 
-class PartNotes:
-    """The notes about a table's parts, put together as if it had been read whole."""
-
-    def __init__(self) -> None:
-        self._notes: dict[str, tuple[str, int]] = {}  # the first of each kind, and their total
-        self._parts = 0
-
-    def add(self, notes: list[str] | tuple[str, ...]) -> None:
-        self._parts += 1
-        for note in notes:
-            kind, count = str(note), 1
-            if match := _COUNTED.fullmatch(note):
-                kind, count = (
-                    note.partition(" of its rows")[0].rstrip("0123456789,"),
-                    _int(match[2]),
-                )
-            elif match := _UNLABELLED.fullmatch(note):
-                kind, count = "unlabelled", _int(match[1])
-            if kind in self._notes or kind != note or len(self._notes) < MOST_NOTES:
-                first, total = self._notes.get(kind, (note, 0))
-                self._notes[kind] = first, total + count
-
-    def __iter__(self) -> Iterator[str]:
-        for note, total in self._notes.values():
-            if match := _COUNTED.fullmatch(note):
-                text = f"{match[1]}{total:,}{match[3]}"
-                yield Caution(text) if isinstance(note, Caution) else text
-            elif match := _UNLABELLED.fullmatch(note):
-                yield unlabelled_note(total, match[2])
-            elif not note.endswith(_ALL_MISSING) or total == self._parts:
-                yield note
-
-
-def _int(text: str) -> int:
-    return int(text.replace(",", ""))
-
-
 def read_in_parts(
     table: "LargeTable", request: Request, title: str, notes: PartNotes | None = None
 ) -> Iterator[Dataset]:
@@ -138,11 +96,10 @@ def read_in_parts(
     for part, own in table.parts(request, title):
         try:
             data = dataset_from_table(part, request, f"{table.path.name}:", own)
-        except DataError as error:
-            if error.cause.endswith("the target is empty in every row"):
-                own.append(unlabelled_note(len(part), f"row {part.row_numbers[0]}"))
-            elif not error.cause.endswith("every weight is 0"):
-                raise
+        except NoLabelsError:
+            own.append(unlabelled_note(len(part), f"row {part.row_numbers[0]}"))
+        except NoWeightError:
+            pass
         else:
             yield replace(data, notes=())
         if notes is not None:

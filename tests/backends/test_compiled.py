@@ -82,7 +82,9 @@ def test_code_is_generated_for_other_processors(machine, instruction):
     ).sequence
     context, generator = llvm.create_context(), machine.generator()
     source = write_source(sequence, machine.triple)
-    modules = (machine.optimized(ir, context, generator) for _, ir in source.modules(source.functions))
+    modules = (
+        machine.optimized(ir, context, generator) for _, ir in source.modules(source.functions)
+    )
     assert any(instruction in generator.emit_assembly(part) for part in modules)
 
 

@@ -90,6 +90,19 @@ def test_members_train_on_just_the_rows_that_their_splits_allow(tmp_path, suffix
             assert sorted(trained.index) == sorted(table.n[allowed])
 
 
+@pytest.mark.parametrize("spelling", [int, "P{}".format])
+def test_small_groups_that_are_scattered_through_the_file_are_found(tmp_path, spelling):
+    patients = np.random.default_rng(1).permutation(ROWS) // 2
+    table = made_up().assign(patient_id=list(map(spelling, patients)))
+    for held, trained in trained_rows(saved(table, tmp_path / "t.csv"), table)["group"]:
+        assert sorted(trained.index) == sorted(table.n[~table.patient_id.isin(held.patient_id)])
+
+
+def test_an_id_that_seldom_repeats_is_no_group(tmp_path):
+    table = made_up().assign(order_id=np.random.default_rng(1).integers(20 * ROWS, size=ROWS))
+    assert set(trained_rows(saved(table, tmp_path / "t.csv"), table)) == {"random"}
+
+
 def test_no_copy_of_a_held_out_row_is_trained_on(tmp_path):
     table = made_up(ROWS // 4)
     copies = pd.concat([table] * 4).sample(frac=1, random_state=0)
@@ -133,6 +146,15 @@ def test_what_only_the_last_rows_have_is_learnt_as_in_a_small_file(tmp_path):
     assert sets.count == len(whole)
     assert set(whole.notes) < set(sets.notes)
     assert np.isnan(sets.x[:, 1]).any()
+
+
+@pytest.mark.parametrize("label", ["Total", None])
+def test_a_closing_total_is_left_out_and_named_once(tmp_path, label):
+    table = made_up().drop(columns="label").assign(y=lambda own: own.a + 20)
+    total = pd.DataFrame([table.sum(numeric_only=True)]).assign(shop=label)
+    model = train(saved(pd.concat([table, total]), tmp_path / "t.csv"), target="y", **QUICK)
+    assert sum(f"{ROWS + 2}" in note for note in model.summary["notes"]) == 1
+    assert np.nanmax(model.inputs.ranges) <= ROWS
 
 
 def test_free_text_is_left_out_with_a_note(tmp_path):

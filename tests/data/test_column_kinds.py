@@ -162,7 +162,7 @@ def test_rows_without_a_target_are_left_out_and_counted(read, cells, options, ex
     columns = {"a": [1, 2, 3, 4], "label": cells}
     data = read(columns, labelled=True, **options)
     assert data.y.tolist() == expected and len(data.x) == len(data.names) == len(expected)
-    assert data.notes[0].startswith(f"{4 - len(expected)} row")
+    assert f"empty target were left out: {4 - len(expected)}," in data.notes[0]
     assert read(columns, schema=data.schema).y.tolist() == expected
     assert len(read(columns, schema=data.schema, labelled=False)) == 4
 

@@ -143,7 +143,7 @@ def test_mnist_without_a_header(write):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("Title\n\na,label\n1,\n\n2,?\n", "row 4, column 'label': the target is empty in every"),
+        ("Title\n\na,label\n1,\n\n2,?\n", "column 'label': the target is empty in every"),
         ("a,label\n1,0\n \n2,inf\n", "row 4, column 'label': the target is infinite"),
         ("a,label\n1,0\n-inf,1\n", "row 3, column 'a': the number is infinite"),
         ("a,label\n1,0\nabout 2,1\n3,0\n", "row 3, column 'a': 'about 2' is not a number"),

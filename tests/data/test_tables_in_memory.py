@@ -124,7 +124,7 @@ def test_the_labels_of_a_pair_are_checked_and_named():
     frame = pd.DataFrame(COLUMNS)
     data = load_dataset((frame[["size"]], frame["colour"]))
     assert (data.y.tolist(), data.targets) == (["red", "blue", "red"], ("colour",))
-    assert data.notes == ("1 row has an empty target and was left out: row 2.",)
+    assert data.notes == ("Rows with an empty target were left out: 1, first row 2.",)
     assert load_dataset(frame, schema=data.schema).y.tolist() == data.y.tolist()
     for y, cause in [
         ([1], "1 labels for 4"),

@@ -53,8 +53,10 @@ def grid(xp, down, across, first, width):
 
 
 def expanded(arrays, x, **options):
+    """The layout, and the dense inputs, which are the gradient when the deltas are the identity."""
     layout, ramps = split_ramps(np, arrays, **options)
-    return layout, layout.expanded(np, sparse_inputs(np, ramps, x), len(arrays[0]))
+    deltas = np.eye(len(x), dtype=x.dtype)
+    return layout, layout.gradient(np, sparse_inputs(np, ramps, x), deltas, len(arrays[0])).T
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-6), ("float64", 1e-14)])

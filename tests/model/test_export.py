@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import xnn
+from problems import with_target_scale
 from xnn.export import export_onnx
 from xnn.maths.activations import ACTIVATIONS
 from xnn.preprocessing import standardiser
@@ -44,7 +45,7 @@ def assert_same_answers(model, x, folder):
         (Y + 5, "squared_error", {}),
         (Y > 0, None, {}),
         (np.eye(3)[Y], None, {}),
-        (X * 9, None, {"regression": True, "scale_targets": True}),
+        (X * 9, None, {"regression": True}),
         (Y, "poisson", {"regression": True}),
     ],
 )
@@ -52,6 +53,7 @@ def test_every_kind_of_model(tmp_path, y, loss, options):
     x = np.where(X > 1.5, np.nan, X * 7 + 3).astype(np.float32)
     recipe = Recipe(hidden=(6,), epochs=2, loss=loss, dropout=0.3)
     model, _ = fit(recipe, x, y, preprocessing=[standardiser(x)], **options)
+    model = with_target_scale(model, y) if options and not loss else model
     assert_same_answers(model, x, tmp_path)
 
 

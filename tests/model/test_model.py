@@ -10,9 +10,15 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.preprocessing import StandardScaler
 
 from problems import raw_outputs
+from xnn.encoders import Encoder
 from xnn.errors import XnnError
+from xnn.model import Inputs, Outputs
+from xnn.model.outputs import TargetScale
 from xnn.preprocessing import standardiser
 from xnn.training import Recipe, fit
+from xnn.training.run import LoopOptions
+from xnn.training.training_set import TrainingSet
+from xnn_backends import get_backend
 
 RANDOM = np.random.RandomState(0)
 X = RANDOM.randn(40, 3) * [1, 50, 0.01] + [0, 1000, 5]
@@ -44,7 +50,9 @@ def test_preprocessing_equals_scaling_by_hand_in_training_validation_and_predict
 
 def test_scaled_targets_come_back_in_their_own_units():
     scaler = StandardScaler().fit(X[:, 1:])
-    inside, _ = fit(RECIPE, X[:, :1], X[:, 1:], regression=True, scale_targets=True)
+    outputs = Outputs(scale=TargetScale.fit(X[:, 1:]))
+    examples = TrainingSet(Inputs(1), X[:, :1], X[:, 1:], get_backend("cpu"))
+    inside = examples.start(RECIPE, outputs, Encoder(), 0, LoopOptions()).finish()
     outside, _ = fit(RECIPE, X[:, :1], scaler.transform(X[:, 1:]), regression=True)
     assert_allclose(inside.predict(X[:, :1]), scaler.inverse_transform(outside.predict(X[:, :1])))
 

@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 
 import xnn
-from problems import raw_outputs
+from problems import raw_outputs, with_target_scale
 from xnn.model.container import pack
 from xnn.model.serialization import serialize
 from xnn.preprocessing import standardiser
@@ -45,11 +45,12 @@ def path(tmp_path):
         (np.array(["007", "é", '"'])[Y], {"preprocessing": [standardiser(X, impute=True)]}),
         (np.array(["a", "b", "c"], object)[Y], {"image_shape": (2, 2)}),
         (np.eye(3)[Y][:, :2], {}),
-        (X * 1000, {"regression": True, "scale_targets": True}),
+        (X * 1000, {"regression": True}),
     ],
 )
 def test_round_trip(path, y, options):
     model = replace(fit(RECIPE, X, y, **options)[0], metadata={"columns": ["a", None], "step": 1.5})
+    model = with_target_scale(model, y) if options.get("regression") else model
     model.save(path)
     loaded, saved = xnn.load(path), path.read_bytes()
     assert_array_equal(raw_outputs(loaded, X), raw_outputs(model, X), strict=True)

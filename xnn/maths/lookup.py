@@ -75,13 +75,6 @@ class InputLayout:
         backwards = tuple((last, first) for first, last in self.runs)
         return running_sums(xp, scatter_rows(xp, inputs, parts), backwards)
 
-    def expanded(self, xp: Namespace, x: SparseInputs, inputs: int) -> Array:
-        """The examples in the dense form: the matrix of so many `inputs` that `x` stands for."""
-        like = x.values if x.lookups is None else x.lookups.weights
-        assert like is not None
-        identity = xp.eye(like.shape[0], dtype=like.dtype, device=like.device)
-        return self.gradient(xp, x, identity, inputs).mT
-
     def _dense(self, xp: Namespace, like: Array) -> Lookups:
         """One row of lookups for each column of the values, which picks that column's input."""
         indices = xp.asarray(self.dense, dtype=xp.int32, device=like.device)[:, None]

@@ -10,9 +10,9 @@ from xnn.encoders.bags import with_lookups
 from xnn.encoders.inputs import SparseTable, sparse_form
 from xnn.maths import Array
 from xnn.preprocessing import Stage, chain, untraced_first
+from xnn.training.on_demand import on_demand
 from xnn_backends import Backend
-from xnn_backends.base import Streamed
-from xnn_backends.tree import Tree, leaves, map_leaves, rebuild
+from xnn_backends.tree import Tree, leaves, map_leaves
 
 FOLDS = 6  # that are likely to share the program of an encoding
 MOST_WHOLE_BYTES = 2**26  # a table's larger encoding is computed anew in each epoch
@@ -67,8 +67,7 @@ class Encoded:
         like = self._with_bags(self.function(np, self.arrays, row), row)
         if self.x.shape[0] * sum(leaf.nbytes for leaf in leaves(like)) <= MOST_WHOLE_BYTES:
             return self.whole()
-        latest: list[Any] = [None, None]
-        return rebuild(like, (_Part(self, n, leaf, latest) for n, leaf in enumerate(leaves(like))))
+        return on_demand(self.__getitem__, self.x.shape[0], like)
 
     def _with_bags(self, inputs: Tree, x: Array) -> Tree:
         if self.bags is None:
@@ -83,19 +82,6 @@ class Encoded:
         if isinstance(rows, slice):
             return np.hstack([self.x[rows], self.means[rows]])
         return np.hstack([self.x.take(rows, axis=0), self.means.take(rows, axis=0)])
-
-
-class _Part(Streamed):
-    """One matrix of an encoding. They all share the `latest` rows asked for, and their results."""
-
-    def __init__(self, encoded: Encoded, place: int, like: np.ndarray, latest: list[Any]) -> None:
-        self.encoded, self.place, self.latest = encoded, place, latest
-        self.shape, self.dtype = (encoded.x.shape[0], like.shape[1]), like.dtype
-
-    def __getitem__(self, rows: slice | np.ndarray) -> Array:
-        if rows is not self.latest[0]:
-            self.latest[:] = rows, leaves(self.encoded[rows])
-        return self.latest[1][self.place]
 
 
 def width_after(stages: Sequence[Stage], x: Array) -> int:

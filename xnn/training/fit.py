@@ -11,7 +11,6 @@ from xnn.encoders import Encoder
 from xnn.maths.warping import Shape
 from xnn.model import Inputs, Model, Outputs
 from xnn.model.metrics import score_name
-from xnn.model.outputs import TargetScale
 from xnn.preprocessing import Stage
 from xnn.training.progress import Progress
 from xnn.training.recipe import Recipe
@@ -36,7 +35,6 @@ def begin(
     device: str | Backend = "auto",
     progress: Progress | None = None,
     preprocessing: Sequence[Stage] = (),
-    scale_targets: bool = False,
     image_shape: Shape | None = None,
     rows: np.ndarray | None = None,
     each_epoch: bool = False,
@@ -47,13 +45,11 @@ def begin(
 
     `x` is float32 or float64, and the network takes that type. `classes` defaults to the labels in
     `y`. The recipe's image features and then `preprocessing` are applied to all inputs, and stay
-    with the model. With `scale_targets` a regression learns standardised targets, and still
-    predicts in their own units. The last four keywords are those of `LoopOptions`.
+    with the model. The last four keywords are those of `LoopOptions`.
     """
     x, y = as_matrix(x), on_host(y)
     if regression:
-        known = (y if rows is None else y[rows]).reshape(-1, y.size // max(len(y), 1) or 1)
-        outputs = Outputs(scale=TargetScale.fit(known) if scale_targets else None)
+        outputs = Outputs()
     else:
         found = np.arange(y.shape[1]) if y.ndim == 2 else y
         outputs = Outputs(np.unique(found if classes is None else classes), y.ndim == 2)

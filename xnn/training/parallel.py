@@ -5,10 +5,9 @@ share the data too, if the jobs start from one `TrainingSet`, each with its own 
 """
 
 import time
+from collections import deque
 from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import suppress
-from queue import Empty, SimpleQueue
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
 from threading import Event
 from typing import TypeAlias, TypeVar
 
@@ -24,6 +23,7 @@ T = TypeVar("T")
 Arrivals: TypeAlias = Generator[tuple[int, T], None, None]
 
 REPORT_SECONDS = 0.1
+QUEUED_JOBS = 8  # for each thread; `wait` visits every one, and a sweep may have 100,000
 
 
 def run_in_parallel(
@@ -39,7 +39,7 @@ def run_in_parallel(
     caller's thread, with the jobs weighed by their `costs`.
     """
     threads = max(1, min(get_backend(device).loops_at_once, len(jobs)))
-    done, called_off, arrivals = np.zeros(len(jobs)), Event(), SimpleQueue[int]()
+    done, called_off = np.zeros(len(jobs)), Event()
 
     def run(place: int) -> T:
         def tell(fraction: float) -> None:
@@ -51,19 +51,19 @@ def run_in_parallel(
             return jobs[place](tell)
         finally:
             done[place] = 1
-            arrivals.put(place)
 
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads) as pool:
         try:
-            places = sorted(range(len(jobs)), key=lambda place: -costs[place] if costs else 0)
-            waiting = {place: pool.submit(run, place) for place in places}
-            due = 0.0
-            while waiting:
-                place = None
-                with suppress(Empty):
-                    place = arrivals.get(timeout=REPORT_SECONDS)
-                if place is not None:
-                    yield place, waiting.pop(place).result()
+            places = deque(sorted(range(len(jobs)), key=lambda n: -costs[n] if costs else 0))
+            waiting, due = dict[Future[T], int](), 0.0
+            while places or waiting:
+                while places and len(waiting) < QUEUED_JOBS * threads:
+                    place = places.popleft()
+                    waiting[pool.submit(run, place)] = place
+                ended = wait(waiting, REPORT_SECONDS, FIRST_COMPLETED).done
+                # A job that failed comes last, so that the others' results are not lost.
+                for future in sorted(ended, key=lambda f: (f.exception() is not None, waiting[f])):
+                    yield waiting.pop(future), future.result()
                 if report is not None and (time.monotonic() >= due or not waiting):
                     due = time.monotonic() + REPORT_SECONDS / 2
                     report(float(np.average(done, weights=costs)))

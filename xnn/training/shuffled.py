@@ -1,18 +1,17 @@
 """Examples that are never all in memory: blocks in a random order, each one shuffled in itself."""
 
 from collections.abc import Callable
-from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from xnn.encoders import Encoder
-from xnn.maths import Array
 from xnn.maths.step import Examples
 from xnn.training.encoded import Encoded
+from xnn.training.on_demand import Rows, on_demand
 from xnn_backends import Backend
-from xnn_backends.base import Streamed, concatenate
-from xnn_backends.tree import leaves, map_leaves, rebuild
+from xnn_backends.base import concatenate
+from xnn_backends.tree import map_leaves
 
 
 class Block(NamedTuple):
@@ -43,26 +42,16 @@ class ShuffledEpoch:
         self._order = np.random.default_rng([blocks.seed, epoch]).permutation(len(blocks.sizes))
         self._starts = np.append(0, np.cumsum(blocks.sizes[self._order]))
         self._open: tuple[int, Block, Encoded, np.ndarray] | None = None
-        self._latest: tuple[Any, list[Array]] = None, []
 
     def examples(self, like: Examples) -> Examples:
         """Matrices with the columns of those `like`. They are quick to read from top to bottom."""
-        shapes = [((int(self._starts[-1]), one.shape[1]), one.dtype) for one in leaves(like)]
-        return rebuild(
-            like, (_Matrix(partial(self._rows, place), *own) for place, own in enumerate(shapes))
-        )
+        return on_demand(self._rows, int(self._starts[-1]), like)
 
-    def _rows(self, place: int, rows: slice | np.ndarray) -> Array:
-        """Some rows of the matrix at this `place`. The other matrices' are kept for their turn."""
-        if rows is not self._latest[0]:
-            numbers = (
-                np.arange(*rows.indices(self._starts[-1])) if isinstance(rows, slice) else rows
-            )
-            turns = np.searchsorted(self._starts, numbers, "right") - 1
-            pieces = np.split(numbers, np.flatnonzero(np.diff(turns)) + 1)
-            whole = concatenate(self._backend.xp, map(self._within_a_block, pieces), len(numbers))
-            self._latest = rows, leaves(whole)
-        return self._latest[1][place]
+    def _rows(self, rows: Rows) -> Examples:
+        numbers = np.arange(*rows.indices(self._starts[-1])) if isinstance(rows, slice) else rows
+        turns = np.searchsorted(self._starts, numbers, "right") - 1
+        pieces = np.split(numbers, np.flatnonzero(np.diff(turns)) + 1)
+        return concatenate(self._backend.xp, map(self._within_a_block, pieces), len(numbers))
 
     def _within_a_block(self, numbers: np.ndarray) -> Examples:
         turn = int(np.searchsorted(self._starts, numbers[0], "right")) - 1
@@ -76,11 +65,3 @@ class ShuffledEpoch:
         rows = order[numbers - self._starts[turn]]
         weight = None if block.weight is None else block.weight[rows]
         return map_leaves(self._backend.put, Examples(encoded[rows], block.targets[rows], weight))
-
-
-class _Matrix(Streamed):
-    def __init__(self, rows: Callable[[Any], Array], shape: tuple[int, int], dtype: Any) -> None:
-        self._rows, self.shape, self.dtype = rows, shape, dtype
-
-    def __getitem__(self, rows: slice | np.ndarray) -> Array:
-        return self._rows(rows)

@@ -49,8 +49,7 @@ def calibrate(
     Errors of later times or new groups share a cause, whose sign need not recur. So those count
     with both signs. A `spread` from earlier training is kept.
     """
-    data, first = (sets.validation, len(sets.train)) if sets.validation else (sets.train, 0)
-    weight = np.ones(len(rows)) if data.weight is None else data.weight[rows - first]
+    weight = sets.given_weights(rows)
     is_shared = splitter is not None and splitter.kind in ("time", "group")
     if spread is not None:
         errors = errors / spread(np, sets.x[rows], outputs)

@@ -197,7 +197,10 @@ def specialist_recipes(sets: Sets, rows: int, given: Mapping[str, Any], kind: st
     if network.solver == "adam":
         changes, times = {"bins": min(network.bins, 4), "dropout": 0.2}, 3
         if kind == "time":
-            changes, times = {"bins": min(default_recipe(sets, rows, given).bins, 64), "dropout": 0.1}, 2
+            changes, times = (
+                {"bins": min(default_recipe(sets, rows, given).bins, 64), "dropout": 0.1},
+                2,
+            )
         epochs = max(min(times * network.epochs, EFFORTS["fast"].most_visits // rows), 1)
         network = replace(network, **{**changes, "epochs": epochs, **given})
     if "hidden" in given:

@@ -23,7 +23,8 @@ from xnn_data.tables.table import Text
 LEAST_ROWS, LEAST_TIMES = 40, 8  # below which nothing is looked for
 # The fewest groups in a column that is named like a subject, that comes in runs, or is an id.
 LEAST_SUBJECTS, LEAST_RUNS, LEAST_IDS = 5, 8, 20
-LEAST_GROUP_SIZE, LEAST_RUN_LENGTH = 1.25, 3  # on average
+LEAST_REPEATS = 0.2  # the share of rows that have the group of an earlier row
+LEAST_RUN_LENGTH = 3  # on average
 IN_ORDER = 0.99  # the share of steps from row to row that go one way
 SUBJECT_NAME = re.compile(
     r"(.*[ _.-])?(subject|subj|patient|participant|respondent|person|individual|customer|client"
@@ -174,7 +175,8 @@ def _find_group(sets: Sets) -> tuple[str, np.ndarray] | None:
             continue
         groups = _group_numbers(cells)
         count = int(groups.max()) + 1
-        if len(groups) < LEAST_GROUP_SIZE * count or 2 * np.bincount(groups).max() > len(groups):
+        sizes = np.bincount(groups)
+        if _repeated_share(sizes, sets.count) < LEAST_REPEATS or 2 * sizes.max() > len(groups):
             continue
         in_runs = bool(count >= LEAST_RUNS and runs <= 1.1 * count)
         if in_runs and not (is_subject or is_id or isinstance(cells, Text)):
@@ -183,6 +185,17 @@ def _find_group(sets: Sets) -> tuple[str, np.ndarray] | None:
         if any(reasons):
             ranked.append((*map(bool, reasons), count, name, groups))
     return max(ranked, key=lambda one: one[:4])[4:] if ranked else None  # type: ignore[return-value]
+
+
+def _repeated_share(sizes: np.ndarray, rows: int) -> float:
+    """The share of a table's `rows` that repeat a value, from the `sizes` of a sample's groups.
+
+    A sample of a fraction p of the rows has both rows of a pair with a chance of only p², so small
+    groups mostly show as single rows. Each pair that it does have counts 1 / p times to make up.
+    """
+    sampled, pairs = sizes.sum(), np.count_nonzero(sizes == 2)
+    repeats = sampled - np.count_nonzero(sizes)
+    return float((repeats + pairs * (rows / sampled - 1)) / sampled)
 
 
 def _possible_groups(sets: Sets) -> Iterator[tuple[str, Any]]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from xnn.model import Model, Outputs
 from xnn.model.metrics import METRICS, own_metric
-from xnn.model.predictions import Predictions, labels_of, labels_only
+from xnn.model.predictions import Predictions, labels_only
 from xnn.workflows.sources import Sets
 from xnn.workflows.splits import Split
 from xnn_backends import Backend
@@ -37,11 +37,11 @@ def held_out_samples(
         return []
     random, parts = np.random.default_rng(seed), []
     most = max(min(MOST_ROWS, MOST_PREDICTIONS // columns) // len(splits), 2)
-    data, first = (sets.validation, len(sets.train)) if sets.validation else (sets.train, 0)
     for model, split in zip(models, splits, strict=True):
         rows = split.held[random.permutation(len(split.held))[:most]]
-        weight = np.ones(len(rows)) if data.weight is None else data.weight[rows - first]
-        parts.append(HeldOut(model, sets.x[rows], labels_of(data)[rows - first], weight))
+        parts.append(
+            HeldOut(model, sets.x[rows], sets.given_labels(rows), sets.given_weights(rows))
+        )
     return parts
 
 

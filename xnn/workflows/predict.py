@@ -14,8 +14,9 @@ from xnn.model.tally import Tally
 from xnn.options import Data, File, ReadingOptions
 from xnn.workflows.sources import UnknownLabels, noting_unknown
 from xnn_data import DataError, Dataset, as_digits
+from xnn_data.notes import PartNotes
 from xnn_data.request import Request
-from xnn_data.streaming import PartNotes, open_large, read_in_parts
+from xnn_data.streaming import open_large, read_in_parts
 
 LEAST_VALUES = 2**23  # of a table that is answered a part at a time
 

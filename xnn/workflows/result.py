@@ -115,6 +115,7 @@ class TrainingResult:
             "notes": self.notes,
             "seed": plan.setup.seed,
             "data": plan.setup.record.get("data"),
+            "read_in_parts": self.sets.source is not None,
         }
 
 

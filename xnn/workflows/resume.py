@@ -75,8 +75,7 @@ def finished_model(folder: Path, source: Data, options: TrainOptions, backend: B
     model, results = load(folder / MODEL, backend), folder / "results.json"
     summary = json.loads(results.read_bytes()) if results.exists() else {"device": backend.name}
     before, request = summary.get("data"), replace(request_of(options), schema=model.inputs.schema)
-    was_streamed = before is not None and " examples " not in before
-    if was_streamed and (table := open_large(source, request, 0)):
+    if summary.get("read_in_parts") and (table := open_large(source, request, 0)):
         now = table.checksum
     else:
         sets = with_outputs(load_sets_as(model.inputs, True, source, options), model.outputs)

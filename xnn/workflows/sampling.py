@@ -11,8 +11,7 @@ import numpy as np
 
 from xnn.model import Inputs
 from xnn.model.predictions import labels_of
-from xnn.options import Data, DataOptions, ReadingOptions, TrainOptions
-from xnn.settings import pick
+from xnn.options import Data, DataOptions, TrainOptions
 from xnn.workflows.census import MOST_COUNTED, Census
 from xnn.workflows.scratch import check_space
 from xnn.workflows.sources import (
@@ -21,11 +20,11 @@ from xnn.workflows.sources import (
     Source,
     looks_like_pixels,
     sets_of,
+    training_reading,
     with_other_sets,
 )
 from xnn.workflows.targets import looks_like_regression
 from xnn.workflows.task import implies_regression
-from xnn.workflows.weighting import weight_name
 from xnn_data import Caution, DataError, Dataset, Schema, input_columns
 from xnn_data.from_tables import dataset_from_table
 from xnn_data.limits import (
@@ -35,10 +34,10 @@ from xnn_data.limits import (
     check_values,
     memory_limit,
 )
-from xnn_data.notes import listed_rows
+from xnn_data.notes import PartNotes, is_about_rows, listed_rows
 from xnn_data.request import Request, as_list
 from xnn_data.schema import ROW_NUMBERS, inputs_of, with_codes
-from xnn_data.streaming import PartNotes, open_large, read_in_parts
+from xnn_data.streaming import open_large, read_in_parts
 from xnn_data.tables.categories import record_categories
 from xnn_data.tables.kinds import is_row_number, leave_out
 from xnn_data.tables.table import Table
@@ -81,7 +80,7 @@ def sample_sets(source: Data, options: TrainOptions) -> Sets | None:
     if options.get("keep_outliers") or options.get("regression") is False:
         bounds[0], bounds[1] = -np.inf, np.inf
     wild = np.setdiff1d(census.wild_rows(bounds), numbers)
-    numbers = np.union1d(numbers, census.needed_rows(bounds))
+    numbers = np.union1d(numbers, np.setdiff1d(census.needed_rows(bounds), wild))
     counts, shares, rows = census.counts, census.shares, census.rows
     del first, census
 
@@ -108,10 +107,7 @@ def sample_sets_as(inputs: Inputs, source: Source, options: DataOptions) -> Sets
 
 def request_of(options: Mapping[str, Any]) -> Request:
     """What a training set is read by."""
-    reading: Any = pick(options, ReadingOptions)
-    if "exposure" in options:
-        reading["numeric"] = [*as_list(reading.get("numeric")), options["exposure"]]
-    return Request(options.get("labels"), **reading, labelled=True, weight=weight_name(options))
+    return Request(options.get("labels"), **training_reading(options))
 
 
 def _values(table: "LargeTable") -> int:
@@ -206,8 +202,8 @@ def _with_counts(sample: Dataset, counts: Mapping[str, Any], request: Request) -
 
 def _notes(sample: Dataset, parts: PartNotes, wild: np.ndarray, rows: int) -> tuple[str, ...]:
     """The sample's notes about columns, the whole table's about rows, and how it is trained on."""
-    notes = [note for note in sample.notes if note.startswith(("Column", "The target", "Classes"))]
-    notes += [note for note in parts if not note.startswith("Column")]
+    notes = [note for note in sample.notes if not is_about_rows(note)]
+    notes += filter(is_about_rows, parts)
     if len(wild):
         note = (
             f"{listed_rows(wild.tolist())}: left out, since the target lies far beyond all others."

@@ -23,7 +23,7 @@ from xnn.workflows.sizing import Sizing
 from xnn.workflows.splits import Split
 from xnn.workflows.weighting import weight_name, with_exposure, with_weights
 from xnn_data import DataError, Dataset, as_images, load_dataset, load_split
-from xnn_data.request import Request
+from xnn_data.request import Request, as_list
 from xnn_data.schema import WEIGHTS, inputs_of, left_out_for
 
 if TYPE_CHECKING:
@@ -138,15 +138,29 @@ class Sets:
 
     def take(self, rows: np.ndarray) -> Dataset:
         """The examples with these numbers, which are all of one set."""
-        if self.validation and len(rows) and rows[0] >= len(self.train):
-            return self.validation.take(rows - len(self.train))
-        return self.train.take(rows)
+        data, own = self._locate(rows)
+        return data.take(own)
 
     def labels(self, rows: np.ndarray) -> np.ndarray:
         """The labels of `take(rows)`, for a unit of any exposure."""
+        data, own = self._locate(rows)
+        return (self.y if data is self.train else self._labels_of(data))[own]
+
+    def given_labels(self, rows: np.ndarray) -> np.ndarray:
+        """The labels of `take(rows)` as they were read."""
+        data, own = self._locate(rows)
+        return labels_of(data)[own]
+
+    def given_weights(self, rows: np.ndarray) -> np.ndarray:
+        """The weights of `take(rows)` as they were read, or ones."""
+        data, own = self._locate(rows)
+        return np.ones(len(rows)) if data.weight is None else data.weight[own]
+
+    def _locate(self, rows: np.ndarray) -> tuple[Dataset, np.ndarray]:
+        """The set that holds all these `rows`, and their positions in it."""
         if self.validation and len(rows) and rows[0] >= len(self.train):
-            return self._labels_of(self.validation)[rows - len(self.train)]
-        return self.y[rows]
+            return self.validation, rows - len(self.train)
+        return self.train, rows
 
     def row_weights(self, rows: np.ndarray) -> np.ndarray | None:
         """How much each of the `rows` counts by its own weight and its exposure."""
@@ -259,15 +273,21 @@ def with_other_sets(sets: Sets, options: Mapping[str, Any]) -> Sets:
     return replace(sets, train=train, validation=other("validation"), test=test)
 
 
+def training_reading(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The keywords of `load_dataset` by which a training set is read, whole or in parts."""
+    reading = {**pick(options, ReadingOptions), "labelled": True, "weight": weight_name(options)}
+    if (exposure := options.get("exposure")) is not None:
+        reading["numeric"] = [*as_list(reading.get("numeric")), exposure]
+    return reading
+
+
 def _load_training_set(
     source: Data, options: DataOptions, grey: bool
 ) -> tuple[Inputs, Dataset, Dataset | None]:
     """New inputs, the training examples, and any test part of the source."""
-    reading, name, frame = pick(options, ReadingOptions), name_of(source), options.get("frame")
-    labelled: Any = {**reading, "labelled": True, "redraw": frame_of if frame else None}
-    labelled["weight"] = weight_name(options)
-    if (exposure := options.get("exposure")) is not None:
-        labelled["numeric"] = [*reading.get("numeric", ()), exposure]
+    name, frame = name_of(source), options.get("frame")
+    labelled = training_reading(options)
+    labelled["redraw"] = frame_of if frame else None
     if not options.get("standardise", True) or options.get("solver") == "lbfgs":
         labelled.setdefault("text", False)  # neither can learn from it
     sizing = None if grey or frame else Sizing.of(options)

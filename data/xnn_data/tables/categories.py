@@ -139,10 +139,7 @@ def read_categories(field: Field, column: Column, notes: list[str]) -> np.ndarra
         unknown = np.flatnonzero(positions == UNKNOWN)
         row = field.table.row_numbers[unknown[0]]
         rare = " It is new, or was too rare in training to be stored." * ("rare" in column)
-        notes.append(
-            Caution(
-                f"Column {field.name!r} has a value outside its categories in {len(unknown):,} of "
-                f"its rows, first {text.at(unknown[0])[:60]!r} in row {row}.{rare}"
-            )
-        )
+        before = f"Column {field.name!r} has a value outside its categories in "
+        after = f" of its rows, first {text.at(unknown[0])[:60]!r} in row {row}.{rare}"
+        notes.append(Caution.counting(before, len(unknown), after))
     return positions

@@ -8,7 +8,7 @@ from itertools import count, islice
 import numpy as np
 
 from xnn_data.errors import DataError
-from xnn_data.notes import Caution, listed_rows
+from xnn_data.notes import Caution, Note, listed_rows
 from xnn_data.request import Request
 from xnn_data.tables.cells import spell
 from xnn_data.tables.row_kinds import Row, RowKinds
@@ -58,13 +58,15 @@ def without_filler(
         skipped |= np.isin(numbers, list(outside))
     if totals := total_rows(table, skipped, saved_categories(request)):
         verb = "are totals and were" if len(totals) > 1 else "is a total and was"
-        notes.append(f"{listed_rows(numbers[totals].tolist())} {verb} left out.")
+        note = f"{listed_rows(numbers[totals].tolist())} {verb} left out."
+        notes.append(Note(note, about_rows=True))
         skipped[totals] = True
     if around and request.wants_every_row and len(blank):
         answered, padding = _rows_to_answer(table, blank, skipped, outside, around)
         skipped[answered] = False
         if len(padding):
-            notes.append(f"{listed_rows(numbers[padding].tolist())}: empty, and so left out.")
+            note = f"{listed_rows(numbers[padding].tolist())}: empty, and so left out."
+            notes.append(Note(note, about_rows=True))
     kept = np.flatnonzero(~skipped)
     if not len(kept):
         raise DataError(table.header.source, "has a header but no rows")
@@ -89,7 +91,7 @@ def _skipped_note(rows: dict[int, Row], around: Surroundings) -> str:
     # A row of full width below the header may have been waiting for its prediction.
     below = (row for number, row in rows.items() if number not in around.above and kinds.is_strict)
     unanswered = (len(row) == kinds.width and not kinds.fit(row).clashing for row in below)
-    return Caution(note) if any(like_data) or any(unanswered) else note
+    return (Caution if any(like_data) or any(unanswered) else Note)(note, about_rows=True)
 
 
 def _rows_to_answer(

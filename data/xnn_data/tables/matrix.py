@@ -54,7 +54,8 @@ def parse_inputs(
                 else read_categories(field, column, notes)
             )
         if len(array) > 1 and array.ndim == 1 and _is_all_missing(array):
-            notes.append(Caution(f"Column {field.name!r} has only missing values."))
+            note = f"Column {field.name!r} has only missing values."
+            notes.append(Caution(note, needs_all_parts=True))
         arrays.append(array)
     return arrays
 

@@ -12,6 +12,7 @@ from xnn_data.labels import (
     shortened,
     without_outsized,
 )
+from xnn_data.notes import Note
 from xnn_data.schema import DURATION, Column, Kind
 from xnn_data.tables.amounts import as_numbers, in_bulk, infer_amounts, read_amounts
 from xnn_data.tables.categories import count_values, find_categories, in_one_spelling
@@ -120,7 +121,8 @@ def _read_classes(
     shorter = [v if v in classes else s for v, s in zip(text.values, shorter, strict=True)]
     if any(cut := [s != v for v, s in zip(text.values, shorter, strict=True)]):
         row = field.table.row_numbers[np.array(cut)[text.codes].argmax()]
-        notes.append(f"The class in row {row} is far longer than the others, and was shortened.")
+        note = f"The class in row {row} is far longer than the others, and was shortened."
+        notes.append(Note(note, about_rows=True))
     return text.respelled(shorter)
 
 
@@ -135,7 +137,8 @@ def _as_known(field: Field, text: Text, known: list[str], notes: list[str]) -> T
     pairs = zip(values, spellings, strict=True)
     if recased := [(v, s) for v, s in pairs if v != s and v.casefold() == s.casefold()]:
         value, spelling = recased[0]
-        notes.append(f"In column {field.name!r}, {value!r} was taken for the class {spelling!r}.")
+        note = f"In column {field.name!r}, {value!r} was taken for the class {spelling!r}."
+        notes.append(Note(note, about_rows=True))
     return text.respelled(spellings)
 
 
@@ -158,7 +161,6 @@ def _are_abbreviations(text: Text) -> bool:
     )
 
 
-def unlabelled_note(count: int, first: str) -> str:
-    if count == 1:
-        return f"1 row has an empty target and was left out: {first}."
-    return f"{count:,} rows have an empty target and were left out, first {first}."
+def unlabelled_note(count: int, first: str) -> Note:
+    before, after = "Rows with an empty target were left out: ", f", first {first}."
+    return Note.counting(before, count, after, about_rows=True)

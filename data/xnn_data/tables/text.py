@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from xnn_data.notes import Note
 from xnn_data.schema import Column
 from xnn_data.tables.cells import as_text
 from xnn_data.tables.ngrams import LONGEST_CELL, Bags, distinct_terms, hashed, words_of
@@ -60,11 +61,12 @@ def read_text(field: Field, column: Column, notes: list[str]) -> np.ndarray:
     """A row of terms for each cell. Each distinct value is hashed once."""
     values, codes, _ = _distinct(field.cells)
     if (is_long := np.array(list(map(len, values)))[codes] > LONGEST_CELL).any():
-        notes.append(
+        before = (
             f"Column {field.name!r}: only the first {LONGEST_CELL:,} characters of a cell are "
-            f"read. That cut {is_long.sum():,} of its rows, first row "
-            f"{field.table.row_numbers[is_long.argmax()]}."
+            "read. That cut "
         )
+        after = f" of its rows, first row {field.table.row_numbers[is_long.argmax()]}."
+        notes.append(Note.counting(before, int(is_long.sum()), after))
     rows = term_rows(column, values)
     return rows if np.array_equal(codes, np.arange(len(rows))) else rows[codes]
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from xnn_data.errors import DataError
+from xnn_data.errors import NoWeightError
 from xnn_data.request import Request
 from xnn_data.schema import WEIGHTS, Column, Schema, left_out_for
 from xnn_data.tables.amounts import read_amounts
@@ -26,7 +26,7 @@ def read_weights(table: Table, schema: Schema, request: Request) -> np.ndarray |
     if (faulty := ~(weights >= 0) | np.isinf(weights)).any():
         raise field.error(faulty, weight_fault(weights[faulty.argmax()]))
     if not weights.any():
-        raise DataError(header.source, f"column {field.name!r}: every weight is 0")
+        raise NoWeightError(header.source, f"column {field.name!r}: every weight is 0")
     return weights
 
 

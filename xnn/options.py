@@ -20,9 +20,11 @@ from xnn.settings import (
 Columns = Sequence[str | int]
 File = str | PathLike[str]
 Data = str | Any  # a path, a `Dataset`, a data frame, an array, or a pair (x, y)
-Categorical = Annotated[Columns, Setting("Columns to take as categories, whatever they hold.")]
-Numeric = Annotated[Columns, Setting("Columns to take as numbers, whatever they hold.")]
-Text = Annotated[Columns, Setting("Columns to take as free text, whatever they hold.")]
+Categorical = Annotated[
+    Columns, Setting("Read this column as categories. Repeatable.", metavar="COLUMN")
+]
+Numeric = Annotated[Columns, Setting("Read this column as numbers. Repeatable.", metavar="COLUMN")]
+Text = Annotated[Columns, Setting("Read this column as free text. Repeatable.", metavar="COLUMN")]
 Effort = Annotated[
     str, Setting("How much time to spend on a table.", choices=("fast", "default", "best"))
 ]
@@ -38,16 +40,20 @@ SplitKind = Annotated[
 class ReadingOptions(TypedDict, total=False):
     """Keywords of `load_dataset`, which hold for every set that a command reads."""
 
-    label_field: Annotated[int, Setting("Label each file by this _-separated field, from 0.")]
-    label_word: Annotated[str, Setting("Label 1 the files whose name has this word, others 0.")]
-    target: Annotated[Columns, Setting("Column to predict, by name or position. Repeatable.")]
-    ignore: Annotated[Columns, Setting("Column to leave out. Repeatable.")]
+    label_field: Annotated[
+        int, Setting("Take labels from file names: field 1 of scan_7_12.png is 7.")
+    ]
+    label_word: Annotated[str, Setting("Label a file 1 if its name contains this word, else 0.")]
+    target: Annotated[
+        Columns, Setting("Column to predict, by name or position. Repeatable.", metavar="COLUMN")
+    ]
+    ignore: Annotated[Columns, Setting("Column to leave out. Repeatable.", metavar="COLUMN")]
     categorical: Categorical
     numeric: Numeric
     text: Text
     min_category_rows: Annotated[
         int,
-        Setting("Fewest rows that a category needs to be learnt and stored; 5 if unset.", least=1),
+        Setting("Categories in fewer rows count as unknown; 5 if unset.", least=1),
     ]
     encoding: Annotated[str, Setting("Encoding of text files, such as cp1252; by default UTF-8.")]
     transpose: Annotated[
@@ -126,13 +132,15 @@ class FitOptions(TypedDict, total=False):
     from_: Annotated[
         Data, Setting("Start from this saved model.", flags=("--from",), metavar="MODEL")
     ]
-    refit: Annotated[bool, Setting("Train one network, then train it anew with nothing held out.")]
+    refit: Annotated[bool, Setting("Train one network, then retrain it with nothing held out.")]
     resume: Annotated[bool, Setting("Resume an unfinished run.", flags=("--resume",))]
     checkpoint_seconds: Annotated[float, Setting("Time between checkpoints; 5 if unset.", least=0)]
 
 
 class SearchOptions(TypedDict, total=False):
-    seeds: Annotated[int, Setting("Runs of each setting, from the seed up.", least=1)]
+    seeds: Annotated[
+        int, Setting("Number of runs of each setting, each with its own seed.", least=1)
+    ]
     samples: Annotated[int, Setting("Try this many random settings, not the whole grid.", least=1)]
 
 

@@ -178,7 +178,7 @@ Power = Annotated[float, Setting("Power of the Tweedie loss; 1.5 if unset.", abo
 # The losses that may be followed by a number, as in tweedie:1.3, and the option that gives it.
 LOSS_PARAMETERS = {"quantile": ("quantile", Quantile), "tweedie": ("power", Power)}
 Threshold = Annotated[
-    float, Setting("Probability from which the positive class is predicted.", above=0, below=1)
+    float, Setting("Predict the positive class above this probability.", above=0, below=1)
 ]
 InitialRange = Annotated[
     float | None, Setting("Draw the initial weights within ± this, not by layer size.", least=0)
@@ -192,7 +192,7 @@ LabelSmoothing = Annotated[
 ImageFeatures = Annotated[
     Union[str, "Features"],
     Setting(
-        "Features that are taken of an image.",
+        "Features to compute from each image.",
         choices=("pixels", "edges", "digit", "dinov2", "dinov2+edges"),
     ),
 ]
@@ -204,7 +204,7 @@ Bins = Annotated[
     int, Setting("Quantile bins that encode each numeric column; 0 for none.", least=0, most=255)
 ]
 InputScale = Annotated[bool, Setting("Learn a factor for each input.")]
-FittedStart = Annotated[bool, Setting("Fit the initial weights to a sample of the data.")]
+FittedStart = Annotated[bool, Setting("Scale the initial weights to a sample of the data.")]
 LayerRates = Annotated[bool, Setting("Scale each layer's learning rate to its number of inputs.")]
 AdaptiveDecay = Annotated[bool, Setting("Weaken the weight decay as the loss falls.")]
 Averaging = Annotated[
@@ -217,7 +217,7 @@ Schedule = Annotated[
     str,
     Setting("Learning-rate schedule.", choices=("constant", *SCHEDULES, "invscaling", "adaptive")),
 ]
-Epochs = Annotated[int, Setting("Most passes over the data, or iterations of lbfgs.", least=1)]
+Epochs = Annotated[int, Setting("Maximum passes over the data, or iterations of lbfgs.", least=1)]
 BatchSize = Annotated[int, Setting("Examples in each step.", least=1)]
 Shuffle = Annotated[bool, Setting("Shuffle the examples in each epoch.")]
 Patience = Annotated[
@@ -230,7 +230,7 @@ Beta1 = Annotated[float, Setting("Decay rate of Adam's first moment.", least=0, 
 Beta2 = Annotated[float, Setting("Decay rate of Adam's second moment.", least=0, below=1)]
 Epsilon = Annotated[float, Setting("Added to Adam's denominator, for stability.", least=0)]
 PowerT = Annotated[float, Setting("Exponent of the invscaling schedule.", least=0)]
-Evaluations = Annotated[int, Setting("Most evaluations of the loss by lbfgs.", least=1)]
+Evaluations = Annotated[int, Setting("Maximum evaluations of the loss by lbfgs.", least=1)]
 
 Device = Annotated[Union[str, "Backend"], Setting("auto, cpu, cuda or cuda:N.")]
 Seed = Annotated[int, Setting("Seed of every random choice.", least=0, most=2**32 - 1)]

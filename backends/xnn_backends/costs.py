@@ -69,7 +69,7 @@ class CardCosts:
 
 
 def cpu_seconds(job: Job) -> float:
-    """It counts the machine's cores, since the bits must not depend on the threads allowed."""
+    """The estimated time on all the cores, so that a thread limit cannot change the device."""
     cores = min(os.cpu_count() or 1, MOST_CORES)
     at_once = min(len(job.loops), cores)
 

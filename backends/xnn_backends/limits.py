@@ -17,7 +17,7 @@ class Limits:
 
     @classmethod
     def of(cls, has: dict[str, int]) -> "Limits":
-        """From the attributes of a CuPy device."""
+        """The limits that the attributes of a CuPy device state."""
         return cls(
             multiprocessors=has["MultiProcessorCount"],
             warps=min(BLOCK_THREADS, has["MaxThreadsPerBlock"]) // WARP,

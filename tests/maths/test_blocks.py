@@ -172,7 +172,7 @@ def test_an_unknown_setting_rules_the_shortcuts_out_once_it_is_used(made, noise)
 
     recipe = Extended(**vars(RECIPE), noise=noise)
     _, run = begin(recipe, X, Y, device=Cpu(always=True))
-    assert bool(made) == span.repays(recipe, X[:4], run.progress.state) == (noise == 0)
+    assert bool(made) == span.is_worthwhile(recipe, X[:4], run.progress.state) == (noise == 0)
 
 
 def test_the_bits_do_not_depend_on_where_a_run_is_cut_or_resumed(made):

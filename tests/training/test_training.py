@@ -145,8 +145,8 @@ def test_the_span_shortcut_equals_the_direct_run(momentum):
     x[5] = x[2]  # the span is smaller than the number of examples
     recipe = Recipe(hidden=(16,), solver="sgd", momentum=momentum, epochs=30, batch_size=4)
     (_, short), (_, direct) = (fit(recipe, x, y, resumable=flag) for flag in (False, True))
-    assert span.repays(recipe, x, direct.state)
-    assert not span.repays(replace(recipe, alpha=0.1), x, direct.state)
+    assert span.is_worthwhile(recipe, x, direct.state)
+    assert not span.is_worthwhile(replace(recipe, alpha=0.1), x, direct.state)
     assert_allclose(short.losses, direct.losses)
     for pair in zip(leaves(short.state), leaves(direct.state), strict=True):
         assert_allclose(*pair, atol=1e-12)

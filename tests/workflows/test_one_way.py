@@ -119,6 +119,8 @@ def test_a_misspelt_or_unfit_keyword_is_named():
     ]:
         with pytest.raises(xnn.XnnError, match=message):
             xnn.train(random_table(0), target="grade", **options)
+    with pytest.raises(xnn.XnnError, match="write target='grade'"):
+        xnn.train(random_table(0), "grade")
 
 
 def test_predicting_takes_memory_for_a_part_at_a_time(monkeypatch):

@@ -13,7 +13,9 @@ from xnn.options import ExerciseOptions
 def gestures(
     context: Context,
     options: ExerciseOptions,
-    directory: Annotated[Path, Argument(metavar="DIR", help="Holds the two downgesture lists.")],
+    directory: Annotated[
+        Path, Argument(metavar="DIR", help="Folder with the two downgesture lists.")
+    ],
     recipe: Annotated[str, Option(help="classic or best.")] = "classic",
     compare: Annotated[
         bool | None,

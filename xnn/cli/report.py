@@ -16,7 +16,7 @@ def report(
     context: Context,
     options: ExerciseOptions,
     gestures: Annotated[
-        Path | None, Option(metavar="DIR", help="Holds the two downgesture lists.")
+        Path | None, Option(metavar="DIR", help="Folder with the two downgesture lists.")
     ] = None,
     data: Data = "mnist",
     authors: Authors = None,

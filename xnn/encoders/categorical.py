@@ -191,7 +191,7 @@ def cross_fitted_means(
 
 
 def _edges_and_table(keys: np.ndarray, means: np.ndarray) -> list[np.ndarray]:
-    """Other values take their nearest key's means, but a whole number in a gap between keys has 0.
+    """The lookup table. An unseen value takes its nearest key's means, or 0 if it is an integer.
 
     That is the code of a category which only the held-out rows have.
     """
@@ -207,7 +207,7 @@ def _edges_and_table(keys: np.ndarray, means: np.ndarray) -> list[np.ndarray]:
 def _prior(
     count: np.ndarray, total: np.ndarray, targets: np.ndarray, weight: np.ndarray
 ) -> np.ndarray:
-    """The variance within values over that between them (empirical Bayes), for each target.
+    """The shrinkage of each target's means: the variance within values over that between them.
 
     `count` and `total` have a row for each value. On pure noise the means are shrunk to nothing.
     """

@@ -68,7 +68,7 @@ def _dates(xp: Namespace, parts: DateParts, seconds: Array) -> Array:
 
 
 def _day_of_year(xp: Namespace, days: Array) -> Array:
-    """From 1. Whole spans of 400, 100, 4 and 1 years are taken off; each ends with its leap day."""
+    """The day of the year, from 1, after taking off whole spans of 400, 100, 4 and 1 years."""
     days = days + DAYS_BEFORE_1970
     for length, most in ((146_097, math.inf), (36_524, 3.0), (1461, math.inf), (365, 3.0)):
         days = days - length * xp.minimum(xp.floor(days / length), most)

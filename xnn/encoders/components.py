@@ -27,7 +27,7 @@ class Components:
 
 
 class Reduction(NamedTuple):
-    """So many `components`, of all the inputs or only of the `screened` best for each target.
+    """How many `components` to keep, and of which inputs: all, or the `screened` best.
 
     Of their span, only so many `discriminants` may be kept: the directions that part the classes.
     """

@@ -59,7 +59,7 @@ class Level(NamedTuple):
         return y / level if self.multiplies else y - level
 
     def trend(self, column: int, mean: np.ndarray, deviation: np.ndarray, logged: Array) -> Trend:
-        """What puts the level back, for targets that are standardised after any logarithm."""
+        """The trend that puts the level back, for targets standardised after any logarithm."""
         ends, span = self.values[-2:], self.times[-2:].tolist()
         if not self.multiplies:
             return Trend(column, *span, np.ones_like(ends), ends / deviation)  # type: ignore[call-arg]

@@ -102,7 +102,7 @@ def fit_grids(
 def _additive_fit(
     bins: Mapping[int, np.ndarray], target: np.ndarray
 ) -> tuple[np.ndarray, dict[int, float]]:
-    """What a sum of one step function a column leaves of the `target`, and each one's variance."""
+    """The residual of an additive model of step functions, and each function's variance."""
     residuals, effects = target.astype(np.float64), {}
     counts = {column: np.maximum(np.bincount(own), 1) for column, own in bins.items()}
     steps = {column: np.zeros(len(count)) for column, count in counts.items()}

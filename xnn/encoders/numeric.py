@@ -53,7 +53,7 @@ class Ramps:
         return xp.where(xp.isnan(x), fill, z / xp.sqrt(1 + softness * z * z))
 
     def backward(self, xp: Namespace, arrays: Arrays, x: Array, gradient: Array) -> Array:
-        """A gradient by the results, as one by `x`. At a bin's edge, it is that from the right."""
+        """The gradient by `x`, given that by the results. At a bin's edge it is from the right."""
         source, centre, slope, floor, ceiling, softness, _ = arrays
         z = (xp.take(x, xp.astype(source, xp.int64), axis=1) - centre) * slope
         root = xp.sqrt(1 + softness * z * z)

@@ -96,7 +96,7 @@ class TableStatistics:
 
     @cached_property
     def _indicated(self) -> dict[int, np.ndarray]:
-        """For each column of codes, those that have an input of their own."""
+        """The codes that get an indicator input of their own, for each categorical column."""
         indicated = {}
         for place, shares in self._shares.items():
             least = self._least_share if len(shares) > MAX_CATEGORIES else 1e-12

@@ -168,7 +168,7 @@ class MLP(Hyperparameters, Estimator):
         monitor = Monitor(run, bool(self.verbose), call_back if self.callback else None)
         self._publish(run, monitor.finish(should_converge=not incremental), curves)
         if options.kept:
-            kept.holds(progress.state)
+            kept.remember_state(progress.state)
 
     def _publish(self, run: Run, model: Model, curves: list[tuple[list[float], int]]) -> None:
         """Set the fitted attributes. `curves` holds each of `CURVES`, and its length before."""

@@ -72,13 +72,13 @@ def read_weights(path: Path) -> tuple[Transformer, str]:
 
 
 def _arranged(tensors: dict[str, np.ndarray]) -> Transformer:
-    """From the names and the layout that the transformers library uses."""
+    """The weights, converted from the names and the layout of the transformers library."""
 
     def get(name: str) -> np.ndarray:
         return tensors[name].astype(np.float32, copy=False)
 
     def layer(name: str, norm: str = "", times: np.ndarray | float = 1.0) -> Layer:
-        """With the scale and shift of the `norm` before it, and a factor after it."""
+        """A layer with the `norm` before it, and a factor after it, folded into its weights."""
         weights, biases = get(f"{name}.weight").T, get(f"{name}.bias")
         if norm:
             biases = biases + np.sum(get(f"{norm}.bias")[:, None] * weights, axis=0)

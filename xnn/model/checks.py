@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def check_parts_fit(model: "Model") -> None:
-    """A checksum shows only that a file is as written, so try the parts on no rows, then one."""
+    """Refuse a loaded model whose arrays do not fit together, by predicting no rows, then one."""
     inputs, dtype = model.inputs, model.dtype
     shape = inputs.image_shape
     if shape and (len(shape) != 2 or np.prod(shape) * inputs.channels != inputs.width):

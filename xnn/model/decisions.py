@@ -89,7 +89,7 @@ class Decision:
 
     @cached_property
     def curve(self) -> Curve | None:
-        """None without probabilities, or unless there are examples on both sides."""
+        """The counts at each threshold; None without probabilities, or if a class is absent."""
         if self.probability is None or not 0 < self.share(self.truth) < 1:
             return None
         own, others = (Side.of(self.probability, self.weight, s) for s in (self.truth, ~self.truth))

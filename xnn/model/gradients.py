@@ -44,7 +44,7 @@ class Backward:
 def logits_and_jacobian(
     member: Member, backend: Backend, x: np.ndarray, columns: list[int], calls: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For prepared rows `x`: (rows, units), and (rows, units, those `columns` of x)."""
+    """The (rows, units) logits of prepared rows `x`, and their Jacobian by some `columns`."""
     forward, fixed = member.forward(logits=True)
     picks, inputs = (
         np.eye(len(member.layers[-1].biases), dtype=x.dtype)[:, None],

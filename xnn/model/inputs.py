@@ -85,7 +85,7 @@ class Inputs:
 
     @classmethod
     def of(cls, data: Dataset) -> "Inputs":
-        """The inputs that take other data as `data` was taken."""
+        """The inputs that read later data in the same way as this training `data`."""
         levels = None if data.image_shape is None else data.levels or "each"
         channels: Any = data.channels
         return cls(data.rows.shape[1], data.schema, data.image_shape, levels, channels=channels)

@@ -46,7 +46,7 @@ T = TypeVar("T")
 def _on_the_card_of_the_data(
     method: Callable[Concatenate["Model", Any, P], T],
 ) -> Callable[Concatenate["Model", Any, P], T]:
-    """CuPy computes on the current card, whichever card holds the arrays."""
+    """Run a method with the data's GPU as the current one, on which CuPy computes."""
 
     @wraps(method)
     def on_card(model: "Model", data: Data, *arguments: P.args, **keywords: P.kwargs) -> T:

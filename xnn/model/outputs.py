@@ -114,7 +114,7 @@ class Outputs:
         return len(self.classes) if self.task == "classes" else 1
 
     def encode(self, y: np.ndarray, dtype: Any) -> np.ndarray:
-        """The labels `y` as `Examples` holds them."""
+        """The labels `y` as training targets: class numbers, indicators or standardised values."""
         classes = self.classes
         if classes is None:
             y = y.reshape(len(y), -1)

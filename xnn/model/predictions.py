@@ -41,7 +41,7 @@ class Predictions:
         parts: Iterable[np.ndarray],
         weight: np.ndarray | None = None,
     ) -> "Predictions":
-        """From the decoded outputs for `data`, a part at a time."""
+        """The predictions for `data`, collected from its decoded outputs a part at a time."""
         classes, labels = outputs.classes, data.y
         weight = data.weight if weight is None else np.asarray(weight, np.float64)
         if classes is None or outputs.multilabel:
@@ -149,7 +149,7 @@ def numbers_of(data: Dataset) -> np.ndarray:
 
 
 def in_common(classes: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Both as numbers, or both as text.
+    """Two arrays of labels in one type: both as numbers, or both as text.
 
     A file with only the labels 1 and 2 gives numbers, where one with "other" too gives text.
     """

@@ -27,7 +27,7 @@ def columns_table(sets: Sets) -> Table | None:
         groups.setdefault(how.partition(",")[0] if is_brief else how, []).append(name[:30] or '""')
     rows = [[how, _listed(names)] for how, names in groups.items()]
     caption = (
-        "How each column was taken. --categorical, --numeric, --text and --ignore overrule this."
+        "How each column was read. --categorical, --numeric, --text and --ignore overrule this."
     )
     return Table(caption, ["Taken as", "Columns"], rows, "<<")
 
@@ -51,13 +51,13 @@ def _task(sets: Sets) -> str:
         )
     if sets.inputs.exposure is not None:
         exposure = sets.inputs.columns[sets.inputs.exposure].source[:40]
-        return f"The task is regression, to the {outputs}, in proportion to {exposure!r}."
+        return f"The task is regression, predicting the {outputs}, in proportion to {exposure!r}."
     if outputs.classes is not None:
         other = " To predict the labels as numbers, give --regression."
         return f"The task is classification, into {outputs}." + other * (labels.dtype.kind in "iuf")
     other = " To take each number as a class, give --classes."
     is_whole = labels.ndim == 1 and not (labels % 1).any()
-    return f"The task is regression, to the {outputs}." + other * is_whole
+    return f"The task is regression, predicting the {outputs}." + other * is_whole
 
 
 def data_section(

@@ -49,7 +49,7 @@ def decision_blocks(predictions: Predictions) -> list[Block]:
     if (decision := min(decisions, key=lambda one: one.share(one.truth), default=None)) is None:
         return []
     return [
-        Heading(f"Finding {decision.name[:40]!r}"),
+        Heading(f"Precision and recall for {decision.name[:40]!r}"),
         _precision_recall(decision),
         _thresholds(decision),
         *_calibration(decision),
@@ -66,7 +66,7 @@ def _precision_recall(decision: Decision) -> Figure:
     ]
     if decision.said.any():
         series.append(
-            Series("Its decisions", [decision.recall], [decision.precision], GREEN, "dots")
+            Series("At its threshold", [decision.recall], [decision.precision], GREEN, "dots")
         )
     drawing = chart(linear_axis("Recall", [0, 1]), linear_axis("Precision", [0, 1]), series, 220)
     caption = (
@@ -110,7 +110,7 @@ def _calibration(decision: Decision) -> list[Block]:
     series = [Series("This model", x, y, BLUE), Series("Calibrated", ends, ends, RED, "dashed")]
     caption = (
         "Calibration. Examples are grouped by their predicted probability, and each group's mean "
-        "is set against the share of it that belongs to the class."
+        "is plotted against the share of the group that belongs to the class."
     )
     return [
         Figure("calibration", chart(axis, axis._replace(title="True share"), series, 220), caption)

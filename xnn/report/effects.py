@@ -26,8 +26,8 @@ def column_blocks(result: TrainingResult) -> list[Block]:
     metric = METRICS[importance_metric(result.model.outputs)]
     title = f"{'Fall' if metric.sign > 0 else 'Rise'} in {metric.title}"
     caption = (
-        "How much worse the predictions for held-out examples get when one column is shuffled. "
-        "Columns that repeat each other can each seem to matter little."
+        "Permutation importance: how much worse the predictions for held-out examples get when "
+        "one column is shuffled. Correlated columns can each seem to matter little."
     )
     drawing = bar_chart(title, dict(list(importance.items())[:MOST_BARS]))
     least = LEAST_IMPORTANCE * abs(metric.function(result.validations[0].predictions))
@@ -52,7 +52,7 @@ def _effects(result: TrainingResult, names: list[str]) -> list[Block]:
         answer = _answer(model.outputs, int(output))
         if figure := _effect(f"effect-{number}", result, data, name, own[:, output], answer):
             blocks.append(figure)
-    return [Heading("Their effects"), *blocks] if blocks else []
+    return [Heading("How they affect the prediction"), *blocks] if blocks else []
 
 
 def _effect(
@@ -62,7 +62,7 @@ def _effect(
     inputs = result.model.inputs
     columns = {one["name"]: one for one in inputs_of(inputs.schema)} if inputs.schema else {}
     kind, title = kind_of(columns[name]) if columns else "amount", f"Effect on {answer}"
-    caption = f"The effect of {name[:40]} on {answer}, against a typical row."
+    caption = f"The effect of {name[:40]} on {answer}, relative to a typical row."
     if kind in ("category", "code") and isinstance(table := data.values, Table):
         text = as_text(table.columns[table.header.find(name)])
         common = np.argsort(-text.counts, kind="stable")[:MOST_CATEGORIES]
@@ -83,7 +83,7 @@ def _effect(
     drawing = chart(
         across, linear_axis("Effect", shares), [Series(title, x, shares, BLUE, "dots")], 170
     )
-    spread = "Where dots of one value differ, the effect depends on other columns"
+    spread = "Vertical scatter means that the effect also depends on other columns"
     return Figure(file, drawing, f"{caption} {spread}{' or on the weekday' * has_days}.")
 
 

@@ -40,7 +40,7 @@ def _sentence(splitter: Splitter) -> str:
     if splitter.kind == "group":
         return (
             f"The rows come in {count:,} groups by {name}, so whole groups are held out to score "
-            "new ones."
+            "the model on new groups."
         )
     copies = len(splitter.labels) - count
     return f"Copies are held out together, since {copies:,} of the examples repeat others exactly."
@@ -79,8 +79,8 @@ def forecast(sets: Sets, held: Validated) -> list[Block]:
     show = _date if is_date(sets, splitter.column) else "{:g}".format
     series = [Series("True", x, true, BLUE), Series("Forecast", x, said, RED)]
     caption = (
-        "The forecast against the truth over the held-out period. It was made afresh, from all "
-        f"earlier rows, at {', '.join(map(show, starts[:-1]))}{' and ' * (len(starts) > 1)}"
+        "The forecast against the truth over the held-out period. The model was retrained on all "
+        f"earlier rows at {', '.join(map(show, starts[:-1]))}{' and ' * (len(starts) > 1)}"
         f"{show(starts[-1])}."
         + " Each point is a mean of neighbouring rows."
         * (len(x) < len(times))

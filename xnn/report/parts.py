@@ -77,7 +77,7 @@ def design(model: Model, recipe: Recipe) -> Facts:
         "Output": layers[-1],
         "Loss": loss_name(model, recipe),
         "Training": _training(recipe),
-        "Initial weights": "random, fitted to the data"
+        "Initial weights": "random, scaled to the data"
         if recipe.fitted_start
         else "random, " + (f"within ±{start:g}" if start else "scaled to each layer"),
         "Regularisation": ", ".join(f"{name} {x:g}" for name, x in regularisers.items() if x),
@@ -98,15 +98,17 @@ def _ensemble(model: Model) -> str:
     for member in model.members:
         shapes.setdefault(member.structure, []).append(member.weight)
     total = sum(member.weight for member in model.members)
-    parts = [f"{len(own)} of {shape} ({sum(own) / total:.0%})" for shape, own in shapes.items()]
+    parts = [
+        f"{len(own)} × {shape} (share {sum(own) / total:.0%})" for shape, own in shapes.items()
+    ]
     return f"the mean of {', '.join(parts)}" if len(model.members) > 1 else ""
 
 
 def _inputs(model: Model, recipe: Recipe) -> str:
     layout, stages = model.inputs.layout, model.members[0].preprocessing
     if layout is None:
-        bins = f", and numeric columns in up to {recipe.bins} quantile bins" * bool(recipe.bins)
-        return counted(model.inputs.width, "number") + f", scaled{bins}" * bool(stages)
+        bins = f"; each numeric one also in up to {recipe.bins} quantile bins" * bool(recipe.bins)
+        return counted(len(model.inputs.sources), "column") + f", scaled{bins}" * bool(stages)
     (height, width), features, backbone = (
         layout.shape,
         recipe.image_features(),

@@ -11,7 +11,7 @@ from xnn.workflows.table_files import Part
 
 
 def predictions_table(parts: Sequence[Part], outputs: Outputs) -> Table:
-    """Of `flattened` parts. Probabilities and their shares are shown as percentages."""
+    """A table of the `flattened` parts, with probabilities and shares as percentages."""
     keys = list(parts[0])
     answers = keys[next(n for n, key in enumerate(keys) if key.partition(" ")[0] == "predicted") :]
 

@@ -116,7 +116,7 @@ def _ranking(result: SweepResult, varied: list[str], test: Predictions | None) -
     blocks: list[Block] = [
         Finding(" ".join(_findings(result, varied, test))),
         Table(caption, header, rows, ">" * len(header), marked),
-        Figure("ranking", drawing, "The same rows. Each run is a dot, and each mean a red mark."),
+        Figure("ranking", drawing, "The ranking. Each run is a dot, and each mean a red mark."),
     ]
     headline = _score(result, shown[0].mean), f"mean {_measure(result)} of the best settings"
     return Section("Ranking", blocks, headline)
@@ -132,11 +132,11 @@ def _findings(result: SweepResult, varied: list[str], test: Predictions | None) 
         findings.append(f"Of the {len(result.results):,} runs, {diverged:,} diverged.")
     examples = counted(best.settings.get("size") or len(result.sets.train), "example")
     if result.model is None:
-        return [*findings, f"Trained anew on {examples} it diverged, so no model is saved."]
-    saved = f"The saved model has those settings, and was trained anew on {examples}."
+        return [*findings, f"Retrained on {examples}, it diverged, so no model is saved."]
+    saved = f"The saved model has those settings, and was retrained on {examples}."
     if test is not None:
         on_test = _score(result, _metric(result).function(test))
-        saved += f" On the test set, which chose nothing, it scores {on_test}."
+        saved += f" On the test set, which played no part in the choice, it scores {on_test}."
     return [*findings, saved]
 
 

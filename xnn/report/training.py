@@ -58,7 +58,7 @@ def _results(result: TrainingResult) -> Section:
     if part == "training":
         caveat = " No examples were held out, so expect less on new ones."
     elif part == "validation" and result.refit_epochs:
-        caveat = " The saved model was then trained anew, on those examples too."
+        caveat = " The saved model was then retrained on those examples too."
     outputs = predictions.outputs
     by_ranking = values.get("auc") is not None and (
         outputs.multilabel or has_rare_class(predictions)
@@ -99,7 +99,7 @@ def _finding(
             f"quantile, and {percent(below)} of the true values lie at or below its predictions."
         )
     if predictions.is_regression:
-        text = f"R² is {shown['r2']} {where}, where always predicting their mean scores 0."
+        text = f"R² is {shown['r2']} {where}. Always predicting the mean would score 0."
         return f"The mean deviance is {shown['deviance']}. {text}" if values["deviance"] else text
     if (
         outputs.is_binary
@@ -117,7 +117,7 @@ def _finding(
     baseline = totals.max() / totals.sum()
     return (
         f"The accuracy is {percent(right, 2)} {where}. That {compared(right, baseline)} always "
-        f"naming its commonest class, which scores {percent(baseline)}."
+        f"predicting the commonest class, which scores {percent(baseline)}."
     )
 
 
@@ -130,7 +130,7 @@ def _place(result: TrainingResult, part: str) -> str:
 def _held_place(result: TrainingResult, held: Validated) -> str:
     usual = "out of fold" if result.plan.is_ensemble else "on the validation set"
     return meaning(
-        held.scenario.splitter, usual if len(result.plan.scenarios) == 1 else "on familiar rows"
+        held.scenario.splitter, usual if len(result.plan.scenarios) == 1 else "on random folds"
     )
 
 
@@ -141,9 +141,7 @@ def _other_scores(result: TrainingResult, name: str) -> str:
     subject = "it" if name == score_name(result.sets.is_regression) else f"the {metric.title}"
     sentences = []
     for one in others if len(result.plan.scenarios) > 1 else ():
-        place = meaning(
-            one.scenario.splitter, "on rows like the training rows, held out at random,"
-        )
+        place = meaning(one.scenario.splitter, "on random folds, which resemble the training rows,")
         shown = metric.show(metric.function(one.predictions))
         sentences.append(f" {place[0].upper()}{place[1:]} {subject} is {shown}.")
     return "".join(sentences)
@@ -195,7 +193,7 @@ def _residuals(predictions: Predictions) -> list[Block]:
         ]
         names, header = predictions.outputs.names, ["Example", "True value", "Predicted"]
         blocks += [
-            Heading(names[place] if names else f"Target {place + 1}"),
+            Heading(f"Errors in {names[place] if names else f'target {place + 1}'}"),
             Figure(
                 "predictions" + f"-{place + 1}" * (place > 0),
                 drawing,
@@ -213,10 +211,10 @@ def _training(result: TrainingResult) -> Section:
     if plan.is_ensemble:
         ways = len(plan.scenarios[0].splits)
         text = (
-            f"The examples were split {ways} ways, and each network trained on one "
-            "side of a split. The model averages their logits, with weights that were chosen on "
-            f"the examples they had not seen. The first trained for {counted(epochs, 'epoch')} on "
-            f"{examples:,} examples."
+            f"Each member of the ensemble was trained on one of {ways} cross-validation splits. "
+            "The model is a weighted mean of their outputs, and each member's share was chosen on "
+            "the held-out examples. The details below are of the first network, which trained for "
+            f"{counted(epochs, 'epoch')} on {examples:,} examples."
         )
     blocks: list[Block] = [design(result.model, plan.recipe)]
     if history.losses:
@@ -229,14 +227,14 @@ def _training(result: TrainingResult) -> Section:
         blocks.append(Figure("validation", drawing, "The validation score during training."))
     if result.refit_epochs:
         text += (
-            " With so few examples the held-out ones would be missed, so the saved model was "
-            f"trained anew on all of them, for {counted(result.refit_epochs, 'epoch')}."
+            " To learn from the held-out examples too, the saved model was then "
+            f"retrained on all of them, for {counted(result.refit_epochs, 'epoch')}."
         )
     for specialist in result.model.specialists:
         rows = "past the last" if specialist.kind == "time" else "with a new"
         text += (
-            f" A row {rows} {specialist.column[:40]} goes to "
-            f"{counted(len(specialist.members), 'other member')}, chosen on such rows."
+            f" A row {rows} {specialist.column[:40]!r} is answered by "
+            f"{counted(len(specialist.members), 'other member')}, selected for such rows."
         )
     first, *others = result.model.all_members
     headline = (first.structure, f"network, after {counted(epochs, 'epoch')}")

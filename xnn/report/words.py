@@ -18,8 +18,8 @@ MOST_COLUMNS, MOST_LINES, MOST_SHOWN, LONGEST_WORD = 4, 20, 10, 30
 SAMPLE_ROWS, MOST_TRIED = 3000, 1000
 LEAST_ROWS = 5  # a rarer word could name a person
 CAPTION = (
-    "Of the commonest words of {}, those that move the answer most when each is the whole text of "
-    "a typical row."
+    "The common words of column {!r} that move the prediction most, each tried alone in a typical "
+    "row."
 )
 
 

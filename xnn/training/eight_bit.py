@@ -24,7 +24,9 @@ RECIPROCAL_HIGH = 257 / 2**16
 RECIPROCAL_LOW = 1 / 255 - RECIPROCAL_HIGH
 
 
-def repays(recipe: Recipe, options: LoopOptions, x: Array, units: int, backend: Backend) -> bool:
+def is_worthwhile(
+    recipe: Recipe, options: LoopOptions, x: Array, units: int, backend: Backend
+) -> bool:
     if not (isinstance(backend, Cpu) and isinstance(x, np.ndarray)) or options.kept:
         return False
     is_lone = not recipe.hidden and units == recipe.batch_size == 1 and recipe.solver != "lbfgs"

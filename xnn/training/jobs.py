@@ -22,7 +22,7 @@ class Planned(NamedTuple):
 
 
 def training_job(runs: Iterable[tuple[Planned, int]], x: Array, outputs: int) -> Job:
-    """Each of the `runs` comes with the number of inputs that its preprocessing makes of `x`."""
+    """The work of some `runs`, by which `auto` chooses a device. Each has its input width."""
     loops, programs = [], set()
     for (recipe, rows, validated), inputs in runs:
         batch, epochs = min(recipe.batch_size, rows), recipe.epochs

@@ -27,7 +27,7 @@ class KeptLoop:
         batch: int,
         steps: float,
     ) -> Loop:
-        """As `backend.loop`, but the last one again if it will do."""
+        """The loop that `backend.loop` would make, or the previous one if it can be reused."""
         slots, self._slots = self._slots, None
         specs = [None if part is None else (part.shape[1], part.dtype) for part in examples]
         if (backend.name, step, batch, specs) != self._job:
@@ -38,7 +38,7 @@ class KeptLoop:
             self._loop.write(state)
         return self._loop
 
-    def holds(self, state: State) -> None:
+    def remember_state(self, state: State) -> None:
         """Note the `state` in which a run left the loop, so that it need not be sent back."""
         self._slots, self._parameters = state.slots, _contents(state)
 

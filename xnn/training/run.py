@@ -83,7 +83,7 @@ class Run(ABC):
         return self.model()
 
     def _measure(self, validation: Validation, parameters: Parameters) -> Measurement:
-        """The validation inputs have been through the preprocessing, so the network alone runs."""
+        """Score the network on the validation inputs, which are encoded already."""
         objective = self.step.objective
         outputs = run_network(self.backend, objective.network, parameters, validation.x)
         return validation.measure(outputs, self.untrained, objective)

@@ -36,7 +36,7 @@ def moves_along_examples(recipe: Recipe) -> bool:
     return is_sgd and all(getattr(recipe, field.name) == field.default for field in others)
 
 
-def repays(recipe: Recipe, x: Any, state: State) -> bool:
+def is_worthwhile(recipe: Recipe, x: Any, state: State) -> bool:
     """Whether the shortcut is exact for this recipe, and saves more than the factoring costs."""
     if not isinstance(x, np.ndarray):
         return False

@@ -71,7 +71,7 @@ class Training(Run):
         unobserved = not (
             self._each_epoch or self._pauses or options.resumable or kept or progress.steps
         )
-        if unobserved and not options.blocks and span.repays(recipe, examples.x, state):
+        if unobserved and not options.blocks and span.is_worthwhile(recipe, examples.x, state):
             self.span = span.Span(examples.x, state)
             state, examples = self.span.state, examples._replace(x=self.span.x)
         self._examples: Examples = map_leaves(backend.put_rows, examples)

@@ -88,7 +88,7 @@ class TrainingSet:
         if self.weight is not None:
             self.weight = weight_column(self.weight, count, self.x.dtype)
 
-    def placed(
+    def on_device_for(
         self, runs: Callable[[], Mapping[Encoder, list[Planned]]], units: int
     ) -> "TrainingSet":
         """This set on the device for some `runs`: its own, unless that is `auto`."""
@@ -128,7 +128,7 @@ class TrainingSet:
         """A run from a seed or from earlier progress. Any validation inputs are like `x`."""
         rows = np.arange(len(self.y)) if options.rows is None else options.rows
         units, planned = outputs.units(self.y), Planned(recipe, len(rows), bool(options.validation))
-        placed = self.placed(lambda: {encoder: [planned]}, units)
+        placed = self.on_device_for(lambda: {encoder: [planned]}, units)
         if placed is not self:
             return placed.start(recipe, outputs, encoder, origin, options)
         head, distortion = head_for(outputs.task, recipe.loss), recipe.distortion()
@@ -149,7 +149,7 @@ class TrainingSet:
             x, looking_up = self._rows_of(encoded), replace(network, layout=encoded.layout)
             step = replace(step, objective=replace(step.objective, network=looking_up))
         is_raw = not (encoder.stages or distortion)
-        if is_raw and eight_bit.repays(recipe, options, x, units, self.backend):
+        if is_raw and eight_bit.is_worthwhile(recipe, options, x, units, self.backend):
             x = self._encodings.get("bytes", lambda: eight_bit.as_bytes(self.x, self.backend))
         targets, on_device = self._targets.get(
             (outputs, self.backend.xp is np), lambda: self._encode_targets(outputs)
@@ -268,7 +268,7 @@ class TrainingSet:
         return encoder, self.backend.xp is np, form
 
     def _rows_of(self, encoded: Encoded) -> Any:
-        """The features of images are slow, so they are never computed twice."""
+        """The encoded rows. Image features are slow, so they are always computed whole, once."""
         return encoded.whole() if self.inputs.image_shape else encoded.whole_or_streamed()
 
 

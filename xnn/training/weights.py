@@ -15,7 +15,7 @@ WEIGHT_RANGE = 1e-25, 1e25  # of their mean, within which float32 can sum and di
 def class_weights(
     wanted: Any, classes: np.ndarray, y: np.ndarray, sample_weight: np.ndarray | None = None
 ) -> np.ndarray:
-    """For each of the sorted `classes`: "balanced" over `y`, or by name with 1 for the rest."""
+    """The weight of each of the sorted `classes`: "balanced" over `y`, or by name, else 1."""
     if wanted == "balanced":
         totals = np.bincount(np.searchsorted(classes, y), sample_weight, len(classes))
         return np.divide(totals[totals > 0].mean(), totals, np.ones(len(classes)), where=totals > 0)

@@ -28,7 +28,7 @@ Kept = Mapping[str, np.dtype]
 
 @dataclass(frozen=True)
 class Asked:
-    """What is wanted beside the predictions: columns to `keep`, and so many `reasons`."""
+    """The extras that `predict` writes: the columns to `keep`, and the number of `reasons`."""
 
     keep: Kept
     probabilities: bool = False

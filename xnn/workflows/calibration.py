@@ -44,7 +44,7 @@ def calibrate(
     errors: np.ndarray,
     spread: Spread | None = None,
 ) -> Calibration:
-    """From the `outputs` for some held-out `rows` and their `errors`, both as the networks learn.
+    """Conformal intervals, from the `outputs` and `errors` of held-out `rows`, in training scale.
 
     Errors of later times or new groups share a cause, whose sign need not recur. So those count
     with both signs. A `spread` from earlier training is kept.
@@ -126,7 +126,7 @@ def _fit(
     folds: np.ndarray,
     drift: np.ndarray,
 ) -> tuple[Spread, np.ndarray] | None:
-    """The spread of errors of these `sizes`, and each row's own from the other `folds`.
+    """A model of the errors' `sizes`, and its cross-fitted prediction for each row.
 
     None if no output's errors can be told apart by their size.
     """

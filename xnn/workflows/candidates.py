@@ -35,7 +35,7 @@ class Candidate:
 
 
 class Variant(NamedTuple):
-    """A recipe, the columns that it does `without`, and how it carries the targets' level on.
+    """A recipe, the columns that it does `without`, and how it extrapolates the targets' level.
 
     With a `reduction`, it learns from principal components.
     """
@@ -92,7 +92,7 @@ class Candidates:
         return not (is_ridge or (is_brief and "epochs" not in self.given))
 
     def _variants(self, splitter: Splitter, rows: int) -> list[Variant]:
-        """Any text may mean nothing, so the members that do without it are candidates too."""
+        """The variants to try. With text they include some without it, in case it means nothing."""
         sets, given, bags = self.sets, self.given, self._bags
         is_usual = splitter.kind not in ("time", "group") or not sets.encodes_table
         variants = self._for_familiar(rows) if is_usual else self._for_unfamiliar(splitter, rows)

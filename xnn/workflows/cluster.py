@@ -54,7 +54,7 @@ class Resident(distributed.WorkerPlugin):
             self.rest.close()
 
     def check(self, done: float) -> None:
-        """Dask cannot stop a task that is running, so the task has to ask."""
+        """Raise if the run was cancelled, since Dask cannot stop a task that is running."""
         if self.called_off.is_set():
             raise XnnError("the run was called off")
 

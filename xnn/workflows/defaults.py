@@ -73,7 +73,7 @@ def usual_folds(rows: int, effort: str) -> tuple[int, int]:
 def default_recipe(
     sets: Sets, rows: int, given: Mapping[str, Any], effort: str = "default", with_text: bool = True
 ) -> Recipe:
-    """Settings for training on so many `rows` of the sets, around those that were `given`."""
+    """The recipe for this number of training `rows`: the `given` settings, and defaults."""
     recipe = _default_recipe(sets, rows, given, effort)
     if with_text and _has_free_text(sets) and recipe.solver == "adam":
         gentle = {"rate": 0.003, "epsilon": 1e-4, "dropout": 0.1}
@@ -261,7 +261,7 @@ def shortened_for_text(recipe: Recipe, rows: int, given: Mapping[str, Any]) -> R
 
 
 def text_linear_recipe(rows: int, loss: Any) -> Recipe:
-    """The linear model of a table with text. A short run, and no penalty, holds its terms back."""
+    """The linear model of a table with text. Its terms are regularised by stopping early."""
     [linear], batch = linear_recipes(rows, loss, "fast"), min(max(rows // 200, 64), 1024, rows)
     epochs = _epochs(rows, batch, *TEXT_RUN, MOST_EPOCHS)
     return replace(linear, alpha=batch / rows, batch_size=batch, epochs=epochs, rate=0.02)

@@ -226,7 +226,7 @@ def _acts_smoothly(groups: np.ndarray, sets: Sets) -> bool:
 
 
 def _copies(sets: Sets) -> np.ndarray | None:
-    """A number that copies of a row share, if rows repeat more than chance would have them.
+    """An id that copies of a row share; None unless rows repeat more often than by chance.
 
     Chance is measured with the columns shuffled apart, so that a table of a few small categories,
     which repeats by nature, is not taken for copies.

@@ -24,7 +24,7 @@ from xnn_data.streaming import open_large, read_in_parts
 
 
 class DiskRows:
-    """Those rows as `Sets.x` has the sample's, each marked with the splits that exclude it.
+    """The rows outside the sample, each marked with the splits that must not train on it.
 
     `scenarios` has the sample's splits, with what made them. A copy that is sent to another machine
     reads the table there, by its full path.
@@ -132,7 +132,7 @@ class DiskRows:
             raise XnnError(f"{self._path}: has changed since training began; start again")
 
     def _records(self, part: Dataset) -> np.ndarray:
-        """The rows of a `part`, but for those of the sample, of no weight, or with wild targets."""
+        """The records of a `part`, without sampled rows, rows of no weight, and outliers."""
         assert isinstance(part.values, Table)
         data = self._inputs.conform(part, str(self._path))
         sets = Sets(self._inputs, data, standardise=True, class_weights=self._class_weights)
@@ -152,7 +152,7 @@ class DiskRows:
         return records.compress(is_kept)
 
     def _labels(self, sets: Sets) -> np.ndarray:
-        """Classes as every trial takes them; values as they are, since each scales its own."""
+        """The labels to store: encoded classes, or values for each trial to scale itself."""
         if sets.is_regression:
             return sets.y.reshape(len(sets.y), -1)
         return self._outputs.encode(sets.y, np.float32)
@@ -171,5 +171,5 @@ def _targets(trial: Trial, records: np.ndarray) -> np.ndarray:
 
 
 def _key(split: Split) -> int:
-    """What tells a split by its training rows, in any process."""
+    """A hash of a split's training rows, which is the same in every process."""
     return len(split.train) << 32 | zlib.crc32(split.train.astype(np.int64).data)

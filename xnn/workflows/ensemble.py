@@ -203,7 +203,7 @@ class _Loss:
         return float(np.average(self._of_rows(logits), weights=self._weights))
 
     def scaled(self, logits: np.ndarray, factor: float) -> np.ndarray:
-        """The `logits` times a `factor`; for new groups, about those of a constant prediction."""
+        """The `logits` times a `factor`; for new groups, shrunk towards a constant prediction."""
         return self.centre + (logits - self.centre) * np.float32(factor)
 
     def best_factor(self, logits: np.ndarray) -> float:

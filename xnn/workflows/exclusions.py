@@ -25,7 +25,7 @@ Exclusion = Callable[[Sets], np.ndarray]
 def exclusion_of(
     sample: Sets, splitter: Splitter | None, splits: Sequence[Split]
 ) -> Exclusion | None:
-    """None if the rows that are held out have nothing to do with any others."""
+    """The exclusion for these `splits`; None if held-out rows are independent of the others."""
     if splitter is None or splitter.kind == "random" or not all(len(one.held) for one in splits):
         return None
     if splitter.kind == "copies":

@@ -77,7 +77,7 @@ def _error(x: np.ndarray, targets: np.ndarray) -> float:
 
 
 def _by_neighbours(data: Dataset, rows: np.ndarray, layout: Layout) -> str:
-    """Edges help where shape decides the class, and harm where brightness or colour does.
+    """Choose edges or pixels, by which gives more images a nearest neighbour of their class.
 
     So take them only if they give more of the `rows` a nearest neighbour of its own class.
     """

@@ -38,7 +38,7 @@ ONE_NETWORK = {"validation", "validation_fraction", "refit"}  # the options that
 
 @dataclass(frozen=True, eq=False)
 class Scenario:
-    """One kind of row to be predicted: the `splits` that hold such rows out, and who learns them.
+    """One kind of row to be predicted, the `splits` that hold such rows out, and its candidates.
 
     The rows of a model's specialist are those that are not `familiar`. There is no `splitter` for
     splits that the user gave.

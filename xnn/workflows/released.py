@@ -179,7 +179,7 @@ def _fingerprint(sets: Sets, splits: Sequence[Split], seed: int) -> dict[str, st
 
 
 def released_defaults(sets: Sets, rows: int, given: Mapping[str, Any]) -> dict[str, Any]:
-    """Where 0.2.0's recipe for so many training `rows` of a table differed from today's."""
+    """The settings in which 0.2.0's table recipe differed from today's, for this many `rows`."""
     if not sets.encodes_table or given.get("solver", "adam") != "adam":
         return {}
     count, classes = len(sets.train), sets.outputs.classes
@@ -232,7 +232,7 @@ def _with_old_labels(data: Dataset) -> Dataset:
 
 
 def _with_old_inputs(source: Data, options: TrainOptions, today: Sets) -> Sets:
-    """Codes and most row numbers were numbers, and dates were text.
+    """The sets with 0.1.0's inputs: codes and most row numbers were numbers, and dates text.
 
     Text gave only its commonest values, and was left out if it hardly repeated.
     """

@@ -48,7 +48,7 @@ class Validated:
 
 @dataclass(frozen=True, eq=False)
 class TrainingResult:
-    """`validations` has each score that is worth quoting, the most cautious first.
+    """A trained model, and its `validations`: the scores worth quoting, the most cautious first.
 
     `predictions` are for those of "test", "validation" and "training" that it has, in that order.
     """
@@ -92,7 +92,7 @@ class TrainingResult:
         )
 
     def summary(self) -> dict[str, Any]:
-        """All but the `importance`, which takes time to find."""
+        """The scores and settings as JSON data, without the slow `importance`."""
         plan, history, quoted = self.plan, self.history, scores(self.predictions[self.judged_on])
         first = self.validations[0] if self.validations else None
         return {

@@ -161,11 +161,11 @@ class Runner:
                 by_encoder.setdefault(trial.encoder, []).append(run)
             return by_encoder
 
-        self.examples = self.examples.placed(runs, trials[0].outputs.units(self.examples.y))
+        self.examples = self.examples.on_device_for(runs, trials[0].outputs.units(self.examples.y))
 
 
 def _rounded(costs: Sequence[int]) -> list[float]:
-    """Powers of two, so that folds of nearly one size keep their order."""
+    """The `costs` rounded to powers of two, so that folds of nearly one size keep their order."""
     return [2.0 ** round(np.log2(cost / max(costs))) for cost in costs]
 
 

@@ -101,12 +101,12 @@ def reopened(source: Data, options: DataOptions, inputs: Inputs, sample: Sample)
 
 
 def sample_sets_as(inputs: Inputs, source: Source, options: DataOptions) -> Sets:
-    """The sets of an earlier run again."""
+    """The sets of an earlier run on a large table, read again by its `inputs`."""
     return with_other_sets(Sets(inputs, _read(source), standardise=True, source=source), options)
 
 
 def request_of(options: Mapping[str, Any]) -> Request:
-    """What a training set is read by."""
+    """The request by which a training set is read."""
     return Request(options.get("labels"), **training_reading(options))
 
 
@@ -143,7 +143,7 @@ def _refuse_if_too_large(table: "LargeTable", obstacle: str) -> None:
 
 
 def _spread_rows(rows: int, wanted: int) -> np.ndarray:
-    """About so many row positions: a short run, at a random place, from each equal stretch."""
+    """About `wanted` row positions: a short run, at a random place, from each equal stretch."""
     runs = max(min(max(wanted, SAMPLE_ROWS[0]), SAMPLE_ROWS[1], rows // 2) // RUN_ROWS, 1)
     edges = np.arange(runs + 1) * rows // runs
     lengths = np.diff(edges)[:, None]

@@ -29,7 +29,7 @@ UNRECORDED = {
 
 @dataclass(frozen=True, eq=False)
 class Setup:
-    """How the data was taken, and what is learnt from it.
+    """How a run read its data, and its task, seed and metric.
 
     `record` has each option as text: those that were given, and the defaults that took effect.
     A table that is read in parts has a `sample`.
@@ -73,7 +73,7 @@ class Setup:
         )
 
     def with_checksums(self, sets: Sets) -> "Setup":
-        """This setup, able to tell its own data. Only a run with a folder needs to."""
+        """This setup with its data's checksums, which only a run that can be resumed needs."""
         return replace(self, record=self.record | checksums(sets))
 
     def read(self, source: Data, options: DataOptions) -> Sets:

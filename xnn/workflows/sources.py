@@ -36,7 +36,7 @@ SAMPLE, CENTRE_SAMPLE = 1000, 2000
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """The `numbers` of the rows that stand for a large table, which has so many labelled `rows`.
+    """The row `numbers` of a large table's sample, and the table's number of labelled `rows`.
 
     Any other row is trained on only if its targets lie between the two rows of `bounds`.
     """
@@ -58,7 +58,7 @@ class Source:
 
 @dataclass(frozen=True, eq=False)
 class Sets:
-    """The examples of a run. The `inputs` take other data as `train` was taken.
+    """The training, validation and test examples of a run, and the `inputs` that read them.
 
     Splits number the rows of `train` and then those of `validation`, as `x` has them.
     `choose_task` sets the `outputs`, the `class_weights`, and any rows that are `left_out`.
@@ -81,7 +81,7 @@ class Sets:
         return self.source.sample.rows if self.source else len(self.train)
 
     def in_source(self, rows: int) -> int:
-        """How many training examples so many `rows` of `train` stand for."""
+        """How many of the source's examples this number of `rows` of `train` stands for."""
         return rows * self.count // len(self.train)
 
     @property
@@ -101,7 +101,7 @@ class Sets:
 
     @cached_property
     def x(self) -> np.ndarray:
-        """The rows that splits number, as `inputs.prepare` gives them in float32."""
+        """The training and then the validation rows, as `inputs.prepare` gives them in float32."""
         x = self._prepared(self.train)
         if self.test:
             self._prepared(self.test)  # so that a fault shows now, and not after a whole run
@@ -247,7 +247,7 @@ def sets_of(
 
 
 def load_sets_as(inputs: Inputs, standardise: bool, source: Data, options: DataOptions) -> Sets:
-    """The same sets, read by the `inputs` of a saved model or plan."""
+    """Like `load_sets`, but read by the `inputs` of a saved model or plan."""
     reading = pick(options, ReadingOptions)
     train, test = inputs.read_split(source, options.get("labels"), weight_name(options), **reading)
     return with_other_sets(Sets(inputs, train, test=test, standardise=standardise), options)

@@ -98,7 +98,7 @@ class Splitter:
         return np.bincount(places, labels.reshape(len(rows), -1)[:, 0]) / counts, places
 
     def _forward(self, shares: Sequence[float]) -> list[Split]:
-        """For each of the falling `shares`, a split that begins to hold out where so much is left.
+        """A forward split for each of the falling `shares`, which starts with that share left.
 
         It holds out the rows up to the next one's beginning. Rows of one time stay together.
         """

@@ -46,7 +46,7 @@ class Checkpoint:
 
 
 class Store:
-    """What one `command` keeps in its `folder` in order to resume. With no folder, nothing."""
+    """The files from which a `command` can resume. Without a `folder`, it keeps nothing."""
 
     def __init__(
         self,

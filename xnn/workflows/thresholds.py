@@ -16,7 +16,7 @@ PARTS = 5
 
 
 def epoch_metric(outputs: Outputs, metric: str) -> str:
-    """The metric that chooses epochs. One that a threshold will serve leaves them to the loss."""
+    """The metric that chooses epochs: the loss, if the given metric is to choose a threshold."""
     return "log_loss" if outputs.takes_threshold and metric in THRESHOLD_METRICS else metric
 
 

@@ -149,7 +149,7 @@ def _with_threshold(result: TrainingResult) -> TrainingResult:
 
 
 def _with_intervals(sets: Sets, model: Model, held: Validated) -> Model:
-    """A regression with intervals from the held-out rows, for whoever answers each.
+    """A regression with intervals from the held-out rows, for its own members and specialists.
 
     Those that it has already are kept, unless enough rows were held out to replace them.
     """

@@ -201,7 +201,7 @@ class TrialMaker:
         )
 
     def _statistics(self, split: Split) -> TableStatistics:
-        """If the sets are a sample, its categories are weighed as the whole source has them."""
+        """A split's column statistics. A sample's categories get the whole table's shares."""
         sets, rows = self.sets, split.train
         is_past = self.splitter.kind == "time" and split is not sets.every_row
         shares = sets.source.shares if sets.source and not is_past else {}

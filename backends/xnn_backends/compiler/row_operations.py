@@ -84,7 +84,7 @@ def walked_indices(node: Node) -> int:
 
 
 def index_limits(nodes: list[Node]) -> dict[int, int]:
-    """For each data matrix that serves as indices, by position: the rows that it may name."""
+    """The number of rows that each data matrix of indices may name, by the matrix's position."""
     found: list[tuple[Node, int]] = []
     for node in nodes:
         if node.op == "gather_rows":

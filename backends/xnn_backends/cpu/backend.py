@@ -85,7 +85,7 @@ def compile_program(
 def _object_files(
     sequence: KernelSequence, sparse: frozenset[int], machine: "Machine"
 ) -> list[bytes]:
-    """From the disk if possible. The key is what the IR is written from, so a hit writes none."""
+    """The program's machine code, from the disk cache if possible. A hit writes no IR."""
     if (source := fingerprint.AT_IMPORT) is None:
         return machine.compile(sequence)
     program = sequence.trace.signature, sequence.target, sorted(sparse)

@@ -7,7 +7,7 @@ PACKAGE = Path(__file__).parents[1]
 
 
 def fingerprint() -> str | None:
-    """None if there is no source to read, as in a frozen application.
+    """The hash, or None if there is no source to read, as in a frozen application.
 
     Modification times count too, so an edit shows even after it has been undone.
     """

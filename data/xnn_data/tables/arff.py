@@ -78,7 +78,7 @@ def _rewrite_header(lines: list[str], end: int) -> list[str | None]:
 
 
 def _strptime_pattern(java: str) -> str | None:
-    """None for a pattern with names or zones in it, whose dates are read as those of a CSV."""
+    """A Java date pattern in strptime's form; None if it has names or zones in it."""
     parts = re.findall(r"'[^']*'|[a-zA-Z]+|[^a-zA-Z'%]+", java)
     if any(part.isalpha() and part not in _JAVA_FIELDS for part in parts) or "yy" not in java:
         return None

@@ -57,7 +57,7 @@ class Choice:
 
 
 def rank(runs: list[ScoredRun], metric: str) -> list[Choice]:
-    """The best mean first; but the fewer divergences the better, whatever the survivors scored."""
+    """The choices in order: the fewest diverged runs first, and among those the best mean."""
     choices: dict[str, Choice] = {}
     for run in runs:
         choices.setdefault(repr(run.settings), Choice(run.settings, metric, [])).runs.append(run)

@@ -58,6 +58,9 @@ def _fit(sums: np.ndarray, brightest: np.ndarray) -> np.ndarray:
 
 def in_frames(data: Dataset, source: str) -> Dataset:
     """`data` with each image as a frame. A bare matrix that is not rows of images is one image."""
+    parts = (data.rows[start : start + CHUNK] for start in range(0, len(data), CHUNK))
+    if holds_frames(data) and all(are_frames(part).all() for part in parts):
+        return data  # which spares a copy of them all as floats
     if data.image_shape is None and data.columns is None and data.y is None:
         pictures = as_pictures(data.values, source)
         data = data if len(pictures) == len(data) else replace(data, names=[source])

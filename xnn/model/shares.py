@@ -43,32 +43,45 @@ def shares(model: "Model", rows: Array) -> np.ndarray:
     rows, backend = rows.toarray() if is_sparse(rows) else rows, get_backend(model.device)
     typical, count = _starting_row(model, rows), len(model.inputs.sources)
     source_of = np.empty(rows.shape[1], int)
-    for source, places in enumerate(model.inputs.sources.values()):
-        source_of[places] = source
+    for source, columns in enumerate(model.inputs.sources.values()):
+        source_of[columns] = source
     random, orders = np.random.default_rng(0), min(max(STEPS // count, 1), MOST_ORDERS)
     turns = np.array([random.permutation(count) for _ in range(orders)])
     turns = np.concatenate([turns, count - 1 - turns])  # when each source column changes
-    steps, length = (len(turns), count + 1), max(PART_ENTRIES // rows.shape[1], 1)
-    calls = -(-len(rows) * steps[0] * steps[1] // length) * len(model.members)
-    shape = len(rows) * steps[0] * steps[1], rows.shape[1]
-    device = backend.for_job(lambda: model.job(shape))
+    order_of, step_of, places = _distinct_steps(turns)
+    steps, length = len(step_of), max(PART_ENTRIES // rows.shape[1], 1)
+    calls = -(-len(rows) * steps // length) * len(model.members)
+    device = backend.for_job(lambda: model.job((len(rows) * steps, rows.shape[1])))
     column_turns = turns[:, source_of]
 
     def answers(some: np.ndarray, numbers: np.ndarray) -> np.ndarray:
-        row, order, step = np.unravel_index(numbers, (len(some), *steps))
-        mixed = np.where(column_turns[order] < step[:, None], some[row], typical)
+        row, step = np.divmod(numbers, steps)
+        mixed = np.where(column_turns[order_of[step]] < step_of[step, None], some[row], typical)
         return model.answers(np, mixed, model.run(np, device, mixed, calls)[0])
 
     def part(some: np.ndarray) -> np.ndarray:
-        numbers = np.arange(len(some) * steps[0] * steps[1])
+        numbers = np.arange(len(some) * steps)
         each = [answers(some, numbers[n : n + length]) for n in range(0, len(numbers) or 1, length)]
-        walks = np.concatenate(each, dtype=np.float64).reshape(len(some), *steps, each[0].shape[1])
-        changes = np.take_along_axis(np.diff(walks, axis=2), turns[None, :, :, None], axis=2)
-        return changes.mean(axis=1).transpose(0, 2, 1)
+        found = np.concatenate(each, dtype=np.float64).reshape(len(some), steps, each[0].shape[1])
+        changes = np.diff(found[:, places], axis=2)
+        credited = np.take_along_axis(changes, turns[None, :, :, None], axis=2)
+        return credited.mean(axis=1).transpose(0, 2, 1)
 
     units = len(model.members[0].layers[-1].biases)
-    size = max(PART_ENTRIES // (steps[0] * steps[1] * units), 1)
+    size = max(PART_ENTRIES // (places.size * units), 1)
     return np.concatenate([part(rows[n : n + size]) for n in range(0, len(rows) or 1, size)])
+
+
+def _distinct_steps(turns: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The steps to evaluate, since orders often reach the same set of changed columns.
+
+    Gives an order and a step number for each distinct set, and the (orders, columns + 1) place
+    of every step among those. A set is known by the sum of a random number for each of its columns.
+    """
+    marks = np.random.default_rng(0).integers(0, 2**64, turns.shape[1], np.uint64)
+    sums = np.insert(np.cumsum(marks[np.argsort(turns)], axis=1), 0, 0, axis=1)
+    _, firsts, places = np.unique(sums, return_index=True, return_inverse=True)
+    return *np.divmod(firsts, sums.shape[1]), places.reshape(sums.shape)
 
 
 def _starting_row(model: "Model", rows: np.ndarray) -> np.ndarray:

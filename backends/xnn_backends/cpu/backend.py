@@ -1,9 +1,11 @@
 """The CPU back end: programs from a cache, run on threads."""
 
 import ctypes
+import gc
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
@@ -57,7 +59,7 @@ class Cpu(Compiled):
         return self._machine().target(itemsize).lanes
 
     def _machine(self) -> "Machine":
-        with COMPILING:
+        with COMPILING, _collector_paused():
             from xnn_backends.cpu.machine import Machine
 
             return self.machine or Machine.host()
@@ -67,6 +69,21 @@ class Cpu(Compiled):
         with COMPILING:
             program = compile_program(traced, sparse, independent, self._machine())
         return CpuLoop(self, program, traced, state, independent)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Importing llvmlite makes many objects and no garbage, but can set off a full collection.
+
+    Once scikit-learn is imported, such a collection takes longer than a small fit.
+    """
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 @lru_cache(maxsize=64)

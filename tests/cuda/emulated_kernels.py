@@ -51,6 +51,10 @@ def _obstacle(sanitizer):
     if sys.platform != "linux" or not shutil.which("g++"):
         return "emulating CUDA needs Linux and g++"
     try:
+        ctypes.CDLL(str(_gcc(None, "int nothing;", "-shared")))
+    except OSError:
+        return "g++ builds for another processor than this Python's"
+    try:
         if sanitizer:
             subprocess.run([_gcc(sanitizer, "int main() {}")], check=True, capture_output=True)
     except (RuntimeError, subprocess.CalledProcessError):

@@ -19,7 +19,9 @@ _PART = re.compile(
     rf"\b({'|'.join((*PART_NAMES['train'], *PART_NAMES['test'], *VALIDATION_NAMES))})"
     r"(?=\b|\d|set|data)"
 )
-_SET_NAME = re.compile(r"(?<![a-z])(train|test|t10k|val(?=id|set|data|[^a-z])|label)")
+_SET_NAME = re.compile(
+    r"(?<![a-z])(train|test|t10k|val|label)(ing|id|idation|s)?(?=set|data|[^a-z])"
+)
 _GENERAL_WORDS = re.compile(r"sets?|data|images?|imgs?|pictures|split|folder|dir|files|[\d ]")
 _NUMBER = re.compile(r"\d+")
 

@@ -61,8 +61,7 @@ def run_in_parallel(
                     place = places.popleft()
                     waiting[pool.submit(run, place)] = place
                 ended = wait(waiting, REPORT_SECONDS, FIRST_COMPLETED).done
-                # A job that failed comes last, so that the others' results are not lost.
-                for future in sorted(ended, key=lambda f: (f.exception() is not None, waiting[f])):
+                for future in [one for one in waiting if one in ended]:  # in the order they began
                     yield waiting.pop(future), future.result()
                 if report is not None and (time.monotonic() >= due or not waiting):
                     due = time.monotonic() + REPORT_SECONDS / 2

@@ -124,6 +124,7 @@ def test_a_later_program_reuses_the_kernels_that_it_shares_with_an_earlier_one(
 ):
     monkeypatch.setenv("XNN_CACHE_DIR", "off")
     monkeypatch.setattr("xnn_backends.cpu.machine.MOST_KERNELS", most_kernels)
+    monkeypatch.setattr("xnn_backends.cpu.machine._KERNELS", {})
     texts, optimized = [], Machine.optimized
     monkeypatch.setattr(Machine, "optimized", lambda *a: texts.append(a[1]) or optimized(*a))
     compile_program.cache_clear()

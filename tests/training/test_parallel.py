@@ -40,9 +40,9 @@ def test_training_on_rows_equals_training_on_a_copy_of_them(changes):
 
 
 def test_threads_compile_once_and_give_the_models_of_lone_runs(monkeypatch):
-    compiled, optimized = [], machine.Machine.optimized
+    compiled, original = [], machine.Machine.compile
     monkeypatch.setattr(
-        machine.Machine, "optimized", lambda *given: compiled.append(1) or optimized(*given)
+        machine.Machine, "compile", lambda *given: compiled.append(1) or original(*given)
     )
     device, told = FourAtOnce(always=True), []
     recipes = [replace(RECIPE, hidden=(11,), rate=n / 100, alpha=n / 70) for n in range(1, 7)]

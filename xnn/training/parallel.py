@@ -39,7 +39,7 @@ def run_in_parallel(
     caller's thread, with the jobs weighed by their `costs`.
     """
     threads = max(1, min(get_backend(device).loops_at_once, len(jobs)))
-    done, called_off = np.zeros(len(jobs)), Event()
+    done, has_begun, called_off = np.zeros(len(jobs)), Event(), Event()
 
     def run(place: int) -> T:
         def tell(fraction: float) -> None:
@@ -47,7 +47,10 @@ def run_in_parallel(
                 raise CancelledError
             done[place] = fraction
 
+        # After Ctrl-C within `submit`, the pool would not wait for this thread to save its work.
+        has_begun.wait()
         try:
+            tell(0)
             return jobs[place](tell)
         finally:
             done[place] = 1
@@ -60,6 +63,7 @@ def run_in_parallel(
                 while places and len(waiting) < QUEUED_JOBS * threads:
                     place = places.popleft()
                     waiting[pool.submit(run, place)] = place
+                has_begun.set()
                 ended = wait(waiting, REPORT_SECONDS, FIRST_COMPLETED).done
                 for future in [one for one in waiting if one in ended]:  # in the order they began
                     yield waiting.pop(future), future.result()
@@ -68,6 +72,7 @@ def run_in_parallel(
                     report(float(np.average(done, weights=costs)))
         finally:
             called_off.set()
+            has_begun.set()
             pool.shutdown(cancel_futures=True)
 
 

@@ -20,11 +20,9 @@ from xnn.settings import (
 Columns = Sequence[str | int]
 File = str | PathLike[str]
 Data = str | Any  # a path, a `Dataset`, a data frame, an array, or a pair (x, y)
-Categorical = Annotated[
-    Columns, Setting("Read this column as categories. Repeatable.", metavar="COLUMN")
-]
-Numeric = Annotated[Columns, Setting("Read this column as numbers. Repeatable.", metavar="COLUMN")]
-Text = Annotated[Columns, Setting("Read this column as free text. Repeatable.", metavar="COLUMN")]
+Categorical = Annotated[Columns, Setting("Columns to read as categories.", metavar="COLUMN")]
+Numeric = Annotated[Columns, Setting("Columns to read as numbers.", metavar="COLUMN")]
+Text = Annotated[Columns, Setting("Columns to read as free text.", metavar="COLUMN")]
 Effort = Annotated[
     str, Setting("How much time to spend on a table.", choices=("fast", "default", "best"))
 ]

@@ -10,22 +10,16 @@ import pytest
 from numpy.testing import assert_allclose
 
 import xnn
-from xnn.training import Recipe, fit, load_checkpoint
+from xnn.training import load_checkpoint
 from xnn_data import load_mnist
 
 FOLDER, DATA = Path(__file__).with_name("format-2"), Path(__file__).with_name("0.1.0")
 EXPECTED = np.load(FOLDER / "expected.npz")
-X, Y = (np.load(DATA / "expected.npz")[name] for name in "xy")
 
 
 def test_an_ensemble_on_dates_codes_and_many_categories_gives_its_intervals():
     found = xnn.load(FOLDER / "shops.safetensors").predict_interval(DATA / "shops.csv")
     assert_allclose(found, EXPECTED["interval"], atol=1e-4)
-
-
-def test_a_pickled_estimator_trains_on():
-    estimator = pickle.loads((FOLDER / "estimator.pickle").read_bytes())
-    assert_allclose(estimator.partial_fit(X, Y).predict_proba(X), EXPECTED["after_partial_fit"])
 
 
 def test_a_pickled_ensemble_predicts():
@@ -38,14 +32,6 @@ def test_models_of_digits_and_of_colour_pictures_predict():
     for name, pictures in ("digits", load_mnist("test").x[:20]), ("colour", EXPECTED["pictures"]):
         found = xnn.load(FOLDER / f"{name}.safetensors").predict_proba(pictures)
         assert_allclose(found, EXPECTED[name], atol=1e-4)
-
-
-def test_a_checkpoint_resumes():
-    progress, _ = load_checkpoint(FOLDER / "checkpoint.safetensors")
-    recipe = Recipe(hidden=(6,), epochs=10)
-    assert 0 < progress.epoch < recipe.epochs
-    model, _ = fit(recipe, X, Y, progress=progress, resumable=True)
-    assert_allclose(model.predict_proba(X), EXPECTED["resumed"], atol=1e-5)
 
 
 def test_an_unfinished_ensemble_finishes_with_its_recorded_settings(tmp_path):

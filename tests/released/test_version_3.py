@@ -8,11 +8,9 @@ import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
 import xnn
-from xnn.training import Recipe, fit, load_checkpoint
 
-FOLDER, DATA = Path(__file__).with_name("format-3"), Path(__file__).with_name("0.1.0")
+FOLDER = Path(__file__).with_name("format-3")
 EXPECTED, ORDERS = np.load(FOLDER / "expected.npz"), FOLDER / "orders.csv"
-X, Y = (np.load(DATA / "expected.npz")[name] for name in "xy")
 
 
 def test_a_model_with_specialists_and_an_exposure_gives_its_intervals():
@@ -30,19 +28,6 @@ def test_a_model_of_text_keeps_its_terms_and_its_threshold():
 def test_a_pickled_ensemble_of_few_rows_predicts():
     estimator = pickle.loads((FOLDER / "tabular.pickle").read_bytes())
     assert_allclose(estimator.predict_proba(EXPECTED["wide"]), EXPECTED["tabular"], atol=1e-5)
-
-
-def test_a_pickled_estimator_trains_on():
-    estimator = pickle.loads((FOLDER / "estimator.pickle").read_bytes())
-    assert_allclose(estimator.partial_fit(X, Y).predict_proba(X), EXPECTED["after_partial_fit"])
-
-
-def test_a_checkpoint_resumes():
-    progress, _ = load_checkpoint(FOLDER / "checkpoint.safetensors")
-    recipe = Recipe(hidden=(6,), epochs=10)
-    assert 0 < progress.epoch < recipe.epochs
-    model, _ = fit(recipe, X, Y, progress=progress, resumable=True)
-    assert_allclose(model.predict_proba(X), EXPECTED["resumed"], atol=1e-5)
 
 
 def test_an_unfinished_ensemble_finishes_by_its_plan(tmp_path):

@@ -195,14 +195,12 @@ def specialist_recipes(sets: Sets, rows: int, given: Mapping[str, Any], kind: st
     """
     network = default_recipe(sets, rows, given, "fast")
     if network.solver == "adam":
-        changes, times = {"bins": min(network.bins, 4), "dropout": 0.2}, 3
         if kind == "time":
-            changes, times = (
-                {"bins": min(default_recipe(sets, rows, given).bins, 64), "dropout": 0.1},
-                2,
-            )
-        epochs = max(min(times * network.epochs, EFFORTS["fast"].most_visits // rows), 1)
-        network = replace(network, **{**changes, "epochs": epochs, **given})
+            lengthening, bins, dropout = 2, min(default_recipe(sets, rows, given).bins, 64), 0.1
+        else:
+            lengthening, bins, dropout = 3, min(network.bins, 4), 0.2
+        epochs = max(min(lengthening * network.epochs, EFFORTS["fast"].most_visits // rows), 1)
+        network = replace(network, **{"epochs": epochs, "bins": bins, "dropout": dropout, **given})
     if "hidden" in given:
         return [network]
     linear = linear_recipes(rows, given.get("loss"), "default")

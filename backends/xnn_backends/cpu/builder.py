@@ -69,7 +69,7 @@ class LLVMBuilder(BitBuilder):
         self.lanes, self._lender = lanes, caller if reusable else None  # of pointers to buffers
         self.steps, self.worker, self.workers = (Value(self, name, OFFSET) for name in COUNTS)
         self.declarations: dict[str, str] = caller.declarations if caller else {}
-        self.functions: dict[str, Function] = caller.functions if caller else {}  # callees first
+        self.functions: dict[str, Function] = caller.functions if caller else {}  # by name
         self._parameters: list[tuple[str, str]] = []  # the type of each, and what the caller passes
         self.entry: list[str] = []
         self.body: list[str] = []

@@ -48,6 +48,11 @@ class Records(NamedTuple):
         return Records(text, self.bounds + len(added) * np.append(0, np.cumsum(is_filled)))
 
 
+def blank_bytes(separator: str) -> bytes:
+    """The bytes that a record of empty cells is made of."""
+    return f' \t\r\n"{separator}'.encode()
+
+
 def read_blocks(file: Path, encoding: str | None, size: int) -> Iterator[bytes]:
     """The content of `file` as UTF-8, unpacked if its name says so, `size` bytes at a time."""
     try:
@@ -74,7 +79,7 @@ def file_records(file: Path, separator: str, encoding: str | None) -> Iterator[R
     for block in read_blocks(file, encoding, BLOCK_BYTES):
         text = np.frombuffer(content := left + block, np.uint8)
         bounds = np.append(0, _record_ends(text, separator))
-        filled = len(content[: bounds[-1]].rstrip(f' \t\r\n"{separator}'.encode()))
+        filled = len(content[: bounds[-1]].rstrip(blank_bytes(separator)))
         bounds = bounds[: np.searchsorted(bounds, filled) + 1]
         left = text[bounds[-1] :].tobytes()
         if len(left) > LONGEST_RECORD:

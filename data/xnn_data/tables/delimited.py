@@ -72,7 +72,7 @@ def read_delimited(path: Path, request: Request) -> tuple[Table, list[str]]:
     elif is_packed(path):
         data = read_bytes(path)
     start = read_bytes(path, SAMPLE_BYTES + 1) if data is None else data
-    separator = find_separator(path, start, request)
+    separator = _find_separator(path, start, request)
     if separator == " ":
         start = data = single_spaced(data or read_bytes(path))
     dialect = find_dialect(path, start, separator, request)
@@ -83,15 +83,20 @@ def _joined(folder: Path, request: Request) -> bytes:
     """The files in a folder as the text of one."""
     files = csv_parts(folder)
     check_bytes(folder, sum(file.stat().st_size for file in files))
-    start = next(read_blocks(files[0], request.encoding, SAMPLE_BYTES + 1), b"")
-    separator, joined = find_separator(files[0], start, request), bytearray()
+    separator, joined = file_separator(files[0], request), bytearray()
     for records in folder_records(folder, files, separator, request.encoding):
         joined += records.text.data
         check_bytes(folder, len(joined))
     return bytes(joined)
 
 
-def find_separator(path: Path, start: bytes, request: Request) -> str:
+def file_separator(file: Path, request: Request) -> str:
+    """The separator of a file that is read in blocks, judged by its first one."""
+    start = next(read_blocks(file, request.encoding, SAMPLE_BYTES + 1), b"")
+    return _find_separator(file, start, request)
+
+
+def _find_separator(path: Path, start: bytes, request: Request) -> str:
     return choose_separator(path, decode_text(path, _first_lines(start)), known_names(request))
 
 

@@ -16,7 +16,7 @@ from xnn_data.request import Request
 from xnn_data.tables import delimited
 from xnn_data.tables.arrow import arrow_buffer
 from xnn_data.tables.arrow_tables import table_from_arrow
-from xnn_data.tables.csv_records import Records, file_records, folder_records, read_blocks
+from xnn_data.tables.csv_records import Records, blank_bytes, file_records, folder_records
 from xnn_data.tables.parquet_files import open_dataset, read_parts
 from xnn_data.tables.table import Table
 
@@ -92,9 +92,7 @@ class LargeParquet(LargeTable):
 class LargeCsv(LargeTable):
     def __init__(self, path: Path, files: list[Path], request: Request) -> None:
         self._encoding = request.encoding
-        blocks = read_blocks(files[0], request.encoding, delimited.SAMPLE_BYTES + 1)
-        start = next(blocks, b"")
-        self._separator = delimited.find_separator(files[0], start, request)
+        self._separator = delimited.file_separator(files[0], request)
         super().__init__(path, files, 0)
         start = self._start()
         self._row_bytes = len(start) / max(start.count(b"\n"), start.count(b"\r"), 1)
@@ -114,7 +112,7 @@ class LargeCsv(LargeTable):
     def parts(self, request: Request, title: str) -> Iterator[Noted]:
         for start, records in self._parts(title):
             text = records.text.tobytes()
-            if text.strip(f' \t\r\n"{self._separator}'.encode()):
+            if text.strip(blank_bytes(self._separator)):
                 yield self._table(text, self.first_row + start, request)
 
     def select(self, numbers: np.ndarray, request: Request) -> Noted:

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 import xnn
-from xnn.workflows import ensemble
+from xnn.workflows.combine import ensemble
 
 
 def timed_fit(table):

@@ -22,7 +22,7 @@ from workloads import CLASSIC_RATE, WORKLOADS, Workload
 from xnn.exercises import perceptron
 from xnn.training import Recipe
 from xnn.training.initial import uniform_parameters
-from xnn.workflows.splits import random_subset
+from xnn.workflows.prepare.splits import random_subset
 from xnn_backends.cpu.threads import core_limit
 from xnn_data import load_mnist
 

@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from xnn.maths.losses import Loss
     from xnn.maths.optimizers import Optimizer
     from xnn.model import Model, load
-    from xnn.workflows.sweep.search import run_sweep
-    from xnn.workflows.sweep.space import Range
+    from xnn.workflows.combine.sweep import run_sweep
+    from xnn.workflows.plan.space import Range
     from xnn_data import load_dataset
 
 __all__ = [
@@ -54,13 +54,13 @@ _HOMES = {
     "Model": "xnn.model",
     "Optimizer": "xnn.maths.optimizers",
     "Perceptron": "xnn.estimators",
-    "Range": "xnn.workflows.sweep.space",
+    "Range": "xnn.workflows.plan.space",
     "TabularClassifier": "xnn.estimators",
     "TabularRegressor": "xnn.estimators",
     "XnnError": "xnn.errors",
     "load": "xnn.model",
     "load_dataset": "xnn_data",
-    "run_sweep": "xnn.workflows.sweep.search",
+    "run_sweep": "xnn.workflows.combine.sweep",
     "train": "xnn.api",
 }
 

@@ -14,17 +14,17 @@ from xnn.options import Data, TrainOptions
 from xnn.report.blocks import Section
 from xnn.report.notebook import in_notebook, progress_bar, summary_html
 from xnn.settings import check_options, describe
-from xnn.workflows.devices import local_backend, open_runner
-from xnn.workflows.disk_rows import DiskRows
-from xnn.workflows.folders import MODEL, output_folder, save_model
-from xnn.workflows.lazy_summary import LazySummary
-from xnn.workflows.plan import Plan
-from xnn.workflows.result import TrainingResult, scored
-from xnn.workflows.resume import finished_model, new_plan, resumed_plan
-from xnn.workflows.sources import Sets
-from xnn.workflows.store import CHECKPOINT_SECONDS, Store
-from xnn.workflows.task import with_loss
-from xnn.workflows.train import Bars, carry_out
+from xnn.workflows.combine.lazy_summary import LazySummary
+from xnn.workflows.combine.result import TrainingResult, scored
+from xnn.workflows.combine.train import Bars, carry_out
+from xnn.workflows.large.disk import DiskRows
+from xnn.workflows.plan.plan import Plan
+from xnn.workflows.prepare.rows import Sets
+from xnn.workflows.prepare.task import with_loss
+from xnn.workflows.run.devices import local_backend, open_runner
+from xnn.workflows.run.folders import MODEL, output_folder, save_model
+from xnn.workflows.run.resume import finished_model, new_plan, resumed_plan
+from xnn.workflows.run.store import CHECKPOINT_SECONDS, Store
 from xnn_backends import Backend
 
 

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from xnn_data.levels import Levels, ScaledRows
 from xnn_data.schema import Schema, input_columns, targets_of
-from xnn_data.tables.matrix import TableRows
+from xnn_data.tables.columns.matrix import TableRows
 from xnn_data.tables.table import Table
 
 

@@ -6,15 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from xnn_data.arrays import as_images, dataset_from_images
+from xnn_data.arrays.idx import read_idx
+from xnn_data.arrays.shapes import as_images, dataset_from_images
 from xnn_data.dataset import Dataset, NumberedNames
 from xnn_data.errors import DataError, StrPath
 from xnn_data.folders import entries_in
-from xnn_data.idx import read_idx
 from xnn_data.labels import labels_from_word
 from xnn_data.levels import Levels
-from xnn_data.lists import read_list
-from xnn_data.pictures import stack_pictures, wrong_size
+from xnn_data.pictures.decoding import stack_pictures, wrong_size
+from xnn_data.pictures.lists import read_list
 
 MNIST_FOLDER = Path(__file__).parent / "mnist"
 MNIST_PREFIXES = {"train": "train", "test": "t10k"}

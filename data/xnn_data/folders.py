@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from xnn_data.errors import DataError, StrPath
-from xnn_data.lists import PictureFiles
-from xnn_data.pictures import is_picture_name
+from xnn_data.pictures.decoding import is_picture_name
+from xnn_data.pictures.lists import PictureFiles
 from xnn_data.request import Part
 
 LITTER = ("__macosx", "thumbs.db", "desktop.ini", "@eadir", "_success")

@@ -12,14 +12,14 @@ from xnn_data.notes import Caution
 from xnn_data.request import Request, as_list
 from xnn_data.schema import ROW_NUMBERS, WEIGHTS, Column, Kind, Schema, input_columns
 from xnn_data.tables.cells import as_text
-from xnn_data.tables.dates import AmbiguousDates
-from xnn_data.tables.kinds import Settling, is_row_number, leave_out, settle_input
-from xnn_data.tables.layout import SAMPLE_ROWS
-from xnn_data.tables.matrix import parse_inputs
-from xnn_data.tables.roles import Placed, find_targets, match_inputs
+from xnn_data.tables.columns.dates import AmbiguousDates
+from xnn_data.tables.columns.infer import Settling, is_row_number, leave_out, settle_input
+from xnn_data.tables.columns.match import Placed, find_targets, match_inputs
+from xnn_data.tables.columns.matrix import parse_inputs
+from xnn_data.tables.columns.targets import read_targets, unlabelled_note
+from xnn_data.tables.columns.weights import read_weights
+from xnn_data.tables.rows.layout import SAMPLE_ROWS
 from xnn_data.tables.table import Parsed, Table, listed
-from xnn_data.tables.targets import read_targets, unlabelled_note
-from xnn_data.tables.weights import read_weights
 
 # MNIST circulates without a header: a label, then 784 pixels.
 LABELLED_MNIST_WIDTH = 785

@@ -5,16 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from xnn_data.arrays import as_images, dataset_from_array, with_levels
+from xnn_data.arrays.shapes import as_images, dataset_from_array, with_levels
 from xnn_data.dataset import Dataset, NumberedNames
 from xnn_data.errors import DataError, StrPath
 from xnn_data.from_tables import dataset_from_table
 from xnn_data.request import Request, as_list
 from xnn_data.schema import Schema, input_columns
-from xnn_data.tables.filler import without_filler
-from xnn_data.tables.frames import is_frame, table_from_array, table_from_frame
-from xnn_data.tables.records import as_records, table_from_records
-from xnn_data.tables.sparse import is_of_sparse_matrix, is_wide_and_sparse, table_from_sparse
+from xnn_data.tables.formats.frames import is_frame, table_from_array, table_from_frame
+from xnn_data.tables.formats.records import as_records, table_from_records
+from xnn_data.tables.formats.sparse import (
+    is_of_sparse_matrix,
+    is_wide_and_sparse,
+    table_from_sparse,
+)
+from xnn_data.tables.rows.skipped import without_filler
 from xnn_data.tables.table import Table
 
 ROW = "row "

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from xnn_data.arrays.idx import is_idx, read_idx
+from xnn_data.arrays.matlab import MATLAB_MAGIC, read_mat_labels
+from xnn_data.arrays.npy import NPY_MAGIC, read_npy
 from xnn_data.errors import DataError, StrPath
 from xnn_data.files import base_name, decode_text, read_bytes
-from xnn_data.idx import is_idx, read_idx
-from xnn_data.java import looks_like_java, read_java
 from xnn_data.labels import labels_from_array, labels_from_texts, stem, tidy
-from xnn_data.lists import list_entries, looks_like_list
-from xnn_data.matlab import MATLAB_MAGIC, read_mat_labels
-from xnn_data.npy import NPY_MAGIC, read_npy
-from xnn_data.tables.layout import TARGET_NAMES, choose_separator, split_rows
-from xnn_data.tables.spelling import is_number
+from xnn_data.pictures.java import looks_like_java, read_java
+from xnn_data.pictures.lists import list_entries, looks_like_list
+from xnn_data.tables.rows.layout import TARGET_NAMES, choose_separator, split_rows
+from xnn_data.tables.spelling.numbers import is_number
 
 Rows = list[tuple[int, list[str]]]
 

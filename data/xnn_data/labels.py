@@ -11,7 +11,7 @@ import numpy as np
 from xnn_data.errors import DataError, StrPath
 from xnn_data.files import base_name
 from xnn_data.limits import MAX_CATEGORIES, show_shape
-from xnn_data.pictures import PICTURE_SUFFIX
+from xnn_data.pictures.decoding import PICTURE_SUFFIX
 
 SLIP_RATIO = 10
 LONGEST_LABEL = 200

@@ -7,6 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
+from xnn_data.arrays.idx import is_idx
+from xnn_data.arrays.matlab import MATLAB_MAGIC
+from xnn_data.arrays.npy import NPY_MAGIC
 from xnn_data.errors import DataError, StrPath
 from xnn_data.exercises import MNIST_FOLDER, gesture_lists
 from xnn_data.files import read_bytes, unpacked_name
@@ -18,14 +21,11 @@ from xnn_data.folders import (
     parquet_parts,
     wrapped_folder,
 )
-from xnn_data.idx import is_idx
-from xnn_data.java import looks_like_java
-from xnn_data.lists import PictureFiles, list_entries, looks_like_list
-from xnn_data.matlab import MATLAB_MAGIC
-from xnn_data.npy import NPY_MAGIC
-from xnn_data.pictures import is_picture_name
+from xnn_data.pictures.decoding import is_picture_name
+from xnn_data.pictures.java import looks_like_java
+from xnn_data.pictures.lists import PictureFiles, list_entries, looks_like_list
 from xnn_data.request import Part
-from xnn_data.tables.csv_folders import csv_parts
+from xnn_data.tables.formats.csv_folders import csv_parts
 
 Format = Literal[
     "npz",

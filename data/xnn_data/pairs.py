@@ -13,9 +13,9 @@ from xnn_data.limits import show_shape
 from xnn_data.notes import Caution
 from xnn_data.schema import Column, Schema, inputs_of
 from xnn_data.tables.cells import as_text, cells_from_objects, is_empty, spell
-from xnn_data.tables.frames import is_frame
+from xnn_data.tables.columns.targets import unlabelled_note, yes_or_no
+from xnn_data.tables.formats.frames import is_frame
 from xnn_data.tables.table import Cells, Table, Text, name_key
-from xnn_data.tables.targets import unlabelled_note, yes_or_no
 
 IS_TARGET = "it is the target"
 

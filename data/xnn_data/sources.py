@@ -5,28 +5,28 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Unpack
 
-from xnn_data.arrays import dataset_from_array, transposed
+from xnn_data.arrays.idx import read_idx
+from xnn_data.arrays.matlab import read_mat
+from xnn_data.arrays.npy import read_npy, read_npz
+from xnn_data.arrays.shapes import dataset_from_array, transposed
 from xnn_data.dataset import Dataset
 from xnn_data.errors import DataError, StrPath, fitting_in_memory
 from xnn_data.exercises import GESTURE_WORD, gesture_lists, load_mnist
 from xnn_data.files import read_bytes, refuse_impostor, unpacked_name
 from xnn_data.folders import labels_beside, parquet_parts
 from xnn_data.from_tables import dataset_from_table
-from xnn_data.idx import read_idx
 from xnn_data.in_memory import conform, dataset_from_memory, source_name
-from xnn_data.java import read_java_images
 from xnn_data.label_files import read_labels
 from xnn_data.labels import labels_from_field, labels_from_texts, labels_from_word
 from xnn_data.levels import as_levels
-from xnn_data.lists import PictureFiles, read_list
 from xnn_data.locations import file_format, is_mnist, is_pair, locate
-from xnn_data.matlab import read_mat
-from xnn_data.npy import read_npy, read_npz
 from xnn_data.pairs import with_labels
-from xnn_data.picture_files import read_picture_files
+from xnn_data.pictures.files import read_picture_files
+from xnn_data.pictures.java import read_java_images
+from xnn_data.pictures.lists import PictureFiles, read_list
+from xnn_data.pictures.resizing import with_size
 from xnn_data.request import Options, Part, Request
-from xnn_data.resizing import with_size
-from xnn_data.tables.formats import read_table
+from xnn_data.tables.formats.files import read_table
 
 NO_PAIR = "has no labels; give a pair (x, y)"
 NO_LABELS = (

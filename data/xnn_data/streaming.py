@@ -17,11 +17,11 @@ from xnn_data.limits import data_limit
 from xnn_data.locations import file_format
 from xnn_data.notes import PartNotes
 from xnn_data.request import Request
-from xnn_data.tables.csv_folders import csv_parts, is_csv_name
-from xnn_data.tables.targets import unlabelled_note
+from xnn_data.tables.columns.targets import unlabelled_note
+from xnn_data.tables.formats.csv_folders import csv_parts, is_csv_name
 
 if TYPE_CHECKING:
-    from xnn_data.tables.large import LargeTable
+    from xnn_data.tables.formats.large import LargeTable
 
 START_BYTES = 4096
 STREAMED_PACKINGS = (".gz", ".bz2")
@@ -41,7 +41,7 @@ def open_large(source: Any, request: Request, values: int) -> "LargeTable | None
         return None
     if size <= values:
         return None
-    from xnn_data.tables.large import LargeCsv, LargeParquet
+    from xnn_data.tables.formats.large import LargeCsv, LargeParquet
 
     if form == "parquet":
         return LargeParquet(path)

@@ -11,15 +11,17 @@ import pytest
 
 from xnn import XnnError, train
 from xnn.training.stochastic import Training
-from xnn.workflows import predict, sampling, scratch
-from xnn.workflows.disk_rows import DiskRows
-from xnn.workflows.resume import new_plan
-from xnn.workflows.runner import Runner
-from xnn.workflows.store import Store
+from xnn.workflows.large import sample as sampling
+from xnn.workflows.large import scratch
+from xnn.workflows.large.disk import DiskRows
+from xnn.workflows.run.resume import new_plan
+from xnn.workflows.run.runner import Runner
+from xnn.workflows.run.store import Store
+from xnn.workflows.serve import predict
 from xnn_backends import get_backend
 from xnn_data import DataError, load_dataset, streaming
 from xnn_data.request import Request
-from xnn_data.tables import csv_records, large
+from xnn_data.tables.formats import csv_records, large
 
 ROWS = 6000
 QUICK = {"hidden": (8,), "epochs": 2, "folds": 2}

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from xnn.workflows.store import Checkpoint
+from xnn.workflows.run.store import Checkpoint
 
 
 def press_ctrl_c(monkeypatch, stage, after):
@@ -173,7 +173,7 @@ def test_resuming_follows_the_saved_plan_whatever_the_defaults_have_become(xnn, 
     unbroken = xnn.json(*command, "--out", "unbroken")
     press_ctrl_c(monkeypatch, "checkpoint-1.safetensors", after=1)
     assert xnn(*command, "--out", "r").status == 130
-    for planning in ("plan.make_plan", "resume.make_plan", "resume.load_sets", "splits.k_folds"):
+    for planning in ("plan.plan.make_plan", "run.resume.make_plan", "prepare.splits.k_folds"):
         monkeypatch.delattr(f"xnn.workflows.{planning}")
     resumed = xnn.json(*command, "--out", "r", "--resume")
     assert Path(resumed["model"]).read_bytes() == Path(unbroken["model"]).read_bytes()

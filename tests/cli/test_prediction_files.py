@@ -10,7 +10,8 @@ from numpy.testing import assert_allclose
 
 import xnn
 from xnn.cli import main
-from xnn.workflows import answers, table_files
+from xnn.workflows.serve import answers
+from xnn.workflows.serve import writers as table_files
 
 NOTES = ["=1+1", "007", "http://example.org", None, "1e5"]
 

@@ -17,7 +17,7 @@ from xnn import MLPClassifier
 from xnn.exercises.method import set_up
 from xnn.exercises.perceptron import RECIPE
 from xnn.model import Inputs
-from xnn.workflows.splits import Split
+from xnn.workflows.prepare.splits import Split
 from xnn_backends import DeviceError, Plain, base
 from xnn_backends.compiler.entries import SCRATCH, STATE
 from xnn_backends.tree import map_leaves

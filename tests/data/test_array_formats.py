@@ -11,8 +11,8 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from PIL import Image
 
 from xnn_data import DataError, as_pictures, load_dataset, load_split
-from xnn_data.idx import read_idx
-from xnn_data.java import read_java
+from xnn_data.arrays.idx import read_idx
+from xnn_data.pictures.java import read_java
 
 quick = settings(
     max_examples=40,

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from xnn_data import DataError, describe_columns, load_dataset
-from xnn_data.tables.durations import parse_duration
-from xnn_data.tables.spelling import parse_number
+from xnn_data.tables.spelling.durations import parse_duration
+from xnn_data.tables.spelling.numbers import parse_number
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from xnn_data import DataError, is_input, load_dataset, load_split, read_picture, write_pgm
-from xnn_data.pgm import parse_pgm
+from xnn_data.pictures.pgm import parse_pgm
 
 gaps = st.sampled_from([b" ", b"\n", b"\r\n", b"\t ", b"\n# 12 34\n#\n", b"# note\r"])
 

@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from xnn_data import DataError, load_dataset
-from xnn_data.tables.spelling import parse_number
+from xnn_data.tables.spelling.numbers import parse_number
 
 CLEAN = "size,colour,label\n1.5,red,3\n-2000.25,blé,4\n3,red,3\n4,blé,4\n"
 X = [[1.5, 0, 1], [-2000.25, 1, 0], [3, 0, 1], [4, 1, 0]]

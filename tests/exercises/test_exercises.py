@@ -10,7 +10,7 @@ from xnn.exercises import digits, gestures, perceptron
 from xnn.exercises.method import choose
 from xnn.model.metrics import accuracy
 from xnn.report.digits import digits_section
-from xnn.workflows.splits import random_subset
+from xnn.workflows.prepare.splits import random_subset
 from xnn_data import Dataset, load_gestures, load_mnist
 
 

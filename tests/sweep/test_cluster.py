@@ -8,7 +8,7 @@ import pytest
 
 import xnn
 from xnn.cli import main
-from xnn.workflows.store import Store
+from xnn.workflows.run.store import Store
 
 distributed = pytest.importorskip("distributed")
 
@@ -83,7 +83,7 @@ def test_every_result_arrives_though_a_worker_is_killed(client, examples):
 
 
 def test_an_unreachable_scheduler_is_explained(examples, monkeypatch):
-    monkeypatch.setattr("xnn.workflows.cluster.CONNECT_SECONDS", 0.5)
+    monkeypatch.setattr("xnn.workflows.run.cluster.CONNECT_SECONDS", 0.5)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))  # ours, and not listening
         address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
@@ -92,7 +92,7 @@ def test_an_unreachable_scheduler_is_explained(examples, monkeypatch):
 
 
 def test_a_scheduler_without_workers_is_explained(examples, monkeypatch):
-    monkeypatch.setattr("xnn.workflows.cluster.WORKER_SECONDS", 0.3)
+    monkeypatch.setattr("xnn.workflows.run.cluster.WORKER_SECONDS", 0.3)
     with start_cluster(0) as cluster, pytest.raises(xnn.XnnError, match="has no workers"):
         xnn.run_sweep(examples, SPACE, scheduler=cluster.scheduler_address)
 
@@ -107,8 +107,8 @@ def test_an_ensemble_from_the_cluster_is_the_local_one(client, examples, tmp_pat
 def test_losing_the_cluster_gives_a_message_and_keeps_finished_runs(
     examples, tmp_path, monkeypatch, lost
 ):
-    monkeypatch.setattr("xnn.workflows.cluster.WORKER_SECONDS", 1)
-    monkeypatch.setattr("xnn.workflows.cluster.CONNECT_SECONDS", 1)
+    monkeypatch.setattr("xnn.workflows.run.cluster.WORKER_SECONDS", 1)
+    monkeypatch.setattr("xnn.workflows.run.cluster.CONNECT_SECONDS", 1)
     with start_cluster(1) as cluster:
 
         def lose(done):

@@ -8,9 +8,9 @@ from sklearn.metrics import r2_score
 
 import xnn
 from xnn.settings import RecipeOptions, pick
-from xnn.workflows.runner import Runner
-from xnn.workflows.sweep.plan import plan_sweep
-from xnn.workflows.sweep.space import settings_in
+from xnn.workflows.plan.space import settings_in
+from xnn.workflows.plan.sweep import plan_sweep
+from xnn.workflows.run.runner import Runner
 
 SMALL = {"hidden": (8,), "epochs": 5, "rate": 0.03}
 

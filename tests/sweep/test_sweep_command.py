@@ -6,7 +6,7 @@ import pytest
 
 import xnn
 from xnn.cli import main
-from xnn.workflows.runner import Runner
+from xnn.workflows.run.runner import Runner
 
 
 @pytest.fixture

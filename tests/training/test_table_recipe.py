@@ -17,8 +17,8 @@ from xnn.model import Inputs
 from xnn.preprocessing import sources_after
 from xnn.training import Recipe
 from xnn.training.initial import fitted_parameters
-from xnn.workflows.plan import make_plan
-from xnn.workflows.sources import load_sets
+from xnn.workflows.plan.plan import make_plan
+from xnn.workflows.prepare.rows import load_sets
 from xnn_backends import Plain
 
 GPU = [pytest.param(name, marks=pytest.mark.gpu) for name in ("cupy", "cuda")]

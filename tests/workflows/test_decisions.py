@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import metrics
 
 import xnn
-from xnn.workflows import result
+from xnn.workflows.combine import result
 
 QUICK = {"recipe": "fast", "folds": 2}
 pytestmark = pytest.mark.filterwarnings("ignore::xnn.errors.DataWarning")

@@ -10,10 +10,10 @@ from numpy.testing import assert_allclose
 import xnn
 from xnn.cli import main
 from xnn.encoders.dates import fit_level
-from xnn.workflows.dependence import splitters
-from xnn.workflows.sources import load_sets
-from xnn.workflows.splits import Splitter
-from xnn.workflows.task import choose_task
+from xnn.workflows.prepare.dependence import splitters
+from xnn.workflows.prepare.rows import load_sets
+from xnn.workflows.prepare.splits import Splitter
+from xnn.workflows.prepare.task import choose_task
 
 QUICK = {"recipe": "fast"}
 DAYS = pd.date_range("2019-01-01", periods=1800)

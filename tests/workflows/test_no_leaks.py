@@ -9,10 +9,10 @@ from numpy.testing import assert_array_equal
 from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, TimeSeriesSplit
 
 import xnn
-from xnn.workflows.plan import make_plan
-from xnn.workflows.runner import Runner
-from xnn.workflows.sources import load_sets
-from xnn.workflows.store import Store
+from xnn.workflows.plan.plan import make_plan
+from xnn.workflows.prepare.rows import load_sets
+from xnn.workflows.run.runner import Runner
+from xnn.workflows.run.store import Store
 from xnn_backends import get_backend
 
 QUICK = {"recipe": "fast"}

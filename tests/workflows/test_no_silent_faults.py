@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import xnn
 from xnn.cli import main
 from xnn.files import write_atomically
-from xnn.workflows.targets import looks_like_regression, wild_rows
+from xnn.workflows.prepare.targets import looks_like_regression, wild_rows
 
 QUICK = {"recipe": "fast"}
 

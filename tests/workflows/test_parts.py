@@ -9,8 +9,8 @@ import xnn
 from xnn.model import Outputs
 from xnn.model.metrics import scores
 from xnn.model.predictions import Predictions, in_common
-from xnn.workflows.splits import held_out
-from xnn.workflows.targets import looks_like_regression
+from xnn.workflows.prepare.splits import held_out
+from xnn.workflows.prepare.targets import looks_like_regression
 from xnn_data import Dataset, load_mnist
 
 

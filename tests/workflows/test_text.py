@@ -12,10 +12,10 @@ from sklearn.model_selection import KFold
 import xnn
 from xnn.encoders.components import Reduction, fit_components
 from xnn.export import export_onnx
-from xnn.workflows.plan import make_plan
-from xnn.workflows.runner import Runner
-from xnn.workflows.sources import load_sets
-from xnn.workflows.store import Store
+from xnn.workflows.plan.plan import make_plan
+from xnn.workflows.prepare.rows import load_sets
+from xnn.workflows.run.runner import Runner
+from xnn.workflows.run.store import Store
 from xnn_backends import get_backend
 
 FILLER = [a + b + c for a in "bdkmtpvz" for b in ("a", "ee", "ou", "i") for c in "lnrs"]

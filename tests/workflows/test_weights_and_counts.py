@@ -11,7 +11,7 @@ import xnn
 from xnn.encoders.categorical import as_columns, fit_target_encoding
 from xnn.model.metrics import scores
 from xnn.model.outputs import TargetScale
-from xnn.workflows import runner
+from xnn.workflows.run import runner
 from xnn_data import DataError
 
 QUICK = {"recipe": "fast", "folds": 2}

@@ -20,7 +20,7 @@ def evaluate(
     from xnn.cli.screen import Screen
     from xnn.model import load
     from xnn.report.predictions import ranking_table
-    from xnn.workflows.predict import rank
+    from xnn.workflows.serve.predict import rank
 
     screen, reading = Screen(options, json), pick(options, ReadingOptions)
     loaded = {path: load(path, screen.backend) for path in models}

@@ -25,8 +25,8 @@ from xnn.report.fonts import can_typeset
 from xnn.report.gestures import better_gestures_section, gestures_section
 from xnn.report.perceptron import perceptron_section
 from xnn.training import Recipe
-from xnn.workflows.folders import output_folder, save_model
-from xnn.workflows.table_files import as_csv
+from xnn.workflows.run.folders import output_folder, save_model
+from xnn.workflows.serve.writers import as_csv
 from xnn_data import Dataset
 
 T = TypeVar("T")

@@ -15,7 +15,7 @@ from typer import Context
 
 from xnn.errors import XnnError
 from xnn.files import replacing
-from xnn.workflows.folders import SOURCE_OPTIONS, refuse_to_overwrite
+from xnn.workflows.run.folders import SOURCE_OPTIONS, refuse_to_overwrite
 from xnn_data import input_files
 
 FORMATS = {".zip": "zip", ".tar.gz": "gztar"}

@@ -47,10 +47,10 @@ def predict(
     from xnn.options import ReadingOptions
     from xnn.report.predictions import predictions_table
     from xnn.settings import pick
-    from xnn.workflows.answers import Asked, answer_parts, as_records, flattened, kept_columns
-    from xnn.workflows.folders import refuse_to_overwrite
-    from xnn.workflows.predict import Parts
-    from xnn.workflows.table_files import check_format, write_table
+    from xnn.workflows.run.folders import refuse_to_overwrite
+    from xnn.workflows.serve.answers import Asked, answer_parts, as_records, flattened, kept_columns
+    from xnn.workflows.serve.predict import Parts
+    from xnn.workflows.serve.writers import check_format, write_table
 
     screen, reading = Screen(options, json), pick(options, ReadingOptions)
     if out is not None:

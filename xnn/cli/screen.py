@@ -15,7 +15,7 @@ from xnn.errors import DataWarning
 from xnn.options import RunOptions
 from xnn.report.blocks import Section, Table, printable
 from xnn.report.terminal import print_section, print_table
-from xnn.workflows.devices import local_backend
+from xnn.workflows.run.devices import local_backend
 from xnn_data.progress import showing_progress
 
 INTERRUPTED = 130

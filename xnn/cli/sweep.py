@@ -20,7 +20,7 @@ from xnn.settings import kinds_of, pick
 
 if TYPE_CHECKING:
     from xnn.cli.screen import Screen
-    from xnn.workflows.sweep.results import SweepResult
+    from xnn.workflows.combine.ranking import SweepResult
 
 
 @taking(*names_in(SweepOptions), "resume", *RECIPE, repeatable=RECIPE)
@@ -34,10 +34,10 @@ def sweep(
     """
     from xnn.cli.screen import Screen, resumable
     from xnn.report.data import columns_table, task_sentence
-    from xnn.workflows.folders import output_folder
-    from xnn.workflows.store import Store
-    from xnn.workflows.sweep.plan import plan_sweep
-    from xnn.workflows.sweep.search import carry_out
+    from xnn.workflows.combine.sweep import carry_out
+    from xnn.workflows.plan.sweep import plan_sweep
+    from xnn.workflows.run.folders import output_folder
+    from xnn.workflows.run.store import Store
 
     screen = Screen(options, json)
     space = {name: _values(name, texts) for name, texts in options.items() if name in RECIPE}
@@ -62,7 +62,7 @@ def sweep(
 
 def _values(name: str, texts: Any) -> Any:
     """The alternatives for one setting, with numbers and ranges of them read from their text."""
-    from xnn.workflows.sweep.space import Range
+    from xnn.workflows.plan.space import Range
 
     kind = kinds_of(ANNOTATIONS[name])[0]
     if kind not in (int, float):
@@ -85,7 +85,7 @@ def _publish(screen: "Screen", folder: Path, title: str, result: "SweepResult") 
     from xnn.files import write_atomically
     from xnn.model.metrics import scores
     from xnn.report.sweep import records_as_csv, sweep_sections
-    from xnn.workflows.folders import MODEL, save_model
+    from xnn.workflows.run.folders import MODEL, save_model
 
     summary: dict[str, Any] = {"results": result.results, "ranking": result.ranking, "test": None}
     summary |= {"device": ", ".join(result.devices), "resumed": result.resumed}

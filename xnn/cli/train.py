@@ -10,8 +10,8 @@ def train(options: TrainOptions, data: DataArgument, json: Json = False) -> None
     from xnn.api import train_and_report
     from xnn.cli.screen import Screen, resumable
     from xnn.report.data import columns_table, task_sentence
-    from xnn.workflows.plan import Plan
-    from xnn.workflows.sources import Sets
+    from xnn.workflows.plan.plan import Plan
+    from xnn.workflows.prepare.rows import Sets
 
     screen = Screen(options, json)
 

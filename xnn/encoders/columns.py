@@ -10,9 +10,9 @@ import numpy as np
 
 from xnn.maths import Array, Namespace
 from xnn_data.schema import WEEKDAYS, Column, DateParts, kind_of
-from xnn_data.tables.categories import EMPTY, UNKNOWN
-from xnn_data.tables.matrix import THURSDAY, YEAR_DAYS
-from xnn_data.tables.spelling import MISSING
+from xnn_data.tables.columns.categories import EMPTY, UNKNOWN
+from xnn_data.tables.columns.matrix import THURSDAY, YEAR_DAYS
+from xnn_data.tables.spelling.numbers import MISSING
 
 DAY_SECONDS = 86_400.0
 DAYS_BEFORE_1970 = 719_162  # from 1 January of the year 1

@@ -31,7 +31,7 @@ from xnn.training.kept import KeptLoop
 from xnn.training.run import LoopOptions
 from xnn.training.training_set import TrainingSet
 from xnn.training.validation import Validation
-from xnn.workflows.splits import split_as_scikit_learn
+from xnn.workflows.prepare.splits import split_as_scikit_learn
 from xnn_backends import get_backend
 
 CURVES = ("loss_curve_", "validation_scores_", "validation_loss_curve_")

@@ -11,8 +11,8 @@ from xnn.maths.activations import ACTIVATIONS
 from xnn.maths.network import Layer, Parameters
 from xnn.model import Inputs, Member, Model, Outputs
 from xnn.model.container import VERSION
-from xnn.model.migration import migrate
 from xnn.model.serialization import deserialize, serialize
+from xnn.upgrade.files import migrate
 
 CACHES = ("_latest", "_generator")
 

@@ -17,8 +17,8 @@ from xnn.estimators.hyperparameters import RandomState, checked_parameters, docu
 from xnn.maths.activations import Activation
 from xnn.model.inputs import from_gpu
 from xnn.settings import ClassWeight, Device, Setting, setting_of
-from xnn_data.tables.records import as_records
-from xnn_data.tables.sparse import is_of_sparse_matrix
+from xnn_data.tables.formats.records import as_records
+from xnn_data.tables.formats.sparse import is_of_sparse_matrix
 
 Settings = Annotated[
     dict[str, Any] | None, Setting("Further keywords of xnn.train. They overrule the parameters.")
@@ -94,7 +94,7 @@ class Tabular(Estimator):
 
         A column whose shuffling does no harm has 0. They are computed on first use.
         """
-        from xnn.workflows.importance import MOST_COLUMNS
+        from xnn.workflows.combine.importance import MOST_COLUMNS
 
         inputs = self.model_.inputs
         if is_of_sparse_matrix(inputs.schema):

@@ -17,7 +17,7 @@ from xnn.model.predictions import Predictions, labels_of, labels_only
 from xnn.training import Recipe
 from xnn.training.parallel import shares
 from xnn.training.run import ProgressCallback
-from xnn.workflows.splits import Split, check_sizes, random_subset
+from xnn.workflows.prepare.splits import Split, check_sizes, random_subset
 from xnn_backends import Backend
 from xnn_data import Dataset
 from xnn_data.dataset import NumberedNames

@@ -16,7 +16,7 @@ from xnn.model.predictions import Predictions
 from xnn.training import Recipe
 from xnn.training.optimisations import Optimisations
 from xnn.training.run import ProgressCallback
-from xnn.workflows.splits import Split
+from xnn.workflows.prepare.splits import Split
 from xnn_backends import Backend
 from xnn_data import Dataset
 

@@ -13,10 +13,10 @@ from xnn.images.frames import holds_frames
 from xnn.model import Inputs, Model, Outputs
 from xnn.settings import Setting
 from xnn.training import Recipe
-from xnn.workflows.runner import Runner
-from xnn.workflows.sources import Sets
-from xnn.workflows.splits import Split, Splitter
-from xnn.workflows.trials import Fit, Trial, TrialMaker
+from xnn.workflows.plan.trials import Fit, Trial, TrialMaker
+from xnn.workflows.prepare.rows import Sets
+from xnn.workflows.prepare.splits import Split, Splitter
+from xnn.workflows.run.runner import Runner
 from xnn_backends import Backend
 from xnn_data import Dataset
 

@@ -14,7 +14,7 @@ from xnn.model import Inputs, Model, Outputs
 from xnn.model.predictions import labels_of
 from xnn.training import Recipe
 from xnn.training.run import ProgressCallback
-from xnn.workflows.splits import Split, check_sizes, random_subset
+from xnn.workflows.prepare.splits import Split, check_sizes, random_subset
 from xnn_backends import Backend
 from xnn_data import Dataset
 

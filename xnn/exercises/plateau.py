@@ -7,8 +7,8 @@ import numpy as np
 
 from xnn.training.initial import uniform_parameters
 from xnn.training.validation import constant_loss
-from xnn.workflows.runner import Runner
-from xnn.workflows.trials import Fit
+from xnn.workflows.plan.trials import Fit
+from xnn.workflows.run.runner import Runner
 
 MARGIN = 0.1  # the share by which a loss must undercut the constant's to have left the plateau
 SLOW_EPOCHS = 5

@@ -4,8 +4,8 @@ import numpy as np
 
 from xnn.model.predictions import labels_of
 from xnn.options import ExerciseOptions
-from xnn.workflows.sources import load_sets
-from xnn.workflows.splits import held_out
+from xnn.workflows.prepare.rows import load_sets
+from xnn.workflows.prepare.splits import held_out
 from xnn_data import DataError, Dataset, as_digits
 
 TEST_FRACTION = 0.2

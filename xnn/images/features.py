@@ -11,7 +11,7 @@ from xnn.maths.edges import Edges
 from xnn.maths.planes import Columns, Grey, Joined
 from xnn.maths.warping import Shape, Straighten
 from xnn.preprocessing import Stage
-from xnn_data.resizing import LUMA
+from xnn_data.pictures.resizing import LUMA
 
 LEAST_SIDE = 3
 MOST_PIXELS = 256 * 256

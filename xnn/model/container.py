@@ -13,7 +13,7 @@ import safetensors.numpy
 
 from xnn.errors import XnnError
 from xnn.files import StrPath
-from xnn.model.migration import migrate
+from xnn.upgrade.files import migrate
 
 VERSION = 3
 

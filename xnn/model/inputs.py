@@ -39,9 +39,9 @@ from xnn_data.dataset import NumberedNames
 from xnn_data.in_memory import holds_table_columns
 from xnn_data.progress import tracked
 from xnn_data.schema import with_codes
-from xnn_data.tables.matrix import TableRows
-from xnn_data.tables.records import RowReader, as_records
-from xnn_data.tables.sparse import is_of_sparse_matrix
+from xnn_data.tables.columns.matrix import TableRows
+from xnn_data.tables.formats.records import RowReader, as_records
+from xnn_data.tables.formats.sparse import is_of_sparse_matrix
 
 IN_MEMORY = "the input"  # what messages call data that has no path
 PART_ENTRIES = 2**21

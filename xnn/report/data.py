@@ -6,8 +6,8 @@ from xnn.model.predictions import labels_of
 from xnn.report.blocks import Block, Facts, Paragraph, Section, Table
 from xnn.report.held_out import held_out_sentences
 from xnn.report.parts import counted, samples
-from xnn.workflows.sources import Sets
-from xnn.workflows.splits import Split, Splitter
+from xnn.workflows.prepare.rows import Sets
+from xnn.workflows.prepare.splits import Split, Splitter
 from xnn_data import describe_columns
 
 MOST_ROWS, MOST_NAMES = 16, 6

@@ -9,8 +9,8 @@ from xnn.model.metrics import METRICS
 from xnn.report.blocks import BLUE, Block, Figure, Heading
 from xnn.report.charts import Series, bar_chart, chart, linear_axis
 from xnn.report.held_out import date_axis
-from xnn.workflows.importance import importance_metric
-from xnn.workflows.result import TrainingResult
+from xnn.workflows.combine.importance import importance_metric
+from xnn.workflows.combine.result import TrainingResult
 from xnn_data import Dataset, Table
 from xnn_data.schema import input_columns, inputs_of, kind_of
 from xnn_data.tables.cells import as_text

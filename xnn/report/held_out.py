@@ -6,10 +6,10 @@ import numpy as np
 
 from xnn.report.blocks import BLUE, RED, Block, Figure, Heading
 from xnn.report.charts import Axis, Series, chart, linear_axis
-from xnn.workflows.dependence import is_date
-from xnn.workflows.result import Validated
-from xnn.workflows.sources import Sets
-from xnn.workflows.splits import Splitter
+from xnn.workflows.combine.result import Validated
+from xnn.workflows.prepare.dependence import is_date
+from xnn.workflows.prepare.rows import Sets
+from xnn.workflows.prepare.splits import Splitter
 
 MOST_POINTS, DATE_TICKS = 200, 5
 

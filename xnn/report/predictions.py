@@ -6,8 +6,8 @@ from typing import Any
 from xnn.model import Outputs
 from xnn.model.metrics import METRICS
 from xnn.report.blocks import Table
-from xnn.workflows.answers import as_records
-from xnn.workflows.table_files import Part
+from xnn.workflows.serve.answers import as_records
+from xnn.workflows.serve.writers import Part
 
 
 def predictions_table(parts: Sequence[Part], outputs: Outputs) -> Table:

@@ -23,9 +23,9 @@ from xnn.report.charts import WIDTH, Axis, Series, chart, label, linear_axis, ma
 from xnn.report.data import data_section
 from xnn.report.held_out import meaning
 from xnn.report.parts import counted, design
-from xnn.workflows.sweep.results import Choice, SweepResult
-from xnn.workflows.sweep.space import spelled
-from xnn.workflows.table_files import as_csv
+from xnn.workflows.combine.ranking import Choice, SweepResult
+from xnn.workflows.plan.space import spelled
+from xnn.workflows.serve.writers import as_csv
 
 MOST_ROWS, MOST_TICKS, MOST_DOTS = 20, 8, 1000
 LEAST_R2_DRAWN = -1

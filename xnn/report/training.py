@@ -31,7 +31,7 @@ from xnn.report.parts import (
     worst_mistakes,
 )
 from xnn.report.words import word_blocks
-from xnn.workflows.result import NO_NEW_ROWS, TrainingResult, Validated
+from xnn.workflows.combine.result import NO_NEW_ROWS, TrainingResult, Validated
 
 MOST_ROWS, MOST_TARGETS, MOST_DOTS = 20, 6, 400
 

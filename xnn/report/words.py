@@ -6,13 +6,13 @@ import numpy as np
 
 from xnn.model import Model
 from xnn.report.blocks import Block, Heading, Table
-from xnn.workflows.result import TrainingResult
+from xnn.workflows.combine.result import TrainingResult
 from xnn_backends import get_backend
 from xnn_data import Table as DataTable
 from xnn_data.schema import Column, inputs_of, kind_of
 from xnn_data.tables.cells import as_text
-from xnn_data.tables.ngrams import words_of
-from xnn_data.tables.text import term_rows
+from xnn_data.tables.columns.text import term_rows
+from xnn_data.tables.spelling.ngrams import words_of
 
 MOST_COLUMNS, MOST_LINES, MOST_SHOWN, LONGEST_WORD = 4, 20, 10, 30
 SAMPLE_ROWS, MOST_TRIED = 3000, 1000

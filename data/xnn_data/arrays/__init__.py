@@ -1,0 +1,1 @@
+"""Reading arrays from IDX, NumPy and MATLAB files."""

@@ -1,0 +1,1 @@
+"""Reading pictures from files, lists and arrays."""

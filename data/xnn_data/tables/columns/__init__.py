@@ -1,0 +1,1 @@
+"""The kinds of column, and how each turns its cells into numbers."""

@@ -1,0 +1,233 @@
+"""Reading a column as dates or times, as float64 microseconds since 1970 on their own clock."""
+
+import re
+from collections.abc import Callable
+from datetime import date
+from typing import NamedTuple
+
+import numpy as np
+
+from xnn_data.errors import DataError
+from xnn_data.labels import tidy
+from xnn_data.schema import Column, DateOrder
+from xnn_data.tables.cells import as_text, first_values
+from xnn_data.tables.columns.zones import MINUTE, in_saved_zone, zones_of
+from xnn_data.tables.spelling.dates import LAST_YEAR, ORDERS, Moment, parse_moment
+from xnn_data.tables.spelling.numbers import is_number, is_placeholder
+from xnn_data.tables.table import MANY_VALUES, Cells, Field, Text, name_words
+
+DAY = 1440 * MINUTE
+# Spreadsheets count days from 30 December 1899. Under a date's name, these are 1954 to 2064.
+SERIAL_EPOCH = 25_569
+SERIAL_RANGE = (20_000, 60_000)
+# Two-digit years that lie in the past may still run this far beyond the training table's time.
+YEARS_AHEAD = 10
+NO_DATE = ("NaT", "0000-00-00", "0000-00-00 00:00:00")
+# Not "update", "candidate" or "sales to date".
+_DATE_NAME = re.compile(
+    r"(?<!\bto )\b(date|datum|fecha|datetime|timestamp)\b|^(date|dte)|(?<![pi])(?<!man)\Bdate$"
+)
+_TIME_NAME = re.compile(r"\b(day|dt|time|ymd|yyyymmdd|dob|birthday|born|on|at)$")
+_BIRTH_NAME = re.compile(r"\b(dob|d o b|born)\b|birth|geburt|naissance|nacimiento")
+
+Parser = Callable[[str], Moment | None]
+
+
+class AmbiguousDates(DataError):
+    """Day and month cannot be told apart."""
+
+
+class Moments(NamedTuple):
+    """The distinct values of `text` as dates and times. Values that no row has count as empty.
+
+    `days` has a column for each of the `ORDERS`, NaN where that gives no date. `seconds` is NaN
+    for a value that is empty or, if `is_word`, no date or time. `offsets` is NaN without a zone.
+    """
+
+    text: Text
+    days: np.ndarray
+    seconds: np.ndarray
+    offsets: np.ndarray
+    has_day: np.ndarray
+    is_word: np.ndarray
+
+    def unread(self, needs_day: bool) -> np.ndarray:
+        return self.is_word | (needs_day & ~self.has_day & ~np.isnan(self.seconds))
+
+
+def read_dates(field: Field, column: Column, notes: list[str]) -> np.ndarray:
+    """A column that must hold dates as `column` spells them, with NaN for a missing value."""
+    cells, needs_day = field.cells, column.get("parts") != "time of day"
+    if isinstance(cells, np.ndarray) and cells.dtype.kind in ("M" if needs_day else "Mm"):
+        times, offsets = _typed_times(field, cells)
+    else:
+        last_year = column.get("last_year", LAST_YEAR)
+        moments = _parse_values(cells, lambda v: parse_moment(v, True, last_year) or _serial(v))
+        if (bad := moments.unread(needs_day)).any():
+            cause = "is not a date; write it as 2024-01-31 or empty the cell"
+            raise field.bad_value(moments.text, bad, cause)
+        order = column.get("order") or _find_order(field, moments, None)
+        times, offsets = _times(field, moments, order)
+    return in_saved_zone(field, times, offsets, column, notes)
+
+
+def infer_dates(field: Field, column: Column, order: DateOrder | None) -> np.ndarray | None:
+    """The column as dates, or None if it holds none. Their form is recorded in `column`.
+
+    `order` serves where the column's own values do not tell day from month.
+    """
+    cells = field.cells
+    if isinstance(cells, np.ndarray) and cells.dtype.kind in "Mm":
+        (times, offsets), has_day = _typed_times(field, cells), cells.dtype.kind == "M"
+    else:
+        if (moments := _find_moments(field)) is None:
+            return None
+        has_day, order = bool(moments.has_day.any()), _find_order(field, moments, order)
+        if (moments.days[:, 0] != moments.days[:, 1]).any():
+            column["order"] = order
+        times, offsets = _times(field, moments, order)
+        times = _in_likely_century(field, times, order, column)
+    # The first rows usually settle it.
+    has_time = any((part > np.floor(part / DAY) * DAY).any() for part in (times[:1000], times))
+    column["parts"] = "time of day" if not has_day else "date and time" if has_time else "date"
+    column["zones"] = zones_of(times, offsets)
+    return times
+
+
+def _in_likely_century(
+    field: Field, times: np.ndarray, order: DateOrder, column: Column
+) -> np.ndarray:
+    """`times` with two-digit years in the past, if they are births or lie closer together so."""
+    this_year, latest = date.today().year, _year(np.fmax.reduce(times))
+    if latest <= this_year or all(re.search(r"\d{4}|^$", value) for value in first_values(field)):
+        return times
+    if (moments := _find_moments(field, this_year)) is None:
+        return times
+    past = _times(field, moments, order)[0]
+    spans = [np.fmax.reduce(each) - np.fmin.reduce(each) for each in (past, times)]
+    if not (_BIRTH_NAME.search(name_words(field.name)) or spans[0] < spans[1]):
+        return times
+    earliest = max(_year(np.fmin.reduce(past)), this_year - 99)
+    column["last_year"] = min(this_year + YEARS_AHEAD, earliest + 99)
+    return past
+
+
+def _year(time: float) -> int:
+    return 1970 + int(np.datetime64(int(time), "us").astype("datetime64[Y]").astype(int))
+
+
+def _typed_times(field: Field, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+    """Each row's time on its own clock, and that clock's minutes from UTC if any row has a zone."""
+    times, offsets = cells.view(np.int64).astype(np.float64), field.declared.offsets
+    times[np.isnat(cells)] = np.nan
+    if offsets is not None and offsets.any():
+        times += np.nan_to_num(offsets) * float(MINUTE)
+    return times, offsets
+
+
+def _is_empty(value: str) -> bool:
+    return is_placeholder(value) or value in NO_DATE
+
+
+def _serial(value: str) -> Moment | None:
+    if not re.fullmatch(r"\d{5}(\.\d+)?", value):
+        return None
+    day, fraction = divmod(float(value), 1)
+    if not SERIAL_RANGE[0] <= day <= SERIAL_RANGE[1]:
+        return None
+    return Moment((int(day) - SERIAL_EPOCH,) * len(ORDERS), round(fraction * 86_400))
+
+
+def _parse_values(cells: Cells, parse: Parser) -> Moments:
+    text = cells if isinstance(cells, Text) else as_text(cells)
+    size, left = len(text.values), text.counts > 0
+    result = _empty_arrays(size)
+    if size > MANY_VALUES and hasattr(text.values, "halves"):
+        # Timestamps hardly repeat, but their dates and their times do.
+        pieces, heads, tails = text.values.halves()
+        days, seconds, offsets, has_day, _ = _parse_each(pieces, parse)
+        is_date, is_time = has_day & (seconds == 0), ~has_day & ~np.isnan(seconds)
+        done = np.flatnonzero(is_date[heads] & is_time[tails] & left[:-1])
+        result[0][done], result[1][done] = days[heads[done]], seconds[tails[done]]
+        result[2][done], result[3][done], left[done] = offsets[tails[done]], True, False
+    codes = np.flatnonzero(left)
+    parsed = _parse_each([text.values[code] for code in codes.tolist()], parse)
+    for whole, part in zip(result, parsed, strict=True):
+        whole[codes] = part
+    return Moments(text, *result)
+
+
+def _empty_arrays(size: int) -> list[np.ndarray]:
+    """The arrays of `Moments` for so many empty values."""
+    return [np.zeros((size, len(ORDERS))), *np.full((2, size), np.nan), *np.zeros((2, size), bool)]
+
+
+def _parse_each(values: list[str], parse: Parser) -> tuple[np.ndarray, ...]:
+    """The arrays of `Moments` for these values."""
+    days, seconds, offsets, has_day, is_word = _empty_arrays(len(values))
+    for index, value in enumerate(map(tidy, values)):
+        if (moment := parse(value)) is None:
+            is_word[index] = not _is_empty(value)
+            continue
+        seconds[index], offsets[index] = moment.seconds, moment.offset
+        if moment.days:
+            days[index], has_day[index] = moment.days, True
+    return days, seconds, offsets, has_day, is_word
+
+
+def _find_moments(field: Field, last_year: int = LAST_YEAR) -> Moments | None:
+    """The distinct values as moments, if nearly all are. Numbers need a date's name."""
+    words = name_words(field.name)
+    says_date = _DATE_NAME.search(words) is not None
+    compact = says_date or _TIME_NAME.search(words) is not None
+    if isinstance(field.cells, np.ndarray) and not compact:
+        return None
+
+    def parse(value: str) -> Moment | None:
+        return parse_moment(value, compact, last_year) or (_serial(value) if says_date else None)
+
+    first = [value for value in first_values(field) if not _is_empty(value)]
+    if 2 * sum(parse(value) is not None for value in first) <= len(first):
+        return None
+    moments = _parse_values(field.cells, parse)
+    if not (bad := moments.unread(bool(moments.has_day.any()))).any():
+        return moments
+    # Lap times and seasons such as 2019-20 are text, but a slip among full dates is a mistake.
+    counts = moments.text.counts
+    is_full = any(len(value) >= 8 and not is_number(value) and parse(value) for value in first)
+    if is_full and counts[bad].sum() <= min(
+        max(2, counts.sum() / 10), counts[moments.has_day].sum()
+    ):
+        raise field.odd_value(moments.text, bad, "is not a date such as 2024-01-31")
+    return None
+
+
+def _find_order(field: Field, moments: Moments, usual: DateOrder | None) -> DateOrder:
+    """The order of day and month that fits every value. Of several, the `usual` one."""
+    text, days = moments.text, moments.days
+    fits = ~np.isnan(days)
+    possible = [order for index, order in enumerate(ORDERS) if fits[:, index].all()]
+    differ = days[:, 0] != days[:, 1]
+    if not possible:
+        best = fits[:, text.counts.dot(fits).argmax()]
+        raise field.bad_value(text, ~best, "has day and month in another order than other rows")
+    if usual not in possible and possible[:2] == list(ORDERS[:2]) and differ.any():
+        cause = (
+            "may have the day or the month first, and no other row tells; "
+            "write the dates as 2024-01-31, or leave the column out with --ignore"
+        )
+        raise AmbiguousDates(*field.bad_value(text, differ, cause).args)
+    return usual if usual and usual in possible else possible[0]
+
+
+def _times(
+    field: Field, moments: Moments, order: DateOrder
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """As `_typed_times`, for text."""
+    text, days = moments.text, moments.days[:, ORDERS.index(order)]
+    if np.isnan(days).any():
+        cause = f"is no date with the {order}, as in training; write it so, or as 2024-01-31"
+        raise field.bad_value(text, np.isnan(days), cause)
+    times = days * DAY + np.rint(moments.seconds * 1e6)
+    has_zones = not np.isnan(moments.offsets).all()
+    return times[text.codes], moments.offsets[text.codes] if has_zones else None

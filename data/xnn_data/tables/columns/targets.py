@@ -1,0 +1,166 @@
+"""Reading a table's target columns."""
+
+import re
+
+import numpy as np
+
+from xnn_data.errors import DataError
+from xnn_data.labels import (
+    LONGEST_LABEL,
+    are_codes,
+    labels_from_numbers,
+    shortened,
+    without_outsized,
+)
+from xnn_data.notes import Note
+from xnn_data.schema import DURATION, Column, Kind
+from xnn_data.tables.cells import as_text
+from xnn_data.tables.columns.categories import count_values, find_categories, in_one_spelling
+from xnn_data.tables.columns.match import Placed
+from xnn_data.tables.columns.numbers import as_numbers, in_bulk, infer_amounts, read_amounts
+from xnn_data.tables.spelling.durations import infer_durations
+from xnn_data.tables.spelling.numbers import YES_OR_NO, is_missing
+from xnn_data.tables.table import FEW_VALUES, Field, Table, Text
+
+CLASSES_THAT_LOOK_MISSING = ("none", "None", "NONE", "Na", "-", "--", ".")
+ANSWERS = ("YES", "NO", "TRUE", "FALSE")
+_WHOLE_NUMBER = re.compile(r"0|-?[1-9]\d{0,14}")
+
+
+def read_targets(
+    table: Table, targets: Placed, forced: dict[int, Kind], saved: bool, notes: list[str]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The labels of the rows that have them, and the mask of those rows.
+
+    Unless the `targets` are `saved` ones, their kinds and classes are recorded in them.
+    """
+    columns = []
+    for output, (index, column) in enumerate(targets):
+        field, column = table.field(index), column.copy() if saved else column
+        if len(targets) == 1:
+            cells = _read_one(field, column, forced.get(index), saved, notes)
+        else:
+            cells = _read_among_several(field, column, saved)
+            column["output"] = output
+        if isinstance(cells, Text):
+            column["kind"], column["categories"] = "category", sorted(filter(None, cells.values))
+            labelled = np.array(list(map(bool, cells.values)))[cells.codes]
+            return np.array(cells.values)[cells.codes[labelled]], labelled
+        if (infinite := np.isinf(cells)).any():
+            raise field.error(infinite, "the target is infinite; correct or empty the cell")
+        has_classes = field.declared.kind == "category" and len(targets) == 1
+        column["kind"] = "category" if has_classes and index not in forced else "amount"
+        if column.get("unit") == DURATION and not saved:
+            notes.append(f"The target {field.name!r} holds durations, and is taken in seconds.")
+        columns.append(cells)
+    y = columns[0] if len(columns) == 1 else np.column_stack(columns)
+    labelled = ~np.isnan(y).reshape(len(y), -1).any(axis=1)
+    y = y if labelled.all() else y[labelled]
+    return labels_from_numbers(y) if y.ndim == 1 and len(y) else y, labelled
+
+
+def yes_or_no(text: Text) -> np.ndarray | None:
+    """1 for each yes, 0 for each no and NaN for a missing value; None if there are other words."""
+    text = text.tidied
+    answers = [np.nan if is_missing(v) else YES_OR_NO.get(v.casefold()) for v in text.values]
+    return None if None in answers else np.array(answers)[text.codes]
+
+
+def _read_among_several(field: Field, column: Column, saved: bool) -> np.ndarray:
+    if isinstance(field.cells, Text) and (answers := yes_or_no(field.cells)) is not None:
+        return answers
+    try:
+        return read_amounts(field, column) if saved else as_numbers(field, column)
+    except DataError as error:
+        raise DataError(
+            error.source, f"{error.cause}. Several targets must all be numbers, or yes and no"
+        ) from None
+
+
+def _read_one(
+    field: Field, column: Column, forced: Kind | None, saved: bool, notes: list[str]
+) -> np.ndarray | Text:
+    if saved:
+        is_numeric = "categories" not in column and ("kind" in column or _holds_numbers(field))
+        numbers = read_amounts(field, column) if is_numeric else None
+    elif forced:
+        numbers = as_numbers(field, column) if forced == "amount" else None
+    else:
+        numbers = _infer_numbers(in_bulk(field), column)
+    return _read_classes(field, column, bool(forced), saved, notes) if numbers is None else numbers
+
+
+def _holds_numbers(field: Field) -> bool:
+    return infer_amounts(field, Column(name=field.name, role="target")) is not None
+
+
+def _infer_numbers(field: Field, column: Column) -> np.ndarray | None:
+    """The target as numbers, or None if it names classes. Declared classes may be numbered."""
+    if field.declared.kind == "category":
+        text = as_text(field.cells)
+        if not all(_WHOLE_NUMBER.fullmatch(value) for value in text.values if value):
+            return None
+        return np.array([value or "nan" for value in text.values], np.float64)[text.codes]
+    if (seconds := infer_durations(field, column)) is not None:
+        return seconds
+    return None if _names_classes(field) else infer_amounts(field, column)
+
+
+def _read_classes(
+    field: Field, column: Column, forced: bool, saved: bool, notes: list[str]
+) -> Text:
+    text, known = as_text(field.cells), column.get("categories", [])
+    text = _as_known(field, text, known, notes) if known else text
+    classes = {*known, *CLASSES_THAT_LOOK_MISSING}
+    if forced or (not saved and _are_abbreviations(text)):
+        classes.add("NA")
+    text = text.respelled([v if v in classes or not is_missing(v) else "" for v in text.values])
+    if not saved:
+        text = in_one_spelling(field, text, notes, are_classes=True)
+    shorter = without_outsized(text.values, text.counts)
+    shorter = [v if v in classes else s for v, s in zip(text.values, shorter, strict=True)]
+    if any(cut := [s != v for v, s in zip(text.values, shorter, strict=True)]):
+        row = field.table.row_numbers[np.array(cut)[text.codes].argmax()]
+        note = f"The class in row {row} is far longer than the others, and was shortened."
+        notes.append(Note(note, about_rows=True))
+    return text.respelled(shorter)
+
+
+def _as_known(field: Field, text: Text, known: list[str], notes: list[str]) -> Text:
+    """`text` with each value spelled like the `known` class that it means, if there is one."""
+    values = [
+        shortened(value) if len(value) > LONGEST_LABEL and shortened(value) in known else value
+        for value in text.values
+    ]
+    found = zip(values, find_categories(values, known), strict=True)
+    spellings = [known[position] if position >= 0 else value for value, position in found]
+    pairs = zip(values, spellings, strict=True)
+    if recased := [(v, s) for v, s in pairs if v != s and v.casefold() == s.casefold()]:
+        value, spelling = recased[0]
+        note = f"In column {field.name!r}, {value!r} was taken for the class {spelling!r}."
+        notes.append(Note(note, about_rows=True))
+    return text.respelled(spellings)
+
+
+def _names_classes(field: Field) -> bool:
+    """ "2 star" and 01101 are class names, while many values in kg are numbers."""
+    if not isinstance(field.cells, Text):
+        return False
+    text = field.cells.tidied
+    ends = [value[-1] for value in text.values if value]
+    if len(ends) <= FEW_VALUES and all(map(str.isalpha, ends)):
+        return True
+    return are_codes({v: count for v, count in count_values(text).items() if not is_missing(v)})
+
+
+def _are_abbreviations(text: Text) -> bool:
+    """Beside EU and AS, NA is a class. Beside yes and no, it is R's mark for a missing value."""
+    others = [value for value in text.values if not is_missing(value)]
+    return bool(others) and all(
+        v.isupper() and 1 < len(v) <= 5 and v not in ANSWERS for v in others
+    )
+
+
+def unlabelled_note(count: int, first: str) -> Note:
+    before, after = "Rows with an empty target were left out: ", f", first {first}."
+    return Note.counting(before, count, after, about_rows=True)

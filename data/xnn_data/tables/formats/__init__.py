@@ -1,0 +1,1 @@
+"""One reader for each format of table. Each gives a `Table` of cells."""

@@ -1,0 +1,148 @@
+"""Telling a table's rows of data from the headings and notes around them."""
+
+from collections import Counter
+from collections.abc import Callable, Collection
+from functools import cached_property, lru_cache
+from itertools import islice
+from typing import NamedTuple
+
+from xnn_data.tables.spelling.dates import parse_moment
+from xnn_data.tables.spelling.durations import parse_duration
+from xnn_data.tables.spelling.numbers import is_number, is_placeholder, is_plain, parse_number
+
+Row = list[str]
+Test = Callable[[str], bool]
+
+# A column's kind is judged by so many of its distinct values, and a row by so many of its cells.
+JUDGED_VALUES = 9
+JUDGED_CELLS = 100
+
+
+class Fit(NamedTuple):
+    """How a row's cells compare with their columns.
+
+    Attributes:
+        filled: the cells that are not missing.
+        agreeing: numbers among numbers, dates among dates, and values that other rows have too.
+        clashing: words among numbers or dates.
+        strange: the values that no other row has, in columns of a few categories.
+        gaps: the empty cells in columns that are otherwise full.
+    """
+
+    filled: int
+    agreeing: int
+    clashing: int
+    strange: list[str]
+    gaps: int
+
+
+def count_filled(row: Row) -> int:
+    return sum(map(bool, map(str.strip, row)))
+
+
+def _is_time(cell: str) -> bool:
+    return parse_moment(cell.strip()) is not None or parse_duration(cell) is not None
+
+
+def _is_bare_number(cell: str) -> bool:
+    """Whether `cell` is a number without a word, unlike the heading "12 months"."""
+    if cell.isdecimal() or is_plain(cell, "."):
+        return True
+    parsed = parse_number(cell, ".") or parse_number(cell, ",")
+    return parsed is not None and not (parsed[1].isalpha() and len(parsed[1]) > 2)
+
+
+# The kinds of cells, from the narrowest.
+_TESTS = [lru_cache(2**12)(test) for test in (_is_bare_number, is_number, _is_time)]
+
+
+class RowKinds:
+    """What a sample of rows, all of one width, says about any other row.
+
+    `categories` are the values that a saved schema knows, and `is_strict` says that every row is
+    to get a prediction: more is then needed to take one for a heading or a note.
+    """
+
+    def __init__(
+        self, rows: list[Row], categories: Collection[str] = (), is_strict: bool = False
+    ) -> None:
+        self.rows, self.categories, self.is_strict = rows, categories, is_strict
+        self.columns = list(zip(*rows, strict=True))
+        self.width = len(self.columns)
+        self._counts: dict[int, Counter[str]] = {}
+
+    @cached_property
+    def tests(self) -> list[Test | None]:
+        """For each column of numbers or times, whether a cell is one. None for a column of text."""
+        return [self._test_of(cells) for cells in self.columns]
+
+    def _test_of(self, cells: tuple[str, ...]) -> Test | None:
+        distinct = dict.fromkeys(cells[len(cells) // 2 :])
+        present = list(islice((c for c in distinct if not is_placeholder(c)), JUDGED_VALUES))
+        return next((test for test in _TESTS if 2 * sum(map(test, present)) > len(present)), None)
+
+    def counts(self, index: int) -> Counter[str]:
+        """How often the sample has each value of a column."""
+        if index not in self._counts:
+            self._counts[index] = Counter(cell.strip() for cell in self.columns[index])
+        return self._counts[index]
+
+    def fit(self, row: Row) -> Fit:
+        filled = agreeing = clashing = gaps = 0
+        strange = []
+        for index, cell in enumerate(map(str.strip, row[: self.width])):
+            test = self.tests[index]
+            if is_placeholder(cell) and cell not in self.categories:
+                gaps += index < JUDGED_CELLS and self.counts(index)[cell] <= 1
+                continue
+            filled += 1
+            if (test and test(cell)) or self.counts(index)[cell] > 1 or cell in self.categories:
+                agreeing += 1
+            elif test:
+                clashing += 1
+            elif 5 * len(self.counts(index)) <= len(self.rows):
+                strange.append(cell)
+            if filled == JUDGED_CELLS:
+                break
+        return Fit(filled, agreeing, clashing, strange, gaps)
+
+    def is_data(self, row: Row) -> bool:
+        fit = self.fit(row)
+        return fit.agreeing > 0 and not fit.clashing
+
+    def is_heading(self, row: Row) -> bool:
+        """Whether `row`, right below a header, is more of it: units, or a survey's "Response"."""
+        filled, agreeing, clashing, strange, gaps = self.fit(row)
+        if self.width == 1 or agreeing:
+            return clashing > max(2, 2 * agreeing)
+        if clashing > self.is_strict or 0 < clashing == filled < self.width:
+            return True
+        is_unlike = gaps > 0 or len(set(strange)) < len(strange)
+        return len(strange) >= (2 if is_unlike else self.width + 1 if self.is_strict else 3)
+
+    def is_sparse(self, row: Row) -> bool:
+        """Whether `row` fills at most half as many cells as most rows."""
+        return count_filled(row) <= max(1, self._usually_filled // 2)
+
+    @cached_property
+    def _usually_filled(self) -> int:
+        return sorted(map(count_filled, self.rows))[len(self.rows) // 2]
+
+    def is_note(self, row: Row) -> bool:
+        """Whether `row` is a remark or a title: words only, and none that belongs in its column."""
+        fit = self.fit(row)
+        if fit.agreeing or self.width == 1 == len(row):
+            return False
+        if len(row) != self.width or fit.clashing > 1:
+            return True
+        return self.is_sparse(row) and (fit.clashing > 0 or not self.is_strict)
+
+    def may_be_note(self, row: Row) -> bool:
+        """Whether `row` is a note, if an empty line sets it apart: `Exported,2024,,` is one."""
+        if self.is_note(row):
+            return True
+        index, first = next((i, cell.strip()) for i, cell in enumerate(row) if cell.strip())
+        if self.width == 1 == len(row):
+            return self.fit(row).clashing > 0 and not self.is_strict
+        is_label = index >= self.width or not self.fit([*[""] * index, first]).agreeing
+        return is_label and (len(row) != self.width or self.is_sparse(row))

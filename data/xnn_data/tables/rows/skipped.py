@@ -1,0 +1,225 @@
+"""Taking out of a table the rows that are no data: blanks, notes, totals and the header again."""
+
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import count, islice
+
+import numpy as np
+
+from xnn_data.errors import DataError
+from xnn_data.notes import Caution, Note, listed_rows
+from xnn_data.request import Request
+from xnn_data.tables.cells import spell
+from xnn_data.tables.rows.kinds import Row, RowKinds
+from xnn_data.tables.rows.totals import total_rows
+from xnn_data.tables.spelling.numbers import is_number
+from xnn_data.tables.table import Table, Text, name_key
+
+# Notes are sought beside so many blank rows, and one stretch of them is at most so long.
+MOST_NOTES = 1000
+# Closing notes may outnumber the rows of data only if they are as few as this.
+FEW_NOTES = 20
+_COMMENT = re.compile(r"#\s*[^\W\d]|//")
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What the reader of a text file or a sheet knows about its rows.
+
+    Attributes:
+        kinds: judges a row by the first ones.
+        above: the rows before the data that were neither blank nor the header, by their numbers.
+        uneven: likewise, the later rows that have another number of cells than the table.
+        empty_lines: gives the numbers of the blank rows that have not even a separator.
+    """
+
+    kinds: RowKinds
+    above: Mapping[int, Row]
+    uneven: Mapping[int, Row] = field(default_factory=dict)
+    empty_lines: Callable[[], Collection[int]] = tuple
+
+
+def without_filler(
+    table: Table, request: Request, around: Surroundings | None = None
+) -> tuple[Table, list[str]]:
+    """`table` with only its rows of data, and notes that name the others but for blank ones.
+
+    A row of empty cells that is to get a prediction stays.
+    """
+    numbers, blank = table.row_numbers, _blank_rows(table)
+    notes: list[str] = []
+    skipped = np.zeros(len(table), bool)
+    skipped[blank] = True
+    outside = _Outside(table, around).find(numbers[blank].tolist()) if around else {}
+    if around and (rows := {n: row for n, row in {**around.above, **outside}.items() if any(row)}):
+        notes.append(_skipped_note(rows, around))
+    if outside:
+        skipped |= np.isin(numbers, list(outside))
+    if totals := total_rows(table, skipped, saved_categories(request)):
+        verb = "are totals and were" if len(totals) > 1 else "is a total and was"
+        note = f"{listed_rows(numbers[totals].tolist())} {verb} left out."
+        notes.append(Note(note, about_rows=True))
+        skipped[totals] = True
+    if around and request.wants_every_row and len(blank):
+        answered, padding = _rows_to_answer(table, blank, skipped, outside, around)
+        skipped[answered] = False
+        if len(padding):
+            note = f"{listed_rows(numbers[padding].tolist())}: empty, and so left out."
+            notes.append(Note(note, about_rows=True))
+    kept = np.flatnonzero(~skipped)
+    if not len(kept):
+        raise DataError(table.header.source, "has a header but no rows")
+    # A slice spares a copy in the usual case, where only the last rows go.
+    return table[slice(len(kept)) if kept[-1] == len(kept) - 1 else kept], notes
+
+
+def saved_categories(request: Request) -> set[str]:
+    saved = request.schema["columns"] if request.schema else []
+    return {value for column in saved for value in column.get("categories", ())}
+
+
+def _skipped_note(rows: dict[int, Row], around: Surroundings) -> str:
+    numbers, kinds = sorted(rows), around.kinds
+    first = ", ".join(filter(None, map(str.strip, rows[numbers[0]])))
+    shown = first if len(first) <= 40 else first[:40] + "…"
+    if len(rows) > 1:
+        note = f"{listed_rows(numbers)} were skipped as headings or notes, first {shown!r}."
+    else:
+        note = f"Row {numbers[0]} was skipped as a heading or a note: {shown!r}."
+    like_data = (kinds.is_data(row) and not kinds.may_be_note(row) for row in rows.values())
+    # A row of full width below the header may have been waiting for its prediction.
+    below = (row for number, row in rows.items() if number not in around.above and kinds.is_strict)
+    unanswered = (len(row) == kinds.width and not kinds.fit(row).clashing for row in below)
+    return (Caution if any(like_data) or any(unanswered) else Note)(note, about_rows=True)
+
+
+def _rows_to_answer(
+    table: Table,
+    blank: np.ndarray,
+    skipped: np.ndarray,
+    outside: Collection[int],
+    around: Surroundings,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The `blank` rows that are examples, and those that pad a spreadsheet at its end.
+
+    Empty lines are neither, nor are the rows that set notes apart.
+    """
+    last = np.flatnonzero(~skipped).max(initial=-1)
+    lines, is_narrow = around.empty_lines(), table.header.width == 1
+    if is_narrow:  # An empty cell may be an empty line there.
+        lines = [number for number in lines if last < 0 or number > table.row_numbers[last]]
+    rows = blank[~np.isin(table.row_numbers[blank], [*lines, *outside])]
+    closing = rows[rows > last]
+    if is_narrow or last < 0 or closing.tolist() == [last + 1]:
+        return rows, rows[:0]
+    return rows[rows < last], closing
+
+
+def _blank_rows(table: Table) -> np.ndarray:
+    rows = np.arange(len(table))
+    for cells in sorted(table.columns, key=lambda c: len(c.values) if isinstance(c, Text) else 0):
+        if not len(rows):
+            break
+        left = cells if len(rows) == len(table) else cells[rows]
+        if isinstance(left, Text):
+            used = np.flatnonzero(left.counts).tolist()
+            rows = rows[np.isin(left.codes, [i for i in used if not left.values[i].strip()])]
+        else:
+            rows = rows[np.isnan(left)]
+    return rows
+
+
+class _Outside:
+    """The rows below the header that lie outside the table, by their numbers in the file.
+
+    A row is judged only where the data is interrupted: at its end, beside a blank row and beside
+    the header again. Anywhere else, a cell that does not fit is an error.
+    """
+
+    def __init__(self, table: Table, around: Surroundings) -> None:
+        self.table, self.kinds, self.uneven = table, around.kinds, around.uneven
+        self.found: dict[int, Row] = {}
+
+    def find(self, blanks: list[int]) -> dict[int, Row]:
+        """The rows that are not data, and the `blanks` beside them. Other uneven rows raise."""
+        kinds = self.kinds
+        self._take_closing_rows()
+        for number in self._headers():
+            self.found[number] = self._row(number) or []
+            self._take(self._stretch(number + 1, 1, kinds.is_heading), with_blanks=True)
+            self._take(self._stretch(number - 1, -1, kinds.may_be_note), with_blanks=True)
+        alone = set(blanks[:MOST_NOTES])
+        for number in alone:
+            if number + 1 not in alone or number - 1 not in alone:
+                self._take(self._stretch(number, 1, kinds.is_note))
+                self._take(self._stretch(number, -1, kinds.is_note))
+        for number, row in self.uneven.items():
+            is_remark = _COMMENT.match(row[0]) or (len(row) == 1 and kinds.width > 2)
+            if number not in self.found and not (is_remark and kinds.is_note(row)):
+                cause = f"row {number} has {len(row)} cells, but the others have {kinds.width}"
+                raise DataError(self.table.header.source, cause)
+            self.found[number] = row
+        return self.found
+
+    def _row(self, number: int) -> Row | None:
+        """The cells of a row; none for a blank one, and None beyond the table."""
+        if number in self.uneven:
+            return self.uneven[number]
+        numbers = self.table.row_numbers
+        place = int(np.searchsorted(numbers, number))
+        if place == len(numbers) or numbers[place] != number:
+            last = max(numbers[-1], *self.uneven, 0)
+            return [] if numbers[0] < number < last else None
+        row = [
+            cells.at(place) if isinstance(cells, Text) else spell(cells[place])
+            for cells in self.table.columns
+        ]
+        return row if any(map(str.strip, row)) else []
+
+    def _stretch(self, start: int, step: int, test: Callable[[Row], bool]) -> dict[int, Row]:
+        """The rows from `start` on, as long as they are blank or pass the `test`."""
+        rows = {}
+        for number in islice(count(start, step), MOST_NOTES):
+            row = self._row(number)
+            if row is None or (row and not test(row)):
+                break
+            rows[number] = row
+        return rows
+
+    def _take(self, rows: dict[int, Row], with_blanks: bool = False) -> None:
+        if with_blanks or any(rows.values()):
+            self.found |= rows
+
+    def _take_closing_rows(self) -> None:
+        """Notes at the end. Below a blank row, they may have numbers or be another table."""
+        kinds, last = self.kinds, max(int(self.table.row_numbers[-1]), *self.uneven, 0)
+        block = self._stretch(
+            last, -1, lambda row: len(row) != kinds.width or kinds.may_be_note(row)
+        )
+        top = min((number for number, row in block.items() if not row), default=last + 1)
+        below = {number: row for number, row in block.items() if number >= top}
+        filled = [row for row in below.values() if row]
+        is_longest = len(filled) > max(top - self.table.row_numbers[0], FEW_NOTES)
+        if filled and (not kinds.may_be_note(filled[-1]) or is_longest):
+            return
+        self._take(below | self._stretch(top - 1, -1, kinds.is_note))
+
+    def _headers(self) -> Iterator[int]:
+        """The rows that repeat the header."""
+        table, titles = self.table, self.table.header.titles or ()
+        named = [(i, title) for i, title in enumerate(titles) if title and not is_number(title)]
+        texts = [
+            (cells, title) for i, title in named if isinstance(cells := table.columns[i], Text)
+        ]
+        if not named or len(texts) < len(named):
+            return
+        rows = np.arange(len(table))
+        for cells, title in sorted(texts, key=lambda each: len(each[0].values)):
+            left, key = cells[rows], name_key(title)
+            used = np.flatnonzero(left.counts).tolist()
+            rows = rows[np.isin(left.codes, [i for i in used if name_key(left.values[i]) == key])]
+            if not len(rows):
+                return
+        if len(named) > 1 or self.kinds.tests[named[0][0]]:  # Alone, a word may be a value.
+            yield from table.row_numbers[rows].tolist()

@@ -1,0 +1,1 @@
+"""How people write numbers, dates, durations and words."""

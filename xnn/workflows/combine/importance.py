@@ -1,0 +1,69 @@
+"""Which columns matter: how much worse held-out predictions get when one is shuffled."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from xnn.model import Model, Outputs
+from xnn.model.metrics import METRICS, own_metric
+from xnn.model.predictions import Predictions, labels_only
+from xnn.workflows.prepare.rows import Sets
+from xnn.workflows.prepare.splits import Split
+from xnn_backends import Backend
+
+MOST_COLUMNS = 300
+MOST_ROWS, MOST_PREDICTIONS = 2000, 30_000
+
+
+class HeldOut(NamedTuple):
+    """A model, and some prepared inputs that it did not train on, with labels and weights."""
+
+    model: Model
+    x: np.ndarray
+    y: np.ndarray
+    weight: np.ndarray
+
+
+def importance_metric(outputs: Outputs) -> str:
+    return own_metric(outputs.head) or ("r2" if outputs.classes is None else "log_loss")
+
+
+def held_out_samples(
+    sets: Sets, models: Sequence[Model], splits: Sequence[Split], seed: int
+) -> list[HeldOut]:
+    """Each split's model with a sample of its held-out rows; none for pictures or many columns."""
+    if sets.inputs.image_shape or (columns := len(sets.inputs.sources)) > MOST_COLUMNS:
+        return []
+    random, parts = np.random.default_rng(seed), []
+    most = max(min(MOST_ROWS, MOST_PREDICTIONS // columns) // len(splits), 2)
+    for model, split in zip(models, splits, strict=True):
+        rows = split.held[random.permutation(len(split.held))[:most]]
+        parts.append(
+            HeldOut(model, sets.x[rows], sets.given_labels(rows), sets.given_weights(rows))
+        )
+    return parts
+
+
+def permutation_importance(parts: Sequence[HeldOut], backend: Backend) -> dict[str, float]:
+    """How much the metric worsens for each source column, the most first."""
+    if not parts:
+        return {}
+    sources, outputs = parts[0].model.inputs.sources, parts[0].model.outputs
+    results = []
+    for model, x, _, _ in parts:
+        copies = np.repeat(x[None], 1 + len(sources), axis=0)  # the first stays as it is
+        for copy, places in zip(copies[1:], sources.values(), strict=True):
+            copy[:, places] = np.roll(copy[:, places], 1, axis=0)
+        rows = copies.reshape(-1, x.shape[1]).astype(model.dtype)
+        answers = model.answers(np, rows, model.run(np, backend, rows, 1)[0])
+        results.append(answers.reshape(len(copies), len(x), answers.shape[1]))
+    data = labels_only(
+        np.concatenate([part.y for part in parts]), np.concatenate([part.weight for part in parts])
+    )
+    function, _, sign, _ = METRICS[importance_metric(outputs)]
+    usual, *others = (
+        sign * function(Predictions.gather(data, outputs, [one])) for one in np.hstack(results)
+    )
+    losses = {name: usual - value for name, value in zip(sources, others, strict=True)}
+    return dict(sorted(losses.items(), key=lambda item: -item[1]))

@@ -1,0 +1,174 @@
+"""A trained model with its scores, and which of them is the one to quote."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from xnn.model import Model
+from xnn.model.metrics import METRICS, row_losses, score, score_name, scores
+from xnn.model.predictions import Predictions
+from xnn.model.serialization import serialize
+from xnn.training import Progress
+from xnn.workflows.combine.importance import held_out_samples, permutation_importance
+from xnn.workflows.combine.thresholds import decision_summary
+from xnn.workflows.plan.plan import Plan, Scenario
+from xnn.workflows.prepare.rows import Sets
+from xnn_backends import Backend
+
+MOST_SCORED = 2000  # of the training examples, evenly spaced
+TIME_BLOCKS = 10  # stretches of time whose errors count as independent
+LEAST_GAP = 0.05  # of the loss, below which two scores say the same
+NO_NEW_ROWS = (
+    "The starting model had learnt from these rows already, so none of them can score it. Give "
+    "--test with new rows for a score."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Validated:
+    """The `predictions` for the `rows` that a scenario held out, and a `linear` model's.
+
+    `by_split` holds, for each split, the model that predicted its rows.
+    """
+
+    scenario: Scenario
+    rows: np.ndarray
+    predictions: Predictions
+    by_split: list[Model]
+    linear: Predictions | None = None
+
+    def summary(self) -> dict[str, Any]:
+        splitter = self.scenario.splitter
+        about = {"split": self.scenario.kind, "column": (splitter and splitter.column) or None}
+        return {**about, "folds": len(self.scenario.splits), **scores(self.predictions)}
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingResult:
+    """A trained model, and its `validations`: the scores worth quoting, the most cautious first.
+
+    `predictions` are for those of "test", "validation" and "training" that it has, in that order.
+    """
+
+    sets: Sets
+    plan: Plan
+    model: Model
+    history: Progress  # of the first network
+    validations: list[Validated]
+    refit_epochs: int | None = None
+    predictions: dict[str, Predictions] = field(default_factory=dict)
+    importance: Callable[[], dict[str, float]] = dict  # of a table's columns, found when asked for
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def judged_on(self) -> str:
+        """The set whose score is the fairest one to quote."""
+        return next(iter(self.predictions))
+
+    @property
+    def scenario(self) -> Scenario:
+        """The scenario whose score is quoted."""
+        return self.validations[0].scenario if self.validations else self.plan.scenarios[0]
+
+    @property
+    def learnt_rows(self) -> np.ndarray:
+        """The rows that the final model was trained on."""
+        is_whole = self.plan.is_ensemble or self.refit_epochs is not None
+        return (self.sets.every_row if is_whole else self.plan.scenarios[0].splits[0]).train
+
+    @property
+    def has_score(self) -> bool:
+        """False if a model was fine-tuned on rows that it had all learnt before."""
+        return NO_NEW_ROWS not in self.notes
+
+    @property
+    def best_epoch(self) -> int:
+        history = self.history
+        return history.best_epoch or (
+            int(np.argmax(history.scores)) + 1 if len(history.scores) > 1 else history.epoch
+        )
+
+    def summary(self) -> dict[str, Any]:
+        """The scores and settings as JSON data, without the slow `importance`."""
+        plan, history, quoted = self.plan, self.history, scores(self.predictions[self.judged_on])
+        first = self.validations[0] if self.validations else None
+        return {
+            **(quoted if self.has_score else dict.fromkeys(quoted)),
+            "judged_on": self.judged_on,
+            "task": "regression" if self.sets.is_regression else "classes",
+            "metric": plan.setup.metric,
+            "scores": {name: score(one) for name, one in self.predictions.items()},
+            "split": first and first.scenario.kind,
+            "validations": [one.summary() for one in self.validations],
+            "folds": len(first.scenario.splits) if first else 0,
+            "linear": first and first.linear and scores(first.linear),
+            "importance": None,
+            **decision_summary(self.model.outputs),
+            "epochs": len(history.losses),
+            "best_epoch": self.best_epoch,
+            "losses": history.losses,
+            "validation_scores": history.scores,
+            "recipe": serialize(plan.recipe)[0],
+            "notes": self.notes,
+            "seed": plan.setup.seed,
+            "data": plan.setup.record.get("data"),
+            "read_in_parts": self.sets.source is not None,
+        }
+
+
+def scored(result: TrainingResult, backend: Backend) -> TrainingResult:
+    """The `result` with its model on the `backend`, its predictions for each set, and its notes."""
+    sets, plan, model = result.sets, result.plan, replace(result.model, device=backend)
+    validations, notes = _worth_quoting(result.validations), sets.notes + result.notes
+    predictions = {"test": model.predictions(sets.test)} if sets.test else {}
+    if validations:
+        predictions["validation"] = validations[0].predictions
+    rows = result.learnt_rows
+    predictions["training"] = model.predictions(sets.take(rows[:: -(-len(rows) // MOST_SCORED)]))
+    if plan.start is not None:
+        is_unscored = len(predictions) == 1 and plan.start.learnt is not None
+        notes.append(NO_NEW_ROWS if is_unscored else _starting_score(plan.start, predictions))
+    parts = [
+        part
+        for one in validations[:1]
+        for part in held_out_samples(sets, one.by_split, one.scenario.splits, plan.setup.seed)
+    ]
+    importance = cache(partial(permutation_importance, parts, backend))
+    changes: Any = {"predictions": predictions, "importance": importance, "notes": notes}
+    return replace(result, model=model, validations=validations, **changes)
+
+
+def _worth_quoting(validations: list[Validated]) -> list[Validated]:
+    """The scores on unfamiliar rows, worst first; then the usual one, if it is clearly better."""
+    if len(validations) < 2:
+        return validations
+    usual, *others = validations
+    if usual.scenario.kind in ("time", "group"):
+        return sorted(validations, key=lambda one: -row_losses(one.predictions).mean())
+    others.sort(key=lambda one: -row_losses(one.predictions).mean())
+    return [*others, usual] if _is_clearly_better(usual, others[0]) else others
+
+
+def _is_clearly_better(usual: Validated, cautious: Validated) -> bool:
+    """Whether `usual` has a lower loss on the same rows, by two standard errors and `LEAST_GAP`."""
+    rows, in_usual, in_cautious = np.intersect1d(usual.rows, cautious.rows, return_indices=True)
+    if not len(rows):
+        return True
+    splitter, losses = cautious.scenario.splitter, row_losses(cautious.predictions)[in_cautious]
+    assert splitter is not None and splitter.keys is not None
+    gaps = losses - row_losses(usual.predictions)[in_usual]
+    blocks = np.unique(splitter.keys[rows], return_inverse=True)[1]
+    if splitter.kind == "time":
+        blocks = blocks * TIME_BLOCKS // (blocks.max() + 1)
+    error = np.linalg.norm(np.bincount(blocks, gaps - gaps.mean())) / len(gaps)
+    return bool(gaps.mean() > max(min(2 * error, losses.mean() / 2), LEAST_GAP * losses.mean()))
+
+
+def _starting_score(start: Model, predictions: dict[str, Predictions]) -> str:
+    name, fairest = next(iter(predictions.items()))
+    metric, before = METRICS[score_name(start.classes is None)], start.predictions(fairest.data)
+    shown = metric.show(score(before))
+    return f"On the {name} set, the starting model's {metric.title} was {shown}."

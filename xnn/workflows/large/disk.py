@@ -1,0 +1,175 @@
+"""The rows of a large table that its sample lacks: converted once, and trained on from disk."""
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import replace
+from threading import Lock
+from typing import Any
+
+import numpy as np
+
+from xnn.errors import XnnError
+from xnn.model.predictions import labels_of
+from xnn.training.shuffled import Block, Blocks
+from xnn.training.training_set import TrainingSet
+from xnn.workflows.large.census import is_within
+from xnn.workflows.large.scratch import Scratch
+from xnn.workflows.plan.trials import Trial
+from xnn.workflows.prepare.exclusions import exclusion_of
+from xnn.workflows.prepare.rows import Sets
+from xnn.workflows.prepare.splits import Split, Splitter
+from xnn.workflows.prepare.task import with_outputs
+from xnn_data import Dataset, Table
+from xnn_data.streaming import open_large, read_in_parts
+
+
+class DiskRows:
+    """The rows outside the sample, each marked with the splits that must not train on it.
+
+    `scenarios` has the sample's splits, with what made them. A copy that is sent to another machine
+    reads the table there, by its full path.
+    """
+
+    def __init__(
+        self, sets: Sets, scenarios: Sequence[tuple[Splitter | None, Sequence[Split]]]
+    ) -> None:
+        assert sets.source is not None
+        self._table, self._request, self._sample = (
+            sets.source.table,
+            sets.source.request,
+            sets.source.sample,
+        )
+        self._path, self._checksum = self._table.path.resolve(), sets.source.table.checksum
+        self._inputs, self._outputs = sets.inputs, sets.outputs
+        self._class_weights, self._mean_weight = sets.class_weights, sets.mean_weight
+        self._marks: dict[int, list[int]] = {_key(sets.every_row): []}  # that keep a row out
+        self._exclusions, marks = [], 0
+        for splitter, splits in scenarios:
+            exclusion = exclusion_of(sets, splitter, splits)
+            self._exclusions += [exclusion] if exclusion else []
+            for split in splits:
+                self._marks.setdefault(_key(split), []).extend([marks] if exclusion else [])
+                marks += bool(exclusion)
+        y, is_weighted = self._labels(sets), sets.weights(np.arange(1)) is not None
+        self._dtype = np.dtype(
+            [
+                ("x", np.float32, sets.x.shape[1:]),
+                ("y", y.dtype, y.shape[1:]),
+                ("weight", np.float32, (int(is_weighted),)),
+                ("marks", bool, (marks,)),
+            ],
+            align=True,
+        )
+        self._scratch: Scratch | None = None
+        self._counts: dict[int, np.ndarray] = {}  # for each split, its rows in each block
+        self._lock = Lock()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_table": None, "_scratch": None, "_lock": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=Lock())
+
+    def convert(self) -> Scratch:
+        """Write the rows to disk, unless that is done."""
+        with self._lock:
+            if self._scratch is None:
+                scratch = Scratch(self._sample.rows, self._dtype)
+                try:
+                    self._fill(scratch)
+                except BaseException:
+                    scratch.close()
+                    raise
+                self._scratch = scratch
+            return self._scratch
+
+    def close(self) -> None:
+        if self._scratch:
+            self._scratch.close()
+
+    def rows(self, split: Split) -> int:
+        """How many rows of the whole table a `split` of the sample trains on."""
+        self.convert()
+        return len(split.train) + int(self._counts[_key(split)].sum())
+
+    def blocks(self, trial: Trial, sample: TrainingSet) -> Blocks:
+        """All that the `trial` trains on. Each block gets a share of the `sample`'s rows too."""
+        scratch, key = self.convert(), _key(trial.split)
+        places = np.random.default_rng(0).permutation(len(trial.split.train))
+        shares = [np.sort(places[block :: scratch.blocks]) for block in range(scratch.blocks)]
+
+        def read(block: int) -> Block:
+            records, own = scratch.read(block), shares[block]
+            if self._marks[key]:
+                records = records.compress(self._allows(key, records))
+            rows, encoder, weight = trial.split.train[own], trial.encoder, None
+            if encoder.cross_fitted is not None:  # the other rows' targets are in no mean
+                fitted = encoder.cross_fitted[own]
+                encoder = replace(encoder, rows=np.arange(len(own)), cross_fitted=fitted)
+            if sample.weight is not None:
+                weight = np.concatenate([sample.weight[rows], records["weight"]])
+            targets = [trial.outputs.encode(sample.y[rows], np.float32)] if len(rows) else []
+            targets += [_targets(trial, records)] if len(records) else []
+            x = np.concatenate([sample.x[rows], records["x"]])
+            return Block(encoder, x, np.concatenate(targets), weight)
+
+        return Blocks(self._counts[key] + [len(own) for own in shares], read, trial.seed)
+
+    def _fill(self, scratch: Scratch) -> None:
+        table = self._table or open_large(self._path, self._request, 0)
+        if table is None or table.checksum != self._checksum:
+            raise XnnError(
+                f"{self._path}: a worker does not find the same table there; every machine of the "
+                "cluster must have it at that path"
+            )
+        self._counts, rows = {key: np.zeros(scratch.blocks, np.int64) for key in self._marks}, 0
+        for part in read_in_parts(table, self._request, "Converting"):
+            records, rows = self._records(part), rows + len(part)
+            blocks = scratch.deal(records)
+            for key, counts in self._counts.items():
+                counts += np.bincount(blocks[self._allows(key, records)], minlength=len(counts))
+        if rows != self._sample.rows:
+            raise XnnError(f"{self._path}: has changed since training began; start again")
+
+    def _records(self, part: Dataset) -> np.ndarray:
+        """The records of a `part`, without sampled rows, rows of no weight, and outliers."""
+        assert isinstance(part.values, Table)
+        data = self._inputs.conform(part, str(self._path))
+        sets = Sets(self._inputs, data, standardise=True, class_weights=self._class_weights)
+        sets, records = with_outputs(sets, self._outputs), np.zeros(len(part), self._dtype)
+        records["x"], records["y"] = sets.x, self._labels(sets)
+        if (weight := sets.weights(np.arange(len(part)))) is not None:
+            records["weight"] = (weight * sets.mean_weight / self._mean_weight)[:, None]
+        if self._exclusions:
+            records["marks"] = np.hstack([exclusion(sets) for exclusion in self._exclusions])
+        numbers, sampled = part.values.row_numbers, self._sample.numbers
+        first, last = np.searchsorted(sampled, [numbers[0], numbers[-1] + 1])
+        is_kept = ~np.isin(numbers, sampled[first:last])
+        if part.weight is not None:
+            is_kept &= part.weight > 0
+        if sets.is_regression:
+            is_kept &= is_within(labels_of(sets.train).reshape(len(part), -1), self._sample.bounds)
+        return records.compress(is_kept)
+
+    def _labels(self, sets: Sets) -> np.ndarray:
+        """The labels to store: encoded classes, or values for each trial to scale itself."""
+        if sets.is_regression:
+            return sets.y.reshape(len(sets.y), -1)
+        return self._outputs.encode(sets.y, np.float32)
+
+    def _allows(self, key: int, records: np.ndarray) -> np.ndarray:
+        return np.count_nonzero(records["marks"][:, self._marks[key]], axis=1) == 0
+
+
+def _targets(trial: Trial, records: np.ndarray) -> np.ndarray:
+    y = records["y"]
+    if trial.outputs.classes is not None:
+        return y
+    if trial.level and trial.trend:
+        y = trial.level.taken_out(records["x"][:, trial.trend.column], y)
+    return trial.outputs.encode(y, np.float32)
+
+
+def _key(split: Split) -> int:
+    """A hash of a split's training rows, which is the same in every process."""
+    return len(split.train) << 32 | zlib.crc32(split.train.astype(np.int64).data)

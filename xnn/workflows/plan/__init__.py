@@ -1,0 +1,1 @@
+"""Deciding which networks to train, on which rows and with which settings."""

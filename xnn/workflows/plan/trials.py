@@ -1,0 +1,233 @@
+"""A `Trial` is one network to train, and a `Fit` is what came of it."""
+
+from collections.abc import Callable, Collection, Hashable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from xnn.encoders import Encoder
+from xnn.encoders.bags import fit_bags
+from xnn.encoders.categorical import (
+    LEAST_ENCODED,
+    as_columns,
+    fit_target_encoding,
+    with_average_unknown,
+)
+from xnn.encoders.components import Reduction, fit_components
+from xnn.encoders.dates import Level, Trend
+from xnn.encoders.table import TableStatistics
+from xnn.maths.network import Parameters
+from xnn.model import Inputs, Member, Model, Outputs
+from xnn.preprocessing import standardiser
+from xnn.training import Progress, Recipe
+from xnn.training.optimisations import Optimisations
+from xnn.workflows.prepare.rows import Sets
+from xnn.workflows.prepare.splits import Split, Splitter
+from xnn.workflows.prepare.task import fit_outputs
+
+T = TypeVar("T")
+
+
+class Monitor(NamedTuple):
+    """Rows that are not trained on, and whose `metric` chooses the epoch that is kept."""
+
+    rows: np.ndarray
+    labels: np.ndarray
+    weight: np.ndarray | None
+    metric: str
+    every: int = 1  # epochs
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """One network to train on `split.train`. Its `encoder` and `outputs` are fitted already.
+
+    It begins from the parameters `start`, or else from random ones, and stops early at any
+    `last_epoch`. If it `keeps_epochs`, its history has the parameters of some earlier ones too. A
+    store knows it by its `name`.
+    """
+
+    recipe: Recipe
+    split: Split
+    seed: int
+    encoder: Encoder
+    outputs: Outputs
+    name: str | None = None
+    monitor: Monitor | None = None
+    start: Parameters | None = None
+    last_epoch: int | None = None
+    keeps_epochs: bool = False
+    labels: np.ndarray | None = None  # of all rows, in place of the true ones, if it has a trend
+    trend: Trend | None = None
+    level: Level | None = None  # which was taken out of those labels
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A finished trial. If it diverged, it has an `error` and no results."""
+
+    trial: Trial
+    seconds: float
+    device: str
+    error: str = ""
+    history: Progress | None = None
+    held_logits: np.ndarray | None = None  # for the rows `trial.split.held`
+    optimisations: Optimisations | None = None
+
+    @cached_property
+    def member(self) -> Member:
+        assert self.history is not None
+        return self.member_with(self.history.state.parameters)
+
+    def member_with(self, parameters: Parameters) -> Member:
+        """The member that has these `parameters` of the trial's, such as an earlier epoch's."""
+        trial = self.trial
+        network = trial.recipe.step(trial.outputs.task).objective.network
+        parameters = with_average_unknown(parameters, trial.encoder.complete)
+        return Member(
+            network, parameters, trial.encoder.stages, trend=trial.trend, bags=trial.encoder.bags
+        )
+
+    def model(self, inputs: Inputs) -> Model:
+        """The model of this one network."""
+        return Model(inputs, (self.member,), self.trial.outputs)
+
+
+class TrialMaker:
+    """Makes trials, fitting whatever reads a target on each one's own training rows.
+
+    Trials that are fitted alike get the very same encoder, so that they share their encoded matrix.
+    `codes` are numeric columns that are known to name things, and so are target-encoded.
+    """
+
+    def __init__(self, sets: Sets, splitter: Splitter, codes: Collection[int] = ()) -> None:
+        self.sets, self.splitter, self._codes = sets, splitter, codes
+        self._fitted: dict[Hashable, Any] = {}
+
+    def trial(
+        self,
+        recipe: Recipe,
+        split: Split,
+        seed: int,
+        scaled_on: Split | None = None,
+        without: Collection[int] = (),
+        level: tuple[int, Level] | None = None,
+        reduction: Reduction | None = None,
+        **others: Any,
+    ) -> Trial:
+        """A trial whose encoder leaves out the columns `without`.
+
+        Quantiles and scales, which read no target, come from the training rows of `scaled_on`.
+        With a `level` along a time column, the network learns the targets with that taken out.
+        With a `reduction`, it learns from principal components.
+        """
+        sets, weight = self.sets, self.sets.row_weights(split.train)
+        outputs = self._once(
+            ("outputs", sets.is_regression and split, recipe.loss),
+            lambda: fit_outputs(sets.outputs, sets.y[split.train], recipe.loss, weight),
+        )
+        if level is not None:
+            column, fitted = level
+            labels = fitted.taken_out(sets.x[:, column], sets.y.reshape(len(sets.y), -1))
+            outputs = fit_outputs(sets.outputs, labels[split.train], recipe.loss, weight)
+            assert outputs.scale is not None
+            mean, deviation, logged, _ = outputs.scale
+            trend = fitted.trend(column, mean, deviation, False if logged is None else logged)
+            others |= {"labels": labels, "trend": trend, "level": fitted}
+        if sets.inputs.exposure is not None:
+            without = [*without, sets.inputs.exposure]
+        if reduction:
+            encoder = self._components(split, scaled_on or split, frozenset(without), reduction)
+        elif sets.encodes_table:
+            encoder = self._table(
+                recipe.bins, not recipe.hidden, split, scaled_on or split, frozenset(without)
+            )
+        else:
+            encoder = self._pictures(recipe, scaled_on or split)
+        return Trial(recipe, split, seed % 2**32, encoder, outputs, **others)
+
+    def _pictures(self, recipe: Recipe, scaled_on: Split) -> Encoder:
+        sets = self.sets
+
+        def fit() -> Encoder:
+            stages = recipe.image_stages(sets.inputs.layout)
+            if sets.standardise:
+                stages += (standardiser(sets.x[scaled_on.train], impute=True),)
+            return Encoder(tuple(stage.astype(np.float32) for stage in stages))
+
+        return self._once(("pictures", recipe.features, sets.standardise and scaled_on), fit)
+
+    def _table(
+        self, bins: int, linear: bool, split: Split, scaled_on: Split, without: frozenset[int]
+    ) -> Encoder:
+        statistics = self._statistics(scaled_on)
+        means = self._once(
+            ("means", split, without), lambda: self._target_encoding(statistics, split, without)
+        )
+
+        def fit() -> Encoder:
+            appended = 0 if means.cross_fitted is None else means.cross_fitted.shape[1]
+            last = statistics.stage(bins, linear, appended, without)
+            return replace(
+                means, stages=(*means.stages, last), complete=statistics.complete_columns(last)
+            )
+
+        own = split if means.stages or means.bags else None
+        return self._once(("table", bins, linear, scaled_on, without, own), fit)
+
+    def _components(
+        self, split: Split, scaled_on: Split, without: frozenset[int], reduction: Reduction
+    ) -> Encoder:
+        """The components of a linear model's inputs."""
+        fitted_on = split if reduction.reads_targets else scaled_on
+        first = self._once(
+            ("scaled", scaled_on, without),
+            lambda: self._statistics(scaled_on).stage(0, True, without=without),
+        )
+
+        def fit() -> Encoder:
+            x = first.transform(np, first.arrays, self.sets.x[fitted_on.train])
+            return Encoder((first, fit_components(x, self._targets(fitted_on.train), reduction)))
+
+        return self._once(("components", fitted_on, scaled_on, without, reduction), fit)
+
+    def _targets(self, rows: np.ndarray) -> np.ndarray:
+        """The standardised targets of some `rows`, with a column for each class."""
+        outputs = fit_outputs(self.sets.outputs, self.sets.y[rows], None)
+        return as_columns(
+            outputs.encode(self.sets.y[rows], np.float32), self.sets.row_weights(rows)
+        )
+
+    def _statistics(self, split: Split) -> TableStatistics:
+        """A split's column statistics. A sample's categories get the whole table's shares."""
+        sets, rows = self.sets, split.train
+        is_past = self.splitter.kind == "time" and split is not sets.every_row
+        shares = sets.source.shares if sets.source and not is_past else {}
+        given = sets.x, rows, sets.inputs.columns, sets.in_source(len(rows)), shares
+        return self._once(("statistics", split), lambda: TableStatistics(*given))
+
+    def _target_encoding(
+        self, statistics: TableStatistics, split: Split, without: frozenset[int]
+    ) -> Encoder:
+        """The stages that read the targets: means of categories and of grids, weights of terms."""
+        sets, rows, weight = self.sets, split.train, self.sets.row_weights(split.train)
+        targets, folds, fitted = self._targets(rows), self.splitter.cross_fits(rows), []
+        if places := sorted({*statistics.to_target_encode(rows, targets), *self._codes} - without):
+            # The reader has dropped rare categories already, but not the rare values of numbers.
+            kinds, columns = sets.inputs.columns, {place: sets.x[rows, place] for place in places}
+            least = {place: LEAST_ENCODED for place in places if kinds[place].kind == "amount"}
+            fitted.append(fit_target_encoding(columns, targets, folds, None, least, weight))
+        if self.splitter.kind not in ("time", "group"):  # local detail does not carry over to those
+            fitted += filter(None, [statistics.grids(rows, targets, folds, without, weight)])
+        bags = fit_bags(sets.x, rows, targets, sets.inputs.columns, without)
+        if not fitted:
+            return Encoder(bags=bags)
+        stages, cross_fitted = zip(*fitted, strict=True)
+        return Encoder(stages, rows, np.hstack(cross_fitted), bags=bags)
+
+    def _once(self, key: Hashable, fit: Callable[[], T]) -> T:
+        if key not in self._fitted:
+            self._fitted[key] = fit()
+        return self._fitted[key]

@@ -1,0 +1,1 @@
+"""Training the trials of a plan, and keeping the files from which a run resumes."""

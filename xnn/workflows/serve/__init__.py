@@ -1,0 +1,1 @@
+"""Using saved models: predicting, evaluating, and writing the answers."""

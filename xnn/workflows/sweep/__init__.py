@@ -1,1 +1,0 @@
-"""Grid and random searches over the settings of a recipe."""

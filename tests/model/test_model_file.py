@@ -109,7 +109,7 @@ def test_an_own_activation_must_be_supplied_and_be_the_same(path):
         (VERSION_1.read_bytes()[:-4] + b"\0\0\0\0", "checksum"),
         (VERSION_1.read_bytes().replace(b"setosa", b"SETOSA"), "checksum"),
         (safetensors.numpy.save({"w": np.ones(2)}), "another program"),
-        (safetensors.numpy.save({}, {"xnn": json.dumps({"version": 4})}), "version 4.*update xnn"),
+        (safetensors.numpy.save({}, {"xnn": json.dumps({"version": 5})}), "version 5.*update xnn"),
         (safetensors.numpy.save({}, {"xnn": "[]"}), "damaged"),
     ],
     ids=range(8),

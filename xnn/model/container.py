@@ -15,7 +15,7 @@ from xnn.errors import XnnError
 from xnn.files import StrPath
 from xnn.upgrade.files import migrate
 
-VERSION = 3
+VERSION = 4
 
 Description = dict[str, Any]
 Tensors = dict[str, np.ndarray]

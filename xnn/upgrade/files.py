@@ -144,7 +144,8 @@ MIGRATIONS = {
 
 
 def migrate(kind: str, content: Content, tensors: Tensors, versions: range) -> Content:
-    """Take the `content` of a "model" or a "checkpoint" on from each of these `versions`."""
+    """Take the `content` of a file of this `kind` on from each of these `versions`."""
     for version in versions:
-        content = MIGRATIONS[kind, version](content, tensors)
+        if step := MIGRATIONS.get((kind, version)):  # a version may leave a kind as it was
+            content = step(content, tensors)
     return content

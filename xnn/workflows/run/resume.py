@@ -13,7 +13,13 @@ from xnn.workflows.large.sample import request_of, sample_sets
 from xnn.workflows.plan.fine_tuning import plan_fine_tuning
 from xnn.workflows.plan.plan import Plan, make_plan
 from xnn.workflows.prepare.features import embed
-from xnn.workflows.prepare.problem import OtherRunError, checksum, model_checksum, own_maths
+from xnn.workflows.prepare.problem import (
+    OtherRunError,
+    checksum,
+    model_checksum,
+    own_maths,
+    refuse_change,
+)
 from xnn.workflows.prepare.rows import Sets, load_sets, load_sets_as
 from xnn.workflows.prepare.task import with_outputs
 from xnn.workflows.run.folders import MODEL
@@ -59,7 +65,9 @@ def _stored_plan(
     custom = [*pick(options, RecipeOptions).values(), *activations]
     own_loss = start and start.outputs.head and start.outputs.head.loss
     plan = store.load_plan(Plan, own_maths([*custom, own_loss]))
-    plan.setup.refuse_changes({"starting model": model_checksum(start)} if start else {})
+    if start:
+        before = model_checksum(plan.start) if plan.start else "not given"
+        refuse_change("starting model", before, model_checksum(start))
     sets = plan.setup.read(source, options)
     embed(sets, backend)
     return sets, plan

@@ -135,6 +135,8 @@ def test_what_is_found_without_an_option():
         plain.assign(town=random.permutation(table.patient)),
         plain.assign(region_id=random.integers(6, size=600)),
         plain.assign(date_of_birth=mixed),
+        plain.assign(Geburtsdatum=mixed),
+        plain.assign(DoB=mixed),
         plain.assign(a=mixed, b=mixed[::-1]),
         pd.DataFrame(random.integers(3, size=(600, 4)), columns=[*"abc", "label"]),
     ):

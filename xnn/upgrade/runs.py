@@ -37,7 +37,8 @@ from xnn.workflows.run.store import Store
 from xnn_backends import Backend
 from xnn_data import DataError, Dataset, Schema, load_dataset
 from xnn_data.labels import labels_from_texts
-from xnn_data.tables.columns.infer import HARDLY_REPEATS, IDENTIFIER_NAME
+from xnn_data.tables.columns.infer import HARDLY_REPEATS
+from xnn_data.tables.names import is_identifier_name
 
 FEW_VALUES = 12
 PRIOR_ROWS = 10  # by which 0.2.0 shrank a target encoding
@@ -251,7 +252,7 @@ def _with_old_inputs(source: Data, options: TrainOptions, today: Sets) -> Sets:
 
 def _was_amount(column: Any, source: Data, options: TrainOptions) -> bool:
     if column.get("reason") == "row numbers":
-        return not IDENTIFIER_NAME.fullmatch(column["name"])
+        return not is_identifier_name(column["name"])
     if column.get("reason") != HARDLY_REPEATS:
         return column.get("kind") == "code"
     try:

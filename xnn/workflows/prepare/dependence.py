@@ -1,6 +1,5 @@
 """Finding how rows depend on each other: through time, in groups, or as copies."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -17,7 +16,7 @@ from xnn.workflows.prepare.splits import Splitter
 from xnn_data import Table
 from xnn_data.schema import WEIGHTS, Column, kind_of
 from xnn_data.tables.columns.dates import DAY, infer_dates
-from xnn_data.tables.columns.infer import IDENTIFIER_NAME
+from xnn_data.tables.names import is_birth_name, is_identifier_name, is_subject_name
 from xnn_data.tables.table import Text
 
 LEAST_ROWS, LEAST_TIMES = 40, 8  # below which nothing is looked for
@@ -26,13 +25,6 @@ LEAST_SUBJECTS, LEAST_RUNS, LEAST_IDS = 5, 8, 20
 LEAST_REPEATS = 0.2  # the share of rows that have the group of an earlier row
 LEAST_RUN_LENGTH = 3  # on average
 IN_ORDER = 0.99  # the share of steps from row to row that go one way
-SUBJECT_NAME = re.compile(
-    r"(.*[ _.-])?(subject|subj|patient|participant|respondent|person|individual|customer|client"
-    r"|user|member|employee|student|pupil|player|speaker|writer|donor|animal|household|account)"
-    r"[ _.-]*(#|id|no\.?|nr|num|number|name|code|key)?",
-    re.IGNORECASE,
-)
-BIRTH_NAME = re.compile(r"birth|born|(^|[ _.-])dob($|[ _.-])", re.IGNORECASE)
 
 
 def splitters(sets: Sets, options: TaskOptions, seed: int) -> tuple[Splitter, list[Splitter]]:
@@ -152,7 +144,7 @@ def _find_time(sets: Sets) -> tuple[str, np.ndarray] | None:
         if column["role"] == "input"
         and kind_of(column) == "date"
         and column.get("parts") != "time of day"
-        and not BIRTH_NAME.search(column["name"])
+        and not is_birth_name(column["name"])
     ]
     dates = [one for one in dates if len(np.unique(one[1][~np.isnan(one[1])])) >= LEAST_TIMES]
     ordering = [one for one in dates if _is_in_order(one[1])]
@@ -168,7 +160,7 @@ def _find_group(sets: Sets) -> tuple[str, np.ndarray] | None:
     """The likeliest column of many repeating values: a subject's, then one in runs, then an id."""
     ranked = []
     for name, cells in _possible_groups(sets):
-        is_subject, is_id = SUBJECT_NAME.fullmatch(name), name and IDENTIFIER_NAME.fullmatch(name)
+        is_subject, is_id = is_subject_name(name), name and is_identifier_name(name)
         values = cells.codes if isinstance(cells, Text) else cells
         runs = 1 + np.count_nonzero(values[1:] != values[:-1])
         if not (is_subject or is_id or LEAST_RUNS <= runs <= len(values) / LEAST_RUN_LENGTH):

@@ -5,6 +5,7 @@ import numpy as np
 from xnn.model.predictions import labels_of
 from xnn_data import Dataset
 from xnn_data.schema import DURATION, targets_of
+from xnn_data.tables.names import CLASS_NAMES
 
 FEW_CLASSES, MOST_UNORDERED = 20, 10
 SAMPLE_ENTRIES, MOST_VALUES = 2**21, 200
@@ -34,7 +35,7 @@ def looks_like_regression(data: Dataset) -> bool:
     values, places, counts = np.unique(labels, return_inverse=True, return_counts=True)
     if counts.mean() < 2:
         return bool(abs(values).max() > FEW_CLASSES or len(values) > MOST_UNORDERED)
-    if len(values) <= MOST_UNORDERED or "".join(data.targets).casefold() in ("label", "class"):
+    if len(values) <= MOST_UNORDERED or "".join(data.targets).casefold() in CLASS_NAMES:
         return False
     if (is_ordered := _neighbours_are_alike(data, places)) is not None:
         return is_ordered

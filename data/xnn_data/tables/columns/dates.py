@@ -12,9 +12,10 @@ from xnn_data.labels import tidy
 from xnn_data.schema import Column, DateOrder
 from xnn_data.tables.cells import as_text, first_values
 from xnn_data.tables.columns.zones import MINUTE, in_saved_zone, zones_of
+from xnn_data.tables.names import is_birth_name, is_date_name, is_time_name
 from xnn_data.tables.spelling.dates import LAST_YEAR, ORDERS, Moment, parse_moment
 from xnn_data.tables.spelling.numbers import is_number, is_placeholder
-from xnn_data.tables.table import MANY_VALUES, Cells, Field, Text, name_words
+from xnn_data.tables.table import MANY_VALUES, Cells, Field, Text
 
 DAY = 1440 * MINUTE
 # Spreadsheets count days from 30 December 1899. Under a date's name, these are 1954 to 2064.
@@ -23,12 +24,6 @@ SERIAL_RANGE = (20_000, 60_000)
 # Two-digit years that lie in the past may still run this far beyond the training table's time.
 YEARS_AHEAD = 10
 NO_DATE = ("NaT", "0000-00-00", "0000-00-00 00:00:00")
-# Not "update", "candidate" or "sales to date".
-_DATE_NAME = re.compile(
-    r"(?<!\bto )\b(date|datum|fecha|datetime|timestamp)\b|^(date|dte)|(?<![pi])(?<!man)\Bdate$"
-)
-_TIME_NAME = re.compile(r"\b(day|dt|time|ymd|yyyymmdd|dob|birthday|born|on|at)$")
-_BIRTH_NAME = re.compile(r"\b(dob|d o b|born)\b|birth|geburt|naissance|nacimiento")
 
 Parser = Callable[[str], Moment | None]
 
@@ -105,7 +100,7 @@ def _in_likely_century(
         return times
     past = _times(field, moments, order)[0]
     spans = [np.fmax.reduce(each) - np.fmin.reduce(each) for each in (past, times)]
-    if not (_BIRTH_NAME.search(name_words(field.name)) or spans[0] < spans[1]):
+    if not (is_birth_name(field.name) or spans[0] < spans[1]):
         return times
     earliest = max(_year(np.fmin.reduce(past)), this_year - 99)
     column["last_year"] = min(this_year + YEARS_AHEAD, earliest + 99)
@@ -177,9 +172,7 @@ def _parse_each(values: list[str], parse: Parser) -> tuple[np.ndarray, ...]:
 
 def _find_moments(field: Field, last_year: int = LAST_YEAR) -> Moments | None:
     """The distinct values as moments, if nearly all are. Numbers need a date's name."""
-    words = name_words(field.name)
-    says_date = _DATE_NAME.search(words) is not None
-    compact = says_date or _TIME_NAME.search(words) is not None
+    says_date, compact = is_date_name(field.name), is_time_name(field.name)
     if isinstance(field.cells, np.ndarray) and not compact:
         return None
 

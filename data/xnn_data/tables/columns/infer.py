@@ -18,25 +18,19 @@ from xnn_data.tables.columns.categories import (
 from xnn_data.tables.columns.dates import DAY, infer_dates
 from xnn_data.tables.columns.numbers import as_numbers, in_bulk, infer_amounts
 from xnn_data.tables.columns.text import has_phrases, record_text
+from xnn_data.tables.names import (
+    is_code_name,
+    is_counter_name,
+    is_duration_name,
+    is_identifier_name,
+    is_reference_name,
+)
 from xnn_data.tables.spelling.durations import infer_durations
 from xnn_data.tables.spelling.numbers import is_number, is_placeholder
-from xnn_data.tables.table import MANY_VALUES, Cells, Field, Text, name_words
+from xnn_data.tables.table import MANY_VALUES, Cells, Field, Text
 
 FEWEST_ROW_NUMBERS = 10
 HARDLY_REPEATS = "its values hardly repeat"
-IDENTIFIER_NAME = re.compile(
-    r"(?i:|index|unnamed: 0|row ?(no|num|number)?|(.*[ _.])?id)|.*[a-z]I[dD]"
-)
-_COUNTER_NAME = re.compile(
-    r"(?i:#|idx|obs|instant|rownames"
-    r"|(row|s|sl|sr|serial|record|case|line)?[ _.]*(no|nr|num|number)\.?)"
-)
-_CODE_NAME = re.compile(
-    r"(?i:(.*[ _.-])?(zip|(zip|post|postal)[ _-]?code|plz|fips|sku|id|(?<!of.)code))"
-    r"|.*[a-z](I[dD]|(?<!Of)Code|Zip)"
-)
-_NUMBER_NAME = re.compile(r"\b(no|nr|num|number|ref|code|id)$")
-_DURATION_NAME = re.compile(r"\b(duration|elapsed|lap|pace|length|runtime|taken|spent)\b")
 _LETTERED = re.compile(r"[A-Za-z]{1,3}-?(\d+)|(\d+)-?[A-Za-z]{1,2}")
 SHORTEST_CODE = 4
 
@@ -67,9 +61,7 @@ def leave_out(column: Column, reason: str) -> None:
 def is_row_number(field: Field) -> bool:
     """Whether the column holds consecutive whole numbers, under no name or an identifier's."""
     is_named = field.table.header.titles is not None
-    if is_named and not (
-        IDENTIFIER_NAME.fullmatch(field.name) or _COUNTER_NAME.fullmatch(field.name)
-    ):
+    if is_named and not is_counter_name(field.name):
         return False
     cells = field.cells
     if len(cells) < FEWEST_ROW_NUMBERS or not _all_differ(cells[:FEWEST_ROW_NUMBERS]):
@@ -105,9 +97,7 @@ def settle_input(
         leave_out(column, WEIGHTS)
     elif (times := infer_dates(field, column, how.order)) is not None:
         return _settle_times(field, column, times)
-    elif (
-        IDENTIFIER_NAME.fullmatch(field.name) and len(field.cells) > 1 and _all_differ(field.cells)
-    ):
+    elif is_identifier_name(field.name) and len(field.cells) > 1 and _all_differ(field.cells):
         leave_out(column, IDENTIFIES)
     else:
         found = _settle_values(in_bulk(field), column, how)
@@ -139,7 +129,7 @@ def _settle_times(field: Field, column: Column, times: np.ndarray) -> np.ndarray
     if column["parts"] == "time of day" and not column["zones"]:
         is_short = np.fmax.reduce(times) < DAY / 2 and (times % (DAY / 1440) > 0).any()
         spelled = Column(name=column["name"], role="input", kind="amount")
-        is_likely = is_short or _DURATION_NAME.search(name_words(field.name))
+        is_likely = is_short or is_duration_name(field.name)
         if is_likely and (seconds := infer_durations(field, spelled)) is not None:
             del column["parts"], column["zones"]
             column.update(spelled)
@@ -187,7 +177,7 @@ def _record(column: Column, kind: Kind, text: Text, how: Settling) -> None:
 
 def _as_codes(field: Field, numbers: np.ndarray) -> Text | None:
     """The column as text if its numbers name things: by its name, or by their leading zeros."""
-    is_named = _CODE_NAME.fullmatch(field.name) is not None
+    is_named = is_code_name(field.name)
     text = field.cells.tidied if isinstance(field.cells, Text) else None
     has_zeros = text is not None and any(map(has_leading_zero, text.values))
     if not (is_named or has_zeros) or not _are_whole(numbers) or np.isnan(numbers).all():
@@ -214,7 +204,7 @@ def _as_lettered_codes(field: Field) -> Text | None:
         return None
     widths = {len(value) for value in counts if value.isdecimal()}
     widths |= {len(match[1] or match[2]) for match in lettered if match}
-    is_named = _CODE_NAME.fullmatch(field.name) or _NUMBER_NAME.search(name_words(field.name))
+    is_named = is_reference_name(field.name)
     # Without a code's name, 1200kg among 1350 and 1420 has a unit.
     has_unit = any(match[2] and not match[0].isupper() for match in lettered if match)
     is_even = len(widths) == 1 and min(widths) >= SHORTEST_CODE

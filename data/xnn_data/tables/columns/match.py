@@ -3,7 +3,7 @@
 from xnn_data.errors import DataError
 from xnn_data.request import Request, as_list
 from xnn_data.schema import Column, Schema, inputs_of, kind_of, targets_of
-from xnn_data.tables.rows.layout import TARGET_NAMES
+from xnn_data.tables.names import TARGET_NAMES
 from xnn_data.tables.table import Header, listed, name_key
 
 # Columns of a schema, each with its position in the table.

@@ -1,0 +1,79 @@
+"""Every rule that recognises a column by its name."""
+
+import re
+
+from xnn_data.tables.table import name_words
+
+# A column with one of these names is the target, unless another is asked for.
+TARGET_NAMES = ("label", "target", "class", "labels")
+# A target of whole numbers under one of these names holds classes, however many there are.
+CLASS_NAMES = ("label", "class")
+
+# These patterns match a whole name as it is written.
+_IDENTIFIER = re.compile(r"(?i:|index|unnamed: 0|row ?(no|num|number)?|(.*[ _.])?id)|.*[a-z]I[dD]")
+_COUNTER = re.compile(
+    r"(?i:#|idx|obs|instant|rownames"
+    r"|(row|s|sl|sr|serial|record|case|line)?[ _.]*(no|nr|num|number)\.?)"
+)
+_CODE = re.compile(
+    r"(?i:(.*[ _.-])?(zip|(zip|post|postal)[ _-]?code|plz|fips|sku|id|(?<!of.)code))"
+    r"|.*[a-z](I[dD]|(?<!Of)Code|Zip)"
+)
+_SUBJECT = re.compile(
+    r"(.*[ _.-])?(subject|subj|patient|participant|respondent|person|individual|customer|client"
+    r"|user|member|employee|student|pupil|player|speaker|writer|donor|animal|household|account)"
+    r"[ _.-]*(#|id|no\.?|nr|num|number|name|code|key)?",
+    re.IGNORECASE,
+)
+
+# These patterns are searched for in a name's words.
+_REFERENCE = re.compile(r"\b(no|nr|num|number|ref|code|id)$")
+_DURATION = re.compile(r"\b(duration|elapsed|lap|pace|length|runtime|taken|spent)\b")
+_DATE = re.compile(
+    r"(?<!\bto )\b(date|datum|fecha|datetime|timestamp)\b|^(date|dte)|(?<![pi])(?<!man)\Bdate$"
+)
+_TIME = re.compile(r"\b(day|dt|time|ymd|yyyymmdd|dob|birthday|born|on|at)$")
+_BIRTH = re.compile(r"\bd ?o ?b\b|born|birth|geburt|naissance|nacimiento")
+
+
+def is_identifier_name(name: str) -> bool:
+    """Whether `name` is like id, order_id or index, or is empty."""
+    return bool(_IDENTIFIER.fullmatch(name))
+
+
+def is_counter_name(name: str) -> bool:
+    """Whether a column of row numbers could have this `name`, such as id, # or Sr. No."""
+    return is_identifier_name(name) or bool(_COUNTER.fullmatch(name))
+
+
+def is_code_name(name: str) -> bool:
+    """Whether `name`, like zip or storeCode, says that the column's numbers name things."""
+    return bool(_CODE.fullmatch(name))
+
+
+def is_reference_name(name: str) -> bool:
+    """Whether `name` is a code's, or is like InvoiceNo or order_ref."""
+    return is_code_name(name) or bool(_REFERENCE.search(name_words(name)))
+
+
+def is_subject_name(name: str) -> bool:
+    """Whether `name`, like patient or customer_id, is that of someone who may have many rows."""
+    return bool(_SUBJECT.fullmatch(name))
+
+
+def is_duration_name(name: str) -> bool:
+    return bool(_DURATION.search(name_words(name)))
+
+
+def is_date_name(name: str) -> bool:
+    """Whether `name` says "date", as "update", "candidate" and "sales to date" do not."""
+    return bool(_DATE.search(name_words(name)))
+
+
+def is_time_name(name: str) -> bool:
+    """Whether `name` says "date", or suggests one as sold_at and birthday do."""
+    return is_date_name(name) or bool(_TIME.search(name_words(name)))
+
+
+def is_birth_name(name: str) -> bool:
+    return bool(_BIRTH.search(name_words(name)))

@@ -5,8 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from xnn.training import Recipe, fit
+from xnn.encoders import Encoder
+from xnn.model import Inputs, Outputs
+from xnn.training import Recipe, begin, fit
 from xnn.training.parallel import run_in_parallel
+from xnn.training.run import LoopOptions
+from xnn.training.training_set import TrainingSet
+from xnn_backends import get_backend
 from xnn_backends.cpu import machine
 from xnn_backends.cpu.backend import Cpu
 from xnn_backends.tree import leaves
@@ -21,7 +26,13 @@ class FourAtOnce(Cpu):
 
 
 def job(recipe, **options):
-    return lambda tell: fit(recipe, X, Y, report=tell, **options)[0]
+    def train(tell):
+        _, run = begin(recipe, X, Y, **options)
+        for done in run:
+            tell(done)
+        return run.model()
+
+    return train
 
 
 def assert_same(one, other):
@@ -36,7 +47,9 @@ def test_training_on_rows_equals_training_on_a_copy_of_them(changes):
     recipe, random = replace(RECIPE, **changes), np.random.default_rng(1)
     rows, weight = random.choice(len(X), 70, replace=False), random.integers(0, 4, len(X))
     copied = fit(recipe, X[rows], Y[rows], weight=weight[rows])[0]
-    assert_same(fit(recipe, X, Y, weight=weight, rows=rows)[0], copied)
+    examples = TrainingSet(Inputs(7), X, Y, get_backend("auto"), weight)
+    run = examples.start(recipe, Outputs(np.arange(3)), Encoder(), 0, LoopOptions(rows))
+    assert_same(run.finish(), copied)
 
 
 def test_threads_compile_once_and_give_the_models_of_lone_runs(monkeypatch):
@@ -51,7 +64,7 @@ def test_threads_compile_once_and_give_the_models_of_lone_runs(monkeypatch):
     assert len(compiled) == 1
     assert told == sorted(told) and told[-1] == 1
     for place, one in enumerate(jobs):
-        assert_same(models[place], one(None))
+        assert_same(models[place], one(lambda done: None))
 
 
 def test_jobs_run_at_once_and_results_come_as_they_finish():

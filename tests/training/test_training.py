@@ -17,6 +17,7 @@ from xnn.encoders import Encoder
 from xnn.errors import DivergenceError, XnnError
 from xnn.model import Inputs, Outputs
 from xnn.training import Recipe, begin, fit, load_checkpoint, save_checkpoint, span
+from xnn.training.feeds import Feed
 from xnn.training.run import LoopOptions
 from xnn.training.training_set import TrainingSet
 from xnn.training.validation import Validation
@@ -103,8 +104,7 @@ def test_training_stops_when_patience_runs_out_and_keeps_the_best_parameters(mon
 
 
 def test_the_fraction_done_rises_to_one():
-    fractions = []
-    fit(RECIPE, X, Y, device=Paced(3), report=fractions.append)
+    fractions = list(begin(RECIPE, X, Y, device=Paced(3))[1])
     assert len(fractions) == 18 and fractions[-1] == 1 and (np.diff(fractions) > 0).all()
 
 
@@ -158,15 +158,19 @@ def test_sparse_inputs_train_like_dense_ones():
     assert_allclose(raw_outputs(sparse, X), raw_outputs(dense, X), atol=1e-5)
 
 
-def test_fresh_inputs_are_asked_for_once_an_epoch():
+def test_a_feed_is_asked_once_for_each_epoch():
     asked = []
 
-    def doubled(epoch):
-        asked.append(epoch)
-        return 2 * X
+    class Doubled(Feed):
+        def __init__(self, fixed):
+            self.count, self.examples = fixed.count, fixed.examples
+
+        def epoch(self, number):
+            asked.append(number)
+            return self.examples._replace(x=2 * X)
 
     examples = TrainingSet(Inputs(4), X, Y, Paced(3))
-    run = examples.start(RECIPE, Outputs(np.arange(3)), Encoder(), 0, LoopOptions(inputs=doubled))
+    run = examples.start(RECIPE, Outputs(np.arange(3)), Encoder(), 0, LoopOptions(feed=Doubled))
     run.finish()
     assert asked == list(range(6))
     assert_identical(run.progress, fit(RECIPE, 2 * X, Y, device=Paced())[1])

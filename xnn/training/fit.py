@@ -14,7 +14,7 @@ from xnn.model.metrics import score_name
 from xnn.preprocessing import Stage
 from xnn.training.progress import Progress
 from xnn.training.recipe import Recipe
-from xnn.training.run import LoopOptions, ProgressCallback, Run
+from xnn.training.run import LoopOptions, Run
 from xnn.training.training_set import TrainingSet
 from xnn.training.validation import Validation
 from xnn_backends import Backend, get_backend
@@ -36,16 +36,15 @@ def begin(
     progress: Progress | None = None,
     preprocessing: Sequence[Stage] = (),
     image_shape: Shape | None = None,
-    rows: np.ndarray | None = None,
     each_epoch: bool = False,
     resumable: bool = False,
-    report: ProgressCallback | None = None,
 ) -> tuple[Model, Run]:
     """An untrained model and the run that trains it, or resumes from `progress`.
 
     `x` is float32 or float64, and the network takes that type. `classes` defaults to the labels in
-    `y`. The recipe's image features and then `preprocessing` are applied to all inputs, and stay
-    with the model. The last four keywords are those of `LoopOptions`.
+    `y`. The recipe's image features, which need the `image_shape`, and then `preprocessing` are
+    applied to all inputs, and stay with the model. `each_epoch` makes the run yield after every
+    epoch. A `resumable` run that goes on from any snapshot ends with the bits of an unbroken one.
     """
     x, y = as_matrix(x), on_host(y)
     if regression:
@@ -60,9 +59,8 @@ def begin(
     held = validation and Validation(
         validation[0], on_host(validation[1]), metric=score_name(regression)
     )
-    options = LoopOptions(rows, held, report, each_epoch=each_epoch, resumable=resumable)
-    random = seed if isinstance(seed, np.random.RandomState) else np.random.RandomState(seed)
-    run = examples.start(recipe, outputs, encoder, progress or random, options)
+    options = LoopOptions(validation=held, each_epoch=each_epoch, resumable=resumable)
+    run = examples.start(recipe, outputs, encoder, progress or seed, options)
     run.untrained = replace(run.untrained, device=device)
     if validation is not None:  # so that a fault in it shows now, and is not taken for divergence
         run.untrained.score(*validation)

@@ -10,6 +10,7 @@ from xnn.maths import Array, Namespace
 from xnn.maths.network import Parameters
 from xnn.maths.step import Examples, Objective, Step
 from xnn.model import Model
+from xnn.training.feeds import FixedFeed
 from xnn.training.progress import Progress
 from xnn.training.recipe import Recipe
 from xnn.training.run import LoopOptions, Run
@@ -57,28 +58,26 @@ class Lbfgs(Run):
         untrained: Model,
         progress: Progress,
         options: LoopOptions,
-        examples: Examples,
+        feed: FixedFeed,
     ) -> None:
         super().__init__(recipe, step, untrained, progress, options)
-        backend, rows, parameters = self.backend, options.rows, progress.state.parameters
+        backend, parameters = self.backend, progress.state.parameters
         self.message, self._dtype = "", untrained.dtype
-        weight = examples.weight
+        examples, weight = feed.examples, feed.examples.weight
         if weight is None:
             weight = np.ones((examples.x.shape[0], 1), self._dtype)
-        rows = np.arange(len(weight)) if rows is None else rows
+        rows = np.arange(len(weight)) if feed.rows is None else feed.rows
         self._total = float(weight[rows].sum(dtype=np.float64))
         self._examples = map_leaves(backend.put_rows, examples._replace(weight=weight))
 
-        # Each batch bears an equal share of the penalty, which one of no weight would drop.
+        # Each batch bears an equal share of the penalty, and a batch of no weight would lose it.
         rows = rows[np.flatnonzero(weight[rows])]
         self._order = in_batches(rows, min(BATCH, len(rows)))
         batches, batch = self._order.shape
         function = Accumulate(replace(step.objective, alpha=step.objective.alpha / batches))
         self._zeros = map_leaves(np.zeros_like, parameters)
-        sums, steps = (
-            Sums(parameters, self._zeros),
-            batches * min(recipe.epochs, recipe.evaluations),
-        )
+        sums = Sums(parameters, self._zeros)
+        steps = batches * min(recipe.epochs, recipe.evaluations)
         self.loop = backend.loop(function, sums, self._examples, None, batch, steps)
 
     def __iter__(self) -> Iterator[float]:

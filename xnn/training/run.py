@@ -13,10 +13,10 @@ from xnn.maths.network import Parameters
 from xnn.maths.step import Examples, Step
 from xnn.model import Model
 from xnn.model.member import run_network
+from xnn.training.feeds import Feed, FixedFeed
 from xnn.training.kept import KeptLoop
 from xnn.training.progress import Progress
 from xnn.training.recipe import Recipe
-from xnn.training.shuffled import Blocks
 from xnn.training.validation import Measurement, Validation
 from xnn_backends import Loop, get_backend
 from xnn_backends.tree import leaves
@@ -32,7 +32,7 @@ class LoopOptions:
     rows: np.ndarray | None = None  # the examples to train on, in their first order; not copied
     validation: Validation | None = None
     report: ProgressCallback | None = None
-    inputs: Callable[[int], Array] | None = None  # fresh ones for each epoch, such as distortions
+    feed: Callable[[FixedFeed], Feed] | None = None  # makes a feed to use in place of the `rows`
     each_epoch: bool = False  # yield after every epoch, however short
     resumable: bool = False  # a run resumed from any snapshot must end with the same bits
     one_of_many: bool = False  # other runs will share its compiled program
@@ -42,7 +42,6 @@ class LoopOptions:
     # A step divides by its batch's total weight, which cancels the weight of a lone example. With
     # this, the weight scales the rate and the loss of a batch of one.
     weighted_rates: bool = True
-    blocks: Blocks | None = None  # to train on, if the `rows` are only a sample of them
 
 
 class Run(ABC):
@@ -91,21 +90,18 @@ class Run(ABC):
     def _validate(self, validation: Validation) -> float | None:
         """Record how the latest parameters do, keep them if they are best, and give the metric."""
         progress = self.snapshot()
-        score, metric, loss, relative_loss = self._measure(
-            validation, self.progress.latest(self.recipe)
-        )
+        latest = progress.latest(self.recipe)
+        score, metric, loss, relative_loss = self._measure(validation, latest)
         progress.relative_loss = min(progress.relative_loss, relative_loss)
         progress.scores.append(score)
-        progress.validation_losses += [] if loss is None else [loss]
+        if loss is not None:
+            progress.validation_losses.append(loss)
         if metric is not None and metric > progress.best:
-            progress.best_parameters, progress.best_epoch = (
-                self.progress.latest(self.recipe),
-                progress.epoch,
-            )
+            progress.best_parameters, progress.best_epoch = latest, progress.epoch
         return metric
 
     def _divergence(self, examples: Examples | None, advice: str = "Scale") -> XnnError:
-        """The error for a run that is no longer finite. Bad data ends up so too, so look for it."""
+        """The error for a run that is no longer finite: bad `examples`, or else divergence."""
         if examples and not self.backend.get(self.backend.map(_finite_rows, None, examples)).all():
             return XnnError("the training data contains NaN or infinity")
         return DivergenceError(

@@ -2,8 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,20 +11,22 @@ from xnn.maths import Array
 from xnn.maths.noise import scramble
 from xnn.maths.optimizers import Tick
 from xnn.maths.schedules import SCHEDULES
-from xnn.maths.step import Examples, Step
+from xnn.maths.step import Examples, State, Step
 from xnn.model import Model
 from xnn.training import blocks, eight_bit, span
+from xnn.training.feeds import Feed
 from xnn.training.progress import EarlierEpoch, Progress
 from xnn.training.recipe import Recipe
 from xnn.training.run import LoopOptions, Run
-from xnn.training.shuffled import ShuffledEpoch
-from xnn_backends import in_batches
+from xnn_backends import Loop, in_batches
 from xnn_backends.tree import leaves, map_leaves
 
 ORDER_ROWS = 2**20  # the most row numbers to prepare for several epochs at once
 UNMEASURED_LOSS = 0.25  # the relative loss that is assumed until it is measured
-PARTS = 5  # between which the weight decay adapts, and earlier epochs are kept
-MANY = 10  # not the true number of runs, on which the bits of one must not depend
+PARTS = 5  # of a run; between them the weight decay adapts, and the parameters may be kept
+# How many runs are taken to share a compiled program. It is fixed, so that whether a run is
+# compiled, and hence its bits, never depend on how many other runs there are.
+ASSUMED_RUNS = 10
 
 
 class Training(Run):
@@ -39,66 +39,57 @@ class Training(Run):
         untrained: Model,
         progress: Progress,
         options: LoopOptions,
-        examples: Examples,
+        feed: Feed,
     ) -> None:
         super().__init__(recipe, step, untrained, progress, options)
-        backend, kept, rows = self.backend, options.kept, options.rows
-        self._each_epoch = bool(options.each_epoch or options.validation or options.inputs)
-        self._interval = options.validation.every if options.validation else 1
-        self._pauses = []  # the epochs after which the run takes stock
-        if recipe.adaptive_decay or options.keeps_epochs:
-            self._pauses = sorted({recipe.epochs * n // PARTS for n in range(1, PARTS)} - {0})
-        self._count = examples.y.shape[0] if rows is None else len(rows)
-        self._count = int(options.blocks.sizes.sum()) if options.blocks else self._count
+        self._feed, self._count, validation = feed, feed.count, options.validation
         self._batch = min(recipe.batch_size, self._count)
         self._epoch_steps = -(-self._count // self._batch)
-        if options.blocks:  # the weights are averaged over a share of all the steps
-            optimizer = recipe.optimizer(recipe.epochs * self._epoch_steps)
-            self.step = step = replace(step, optimizer=optimizer)
-            examples = self._shuffled(examples)
+        self._each_epoch = bool(options.each_epoch or validation or feed.varies)
+        self._interval = validation.every if validation else 1
+        self._pauses = []  # the epochs that end each of the `PARTS` but the last
+        if recipe.adaptive_decay or options.keeps_epochs:
+            self._pauses = sorted({recipe.epochs * n // PARTS for n in range(1, PARTS)} - {0})
         self._pending: list[Array] = []  # step losses that are still on the device
-        self._lone_weights = None
-        if options.weighted_rates and self._batch == 1 and examples.weight is not None:
-            weights = examples.weight[:, 0]
-            self._lone_weights = weights / (weights if rows is None else weights[rows]).mean()
-        self._inputs_epoch = progress.epoch
-        if options.inputs:
-            examples = examples._replace(x=options.inputs(progress.epoch))
-        if options.validation and progress.best_parameters and math.isnan(progress.best):
-            progress.best = self._measure(options.validation, progress.best_parameters).metric or 0
+        if validation and progress.best_parameters and math.isnan(progress.best):
+            progress.best = self._measure(validation, progress.best_parameters).metric or 0
 
-        state, self.span = progress.state, None
-        unobserved = not (
-            self._each_epoch or self._pauses or options.resumable or kept or progress.steps
-        )
-        if unobserved and not options.blocks and span.is_worthwhile(recipe, examples.x, state):
+        examples, state, self.span = self._fetch_epoch(), progress.state, None
+        is_observed = self._each_epoch or self._pauses or options.resumable or options.kept
+        if not (is_observed or progress.steps) and span.is_worthwhile(recipe, examples.x, state):
             self.span = span.Span(examples.x, state)
             state, examples = self.span.state, examples._replace(x=self.span.x)
-        self._examples: Examples = map_leaves(backend.put_rows, examples)
-        runs = math.inf if kept else MANY if options.one_of_many else 1
-        steps = runs * recipe.epochs * self._epoch_steps
-        make_loop = backend.loop if kept is None else partial(kept.loop, backend)
+        self._examples: Examples = map_leaves(self.backend.put_rows, examples)
+        self.loop = self._make_loop(state)
+
+    def _fetch_epoch(self) -> Examples:
+        """The feed's examples for this epoch. Their weights are noted, if they scale the rates."""
+        self._fetched_epoch, self._lone_weights = self.progress.epoch, None
+        examples, rows = self._feed.epoch(self._fetched_epoch), self._feed.rows
+        if self.options.weighted_rates and self._batch == 1 and examples.weight is not None:
+            weights = examples.weight[:, 0]
+            self._lone_weights = weights / (weights if rows is None else weights[rows]).mean()
+        return examples
+
+    def _make_loop(self, state: State) -> Loop:
+        recipe, backend, examples = self.recipe, self.backend, self._examples
         in_bytes = isinstance(examples.x, np.ndarray) and examples.x.dtype == np.uint8
-        taken: Any = eight_bit.FromBytes(step) if in_bytes else step
-        job = taken, state, self._examples, self._ticks(0)
-        by_ones = self._batch == 1 and kept is None
-        size = (
-            blocks.block_size(recipe, step, state, self._examples, backend, steps) if by_ones else 1
-        )
-        self.loop = (
-            blocks.BlockLoop(backend, *job, size, self._count)
-            if size > 1
-            else make_loop(*job, self._batch, steps)
-        )
+        step: Any = eight_bit.FromBytes(self.step) if in_bytes else self.step
+        job = step, state, examples, self._ticks(0)
+        if kept := self.options.kept:
+            return kept.loop(backend, *job, self._batch, math.inf)
+        runs = ASSUMED_RUNS if self.options.one_of_many else 1
+        steps = runs * recipe.epochs * self._epoch_steps
+        if self._batch == 1:
+            size = blocks.block_size(recipe, self.step, state, examples, backend, steps)
+            if size > 1:
+                return blocks.BlockLoop(backend, *job, size, self._count)
+        return backend.loop(*job, self._batch, steps)
 
     def __iter__(self) -> Iterator[float]:
         progress, epochs = self.progress, self.recipe.epochs
         while progress.epoch < epochs and not progress.converged:
-            if (
-                self.options.blocks
-                or self._epoch_steps > self.loop.pace
-                or self._steps_into_epoch()
-            ):
+            if self._feed.streams or self._epoch_steps > self.loop.pace or self._steps_into_epoch():
                 self._run_part_of_an_epoch()
             else:
                 self._run_whole_epochs()
@@ -132,7 +123,7 @@ class Training(Run):
     def _run_part_of_an_epoch(self) -> None:
         done, progress = self._steps_into_epoch(), self.progress
         start, end = done * self._batch, (done + self.loop.pace) * self._batch
-        if self.options.blocks:  # whose matrices come shuffled
+        if self._feed.streams:
             rows = np.arange(start, min(end, self._count))
         else:
             order = progress.order if done and progress.order is not None else self._next_order()
@@ -158,27 +149,12 @@ class Training(Run):
             progress.order = progress.order[progress.random.permutation(self._count)]
         return progress.order
 
-    def _shuffled(self, like: Examples) -> Examples:
-        """The blocks in this epoch's order, encoded as the examples `like` are."""
-        assert self.options.blocks is not None
-        is_sparse = self.step.objective.network.layout is not None
-        units = len(self.progress.state.parameters.layers[0].biases) if is_sparse else 0
-        epoch = ShuffledEpoch(self.options.blocks, self.backend, units, self.progress.epoch)
-        return epoch.examples(like)
-
     def _run(self, order: np.ndarray) -> Array:
         """Take the steps in `order`, and return their losses."""
-        inputs, rows = self.options.inputs, self.options.rows
-        if self.options.blocks:
-            if self._inputs_epoch != self.progress.epoch:
-                self._inputs_epoch = self.progress.epoch
-                self._examples = self._shuffled(self._examples)
-        elif rows is not None:
+        if self._feed.varies and self._fetched_epoch != self.progress.epoch:
+            self._examples = map_leaves(self.backend.put_rows, self._fetch_epoch())
+        if (rows := self._feed.rows) is not None:
             order = np.where(order < 0, order, rows[order].astype(np.int32))
-        if inputs is not None and self._inputs_epoch != self.progress.epoch:
-            self._inputs_epoch = self.progress.epoch
-            x = self.backend.put_rows(inputs(self._inputs_epoch))
-            self._examples = self._examples._replace(x=x)
         ticks = self._ticks(len(order))
         if self._lone_weights is None:
             losses = self.loop.run(self._examples, order, ticks)
@@ -228,7 +204,7 @@ class Training(Run):
                 self._pause(loss)
 
     def _pause(self, loss: float) -> None:
-        """Without a validation set, it is the training `loss` that the weight decay follows."""
+        """End one of the `PARTS`. Without validation, the decay follows the training `loss`."""
         progress, options = self.progress, self.options
         if options.constant_loss and not options.validation:
             progress.relative_loss = abs(loss / options.constant_loss)
@@ -246,5 +222,4 @@ class Training(Run):
 
     def _diverged(self) -> XnnError:
         advice = f"Lower the learning rate (now {self.progress.rate:g}), or scale"
-        # Blocks were checked as they were written, and would not fit in memory for another look.
-        return self._divergence(None if self.options.blocks else self._examples, advice)
+        return self._divergence(None if self._feed.streams else self._examples, advice)

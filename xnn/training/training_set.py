@@ -14,9 +14,7 @@ from xnn.arrays import as_matrix, located, on_gpu, on_host, on_its_card
 from xnn.encoders import Encoder
 from xnn.encoders.inputs import is_narrow
 from xnn.errors import XnnError
-from xnn.images.distortion import distorted_inputs
 from xnn.maths import Array
-from xnn.maths.network import Parameters
 from xnn.maths.step import Examples
 from xnn.model import Inputs, Member, Model, Outputs
 from xnn.model.member import run_network
@@ -24,6 +22,7 @@ from xnn.model.model import ON_THE_CPU
 from xnn.training import eight_bit
 from xnn.training.derivatives import check_derivatives
 from xnn.training.encoded import Encoded, width_after
+from xnn.training.feeds import DistortedFeed, Feed, FixedFeed
 from xnn.training.initial import SAMPLE_ROWS, fitted_parameters, uniform_parameters, with_embedding
 from xnn.training.jobs import Planned, training_job
 from xnn.training.lbfgs import Lbfgs
@@ -39,7 +38,7 @@ from xnn_backends.tree import leaves, map_leaves
 
 LEAST_GPU_WORK = 2**28  # multiply-adds; the CPU does fewer in the time of a few copies and waits
 SAMPLE_TARGETS = 4000
-MOST_KEPT = 4  # encodings, and likewise target matrices
+MOST_KEPT = 4  # encoded matrices, and as many matrices of targets
 
 
 class Recent:
@@ -132,61 +131,55 @@ class TrainingSet:
         if placed is not self:
             return placed.start(recipe, outputs, encoder, origin, options)
         head, distortion = head_for(outputs.task, recipe.loss), recipe.distortion()
-        steps = recipe.epochs * math.ceil(len(rows) / recipe.batch_size)
-        step = recipe.step(outputs.task, steps, outputs.scale)
         check_derivatives(recipe, outputs.task, units)
         if head.link == "exp" and (outputs.scale is not None or self.y.min() < 0):
             raise XnnError(f"the {head.name} loss needs targets that are unscaled and not negative")
         if encoder.bags and recipe.solver == "lbfgs":
             raise XnnError("text and sparse matrices need the solver adam or sgd, not lbfgs")
-        network, first_units = step.objective.network, (*recipe.hidden, units)[0]
+
         # L-BFGS and one example a step have their own ways through a dense matrix.
-        sparse_for = first_units if recipe.solver != "lbfgs" and recipe.batch_size > 1 else 0
-        if distortion or not encoder.stages:
+        wants_dense = recipe.solver == "lbfgs" or recipe.batch_size == 1
+        first_units, layout = 0 if wants_dense else (*recipe.hidden, units)[0], None
+        if distortion:  # its feed encodes the images, once they are distorted
             x = self._raw()
-        else:
-            encoded = self._encoded(encoder, sparse_for)
-            x, looking_up = self._rows_of(encoded), replace(network, layout=encoded.layout)
-            step = replace(step, objective=replace(step.objective, network=looking_up))
-        is_raw = not (encoder.stages or distortion)
-        if is_raw and eight_bit.is_worthwhile(recipe, options, x, units, self.backend):
+        elif encoder.stages:
+            encoded = self._encoded(encoder, first_units)
+            x, layout = self._rows_of(encoded), encoded.layout
+        elif eight_bit.is_worthwhile(recipe, options, x := self._raw(), units, self.backend):
             x = self._encodings.get("bytes", lambda: eight_bit.as_bytes(self.x, self.backend))
         targets, on_device = self._targets.get(
             (outputs, self.backend.xp is np), lambda: self._encode_targets(outputs)
         )
-        examples, progress = Examples(x, on_device, self.weight), origin
+        progress = origin
         if not isinstance(progress, Progress):
-            random = np.random.RandomState(progress) if isinstance(progress, int) else progress
-            parameters = self._initial(recipe, outputs, encoder, targets, rows, random)
-            if encoder.bags:
-                parameters = with_embedding(parameters, sum(map(len, encoder.bags.arrays)), random)
-            progress = Progress.start(recipe, parameters, random)
-        if distortion:  # each epoch makes inputs of its own, so only of the rows that it needs
-            are_first = np.array_equal(rows, np.arange(len(rows)))
-            examples = map_leaves(lambda m: m[: len(rows)] if are_first else m[rows], examples)
+            progress = self._first_progress(recipe, outputs, encoder, targets, rows, progress)
+
+        examples = Examples(x, on_device, self.weight)
+        fixed = FixedFeed(examples, options.rows, self.backend, first_units)
+        feed: Feed = options.feed(fixed) if options.feed else fixed
+        if distortion:
             shape: Any = self.inputs.layout and self.inputs.layout.shape
-            inputs = distorted_inputs(
-                distortion,
-                examples.x,
-                shape,
-                encoder.stages,
-                self.backend,
-                progress.key,
-                recipe.epochs,
-            )
-            options = replace(options, rows=None, inputs=inputs)
+            feed = DistortedFeed(fixed, distortion, shape, encoder, progress.key, recipe.epochs)
+
+        steps = recipe.epochs * math.ceil(feed.count / recipe.batch_size)
+        step = recipe.step(outputs.task, steps, outputs.scale)
+        network = step.objective.network
+        if layout is not None:
+            objective = replace(step.objective, network=replace(network, layout=layout))
+            step = replace(step, objective=objective)
         if recipe.adaptive_decay:
             sample = targets[rows[:: -(-len(rows) // SAMPLE_TARGETS)]]
             options = replace(options, constant_loss=constant_loss(step.objective, sample, units))
         if held := options.validation:
             x = located(as_matrix(held.x, self.x.dtype), self.backend)[0]
             if encoder.stages:
-                x = self._rows_of(Encoded(encoder, x, self.backend, sparse_for))
+                x = self._rows_of(Encoded(encoder, x, self.backend, first_units))
             options = replace(options, validation=replace(held, x=x))
         member = Member(network, progress.state.parameters, encoder.stages, bags=encoder.bags)
         untrained = Model(self.inputs, (member,), replace(outputs, head=head), device=self.backend)
-        kind = Lbfgs if recipe.solver == "lbfgs" else Training
-        return kind(recipe, step, untrained, progress, options, examples)
+        if recipe.solver == "lbfgs":  # which needs the same examples in every iteration
+            return Lbfgs(recipe, step, untrained, progress, options, fixed)
+        return Training(recipe, step, untrained, progress, options, feed)
 
     def logits(
         self, encoder: Encoder, members: Sequence[Member], rows: np.ndarray
@@ -218,31 +211,36 @@ class TrainingSet:
         on_cpu.backend = get_backend("cpu")
         return on_cpu
 
-    def _initial(
+    def _first_progress(
         self,
         recipe: Recipe,
         outputs: Outputs,
         encoder: Encoder,
         targets: np.ndarray,
         rows: np.ndarray,
-        random: np.random.RandomState,
-    ) -> Parameters:
-        units = outputs.units(self.y)
-        if not recipe.fitted_start:
+        seed: int | np.random.RandomState,
+    ) -> Progress:
+        """The start of a run on some `rows`, with new random parameters."""
+        random = seed if isinstance(seed, np.random.RandomState) else np.random.RandomState(seed)
+        units, bags = outputs.units(self.y), encoder.bags
+        if recipe.fitted_start:
+            weight = None if self.weight is None else self.weight[rows, 0].astype(float)
+            weight = weight if weight is not None and weight.any() else np.ones(len(rows))
+            mean = np.average(targets[rows], axis=0, weights=weight)
+            if outputs.task == "classes":
+                mean = np.bincount(targets[rows, 0], weight, units) / weight.sum()
+            sampled = random.permutation(rows)[: SAMPLE_ROWS if recipe.hidden else 1]
+            with on_its_card(self.x):
+                sample = on_host(self.x[sampled])
+            sample = Encoded(replace(encoder, bags=None), sample, Plain(), units=0).whole()
+            head = head_for(outputs.task, recipe.loss)
+            parameters = fitted_parameters(recipe, sample, mean, head, random, bags is not None)
+        else:
             inputs = width_after(encoder.stages, self.x)
-            return uniform_parameters(recipe, inputs, units, self.x.dtype, random)
-        weight = np.ones(len(rows)) if self.weight is None else self.weight[rows, 0].astype(float)
-        weight = weight if weight.any() else np.ones(len(rows))
-        mean = np.average(targets[rows], axis=0, weights=weight)
-        if outputs.task == "classes":
-            mean = np.bincount(targets[rows, 0], weight, units) / weight.sum()
-        with on_its_card(self.x):
-            sample = on_host(
-                self.x[random.permutation(rows)[: SAMPLE_ROWS if recipe.hidden else 1]]
-            )
-        sample = Encoded(replace(encoder, bags=None), sample, Plain(), units=0).whole()
-        head = head_for(outputs.task, recipe.loss)
-        return fitted_parameters(recipe, sample, mean, head, random, encoder.bags is not None)
+            parameters = uniform_parameters(recipe, inputs, units, self.x.dtype, random)
+        if bags:
+            parameters = with_embedding(parameters, sum(map(len, bags.arrays)), random)
+        return Progress.start(recipe, parameters, random)
 
     def _encode_targets(self, outputs: Outputs) -> tuple[np.ndarray, Array]:
         targets = outputs.encode(self.y, self.x.dtype)

@@ -10,7 +10,7 @@ import numpy as np
 
 from xnn.errors import XnnError
 from xnn.model.predictions import labels_of
-from xnn.training.shuffled import Block, Blocks
+from xnn.training.feeds import DiskBlock, DiskBlocks
 from xnn.training.training_set import TrainingSet
 from xnn.workflows.large.census import is_within
 from xnn.workflows.large.scratch import Scratch
@@ -92,13 +92,13 @@ class DiskRows:
         self.convert()
         return len(split.train) + int(self._counts[_key(split)].sum())
 
-    def blocks(self, trial: Trial, sample: TrainingSet) -> Blocks:
+    def blocks(self, trial: Trial, sample: TrainingSet) -> DiskBlocks:
         """All that the `trial` trains on. Each block gets a share of the `sample`'s rows too."""
         scratch, key = self.convert(), _key(trial.split)
         places = np.random.default_rng(0).permutation(len(trial.split.train))
         shares = [np.sort(places[block :: scratch.blocks]) for block in range(scratch.blocks)]
 
-        def read(block: int) -> Block:
+        def read(block: int) -> DiskBlock:
             records, own = scratch.read(block), shares[block]
             if self._marks[key]:
                 records = records.compress(self._allows(key, records))
@@ -111,9 +111,9 @@ class DiskRows:
             targets = [trial.outputs.encode(sample.y[rows], np.float32)] if len(rows) else []
             targets += [_targets(trial, records)] if len(records) else []
             x = np.concatenate([sample.x[rows], records["x"]])
-            return Block(encoder, x, np.concatenate(targets), weight)
+            return DiskBlock(encoder, x, np.concatenate(targets), weight)
 
-        return Blocks(self._counts[key] + [len(own) for own in shares], read, trial.seed)
+        return DiskBlocks(self._counts[key] + [len(own) for own in shares], read, trial.seed)
 
     def _fill(self, scratch: Scratch) -> None:
         table = self._table or open_large(self._path, self._request, 0)

@@ -13,6 +13,7 @@ from xnn.encoders import Encoder
 from xnn.errors import DivergenceError, NotFiniteError
 from xnn.model import Inputs
 from xnn.training import Progress, Run
+from xnn.training.feeds import DiskFeed
 from xnn.training.jobs import Planned
 from xnn.training.optimisations import optimisations_of
 from xnn.training.parallel import run_in_parallel
@@ -145,7 +146,7 @@ class Runner:
             resumable=self.store is not None,
             one_of_many=True,
             keeps_epochs=trial.keeps_epochs,
-            blocks=self.rest.blocks(trial, examples) if self.rest else None,
+            feed=partial(DiskFeed, self.rest.blocks(trial, examples)) if self.rest else None,
         )
         origin = progress or trial.seed
         return examples.start(trial.recipe, trial.outputs, trial.encoder, origin, options)

@@ -23,6 +23,7 @@ _SET_NAME = re.compile(
     r"(?<![a-z])(train|test|t10k|val|label)(ing|id|idation|s)?(?=set|data|[^a-z])"
 )
 _GENERAL_WORDS = re.compile(r"sets?|data|images?|imgs?|pictures|split|folder|dir|files|[\d ]")
+_CSV_NAME = re.compile(r"[^_].*\.(?i:csv|tsv)(\.gz|\.bz2)?")
 _NUMBER = re.compile(r"\d+")
 
 
@@ -71,32 +72,50 @@ def _pictures_under(folder: str, visited: set[Path]) -> list[str]:
     return files
 
 
-def partition_entries(folder: StrPath) -> Iterator[os.DirEntry[str]]:
+def _partition_entries(folder: StrPath) -> Iterator[os.DirEntry[str]]:
     """What `folder` holds, with each folder like `year=2024` replaced by what that holds."""
     for entry in entries_in(folder):
         if entry.is_dir(follow_symlinks=False) and "=" in entry.name:
-            yield from partition_entries(entry.path)
+            yield from _partition_entries(entry.path)
         else:
             yield entry
 
 
-def are_of_several_sets(files: Iterable[StrPath]) -> bool:
+def _are_of_several_sets(files: Iterable[Path]) -> bool:
     """Whether the names of these files set some apart, as train.csv and test.csv do."""
-    words = (_SET_NAME.search(Path(file).name.lower()) for file in files)
+    words = (_SET_NAME.search(file.name.lower()) for file in files)
     return len({word and word[1] for word in words}) > 1
 
 
-def parquet_parts(folder: StrPath) -> list[str]:
+def parquet_parts(folder: StrPath) -> list[Path]:
     """The Parquet files that make up one table: in `folder`, or in its folders like `year=2024`."""
     files = []
-    for entry in partition_entries(folder):
+    for entry in _partition_entries(folder):
         if entry.name == "_delta_log":
             raise DataError(folder, "is a Delta table, whose files hold deleted rows; export it")
         if entry.name[0] != "_" and entry.name.lower().endswith(PARQUET_SUFFIXES):
-            files.append(entry.path)
-    if are_of_several_sets(files):
+            files.append(Path(entry.path))
+    if _are_of_several_sets(files):
         raise DataError(folder, "holds training and test files; name the file to read")
     return files
+
+
+def is_csv_name(name: str) -> bool:
+    return _CSV_NAME.fullmatch(name) is not None
+
+
+def csv_parts(folder: Path) -> list[Path]:
+    """The CSV files that make up one table: in `folder`, or in its folders like `year=2024`.
+
+    There are none if the folder holds anything else, or both training and test files.
+    """
+    files = []
+    for entry in _partition_entries(folder):
+        if entry.is_file() and is_csv_name(entry.name):
+            files.append(Path(entry.path))
+        elif not entry.name.lower().startswith(("_", "readme")):
+            return []
+    return [] if _are_of_several_sets(files) else files
 
 
 def wrapped_folder(entries: list[os.DirEntry[str]]) -> Path | None:

@@ -14,6 +14,7 @@ from xnn_data.errors import DataError, StrPath
 from xnn_data.exercises import MNIST_FOLDER, gesture_lists
 from xnn_data.files import read_bytes, unpacked_name
 from xnn_data.folders import (
+    csv_parts,
     entries_in,
     find_parts,
     find_pictures,
@@ -25,7 +26,6 @@ from xnn_data.pictures.decoding import is_picture_name
 from xnn_data.pictures.java import looks_like_java
 from xnn_data.pictures.lists import PictureFiles, list_entries, looks_like_list
 from xnn_data.request import Part
-from xnn_data.tables.formats.csv_folders import csv_parts
 
 Format = Literal[
     "npz",
@@ -43,6 +43,7 @@ Format = Literal[
     "json",
 ]
 
+START_BYTES = 4096  # by which a file's format is told
 WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _PICTURE_START = re.compile(rb"P[1-6]\s+[#\d]|\x89PNG|\xff\xd8\xff")
@@ -139,7 +140,7 @@ def input_files(path: Path) -> Iterator[Path]:
     if path.is_dir():
         for found in (locate(path, "train"), locate(path, "test")):
             if isinstance(found, Path) and found.is_dir():
-                yield from map(Path, parquet_parts(found) or csv_parts(found))
+                yield from parquet_parts(found) or csv_parts(found)
             elif isinstance(found, Path):
                 yield from input_files(found)
             else:
@@ -148,7 +149,7 @@ def input_files(path: Path) -> Iterator[Path]:
                 )
         return
     yield path
-    form = file_format(unpacked_name(path), read_bytes(path, 4096))
+    form = file_format(unpacked_name(path), read_bytes(path, START_BYTES))
     if form in ("idx", "npy") and (labels := labels_beside(path)):
         yield labels
     elif form == "list":

@@ -14,19 +14,18 @@ from xnn_data.errors import DataError, StrPath, fitting_in_memory
 from xnn_data.exercises import GESTURE_WORD, gesture_lists, load_mnist
 from xnn_data.files import read_bytes, refuse_impostor, unpacked_name
 from xnn_data.folders import labels_beside, parquet_parts
-from xnn_data.from_tables import dataset_from_table
 from xnn_data.in_memory import conform, dataset_from_memory, source_name
 from xnn_data.label_files import read_labels
 from xnn_data.labels import labels_from_field, labels_from_texts, labels_from_word
 from xnn_data.levels import as_levels
-from xnn_data.locations import file_format, is_mnist, is_pair, locate
+from xnn_data.locations import START_BYTES, file_format, is_mnist, is_pair, locate
 from xnn_data.pairs import with_labels
 from xnn_data.pictures.files import read_picture_files
 from xnn_data.pictures.java import read_java_images
 from xnn_data.pictures.lists import PictureFiles, read_list
 from xnn_data.pictures.resizing import with_size
 from xnn_data.request import Options, Part, Request
-from xnn_data.tables.formats.files import read_table
+from xnn_data.table_files import read_table
 
 NO_PAIR = "has no labels; give a pair (x, y)"
 NO_LABELS = (
@@ -167,14 +166,14 @@ def _find(source: StrPath, request: Request, part: Part) -> Dataset | PictureFil
         return _read_file(path, request, part)
     found = locate(path, part, request.labels)
     if isinstance(found, Path) and found.is_dir():
-        return _read_table(found, "parquet" if parquet_parts(found) else "text", request)
+        return read_table(found, "parquet" if parquet_parts(found) else "text", request)
     if isinstance(found, Path):
         return _read_file(found, request, "train")
     return read_java_images(path, found, request.levels) if isinstance(found, list) else found
 
 
 def _read_file(path: Path, request: Request, part: Part) -> Dataset | PictureFiles | None:
-    start, name = read_bytes(path, 4096), unpacked_name(path)
+    start, name = read_bytes(path, START_BYTES), unpacked_name(path)
     form = file_format(name, start, request.encoding)
     if form == "npz":
         return read_npz(path, request, part)
@@ -201,9 +200,4 @@ def _read_file(path: Path, request: Request, part: Part) -> Dataset | PictureFil
         return found
     if form == "java":
         return read_java_images(path, [str(path)], request.levels)
-    return _read_table(path, form, request)
-
-
-def _read_table(path: Path, form: str, request: Request) -> Dataset:
-    table, notes = read_table(path, form, request)
-    return dataset_from_table(table, request, f"{path.name}:", notes)
+    return read_table(path, form, request)

@@ -19,9 +19,9 @@ from xnn.workflows.run.runner import Runner
 from xnn.workflows.run.store import Store
 from xnn.workflows.serve import predict
 from xnn_backends import get_backend
-from xnn_data import DataError, load_dataset, streaming
+from xnn_data import DataError, load_dataset, table_files
 from xnn_data.request import Request
-from xnn_data.tables.formats import csv_records, large
+from xnn_data.tables.formats import arrow_files, csv_records
 
 ROWS = 6000
 QUICK = {"hidden": (8,), "epochs": 2, "folds": 2}
@@ -35,7 +35,7 @@ def small_is_large(monkeypatch, tmp_path):
         (sampling, "LEAST_ROWS", 1000),
         (sampling, "SAMPLE_ROWS", (800, 800)),
         (predict, "LEAST_VALUES", 1000),
-        (large, "PART_VALUES", 4000),
+        (arrow_files, "PART_VALUES", 4000),
         (csv_records, "BLOCK_BYTES", 40_000),
         (scratch, "BLOCK_BYTES", 20_000),
     ):
@@ -182,7 +182,7 @@ def test_quotes_packing_and_encodings_are_read_as_in_a_whole_file(tmp_path):
     path.write_bytes(gzip.compress("\r\n".join(lines).encode("cp1252")))
     whole = load_dataset(path, encoding="cp1252")
     request = Request(schema=whole.schema, labelled=True, encoding="cp1252")
-    parts = list(streaming.read_in_parts(streaming.open_large(path, request, 0), request, ""))
+    parts = list(table_files.read_in_parts(table_files.open_table(path, request), request, ""))
     assert len(parts) > 2
     assert np.array_equal(np.concatenate([part.x for part in parts]), whole.x)
     assert [name for part in parts for name in part.names] == list(whole.names)
@@ -193,7 +193,7 @@ def test_rows_of_empty_cells_get_answers_wherever_a_part_ends(tmp_path):
     rows = (f"{n},{n % 7}.5\n" + ",\n" * 9 * (n > 300) for n in range(ROWS))
     path.write_text("a,b\n" + "".join(rows) + "1,2\n")
     request = Request(schema=load_dataset(path).schema, labelled=False)
-    parts = streaming.read_in_parts(streaming.open_large(path, request, 0), request, "")
+    parts = table_files.read_in_parts(table_files.open_table(path, request), request, "")
     assert sum(map(len, parts)) == len(path.read_text().splitlines()) - 1
 
 
@@ -236,7 +236,7 @@ def test_a_stopped_run_resumes_to_the_same_model_and_only_on_the_same_table(tmp_
 
 
 def test_workers_read_the_table_themselves(tmp_path, monkeypatch):
-    for module, name in ((large, "PART_VALUES"), (scratch, "BLOCK_BYTES")):
+    for module, name in ((arrow_files, "PART_VALUES"), (scratch, "BLOCK_BYTES")):
         monkeypatch.setattr(module, name, 2**20)  # one part and one block, as on the worker
     distributed = pytest.importorskip("distributed")
     path = saved(made_up(), tmp_path / "t.parquet")

@@ -204,6 +204,10 @@ class Table:
         return Field(self, self.header.names[index], self.columns[index], declared)
 
 
+# A table, and the notes about what its reader left out.
+Noted = tuple[Table, list[str]]
+
+
 def make_table(
     source: StrPath,
     titles: Sequence[Any] | None,

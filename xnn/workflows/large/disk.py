@@ -20,7 +20,7 @@ from xnn.workflows.prepare.rows import Sets
 from xnn.workflows.prepare.splits import Split, Splitter
 from xnn.workflows.prepare.task import with_outputs
 from xnn_data import Dataset, Table
-from xnn_data.streaming import open_large, read_in_parts
+from xnn_data.table_files import open_table, read_in_parts
 
 
 class DiskRows:
@@ -116,7 +116,7 @@ class DiskRows:
         return DiskBlocks(self._counts[key] + [len(own) for own in shares], read, trial.seed)
 
     def _fill(self, scratch: Scratch) -> None:
-        table = self._table or open_large(self._path, self._request, 0)
+        table = self._table or open_table(self._path, self._request)
         if table is None or table.checksum != self._checksum:
             raise XnnError(
                 f"{self._path}: a worker does not find the same table there; every machine of the "

@@ -37,13 +37,13 @@ from xnn_data.limits import (
 from xnn_data.notes import PartNotes, is_about_rows, listed_rows
 from xnn_data.request import Request, as_list
 from xnn_data.schema import ROW_NUMBERS, inputs_of, with_codes
-from xnn_data.streaming import open_large, read_in_parts
+from xnn_data.table_files import open_table, read_in_parts
 from xnn_data.tables.columns.categories import record_categories
 from xnn_data.tables.columns.infer import is_row_number, leave_out
 from xnn_data.tables.table import Table
 
 if TYPE_CHECKING:
-    from xnn_data.tables.formats.large import LargeTable
+    from xnn_data.tables.formats.table_file import TableFile
 
 # A table is streamed if it has more than so many values and rows, or else more than the last.
 LEAST_VALUES, LEAST_ROWS, MOST_WHOLE_VALUES = 2**25, 1_000_000, 2**28
@@ -55,7 +55,7 @@ WHOLE_BYTES = 32  # of memory for each value of a table that is read whole
 def sample_sets(source: Data, options: TrainOptions) -> Sets | None:
     """The sets of a sample of the `source`; None if that is to be read whole."""
     request = request_of(options)
-    table = open_large(source, request, LEAST_VALUES)
+    table = open_table(source, request, LEAST_VALUES)
     if table is None or (table.rows <= LEAST_ROWS and _values(table) <= MOST_WHOLE_VALUES):
         return None
     if obstacle := _obstacle(options):
@@ -96,7 +96,7 @@ def sample_sets(source: Data, options: TrainOptions) -> Sets | None:
 def reopened(source: Data, options: DataOptions, inputs: Inputs, sample: Sample) -> Source | None:
     """The `source` of an earlier run, by its `inputs`; None if it cannot be read in parts."""
     request = replace(request_of(options), schema=inputs.schema)
-    table = open_large(source, request, 0)
+    table = open_table(source, request)
     return Source(table, request, sample) if table else None
 
 
@@ -110,7 +110,7 @@ def request_of(options: Mapping[str, Any]) -> Request:
     return Request(options.get("labels"), **training_reading(options))
 
 
-def _values(table: "LargeTable") -> int:
+def _values(table: "TableFile") -> int:
     return table.rows * table.width
 
 
@@ -133,7 +133,7 @@ def _obstacle(options: Mapping[str, Any]) -> str | None:
     return obstacles[0] if obstacles else None
 
 
-def _refuse_if_too_large(table: "LargeTable", obstacle: str) -> None:
+def _refuse_if_too_large(table: "TableFile", obstacle: str) -> None:
     if _values(table) > min(MAX_VALUES, memory_limit() / WHOLE_BYTES):
         raise DataError(
             table.path,
@@ -151,7 +151,7 @@ def _spread_rows(rows: int, wanted: int) -> np.ndarray:
     return np.unique(edges[:-1, None] + places % lengths)
 
 
-def _inferred(large: "LargeTable", numbers: np.ndarray, request: Request) -> Dataset:
+def _inferred(large: "TableFile", numbers: np.ndarray, request: Request) -> Dataset:
     """The rows with these `numbers`, by a schema of their own that reads no free text."""
     table, notes = large.select(numbers, request)
     forced = map(table.header.find, [*as_list(request.numeric), *as_list(request.categorical)])

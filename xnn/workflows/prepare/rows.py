@@ -27,7 +27,7 @@ from xnn_data.request import Request, as_list
 from xnn_data.schema import WEIGHTS, inputs_of, left_out_for
 
 if TYPE_CHECKING:
-    from xnn_data.tables.formats.large import LargeTable
+    from xnn_data.tables.formats.table_file import TableFile
 
 SMALLEST_PIXEL_TABLE = 16 * 16
 LEAST_NEIGHBOUR_CORRELATION = 0.3  # of a pixel with the one below it
@@ -50,7 +50,7 @@ class Sample:
 class Source:
     """A `table` that is read in parts by the `request`, and each category's share of its rows."""
 
-    table: "LargeTable"
+    table: "TableFile"
     request: Request
     sample: Sample
     shares: Mapping[str, np.ndarray] = field(default_factory=dict)

@@ -25,7 +25,7 @@ from xnn.workflows.prepare.task import with_outputs
 from xnn.workflows.run.folders import MODEL
 from xnn.workflows.run.store import Store
 from xnn_backends import Backend
-from xnn_data.streaming import open_large
+from xnn_data.table_files import open_table
 
 
 def new_plan(source: Data, options: TrainOptions, backend: Backend) -> tuple[Sets, Plan]:
@@ -83,7 +83,7 @@ def finished_model(folder: Path, source: Data, options: TrainOptions, backend: B
     model, results = load(folder / MODEL, backend), folder / "results.json"
     summary = json.loads(results.read_bytes()) if results.exists() else {"device": backend.name}
     before, request = summary.get("data"), replace(request_of(options), schema=model.inputs.schema)
-    if summary.get("read_in_parts") and (table := open_large(source, request, 0)):
+    if summary.get("read_in_parts") and (table := open_table(source, request)):
         now = table.checksum
     else:
         sets = with_outputs(load_sets_as(model.inputs, True, source, options), model.outputs)

@@ -16,7 +16,7 @@ from xnn.workflows.prepare.rows import UnknownLabels, noting_unknown
 from xnn_data import DataError, Dataset, as_digits
 from xnn_data.notes import PartNotes
 from xnn_data.request import Request
-from xnn_data.streaming import open_large, read_in_parts
+from xnn_data.table_files import open_table, read_in_parts
 
 LEAST_VALUES = 2**23  # of a table that is answered a part at a time
 
@@ -35,7 +35,7 @@ class Parts:
         self._reading = reading
         self._request = Request(**{"labelled": False, **reading, **others}, schema=inputs.schema)
         is_table = inputs.schema and not inputs.image_shape
-        self._table = open_large(source, self._request, LEAST_VALUES) if is_table else None
+        self._table = open_table(source, self._request, LEAST_VALUES) if is_table else None
         self._whole: Dataset | None = None
 
     @property

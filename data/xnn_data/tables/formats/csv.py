@@ -1,125 +1,198 @@
-"""CSV and its relatives, split by Arrow."""
+"""CSV and its relatives, read whole or in parts."""
 
 import io
 import re
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
-from pyarrow import csv
 
 from xnn_data.errors import DataError
 from xnn_data.files import decode_text, is_packed, read_bytes
 from xnn_data.limits import check_bytes, check_values
+from xnn_data.progress import tracked_sizes
 from xnn_data.request import Request
 from xnn_data.tables.columns.match import known_names
-from xnn_data.tables.formats.arrow import arrow_buffer, convert_columns
-from xnn_data.tables.formats.csv_columns import TEXT, Types, column_types, finished
-from xnn_data.tables.formats.csv_folders import csv_parts
-from xnn_data.tables.formats.csv_records import folder_records, read_blocks
+from xnn_data.tables.formats.arrow import convert_columns
+from xnn_data.tables.formats.csv_columns import Dialect, Splitter, column_types, finished
+from xnn_data.tables.formats.csv_records import (
+    Records,
+    blank_bytes,
+    file_records,
+    folder_records,
+    read_blocks,
+)
+from xnn_data.tables.formats.table_file import TableFile, positions_in_part
 from xnn_data.tables.rows.layout import (
     LAYOUT_ROWS,
     SAMPLE_ROWS,
-    Layout,
     choose_separator,
     find_layout,
     split_rows,
 )
-from xnn_data.tables.rows.skipped import MOST_NOTES, Surroundings, saved_categories, without_filler
+from xnn_data.tables.rows.skipped import Surroundings, saved_categories, without_filler
 from xnn_data.tables.spelling.numbers import (
-    MISSING,
-    SPREADSHEET_ERRORS,
     decimal_mark,
 )
-from xnn_data.tables.table import Header, Table, Text, TypedColumn
+from xnn_data.tables.table import Header, Noted, Table, Text, TypedColumn
 
-BLOCK_BYTES = 8 * 2**20
 SAMPLE_BYTES = 4 * 2**20
 # A wide table is judged on fewer rows, to keep one prediction quick.
 FEWEST_SAMPLE_ROWS = 12
 SAMPLE_CELLS = 10_000
-# Each retry reads the file again, so past this many every column is read as text.
-MAX_RETRIES = 8
-NULLS = [
-    spell(word) for word in MISSING | SPREADSHEET_ERRORS for spell in (str, str.upper, str.title)
-]
+MOST_PACKING = 20  # the factor by which a compressed file is taken to grow, at most
+SURELY_FEWER = 0.7  # A table whose estimated size is below this share of a limit is within it.
 BOM = b"\xef\xbb\xbf"
 _SPARE_SPACES = re.compile(rb'("[^"]*")|^ +| +(?=[ \r\n]|\Z)', re.MULTILINE)
-_QUOTED = re.compile(rb'"[^"]*"')
 
 
-class Dialect(NamedTuple):
-    """How a file is written, by its first rows: the `body` of data begins at the byte `offset`."""
+class CsvFile(TableFile):
+    """A text file, or a folder of them. A folder named `year=2024` adds a column.
 
-    separator: str
-    decimal: str | None
-    layout: Layout
-    body: list[list[str]]
-    offset: int
+    The `request` that opens it settles its dialect for all its parts, whatever schema reads them.
+    """
 
+    def __init__(self, path: Path, files: list[Path], request: Request) -> None:
+        super().__init__(path, files)
+        self._request = request
 
-def read_delimited(path: Path, request: Request) -> tuple[Table, list[str]]:
-    """The table in a text file or a folder of them, and notes about the rows that were skipped."""
-    # Arrow reads a plain file itself, so that its bytes are never all in memory.
-    data = None
-    if path.is_dir():
-        data = _joined(path, request)
-    elif request.encoding:
-        data = decode_text(path, read_bytes(path), request.encoding).encode()
-    elif is_packed(path):
-        data = read_bytes(path)
-    start = read_bytes(path, SAMPLE_BYTES + 1) if data is None else data
-    separator = _find_separator(path, start, request)
-    if separator == " ":
-        start = data = single_spaced(data or read_bytes(path))
-    dialect = find_dialect(path, start, separator, request)
-    return read_rows(path, data, dialect.offset, dialect, request)
+    @cached_property
+    def rows(self) -> int:
+        return sum(records.rows for records in self._body())
 
+    @property
+    def width(self) -> int:
+        return self._dialect.layout.width
 
-def _joined(folder: Path, request: Request) -> bytes:
-    """The files in a folder as the text of one."""
-    files = csv_parts(folder)
-    check_bytes(folder, sum(file.stat().st_size for file in files))
-    separator, joined = file_separator(files[0], request), bytearray()
-    for records in folder_records(folder, files, separator, request.encoding):
-        joined += records.text.data
-        check_bytes(folder, len(joined))
-    return bytes(joined)
+    @property
+    def first_row(self) -> int:
+        return self._dialect.layout.rows_above + 1
 
+    def exceeds(self, values: int) -> bool:
+        size = sum(
+            file.stat().st_size * (MOST_PACKING if file.suffix in (".gz", ".bz2") else 1)
+            for file in self.files
+        )
+        if size <= values:
+            return False
+        _, row_bytes = self._start
+        likely_values = size / row_bytes * self.width  # an estimate, which spares counting the rows
+        return likely_values >= SURELY_FEWER * values and self.rows * self.width > values
 
-def file_separator(file: Path, request: Request) -> str:
-    """The separator of a file that is read in blocks, judged by its first one."""
-    start = next(read_blocks(file, request.encoding, SAMPLE_BYTES + 1), b"")
-    return _find_separator(file, start, request)
+    def whole(self, request: Request) -> Noted:
+        path, text = self.path, None  # Arrow reads a plain file itself, which saves memory.
+        if path.is_dir():
+            text = self._joined()
+        elif request.encoding:
+            text = decode_text(path, read_bytes(path), request.encoding).encode()
+        elif is_packed(path):
+            text = read_bytes(path)
+        start = read_bytes(path, SAMPLE_BYTES + 1) if text is None else text
+        separator = _find_separator(path, start, request)
+        if separator == " ":
+            start = text = _single_spaced(text or read_bytes(path))
+        return _read_rows(path, text, _find_dialect(path, start, separator, request), request)
+
+    def parts(self, request: Request, title: str) -> Iterator[Noted]:
+        for first, records in self._numbered_blocks(title):
+            text = records.text.tobytes()
+            if text.strip(blank_bytes(self._separator)):
+                yield self._read_part(text, first, request)
+
+    def select(self, numbers: np.ndarray, request: Request) -> Noted:
+        text = b"".join(
+            records.select(positions_in_part(numbers, first, records.rows))
+            for first, records in self._numbered_blocks("Sampling")
+        )
+        try:
+            table, _ = self._read_part(text, self.first_row, request)
+        except DataError:
+            for _ in self.parts(request, "Checking"):  # which names a faulty row by its own number
+                pass
+            raise
+        return replace(table, row_numbers=numbers[table.row_numbers - self.first_row]), []
+
+    @cached_property
+    def _separator(self) -> str:
+        blocks = read_blocks(self.files[0], self._request.encoding, SAMPLE_BYTES + 1)
+        return _find_separator(self.files[0], next(blocks, b""), self._request)
+
+    @cached_property
+    def _start(self) -> tuple[Dialect, float]:
+        """What the first blocks tell: the dialect, and the bytes in an average row."""
+        start = b""
+        for records in self._blocks():
+            start += records.text.tobytes()
+            if len(start) > SAMPLE_BYTES:
+                break
+        start = _single_spaced(start) if self._separator == " " else start
+        row_bytes = len(start) / max(start.count(b"\n"), start.count(b"\r"), 1)
+        return _find_dialect(self.path, start, self._separator, self._request), row_bytes
+
+    @property
+    def _dialect(self) -> Dialect:
+        return self._start[0]
+
+    def _blocks(self) -> Iterator[Records]:
+        """Every record, with the header and any rows above it."""
+        if self.path.is_dir():
+            return folder_records(self.path, self.files, self._separator, self._request.encoding)
+        return file_records(self.path, self._separator, self._request.encoding)
+
+    def _joined(self) -> bytes:
+        """The files of a folder as the text of one."""
+        check_bytes(self.path, sum(file.stat().st_size for file in self.files))
+        joined = bytearray()
+        for records in self._blocks():
+            joined += records.text.data
+            check_bytes(self.path, len(joined))
+        return bytes(joined)
+
+    def _body(self) -> Iterator[Records]:
+        """The records below the header."""
+        above = self.first_row - 1
+        for records in self._blocks():
+            yield records.after(above)
+            above = max(above - records.rows, 0)
+
+    def _numbered_blocks(self, title: str) -> Iterator[tuple[int, Records]]:
+        """The blocks of the body under a progress bar, each with the number of its first row."""
+        for start, records in tracked_sizes(self._body(), lambda one: one.rows, self.rows, title):
+            yield self.first_row + start, records
+
+    def _read_part(self, text: bytes, first: int, request: Request) -> Noted:
+        """The rows in `text`, numbered from `first`. Only the first part has rows above it."""
+        layout = self._dialect.layout
+        if first > self.first_row:
+            layout = replace(layout, rows_above=first - 1, skipped={})
+        text = _single_spaced(text) if self._separator == " " else text
+        return _read_rows(self.path, text, self._dialect._replace(layout=layout, offset=0), request)
 
 
 def _find_separator(path: Path, start: bytes, request: Request) -> str:
     return choose_separator(path, decode_text(path, _first_lines(start)), known_names(request))
 
 
-def find_dialect(path: Path, start: bytes, separator: str, request: Request) -> Dialect:
+def _find_dialect(path: Path, start: bytes, separator: str, request: Request) -> Dialect:
     rows, ends = _first_rows(path, start, separator)
     known, categories = known_names(request), saved_categories(request)
     layout = find_layout(path, rows, known, categories, request.wants_every_row)
-    body = [row for row in rows[layout.rows_above :] if len(row) == layout.width][:SAMPLE_ROWS]
-    decimal = decimal_mark({cell for row in body for cell in row})
+    sample = [row for row in rows[layout.rows_above :] if len(row) == layout.width][:SAMPLE_ROWS]
+    decimal = decimal_mark({cell for row in sample for cell in row})
     if len(start) <= ends[layout.rows_above]:
         raise DataError(path, "has a header but no rows")
-    return Dialect(separator, decimal, layout, body, ends[layout.rows_above])
+    return Dialect(separator, decimal, layout, sample, ends[layout.rows_above])
 
 
-def read_rows(
-    path: Path, data: bytes | None, offset: int, dialect: Dialect, request: Request
-) -> tuple[Table, list[str]]:
-    """The rows from the byte `offset` on, in `data` or else in the file, with notes about them."""
-    separator, decimal, layout, body, _ = dialect
+def _read_rows(path: Path, text: bytes | None, dialect: Dialect, request: Request) -> Noted:
+    """The rows of data in `text`, or else in the file, with notes about the others."""
+    separator, decimal, layout, *_ = dialect
     header = Header(path, layout.titles, layout.width)
-    types = column_types(header, body, separator, decimal, request)
-    splitter = _Splitter(path, data, offset, layout, separator, decimal)
-    columns = splitter.split(types)
+    splitter = Splitter(path, text, dialect)
+    columns = splitter.split(column_types(header, dialect, request))
     check_values(path, (len(columns[0]), layout.width))
     skipped = np.array([row.number for row in splitter.uneven], int)
     numbers = np.delete(np.arange(1, len(columns[0]) + len(skipped) + 1), skipped - 1)
@@ -150,7 +223,8 @@ def _first_lines(data: bytes) -> bytes:
     return data[: end or SAMPLE_BYTES]
 
 
-def single_spaced(data: bytes) -> bytes:
+def _single_spaced(data: bytes) -> bytes:
+    """Columns that are aligned by spaces and tabs, with just one space between cells."""
     data = data.removeprefix(BOM).replace(b"\t", b" ")
     is_padded = b" " in (data[:1], data[-1:])
     if is_padded or any(run in data for run in (b"  ", b"\n ", b" \n", b" \r")):
@@ -180,110 +254,3 @@ def _refuse_open_quote(table: Table) -> None:
         if spans.any():
             row = table.row_numbers[spans.argmax()]
             raise DataError(table.header.source, f"row {row} opens a quote that is never closed")
-
-
-class _Splitter:
-    """Arrow's reader, run on the file or on its `data` from byte `offset`."""
-
-    def __init__(
-        self,
-        path: Path,
-        data: bytes | None,
-        offset: int,
-        layout: Layout,
-        separator: str,
-        decimal: str | None,
-    ) -> None:
-        self.path, self.offset, self.layout = path, offset, layout
-        self.separator, self.decimal = separator, decimal
-        self.uneven: list[csv.InvalidRow] = []
-        self.notes = 0
-        self.buffer = None if data is None else arrow_buffer(data)
-        with self._open() as stream:
-            blocks = iter(lambda: stream.read(2**18), b"")
-            self.quotes = sum(np.count_nonzero(np.frombuffer(b, "u1") == ord('"')) for b in blocks)
-
-    def split(self, types: Types) -> list[pa.ChunkedArray]:
-        """The columns. Those in `types` are parsed, if all their cells allow it."""
-        careful, retries = False, 0
-        while True:
-            try:
-                return self._read(types, careful).columns
-            except pa.ArrowInvalid as error:
-                column = re.match(r"In CSV column #(\d+)", str(error))
-                if column and int(column[1]) in types:
-                    del types[int(column[1])]
-                    retries += 1
-                    types = types if retries < MAX_RETRIES else {}
-                elif careful:
-                    raise self._explain(error) from error
-                else:
-                    self._check_utf8()
-                    careful = True
-
-    def uneven_rows(self) -> dict[int, list[str]]:
-        """The cells of the rows that have too few or too many, by their numbers in the file."""
-        return {
-            row.number + self.layout.rows_above: next(
-                split_rows(self.path, row.text, self.separator)
-            )
-            for row in self.uneven
-            if not self._is_blank(row)
-        }
-
-    def empty_lines(self) -> list[int]:
-        """The numbers of the rows that hold nothing, not even a separator."""
-        with self._open() as stream:
-            lines = _QUOTED.sub(b"cell", stream.read()).splitlines()
-        first = self.layout.rows_above + 1
-        return [number for number, line in enumerate(lines, first) if not line.strip(b" ")]
-
-    def _open(self) -> pa.NativeFile:
-        stream = pa.OSFile(str(self.path)) if self.buffer is None else pa.BufferReader(self.buffer)
-        stream.seek(self.offset)
-        return stream
-
-    def _check_utf8(self) -> None:
-        """Arrow refuses other bytes too, but names no line."""
-        decode_text(self.path, bytes(self.buffer or read_bytes(self.path)))
-
-    def _read(self, types: Types, careful: bool) -> pa.Table:
-        """`careful` reads on one thread, so that Arrow can tell the number of an uneven row."""
-        self.uneven, self.notes = [], 0
-        names = [str(index) for index in range(self.layout.width)]
-        with self._open() as stream:
-            return csv.read_csv(
-                stream,
-                csv.ReadOptions(
-                    column_names=names, block_size=BLOCK_BYTES, use_threads=not careful
-                ),
-                csv.ParseOptions(
-                    delimiter=self.separator,
-                    newlines_in_values=bool(self.quotes),
-                    ignore_empty_lines=False,
-                    invalid_row_handler=self._on_uneven_row if careful else None,
-                ),
-                csv.ConvertOptions(
-                    column_types={name: types.get(int(name), TEXT) for name in names},
-                    null_values=NULLS,
-                    decimal_point=self.decimal or ".",
-                ),
-            )
-
-    def _is_blank(self, row: csv.InvalidRow) -> bool:
-        return not row.text.strip(' \t"`\x1a' + self.separator)
-
-    def _on_uneven_row(self, row: csv.InvalidRow) -> str:
-        self.uneven.append(row)
-        self.notes += not self._is_blank(row)
-        return "skip" if self.notes <= MOST_NOTES else "error"
-
-    def _explain(self, error: Exception) -> DataError:
-        if self.notes > MOST_NOTES:
-            row = next(row for row in self.uneven if not self._is_blank(row))
-            return DataError(
-                self.path,
-                f"row {row.number + self.layout.rows_above} has {row.actual_columns} cells, "
-                f"but the others have {row.expected_columns}",
-            )
-        return DataError(self.path, f"cannot be read as a table ({error})")

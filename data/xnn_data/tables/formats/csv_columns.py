@@ -1,11 +1,19 @@
-"""Which columns of a text file can be parsed whole, without a look at each distinct value."""
+"""Splitting delimited text into columns, through Arrow.
+
+Where the first rows allow it, a column is parsed in bulk, without a look at each distinct value.
+"""
 
 import re
 from collections.abc import Collection
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from pyarrow import csv
 
+from xnn_data.errors import DataError
+from xnn_data.files import decode_text, read_bytes
 from xnn_data.labels import has_leading_zero
 from xnn_data.request import Request, as_list
 from xnn_data.schema import Column
@@ -13,25 +21,148 @@ from xnn_data.tables.columns.bulk_numbers import read_in_bulk
 from xnn_data.tables.columns.match import find_targets, match_inputs
 from xnn_data.tables.columns.numbers import saved_decimal
 from xnn_data.tables.columns.zones import fixed_offset
-from xnn_data.tables.formats.arrow import column_from_arrow
-from xnn_data.tables.rows.layout import SAMPLE_ROWS
-from xnn_data.tables.spelling.numbers import is_ambiguous, is_missing, is_plain, parse_number
+from xnn_data.tables.formats.arrow import arrow_buffer, column_from_arrow
+from xnn_data.tables.rows.layout import SAMPLE_ROWS, Layout, split_rows
+from xnn_data.tables.rows.skipped import MOST_NOTES
+from xnn_data.tables.spelling.numbers import (
+    MISSING,
+    SPREADSHEET_ERRORS,
+    is_ambiguous,
+    is_missing,
+    is_plain,
+    parse_number,
+)
 from xnn_data.tables.table import FEW_VALUES, Declared, Header, Text, TypedColumn
 
+BLOCK_BYTES = 8 * 2**20
+# Each retry reads the file again, so past this many every column is read as text.
+MAX_RETRIES = 8
+NULLS = [
+    spell(word) for word in MISSING | SPREADSHEET_ERRORS for spell in (str, str.upper, str.title)
+]
 TEXT = pa.dictionary(pa.int32(), pa.string())
 # Two kinds of column are read as plain strings, and then `finished`. Their types tell them apart.
 SPELLED_NUMBERS, ZONED_TIMES = pa.large_string(), pa.string()
 _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?(Z|[+-]\d\d:?\d\d)?")
 _ZONE = re.compile(r"(Z|[+-]\d\d(:?\d\d)?)$")
+_QUOTED = re.compile(rb'"[^"]*"')
 _LONG_FRACTION = re.compile(r"[.,]\d{4}")
 
 Types = dict[int, pa.DataType]
 
 
-def column_types(
-    header: Header, body: list[list[str]], separator: str, decimal: str | None, request: Request
-) -> Types:
+class Dialect(NamedTuple):
+    """How a file is written. Its data begins at the byte `offset`, with the rows in `sample`."""
+
+    separator: str
+    decimal: str | None
+    layout: Layout
+    sample: list[list[str]]
+    offset: int
+
+
+class Splitter:
+    """Arrow's CSV reader, run on some `text`, or without that on the file at `path`."""
+
+    def __init__(self, path: Path, text: bytes | None, dialect: Dialect) -> None:
+        self.path = path
+        self.separator, self.decimal, self.layout, _, self.offset = dialect
+        self.uneven: list[csv.InvalidRow] = []
+        self.notes = 0  # how many of the uneven rows are not blank
+        self.buffer = None if text is None else arrow_buffer(text)
+        with self._open() as stream:
+            blocks = iter(lambda: stream.read(2**18), b"")
+            self.quotes = sum(np.count_nonzero(np.frombuffer(b, "u1") == ord('"')) for b in blocks)
+
+    def split(self, types: Types) -> list[pa.ChunkedArray]:
+        """The columns. Those in `types` are parsed, if all their cells allow it."""
+        careful, retries = False, 0
+        while True:
+            try:
+                return self._read(types, careful).columns
+            except pa.ArrowInvalid as error:
+                column = re.match(r"In CSV column #(\d+)", str(error))
+                if column and int(column[1]) in types:
+                    del types[int(column[1])]
+                    retries += 1
+                    types = types if retries < MAX_RETRIES else {}
+                elif careful:
+                    raise self._explain(error) from error
+                else:
+                    self._check_utf8()
+                    careful = True
+
+    def uneven_rows(self) -> dict[int, list[str]]:
+        """The cells of the rows that have too few or too many, by their numbers in the file."""
+        return {
+            row.number + self.layout.rows_above: next(
+                split_rows(self.path, row.text, self.separator)
+            )
+            for row in self.uneven
+            if not self._is_blank(row)
+        }
+
+    def empty_lines(self) -> list[int]:
+        """The numbers of the rows that hold nothing, not even a separator."""
+        with self._open() as stream:
+            lines = _QUOTED.sub(b"cell", stream.read()).splitlines()
+        first = self.layout.rows_above + 1
+        return [number for number, line in enumerate(lines, first) if not line.strip(b" ")]
+
+    def _open(self) -> pa.NativeFile:
+        stream = pa.OSFile(str(self.path)) if self.buffer is None else pa.BufferReader(self.buffer)
+        stream.seek(self.offset)
+        return stream
+
+    def _check_utf8(self) -> None:
+        """Arrow refuses other bytes too, but names no line."""
+        decode_text(self.path, bytes(self.buffer or read_bytes(self.path)))
+
+    def _read(self, types: Types, careful: bool) -> pa.Table:
+        """`careful` reads on one thread, so that Arrow can tell the number of an uneven row."""
+        self.uneven, self.notes = [], 0
+        names = [str(index) for index in range(self.layout.width)]
+        with self._open() as stream:
+            return csv.read_csv(
+                stream,
+                csv.ReadOptions(
+                    column_names=names, block_size=BLOCK_BYTES, use_threads=not careful
+                ),
+                csv.ParseOptions(
+                    delimiter=self.separator,
+                    newlines_in_values=bool(self.quotes),
+                    ignore_empty_lines=False,
+                    invalid_row_handler=self._on_uneven_row if careful else None,
+                ),
+                csv.ConvertOptions(
+                    column_types={name: types.get(int(name), TEXT) for name in names},
+                    null_values=NULLS,
+                    decimal_point=self.decimal or ".",
+                ),
+            )
+
+    def _is_blank(self, row: csv.InvalidRow) -> bool:
+        return not row.text.strip(' \t"`\x1a' + self.separator)
+
+    def _on_uneven_row(self, row: csv.InvalidRow) -> str:
+        self.uneven.append(row)
+        self.notes += not self._is_blank(row)
+        return "skip" if self.notes <= MOST_NOTES else "error"
+
+    def _explain(self, error: Exception) -> DataError:
+        if self.notes > MOST_NOTES:
+            row = next(row for row in self.uneven if not self._is_blank(row))
+            return DataError(
+                self.path,
+                f"row {row.number + self.layout.rows_above} has {row.actual_columns} cells, "
+                f"but the others have {row.expected_columns}",
+            )
+        return DataError(self.path, f"cannot be read as a table ({error})")
+
+
+def column_types(header: Header, dialect: Dialect, request: Request) -> Types:
     """The columns that Arrow may parse, judged by their first cells. Others keep their spelling."""
+    separator, decimal = dialect.separator, dialect.decimal
 
     def is_marked_otherwise(column: Column) -> bool:
         saved = saved_decimal(column, separator) if "kind" in column else None
@@ -42,7 +173,7 @@ def column_types(
         if "categories" in column or is_marked_otherwise(column):
             spelled.add(index)
     targets = find_targets(header, request) if request.wants_own_labels else []
-    columns = zip(*body, strict=True)
+    columns = zip(*dialect.sample, strict=True)
     samples = [{cell for cell in set(cells) if not is_missing(cell)} for cells in columns]
     spelled.update(
         index

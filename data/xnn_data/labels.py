@@ -16,7 +16,7 @@ from xnn_data.pictures.decoding import PICTURE_SUFFIX
 SLIP_RATIO = 10
 LONGEST_LABEL = 200
 SHORTENED_LENGTH = 40
-_PLAIN_NUMBER = re.compile(r"[+-]?\d{1,15}(\.\d*)?([eE][+-]\d\d)?")
+PLAIN_NUMBER = re.compile(r"[+-]?\d{1,15}(\.\d*)?([eE][+-]\d\d)?")
 _WHOLE = re.compile(r"(-?\d+)\.0+")
 _FRACTION = re.compile(r"\d+\.\d*[1-9]0*")
 _SUFFIX = re.compile(rf"({PICTURE_SUFFIX}|\.[a-z]\w*)$", re.IGNORECASE)
@@ -111,13 +111,13 @@ def without_spare_decimals(spellings: Sequence[str]) -> list[str]:
     ]
 
 
-def labels_from_texts(texts: Sequence[str], keep_codes: bool = True) -> np.ndarray:
-    """Numbers if every text spells one and they are no codes to keep, else tidy text."""
+def labels_from_texts(texts: Sequence[str]) -> np.ndarray:
+    """Numbers if every text spells one and the spelling does not matter, else tidy text."""
     distinct = list(set(texts))
     tidied = without_spare_decimals([tidy(text) for text in distinct])
     spellings = dict(zip(distinct, tidied, strict=True))
-    are_numbers = all(map(_PLAIN_NUMBER.fullmatch, tidied))
-    if are_numbers and not (keep_codes and are_codes(Counter(map(spellings.__getitem__, texts)))):
+    are_numbers = all(map(PLAIN_NUMBER.fullmatch, tidied))
+    if are_numbers and not are_codes(Counter(map(spellings.__getitem__, texts))):
         return labels_from_numbers(np.array([float(spellings[text]) for text in texts]))
     return text_array([spellings[text] for text in texts])
 

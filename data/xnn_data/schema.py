@@ -18,27 +18,34 @@ class Column(TypedDict):
     """One column of a table.
 
     Attributes:
-        kind: "amount" is a numeric column. Without a kind, a column with `categories` is a
-            category and any other is numeric. A target of kind "category" without `categories`
-            has numbers for classes.
+        kind: "amount" is a numeric column. A target of kind "category" without `categories` has
+            numbers for classes. Without a kind, only the name is known: an input is then read as
+            numbers however they are spelled, and so is a target that holds numbers.
         reason: why the column is ignored.
         categories: a target's classes, or the values of an input that have an indicator.
         values: every stored value of an input that has more than its `categories`.
         rare: how many further values were in too few rows to be stored.
         decimal: a numeric column's decimal mark, where its spelling could be in doubt.
         unit: the unit or currency of a numeric column; "" for none, or "duration" for seconds.
-        units: what schemas up to 0.2.0 have in place of `unit`: a list, in lower case.
         parts: whether a date column holds days, times or both.
         order: how dates such as 01/02/2024 are read.
         last_year: the latest year that two digits can stand for, if it is not 2068.
         zones: the minutes from UTC of the times that had a zone, the commonest first. Times in
-            any other zone are converted to that one. Schemas without `zones` convert to UTC.
+            any other zone are converted to that one.
         output: the position of this target among several.
         terms: of text and of a category that is read as text too, the hashes of the n-grams that
             are learnt; of a sparse matrix, those columns. They are little-endian uint32 in base64.
         length: how many of its `terms` a row has room for.
         characters: whether the `terms` include character n-grams.
         width: the number of a sparse matrix's columns.
+
+    Inference sets none of the following. `upgrade` describes an older schema by them.
+
+        units: in place of `unit`, all the units that a cell may have, in any letter case.
+        ordinals: whether a file's pandas periods are read as their ordinal numbers.
+        by_position: whether the name is a position, even in a frame that has integer labels.
+        only_blanks: whether only an empty cell is a missing category, so that NA is an unknown one.
+        always_utc: whether UTC is the rule for every table, so that converting needs no note.
     """
 
     name: str
@@ -50,7 +57,6 @@ class Column(TypedDict):
     rare: NotRequired[int]
     decimal: NotRequired[str]
     unit: NotRequired[str]
-    units: NotRequired[list[str]]
     parts: NotRequired[DateParts]
     order: NotRequired[DateOrder]
     last_year: NotRequired[int]
@@ -60,6 +66,11 @@ class Column(TypedDict):
     length: NotRequired[int]
     characters: NotRequired[bool]
     width: NotRequired[int]
+    units: NotRequired[list[str]]
+    ordinals: NotRequired[bool]
+    by_position: NotRequired[bool]
+    only_blanks: NotRequired[bool]
+    always_utc: NotRequired[bool]
 
 
 class Schema(TypedDict):
@@ -81,7 +92,7 @@ class InputColumn(NamedTuple):
 
 
 def kind_of(column: Column) -> Kind:
-    return column.get("kind", "category" if "categories" in column else "amount")
+    return column.get("kind", "amount")
 
 
 def inputs_of(schema: Schema) -> list[Column]:
@@ -120,7 +131,7 @@ def expand(column: Column) -> list[InputColumn]:
     if kind == "amount":
         return [InputColumn(name, name, "amount")]
     if kind == "date":
-        return _date_columns(name, column.get("parts", "date"))
+        return _date_columns(name, column["parts"])
     made = [
         InputColumn(f"{name}={value}", name, "indicator") for value in column.get("categories", ())
     ]
@@ -169,7 +180,7 @@ def _describe(column: Column) -> str:
             return "duration, in seconds"
         return f"numeric, in {unit}" if unit else "numeric"
     if kind == "date":
-        return ", ".join(filter(None, (column.get("parts", "date"), column.get("order"))))
+        return ", ".join(filter(None, (column["parts"], column.get("order"))))
     if kind == "text":
         return f"text, {count_terms(column):,} n-grams"
     if kind == "sparse":

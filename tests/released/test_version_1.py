@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose
 
 import xnn
 from xnn.training import Recipe, fit, load_checkpoint
+from xnn_data.upgrade import upgrade
 
 FOLDER = Path(__file__).with_name("0.1.0")
 EXPECTED = np.load(FOLDER / "expected.npz")
@@ -91,3 +92,11 @@ def test_each_kind_of_estimator_that_was_pickled_after_predicting(name):
     if case["after"] is not None:
         estimator.partial_fit(frame, np.array(case["y"]))
         assert_allclose(predict(frame), case["after"], atol=1e-12)
+
+
+def test_a_schema_is_upgraded_once_and_a_current_one_not_at_all():
+    schema = xnn.load(FOLDER / "table.safetensors").inputs.schema
+    categorical = [c for c in schema["columns"] if c["role"] == "input" and "categories" in c]
+    assert categorical and all(column["kind"] == "category" for column in categorical)
+    for current in (schema, xnn.load_dataset(FOLDER / "shops.csv", target="price").schema):
+        assert upgrade(current) == current

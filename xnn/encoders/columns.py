@@ -36,14 +36,14 @@ def matrix_columns(xp: Namespace, column: Column, cells: Array, look_up: LookUp)
         positions = look_up(cells, known, UNKNOWN)
         return _categories(xp, column, positions[:, None])
     if kind_of(column) == "date":
-        return _dates(xp, column.get("parts", "date"), cells[:, None])
+        return _dates(xp, column["parts"], cells[:, None])
     return cells[:, None]
 
 
 def _missing_marks(column: Column) -> list[str]:
     """The usual spellings of a missing value, but for any that the column has as a category."""
     own = {value.casefold() for value in column.get("values", column["categories"])}
-    marks = sorted(MISSING - own) if "kind" in column else [""]
+    marks = [""] if column.get("only_blanks") else sorted(MISSING - own)
     return [spell(mark) for mark in marks for spell in (str.lower, str.upper, str.title)]
 
 

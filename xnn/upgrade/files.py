@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from xnn_data.upgrade import upgrade
+
 Content = dict[str, Any]
 Tensors = dict[str, np.ndarray]
 
@@ -135,9 +137,26 @@ def _checkpoint_from_2(old: Content, tensors: Tensors) -> Content:
     return old | {"progress": progress}
 
 
+def _model_from_3(old: Content, tensors: Tensors) -> Content:
+    """The schema is upgraded. It may be of any earlier release, since fine-tuning keeps it."""
+    # A model or its inputs may be just a reference to others in the same plan.
+    if not (schema := old.get("inputs", {}).get("schema")):
+        return old
+    return old | {"inputs": old["inputs"] | {"schema": upgrade(schema)}}
+
+
+def _plan_from_3(old: Content, tensors: Tensors) -> Content:
+    """A plan has inputs in its setup, and in any model from which it starts."""
+    return old | {
+        key: _model_from_3(old[key], tensors) for key in ("setup", "start") if old.get(key)
+    }
+
+
 MIGRATIONS = {
     ("model", 1): _model_from_1,
     ("model", 2): _model_from_2,
+    ("model", 3): _model_from_3,
+    ("plan", 3): _plan_from_3,
     ("checkpoint", 1): _checkpoint_from_1,
     ("checkpoint", 2): _checkpoint_from_2,
 }

@@ -36,9 +36,10 @@ from xnn.workflows.prepare.splits import Split, Splitter
 from xnn.workflows.run.store import Store
 from xnn_backends import Backend
 from xnn_data import DataError, Dataset, Schema, load_dataset
-from xnn_data.labels import labels_from_texts
+from xnn_data.labels import PLAIN_NUMBER, labels_from_numbers, labels_from_texts
 from xnn_data.tables.columns.infer import HARDLY_REPEATS
 from xnn_data.tables.names import is_identifier_name
+from xnn_data.upgrade import upgrade
 
 FEW_VALUES = 12
 PRIOR_ROWS = 10  # by which 0.2.0 shrank a target encoding
@@ -119,7 +120,7 @@ def _in_utc(sets: Sets) -> Sets:
     if not any("zones" in column for column in columns):
         return sets
     columns = [{key: value for key, value in one.items() if key != "zones"} for one in columns]
-    return _read_by(Schema(columns=columns), sets)
+    return _read_by(upgrade(Schema(columns=columns)), sets)
 
 
 def _read_by(schema: Schema, sets: Sets) -> Sets:
@@ -229,7 +230,9 @@ def _sets_of_version_1(source: Data, options: TrainOptions, today: Sets) -> Sets
 def _with_old_labels(data: Dataset) -> Dataset:
     if data.y is None or data.y.dtype.kind != "U":
         return data
-    return replace(data, y=labels_from_texts(data.y.tolist(), keep_codes=False))
+    y = labels_from_texts(data.y.tolist())
+    are_codes = y.dtype.kind == "U" and all(map(PLAIN_NUMBER.fullmatch, np.unique(y)))
+    return replace(data, y=labels_from_numbers(y.astype(float)) if are_codes else y)
 
 
 def _with_old_inputs(source: Data, options: TrainOptions, today: Sets) -> Sets:

@@ -136,7 +136,7 @@ def read_categories(field: Field, column: Column, notes: list[str]) -> np.ndarra
     """For each row, its position among all the column's values, or `UNKNOWN` or `EMPTY`."""
     text = as_text(field.cells)
     found = np.array(find_categories(text.values, column.get("values", column["categories"])))
-    for code in np.flatnonzero(found == UNKNOWN).tolist() if "kind" in column else ():
+    for code in () if column.get("only_blanks") else np.flatnonzero(found == UNKNOWN).tolist():
         is_empty = is_placeholder if column["kind"] == "code" else is_missing
         found[code] = EMPTY if is_empty(text.values[code]) else UNKNOWN
     positions = found.astype(np.int32)[text.codes]

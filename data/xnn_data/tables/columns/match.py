@@ -2,7 +2,7 @@
 
 from xnn_data.errors import DataError
 from xnn_data.request import Request, as_list
-from xnn_data.schema import Column, Schema, inputs_of, kind_of, targets_of
+from xnn_data.schema import Column, Schema, inputs_of, targets_of
 from xnn_data.tables.names import TARGET_NAMES
 from xnn_data.tables.table import Header, listed, name_key
 
@@ -91,10 +91,9 @@ def _goes_by_position(header: Header, schema: Schema) -> bool:
     saved, inputs = [column["name"] for column in schema["columns"]], inputs_of(schema)
     if not any(name.removeprefix("-").isdecimal() for name in saved):
         return True
-    were_positions = saved == list(map(str, range(len(saved))))
-    # Schemas up to 0.2.0, which have no `unit`, numbered every such frame's columns from 0.
-    if were_positions and any(kind_of(c) == "amount" and "unit" not in c for c in inputs):
+    if any(column.get("by_position") for column in inputs):
         return True
+    were_positions = saved == list(map(str, range(len(saved))))
     is_complete = {column["name"] for column in inputs}.issubset(header.names)
     return were_positions and header.titles is None and not is_complete
 

@@ -124,7 +124,7 @@ class TableRows:
 
 def _filler(column: Column, array: np.ndarray) -> Filler:
     if kind_of(column) == "date":
-        return partial(fill_dates, array, column.get("parts", "date"))
+        return partial(fill_dates, array, column["parts"])
     if "terms" in column and "categories" not in column:
         return partial(_fill_terms, array)
     if array.ndim == 2:

@@ -38,13 +38,13 @@ def in_saved_zone(
 
     Times without a zone stay as they are, and so do all if training had none.
     """
-    zones = column.get("zones", [0])
+    zones = column["zones"]
     if offsets is None or not zones:
         return times
     foreign = [zone for zone in zones_of(times, offsets) if not _is_local(zone, zones)]
     if not foreign:
         return times
-    if "zones" in column:
+    if not column.get("always_utc"):
         hours, minutes = divmod(abs(zones[0]), 60)
         name = f"UTC{'-' if zones[0] < 0 else '+'}{hours:02}:{minutes:02}"
         notes.append(f"Column {field.name!r} was converted to {name}, the zone of training.")

@@ -91,7 +91,7 @@ def _writer(column: Column) -> Callable[[Any, np.ndarray], None]:
     if kind == "amount" and column.get("unit") != "%":  # where 15 may mean 15% or 1500%
         return _write_number
     if kind == "date":
-        return partial(_write_date, column.get("parts", "date"))
+        return partial(_write_date, column["parts"])
     if kind == "text":
         return partial(_write_text, column)
     if kind not in ("category", "code") or "terms" in column:

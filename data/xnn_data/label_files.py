@@ -12,10 +12,11 @@ from xnn_data.files import base_name, decode_text, read_bytes
 from xnn_data.labels import labels_from_array, labels_from_texts, stem, tidy
 from xnn_data.pictures.java import looks_like_java, read_java
 from xnn_data.pictures.lists import list_entries, looks_like_list
-from xnn_data.tables.rows.layout import TARGET_NAMES, choose_separator, split_rows
+from xnn_data.tables.names import TARGET_NAMES
+from xnn_data.tables.rows.layout import choose_separator, split_rows
 from xnn_data.tables.spelling.numbers import is_number
 
-Rows = list[tuple[int, list[str]]]
+NumberedRows = list[tuple[int, list[str]]]
 
 
 def read_labels(path: StrPath, names: Sequence[str], encoding: str | None = None) -> np.ndarray:
@@ -60,7 +61,7 @@ def _text_labels(path: StrPath, names: Sequence[str], encoding: str | None) -> l
     return [row[column] for _, row in rows]
 
 
-def _below_header(rows: Rows, count: int) -> tuple[Rows, int]:
+def _below_header(rows: NumberedRows, count: int) -> tuple[NumberedRows, int]:
     """The rows of labels, and their column: the one named like a target, or else the last."""
     for index, (_, row) in enumerate(rows[:-1][:5]):
         for column, cell in enumerate(row):
@@ -68,10 +69,12 @@ def _below_header(rows: Rows, count: int) -> tuple[Rows, int]:
                 return rows[index + 1 :], column
     first = rows[0][1][-1]
     has_header = len(rows) == count + 1 and sum(row[-1] == first for _, row in rows) == 1
-    return rows[has_header and not first.isdigit() :], -1
+    return rows[1:] if has_header and not first.isdigit() else rows, -1
 
 
-def _by_name(path: StrPath, rows: Rows, column: int, names: Sequence[str]) -> list[str] | None:
+def _by_name(
+    path: StrPath, rows: NumberedRows, column: int, names: Sequence[str]
+) -> list[str] | None:
     """Labels matched by the file names in another column; None if it holds no such names."""
     key_column = 1 if column == 0 else 0
     keys = [row[key_column].replace("\\", "/") for _, row in rows]

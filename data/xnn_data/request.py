@@ -78,6 +78,12 @@ class Request:
         """Whether the rows are read for prediction, whose answers must line up with them."""
         return self.schema is not None and not self.labelled
 
+    @property
+    def saved_categories(self) -> set[str]:
+        """Every class and common category that the schema knows, in any column."""
+        saved = self.schema["columns"] if self.schema else []
+        return {value for column in saved for value in column.get("categories", ())}
+
 
 def as_list(columns: Columns) -> list[str | int]:
     if columns is None or columns is False:

@@ -1,6 +1,6 @@
 """Weka's ARFF, through the liac-arff parser that scikit-learn ships.
 
-It knows neither dates nor the weights of rows, so it gets dates as strings, and no weights.
+That parser knows neither dates nor the weights of rows, so both are read here.
 """
 
 import re
@@ -53,11 +53,11 @@ def read_arff(path: Path, encoding: str | None) -> Table:
         column = column_from_objects(_dates(path, name, cells, pattern) if pattern else cells)
         names.append(name)
         columns.append(column.of_kind("category") if isinstance(kind, list) else column)
-    if added := int((weights != 1).any()):
-        names.append(WEIGHT_COLUMN)
-        columns.append(TypedColumn(weights, Declared("weight")))
-    table = make_table(path, names, columns)
-    return replace(table, header=replace(table.header, added=added))
+    if (weights == 1).all():
+        return make_table(path, names, columns)
+    columns.append(TypedColumn(weights, Declared("weight")))
+    table = make_table(path, [*names, WEIGHT_COLUMN], columns)
+    return replace(table, header=replace(table.header, added=1))
 
 
 def _rewrite_header(lines: list[str], end: int) -> list[str | None]:

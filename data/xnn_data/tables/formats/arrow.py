@@ -1,26 +1,50 @@
-"""Typed columns from Arrow's.
+"""Arrow's tables and columns as a `Table` and its typed columns.
 
-Arrow's `to_numpy` and `array` import pandas where it is installed, which takes longer than a
-whole prediction, so the buffers are read directly.
+A table that pandas wrote is read as its frame would be. Structs, and lists of numbers, become
+columns of their own.
 """
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+import json
+import re
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
-from xnn_data.schema import DURATION
+from xnn_data.errors import StrPath, require
+from xnn_data.limits import MAX_COLUMNS
+from xnn_data.request import Request
+from xnn_data.schema import DURATION, inputs_of, kind_of
+from xnn_data.tables.buffers import fixed_width_values
 from xnn_data.tables.cells import BOOLEANS, EXACT_LIMIT, NOT_A_TIME, cells_from_objects
 from xnn_data.tables.columns.zones import offsets_in
-from xnn_data.tables.table import UNDECLARED, Cells, Declared, Text, TypedColumn
+from xnn_data.tables.rows.layout import known_keys
+from xnn_data.tables.table import (
+    UNDECLARED,
+    Cells,
+    Declared,
+    Noted,
+    Text,
+    TypedColumn,
+    check_shape,
+    listed,
+    make_table,
+    name_key,
+)
 
 # Arrow keeps freed memory for itself, so it is told to return it after this many cells.
 RELEASE_CELLS = 4_000_000
+_UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
+_BRACKETS = {"right": "({}]", "left": "[{})", "both": "[{}]", "neither": "({})"}
+
+# A column that is still Arrow's, or is typed already.
+AnyColumn: TypeAlias = pa.ChunkedArray | TypedColumn
+Named = tuple[str, AnyColumn]
 
 
 class Strings(Sequence[str]):
-    """Arrow's strings and a last, empty one. They become Python's only when they are read."""
+    """An Arrow array of strings, followed by "". Each becomes a `str` only when it is read."""
 
     def __init__(self, array: pa.Array) -> None:
         self.array = array
@@ -35,7 +59,7 @@ class Strings(Sequence[str]):
         return iter([*(value or "" for value in self.array.to_pylist()), ""])
 
     def halves(self) -> tuple[list[str], np.ndarray, np.ndarray]:
-        """The strings split at their first space: the distinct pieces, and each one's two codes.
+        """The strings split at their first space: the distinct pieces, and each half's codes.
 
         A string without a space has its only piece twice. The last, empty string is left out.
         """
@@ -49,8 +73,53 @@ class Strings(Sequence[str]):
         return pieces.dictionary.to_pylist(), codes[starts[:-1]], codes[starts[1:] - 1]
 
 
-def convert_columns(columns: list[pa.ChunkedArray | TypedColumn]) -> list[TypedColumn]:
-    """The `columns` as typed ones. The list is emptied on the way, to hold each column once."""
+def table_from_arrow(
+    source: StrPath, table: pa.Table, request: Request, coded: Collection[str] = ()
+) -> Noted:
+    """The table, with a note if a pandas index was left out. An index that is asked for stays.
+
+    A dictionary type declares categories, except in the columns that were `coded` only for speed.
+    """
+    about, known = table.schema.pandas_metadata or {}, known_keys(request)
+    index = [name for name in about.get("index_columns", ()) if isinstance(name, str)]
+    index = [name for name in index if name in table.column_names and name_key(name) not in known]
+    names = enumerate(table.column_names)
+    table = table.select(
+        [i for i, n in names if n not in index and not _UNNAMED_INDEX.fullmatch(n)]
+    )
+    check_shape(source, table.shape)
+    described = about.get("columns", ())
+    categorical = {c.get("field_name") for c in described if c.get("pandas_type") == "categorical"}
+    named = _flat_columns(source, table, known, _saved_as_ordinals(request))
+    del table
+    titles, columns = [name for name, _ in named], [column for _, column in named]
+    del named
+    typed = [
+        column.of_kind("category" if title in categorical else None)
+        if title in categorical or title in coded
+        else column
+        for title, column in zip(titles, convert_columns(columns), strict=True)
+    ]
+    index = [name for name in index if not _UNNAMED_INDEX.fullmatch(name)]
+    note = f"The frame's index, {listed(index)}, is no input; reset_index() makes it a column."
+    return make_table(source, titles, typed), [note] if index else []
+
+
+def nested_columns(name: str, series: Any, whole: Collection[str]) -> list[tuple[str, TypedColumn]]:
+    """The columns in a pandas column of lists or dictionaries; none if it stays one column."""
+    try:
+        column = pa.chunked_array([pa.array(series, from_pandas=True)])
+    except (pa.ArrowInvalid, pa.ArrowTypeError):  # The cells differ in type.
+        return []
+    return [
+        (title, part if isinstance(part, TypedColumn) else column_from_arrow(part))
+        for title, part in _flattened(name, column, whole)
+        if title != name
+    ]
+
+
+def convert_columns(columns: list[AnyColumn]) -> list[TypedColumn]:
+    """The `columns` as typed ones. The list is emptied, so that none is in memory twice."""
     converted, freed = [], 0
     while columns:
         is_typed = isinstance(columns[-1], TypedColumn)
@@ -60,13 +129,6 @@ def convert_columns(columns: list[pa.ChunkedArray | TypedColumn]) -> list[TypedC
             pa.default_memory_pool().release_unused()
             freed = 0
     return converted[::-1]
-
-
-def arrow_buffer(data: bytes) -> pa.Buffer:
-    """A copy: if Arrow's threads let go of Python's memory during exit, Python aborts."""
-    buffer = pa.allocate_buffer(len(data))
-    memoryview(buffer).cast("B")[:] = data
-    return buffer
 
 
 def column_from_arrow(column: pa.ChunkedArray) -> TypedColumn:
@@ -118,7 +180,7 @@ def _cells(column: pa.ChunkedArray) -> Cells:
 
 
 def _share_dictionary(chunks: list[pa.Array]) -> bool:
-    """Arrow would unify even one shared dictionary, once for every chunk."""
+    """Whether unifying can be skipped. Arrow would unify even a shared dictionary, slowly."""
     return all(chunk.dictionary.equals(chunks[0].dictionary) for chunk in chunks[1:])
 
 
@@ -139,17 +201,90 @@ def _stored(kind: pa.DataType) -> str:
     return f"{letter}{kind.byte_width}"
 
 
-def fixed_width_values(chunks: list[pa.Array], stored: str, dtype: type, null: float) -> np.ndarray:
-    """Chunks of fixed-width values as one array of `dtype`."""
-    result: np.ndarray = np.empty(sum(map(len, chunks)), dtype)
-    start = 0
-    for chunk in filter(len, chunks):
-        validity, data = chunk.buffers()
-        end = chunk.offset + len(chunk)
-        part = result[start : start + len(chunk)]
-        part[:] = np.frombuffer(data, stored, end)[chunk.offset :]
-        if chunk.null_count:
-            valid = np.unpackbits(np.frombuffer(validity, np.uint8), count=end, bitorder="little")
-            part[valid[chunk.offset :] == 0] = null
-        start += len(chunk)
-    return result
+def _saved_as_ordinals(request: Request) -> set[str]:
+    """Schemas up to 0.2.0 took a file's periods by their ordinal numbers."""
+    inputs = inputs_of(request.schema) if request.schema else []
+    return {c["name"] for c in inputs if kind_of(c) == "amount" and "unit" not in c}
+
+
+def _flat_columns(
+    source: StrPath, table: pa.Table, whole: Collection[str], ordinals: Collection[str]
+) -> list[Named]:
+    named: list[Named] = []
+    for field, column in zip(table.schema, table.columns, strict=True):
+        if field.name not in ordinals and (typed := _pandas_column(source, field, column)):
+            named.append((field.name, typed))
+        else:
+            named += _flattened(field.name, column, whole)
+    return named
+
+
+def _flattened(name: str, column: pa.ChunkedArray, whole: Collection[str]) -> Iterator[Named]:
+    """The columns in `column`, named `point.x` or `embedding[0]`, or else `column` itself.
+
+    The column stays as it is if its `name_key` is in `whole`, or if its lists differ in length.
+    """
+    kind = column.type
+    if not pa.types.is_nested(kind) or name_key(name) in whole:
+        yield name, column
+    elif pa.types.is_struct(kind) and kind.num_fields:
+        for member, part in zip(kind, column.flatten(), strict=True):
+            yield from _flattened(f"{name}.{member.name}", part, whole)
+    elif (matrix := _as_matrix(column)) is not None:
+        for index, numbers in enumerate(matrix):
+            yield f"{name}[{index}]", TypedColumn(numbers)
+    else:
+        yield name, column
+
+
+def _as_matrix(column: pa.ChunkedArray) -> np.ndarray | None:
+    """Lists of numbers that all have one length, as (length, rows) with NaN for a missing list."""
+    from pyarrow import compute
+
+    kind, lists = column.type, (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
+    if not isinstance(kind, lists):
+        return None
+    if not (pa.types.is_floating(kind.value_type) or pa.types.is_integer(kind.value_type)):
+        return None
+    lengths = compute.list_value_length(column).cast(pa.int64()).chunks
+    lengths = fixed_width_values(lengths, "i8", np.int64, 0)
+    length, filled = int(lengths.max()), lengths > 0
+    if not 0 < length <= MAX_COLUMNS or (lengths[filled] != length).any():
+        return None
+    numbers = column_from_arrow(compute.list_flatten(column)).cells
+    if not isinstance(numbers, np.ndarray):
+        return None
+    matrix = np.full((length, len(lengths)), np.nan)
+    matrix[:, filled] = numbers.reshape(-1, length).T
+    return matrix
+
+
+def _pandas_column(source: StrPath, field: pa.Field, column: pa.ChunkedArray) -> TypedColumn | None:
+    """A column of pandas' periods or intervals, spelled as in a frame. None for any other."""
+    name, about = _extension(field)
+    if name == "pandas.interval":
+        brackets = _BRACKETS[about["closed"]]
+        texts = [c and brackets.format(f"{c['left']}, {c['right']}") for c in column.to_pylist()]
+        typed = TypedColumn(cells_from_objects(texts))
+    elif name == "pandas.period":
+        require(source, "pandas")
+        import pandas
+
+        ordinals = [NOT_A_TIME if cell is None else cell for cell in column.to_pylist()]
+        codes, periods = pandas.PeriodIndex.from_ordinals(ordinals, freq=about["freq"]).factorize()
+        typed = TypedColumn(cells_from_objects([*periods.tolist(), None])[codes])
+    else:
+        return None
+    return typed.of_kind("category") if pa.types.is_dictionary(field.type) else typed
+
+
+def _extension(field: pa.Field) -> tuple[str, Any]:
+    """The name and settings of a pandas type. Until pandas is loaded, they are only metadata."""
+    kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
+    stored = field.metadata or {}
+    name = getattr(kind, "extension_name", stored.get(b"ARROW:extension:name", b"").decode())
+    if not name.startswith("pandas."):
+        return "", None
+    is_known = isinstance(kind, pa.ExtensionType)
+    about = kind.__arrow_ext_serialize__() if is_known else stored[b"ARROW:extension:metadata"]
+    return name, json.loads(about)

@@ -18,8 +18,8 @@ from xnn_data.files import decode_text, open_seekable, read_bytes
 from xnn_data.limits import check_values
 from xnn_data.progress import tracked_sizes
 from xnn_data.request import Request
-from xnn_data.tables.formats.arrow import arrow_buffer, is_string
-from xnn_data.tables.formats.arrow_tables import table_from_arrow
+from xnn_data.tables.buffers import arrow_buffer
+from xnn_data.tables.formats.arrow import is_string, table_from_arrow
 from xnn_data.tables.formats.table_file import TableFile, positions_in_part
 from xnn_data.tables.table import Noted, listed
 
@@ -182,7 +182,7 @@ def read_json_lines(path: Path, request: Request) -> Noted:
     content, blocks = arrow_buffer(text.encode()), json.ReadOptions(block_size=JSON_BLOCK_BYTES)
     try:
         table = json.read_json(pa.BufferReader(content), blocks)
-        # Arrow would drop the zones of times.
+        # Arrow would drop the zones of times, so those columns are read again as text.
         if (spelled := pa.schema(map(_with_times_as_text, table.schema))) != table.schema:
             options = json.ParseOptions(explicit_schema=spelled)
             table = json.read_json(pa.BufferReader(content), blocks, options)

@@ -2,6 +2,7 @@
 
 import io
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -15,7 +16,6 @@ from xnn_data.files import decode_text, is_packed, read_bytes
 from xnn_data.limits import check_bytes, check_values
 from xnn_data.progress import tracked_sizes
 from xnn_data.request import Request
-from xnn_data.tables.columns.match import known_names
 from xnn_data.tables.formats.arrow import convert_columns
 from xnn_data.tables.formats.csv_columns import Dialect, Splitter, column_types, finished
 from xnn_data.tables.formats.csv_records import (
@@ -31,9 +31,10 @@ from xnn_data.tables.rows.layout import (
     SAMPLE_ROWS,
     choose_separator,
     find_layout,
+    known_keys,
     split_rows,
 )
-from xnn_data.tables.rows.skipped import Surroundings, saved_categories, without_filler
+from xnn_data.tables.rows.skipped import Surroundings, without_filler
 from xnn_data.tables.spelling.numbers import (
     decimal_mark,
 )
@@ -45,7 +46,6 @@ FEWEST_SAMPLE_ROWS = 12
 SAMPLE_CELLS = 10_000
 MOST_PACKING = 20  # the factor by which a compressed file is taken to grow, at most
 SURELY_FEWER = 0.7  # A table whose estimated size is below this share of a limit is within it.
-BOM = b"\xef\xbb\xbf"
 _SPARE_SPACES = re.compile(rb'("[^"]*")|^ +| +(?=[ \r\n]|\Z)', re.MULTILINE)
 
 
@@ -173,13 +173,12 @@ class CsvFile(TableFile):
 
 
 def _find_separator(path: Path, start: bytes, request: Request) -> str:
-    return choose_separator(path, decode_text(path, _first_lines(start)), known_names(request))
+    return choose_separator(path, decode_text(path, _first_lines(start)), known_keys(request))
 
 
 def _find_dialect(path: Path, start: bytes, separator: str, request: Request) -> Dialect:
     rows, ends = _first_rows(path, start, separator)
-    known, categories = known_names(request), saved_categories(request)
-    layout = find_layout(path, rows, known, categories, request.wants_every_row)
+    layout = find_layout(path, rows, request)
     sample = [row for row in rows[layout.rows_above :] if len(row) == layout.width][:SAMPLE_ROWS]
     decimal = decimal_mark({cell for row in sample for cell in row})
     if len(start) <= ends[layout.rows_above]:
@@ -225,7 +224,7 @@ def _first_lines(data: bytes) -> bytes:
 
 def _single_spaced(data: bytes) -> bytes:
     """Columns that are aligned by spaces and tabs, with just one space between cells."""
-    data = data.removeprefix(BOM).replace(b"\t", b" ")
+    data = data.removeprefix(BOM_UTF8).replace(b"\t", b" ")
     is_padded = b" " in (data[:1], data[-1:])
     if is_padded or any(run in data for run in (b"  ", b"\n ", b" \n", b" \r")):
         return _SPARE_SPACES.sub(rb"\1", data)
@@ -236,7 +235,7 @@ def _first_rows(path: Path, data: bytes, separator: str) -> tuple[list[list[str]
     """The first rows, and the byte at which each begins and the last one ends."""
     text = decode_text(path, _first_lines(data))
     lines = io.StringIO(text, newline="")
-    rows, ends, position, cells = [], [len(BOM) * data.startswith(BOM)], 0, 0
+    rows, ends, position, cells = [], [len(BOM_UTF8) if data.startswith(BOM_UTF8) else 0], 0, 0
     for row in islice(split_rows(path, lines, separator), LAYOUT_ROWS):
         rows.append(row)
         ends.append(ends[-1] + len(text[position : lines.tell()].encode()))
@@ -247,7 +246,7 @@ def _first_rows(path: Path, data: bytes, separator: str) -> tuple[list[list[str]
 
 
 def _refuse_open_quote(table: Table) -> None:
-    """An open quote in the last column turns the rows below it into one long cell."""
+    """Refuse an open quote in the last column, which turns the rows below into one long cell."""
     last = table.columns[-1]
     if isinstance(last, Text):
         spans = np.array([len(value.splitlines()) > 1 for value in last.values])[last.codes]

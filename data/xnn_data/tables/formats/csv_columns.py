@@ -17,12 +17,13 @@ from xnn_data.files import decode_text, read_bytes
 from xnn_data.labels import has_leading_zero
 from xnn_data.request import Request, as_list
 from xnn_data.schema import Column
+from xnn_data.tables.buffers import arrow_buffer
 from xnn_data.tables.columns.bulk_numbers import read_in_bulk
 from xnn_data.tables.columns.match import find_targets, match_inputs
 from xnn_data.tables.columns.numbers import saved_decimal
 from xnn_data.tables.columns.zones import fixed_offset
-from xnn_data.tables.formats.arrow import arrow_buffer, column_from_arrow
-from xnn_data.tables.rows.layout import SAMPLE_ROWS, Layout, split_rows
+from xnn_data.tables.formats.arrow import AnyColumn, column_from_arrow
+from xnn_data.tables.rows.layout import SAMPLE_ROWS, TableLayout, split_rows
 from xnn_data.tables.rows.skipped import MOST_NOTES
 from xnn_data.tables.spelling.numbers import (
     MISSING,
@@ -41,7 +42,8 @@ NULLS = [
     spell(word) for word in MISSING | SPREADSHEET_ERRORS for spell in (str, str.upper, str.title)
 ]
 TEXT = pa.dictionary(pa.int32(), pa.string())
-# Two kinds of column are read as plain strings, and then `finished`. Their types tell them apart.
+# These two kinds of column are read as plain strings, and parsed by `finished`. Each has its own
+# string type, only so that `finished` can tell them apart.
 SPELLED_NUMBERS, ZONED_TIMES = pa.large_string(), pa.string()
 _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?(Z|[+-]\d\d:?\d\d)?")
 _ZONE = re.compile(r"(Z|[+-]\d\d(:?\d\d)?)$")
@@ -56,7 +58,7 @@ class Dialect(NamedTuple):
 
     separator: str
     decimal: str | None
-    layout: Layout
+    layout: TableLayout
     sample: list[list[str]]
     offset: int
 
@@ -75,7 +77,7 @@ class Splitter:
             self.quotes = sum(np.count_nonzero(np.frombuffer(b, "u1") == ord('"')) for b in blocks)
 
     def split(self, types: Types) -> list[pa.ChunkedArray]:
-        """The columns. Those in `types` are parsed, if all their cells allow it."""
+        """The columns. Each one in `types` is parsed as that type, if all its cells allow it."""
         careful, retries = False, 0
         while True:
             try:
@@ -115,7 +117,7 @@ class Splitter:
         return stream
 
     def _check_utf8(self) -> None:
-        """Arrow refuses other bytes too, but names no line."""
+        """Refuse text that is not UTF-8. Arrow does so too, but names no line."""
         decode_text(self.path, bytes(self.buffer or read_bytes(self.path)))
 
     def _read(self, types: Types, careful: bool) -> pa.Table:
@@ -146,7 +148,8 @@ class Splitter:
 
     def _on_uneven_row(self, row: csv.InvalidRow) -> str:
         self.uneven.append(row)
-        self.notes += not self._is_blank(row)
+        if not self._is_blank(row):
+            self.notes += 1
         return "skip" if self.notes <= MOST_NOTES else "error"
 
     def _explain(self, error: Exception) -> DataError:
@@ -220,8 +223,8 @@ def _are_plain_numbers(cells: Collection[str], separator: str, decimal: str | No
 
 def finished(
     columns: list[pa.ChunkedArray], separator: str, decimal: str | None
-) -> list[pa.ChunkedArray | TypedColumn]:
-    """The `columns`, with plain strings parsed if all their cells allow it. The list is reused."""
+) -> list[AnyColumn]:
+    """The `columns`, with plain strings parsed where all cells allow it, changed in place."""
     for index, column in enumerate(columns):
         if column.type == SPELLED_NUMBERS:
             columns[index] = _numbers(column, separator, decimal) or column

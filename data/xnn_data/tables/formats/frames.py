@@ -7,28 +7,27 @@ import numpy as np
 
 from xnn_data.errors import DataError, StrPath, require
 from xnn_data.request import Request
-from xnn_data.tables.cells import column_from_array, is_empty
-from xnn_data.tables.columns.match import known_names
-from xnn_data.tables.formats.series import column_from_series
-from xnn_data.tables.table import Table, TypedColumn, check_shape, make_table, name_key
+from xnn_data.tables.cells import column_from_array, column_from_objects, is_empty
+from xnn_data.tables.rows.layout import known_keys
+from xnn_data.tables.table import Declared, Table, TypedColumn, check_shape, make_table
 
-# Arrow has no such types.
+# Arrow has no such types, so they are read as text.
 POLARS_LONG_INTEGERS = ("Int128", "UInt128")
 
 
 def is_frame(source: Any) -> bool:
-    is_series = not hasattr(type(source), "columns")
-    return not is_series and (hasattr(source, "iloc") or hasattr(source, "__arrow_c_stream__"))
+    is_table = hasattr(type(source), "columns")  # unlike a series
+    return is_table and (hasattr(source, "iloc") or hasattr(source, "__arrow_c_stream__"))
 
 
 def table_from_frame(source: StrPath, frame: Any, request: Request) -> Table:
     if not hasattr(frame, "iloc"):
         require(source, "pyarrow")
-        from xnn_data.tables.formats.arrow_tables import table_from_arrow
+        from xnn_data.tables.formats.arrow import table_from_arrow
 
         return table_from_arrow(source, _as_arrow(source, frame), request)[0]
     check_shape(source, frame.shape)
-    labels, whole = frame.columns.tolist(), set(map(name_key, known_names(request)))
+    labels, whole = frame.columns.tolist(), known_keys(request)
     named = [each for label, series in frame.items() for each in _columns(label, series, whole)]
     titles, columns = [title for title, _ in named], [column for _, column in named]
     is_numbered = all(isinstance(label, int | np.integer) for label in labels)
@@ -60,8 +59,31 @@ def _columns(label: Any, series: Any, whole: set[str]) -> list[tuple[Any, TypedC
     if series.dtype.kind == "O" and find_spec("pyarrow"):
         first = next((value for value in series.array if not is_empty(value)), None)
         if isinstance(first, list | tuple | dict | np.ndarray):
-            from xnn_data.tables.formats.arrow_tables import nested_columns
+            from xnn_data.tables.formats.arrow import nested_columns
 
             if nested := nested_columns(str(label), series, whole):
                 return nested
-    return [(label, column_from_series(series))]
+    return [(label, _column_from_series(series))]
+
+
+def _column_from_series(series: Any) -> TypedColumn:
+    dtype = series.dtype
+    if isinstance(dtype, np.dtype):
+        return column_from_array(series.to_numpy(copy=dtype.kind in "fM"))
+    if getattr(dtype, "tz", None) is not None:
+        utc, clock = (
+            each.to_numpy() for each in (series.dt.tz_convert(None), series.dt.tz_localize(None))
+        )
+        offsets = (clock - utc) / np.timedelta64(1, "m")
+        return TypedColumn(column_from_array(utc).cells, Declared(offsets=offsets))
+    if getattr(dtype, "storage", None) == "pyarrow":
+        import pyarrow as pa
+
+        from xnn_data.tables.formats.arrow import column_from_arrow
+
+        return column_from_arrow(pa.chunked_array(series.array.__arrow_array__()))
+    codes, distinct = series.array.factorize()  # A missing value has the code -1.
+    cells, declared = column_from_objects([*distinct.tolist(), None])
+    if dtype.name == "category":
+        declared = declared._replace(kind="category")
+    return TypedColumn(cells[codes], declared.for_rows(codes))

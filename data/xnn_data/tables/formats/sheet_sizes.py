@@ -13,7 +13,7 @@ from zipfile import ZipFile
 
 CHUNK_BYTES = 2**17
 CELL_BYTES = 40  # in the XML of an .xlsx file, as a rule
-# The first and last cell of some merged ones, each as a row and a column from 0.
+# The first and last cell of a merged range, each as a row and a column from 0.
 Merge = tuple[tuple[int, int], tuple[int, int]]
 
 _MERGE = re.compile(rb'mergeCell ref="([A-Z]{1,3})(\d+):([A-Z]{1,3})(\d+)"')
@@ -54,10 +54,10 @@ def _column_number(letters: bytes) -> int:
 def _xlsx_sheets(archive: ZipFile) -> Iterator[tuple[str, str]]:
     """Each sheet's name, and the member of the archive that holds it."""
     members = {name.replace("\\", "/").lower(): name for name in archive.namelist()}
-    parts = [members.get(name) for name in ("xl/workbook.xml", "xl/_rels/workbook.xml.rels")]
-    if parts[0] is None or parts[1] is None:
+    parts = "xl/workbook.xml", "xl/_rels/workbook.xml.rels"
+    if not all(part in members for part in parts):
         return
-    book, links = (ElementTree.fromstring(archive.read(part or "")) for part in parts)
+    book, links = (ElementTree.fromstring(archive.read(members[part])) for part in parts)
     targets = {link.get("Id"): link.get("Target", "") for link in links}
     for sheet in book.iterfind(".//{*}sheet"):
         link = next((value for key, value in sheet.items() if key.endswith("}id")), None)
@@ -79,9 +79,10 @@ def _measure_xlsx(archive: ZipFile, member: str) -> Extent:
 
 
 def _measure_part(text: bytes, extent: Extent) -> None:
-    """Cells are stored in order, so only the last filled one of each row needs a look.
+    """Extend `extent` by the cells and merged ranges in a piece of a sheet's XML.
 
-    In the midst of a sheet that ends by column Z, that of the last row is enough.
+    Cells are stored in order, so only the last filled cell of each row needs a look. In a full
+    piece with no column beyond Z, the last rows are enough.
     """
     is_plain = len(text) > CHUNK_BYTES / 2 and not _BEYOND_Z.search(text)
     rows, ends = text.rsplit(b"row>", 2 if is_plain else -1), {}
@@ -99,7 +100,7 @@ def _measure_part(text: bytes, extent: Extent) -> None:
 
 
 class _OdsMeasure:
-    """An .ods file stores a run of like rows or cells once, with their number."""
+    """Measures the sheets of an .ods file, which stores a run of equal rows or cells once."""
 
     def __init__(self, archive: ZipFile) -> None:
         self.extents: dict[str, Extent] = {}

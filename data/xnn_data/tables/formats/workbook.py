@@ -1,7 +1,6 @@
 """Excel and OpenDocument workbooks, through calamine."""
 
 import zipfile
-from collections.abc import Collection
 from dataclasses import replace
 from operator import itemgetter
 from pathlib import Path
@@ -21,44 +20,42 @@ from xnn_data.files import open_seekable
 from xnn_data.limits import check_bytes, check_values
 from xnn_data.request import Request
 from xnn_data.tables.cells import column_from_objects, spell
-from xnn_data.tables.columns.match import known_names
 from xnn_data.tables.formats.sheet_sizes import Extent, Merge, column_letters, measure_sheets
-from xnn_data.tables.rows.layout import LAYOUT_ROWS, find_layout
-from xnn_data.tables.rows.skipped import Surroundings, saved_categories, without_filler
-from xnn_data.tables.table import Header, Table, Text, listed, name_key
+from xnn_data.tables.rows.layout import LAYOUT_ROWS, find_layout, known_keys
+from xnn_data.tables.rows.skipped import Surroundings, without_filler
+from xnn_data.tables.table import Header, Noted, Table, Text, listed, name_key
 
-# Beyond the first figure, a workbook may unpack to so many times its size. Twenty is usual.
+# A workbook may unpack to FREE_BYTES, or to MOST_PACKING times its size. Twenty times is usual.
 FREE_BYTES, MOST_PACKING = 64 * 2**20, 100
-# Beyond the first figure, a sheet may span so many times the cells that it stores.
+# A sheet may span FREE_CELLS, or MOST_SPREAD times the cells that it stores.
 FREE_CELLS, MOST_SPREAD = 5_000_000, 50
 
-Rows = list[list[Any]]
+SheetRows = list[list[Any]]
 
 
-def read_workbook(path: Path, request: Request) -> tuple[Table, list[str]]:
+def read_workbook(path: Path, request: Request) -> Noted:
     """The table in a workbook, and notes that name its sheet and the rows that were skipped."""
-    known = known_names(request)
     with decoding(path, "workbook"), open_seekable(path) as file:
-        sheet, merges, others = _load_sheet(path, file, known)
+        sheet, merges, others = _load_sheet(path, file, known_keys(request))
         check_values(path, (sheet.height, sheet.width))
         rows = sheet.to_python(empty_as_none=True)
     top, left = sheet.start or (0, 0)
     _fill_down(rows, merges, top, left)
     sample = [list(map(spell, row)) for row in rows[:LAYOUT_ROWS]]
-    layout = find_layout(path, sample, known, saved_categories(request), request.wants_every_row)
+    layout = find_layout(path, sample, request)
     if layout.rows_above == len(rows):
         raise DataError(path, "has a header but no rows")
     header = Header(path, layout.titles, layout.width)
     whole = _table(header, rows, np.arange(layout.rows_above, len(rows)), top)
     above = {top + number: row for number, row in layout.skipped.items()}
     table, notes = without_filler(whole, request, Surroundings(layout.kinds, above))
-    if notes and len(table) < len(whole):  # Without the words of a note, a column has its type.
+    if notes and len(table) < len(whole):  # A note may have turned numbers into text.
         table = _table(header, rows, table.row_numbers - top - 1, top)
     chosen = [f"The sheet {sheet.name!r} was read, not {listed(others)}."] if others else []
     return table, chosen + notes
 
 
-def _table(header: Header, rows: Rows, places: np.ndarray, top: int) -> Table:
+def _table(header: Header, rows: SheetRows, places: np.ndarray, top: int) -> Table:
     body, columns = [rows[place] for place in places.tolist()], []
     for index in range(header.width):
         cells = list(map(itemgetter(index), body))
@@ -69,8 +66,8 @@ def _table(header: Header, rows: Rows, places: np.ndarray, top: int) -> Table:
     return replace(Table.of(header, columns, top + places + 1), has_fractions_for_percent=True)
 
 
-def _fill_down(rows: Rows, merges: list[Merge], top: int, left: int) -> None:
-    """Give every row of cells that are merged down a column their one value."""
+def _fill_down(rows: SheetRows, merges: list[Merge], top: int, left: int) -> None:
+    """Copy the value of cells that are merged down a column into each of their rows."""
     for (first, column), (last, _) in merges:
         if 0 <= first - top < len(rows) and 0 <= column - left < len(rows[0]):
             for row in rows[first - top + 1 : last - top + 1]:
@@ -78,7 +75,7 @@ def _fill_down(rows: Rows, merges: list[Merge], top: int, left: int) -> None:
 
 
 def _load_sheet(
-    path: Path, file: BinaryIO, known: Collection[str]
+    path: Path, file: BinaryIO, known: set[str]
 ) -> tuple[CalamineSheet, list[Merge], list[str]]:
     """The sheet that holds the table, its merged cells, and the names of the other filled ones."""
     extents, loads_all = _measure(path, file)
@@ -140,8 +137,8 @@ def _spread_error(path: Path, name: str, extent: Extent) -> DataError:
     )
 
 
-def _rank(sheet: CalamineSheet, known_names: Collection[str]) -> tuple[int, int]:
-    """How many of the `known_names` a sheet's header has, and its size."""
-    known, rows = set(map(name_key, known_names)), sheet.to_python(nrows=LAYOUT_ROWS)
+def _rank(sheet: CalamineSheet, known: set[str]) -> tuple[int, int]:
+    """How many of the `known` names a sheet's header has, and the sheet's size."""
+    rows = sheet.to_python(nrows=LAYOUT_ROWS)
     found = (len(known.intersection(name_key(spell(cell)) for cell in row)) for row in rows)
     return max(found), sheet.height * sheet.width

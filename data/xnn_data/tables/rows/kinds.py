@@ -18,7 +18,7 @@ JUDGED_VALUES = 9
 JUDGED_CELLS = 100
 
 
-class Fit(NamedTuple):
+class Comparison(NamedTuple):
     """How a row's cells compare with their columns.
 
     Attributes:
@@ -26,14 +26,14 @@ class Fit(NamedTuple):
         agreeing: numbers among numbers, dates among dates, and values that other rows have too.
         clashing: words among numbers or dates.
         strange: the values that no other row has, in columns of a few categories.
-        gaps: the empty cells in columns that are otherwise full.
+        missing: the empty cells in columns that are otherwise full.
     """
 
     filled: int
     agreeing: int
     clashing: int
     strange: list[str]
-    gaps: int
+    missing: int
 
 
 def count_filled(row: Row) -> int:
@@ -52,28 +52,26 @@ def _is_bare_number(cell: str) -> bool:
     return parsed is not None and not (parsed[1].isalpha() and len(parsed[1]) > 2)
 
 
-# The kinds of cells, from the narrowest.
+# A test for each kind of cell, the narrowest first.
 _TESTS = [lru_cache(2**12)(test) for test in (_is_bare_number, is_number, _is_time)]
 
 
 class RowKinds:
     """What a sample of rows, all of one width, says about any other row.
 
-    `categories` are the values that a saved schema knows, and `is_strict` says that every row is
-    to get a prediction: more is then needed to take one for a heading or a note.
+    `categories` are the values that a saved schema knows. When `predicting`, every row is to get an
+    answer, so it takes more evidence to call one a heading or a note.
     """
 
-    def __init__(
-        self, rows: list[Row], categories: Collection[str] = (), is_strict: bool = False
-    ) -> None:
-        self.rows, self.categories, self.is_strict = rows, categories, is_strict
+    def __init__(self, rows: list[Row], categories: Collection[str], predicting: bool) -> None:
+        self.rows, self.categories, self.predicting = rows, categories, predicting
         self.columns = list(zip(*rows, strict=True))
         self.width = len(self.columns)
         self._counts: dict[int, Counter[str]] = {}
 
     @cached_property
     def tests(self) -> list[Test | None]:
-        """For each column of numbers or times, whether a cell is one. None for a column of text."""
+        """For each column of numbers or times, the test that its cells pass. None for text."""
         return [self._test_of(cells) for cells in self.columns]
 
     def _test_of(self, cells: tuple[str, ...]) -> Test | None:
@@ -87,13 +85,14 @@ class RowKinds:
             self._counts[index] = Counter(cell.strip() for cell in self.columns[index])
         return self._counts[index]
 
-    def fit(self, row: Row) -> Fit:
-        filled = agreeing = clashing = gaps = 0
+    def compare(self, row: Row) -> Comparison:
+        filled = agreeing = clashing = missing = 0
         strange = []
         for index, cell in enumerate(map(str.strip, row[: self.width])):
             test = self.tests[index]
             if is_placeholder(cell) and cell not in self.categories:
-                gaps += index < JUDGED_CELLS and self.counts(index)[cell] <= 1
+                if index < JUDGED_CELLS and self.counts(index)[cell] <= 1:
+                    missing += 1
                 continue
             filled += 1
             if (test and test(cell)) or self.counts(index)[cell] > 1 or cell in self.categories:
@@ -104,21 +103,22 @@ class RowKinds:
                 strange.append(cell)
             if filled == JUDGED_CELLS:
                 break
-        return Fit(filled, agreeing, clashing, strange, gaps)
+        return Comparison(filled, agreeing, clashing, strange, missing)
 
     def is_data(self, row: Row) -> bool:
-        fit = self.fit(row)
-        return fit.agreeing > 0 and not fit.clashing
+        cells = self.compare(row)
+        return cells.agreeing > 0 and not cells.clashing
 
     def is_heading(self, row: Row) -> bool:
-        """Whether `row`, right below a header, is more of it: units, or a survey's "Response"."""
-        filled, agreeing, clashing, strange, gaps = self.fit(row)
+        """Whether `row` continues the header above it, as units or a survey's "Response" do."""
+        filled, agreeing, clashing, strange, missing = self.compare(row)
         if self.width == 1 or agreeing:
             return clashing > max(2, 2 * agreeing)
-        if clashing > self.is_strict or 0 < clashing == filled < self.width:
+        if clashing > (1 if self.predicting else 0) or 0 < clashing == filled < self.width:
             return True
-        is_unlike = gaps > 0 or len(set(strange)) < len(strange)
-        return len(strange) >= (2 if is_unlike else self.width + 1 if self.is_strict else 3)
+        if missing or len(set(strange)) < len(strange):
+            return len(strange) >= 2
+        return len(strange) >= 3 and not self.predicting
 
     def is_sparse(self, row: Row) -> bool:
         """Whether `row` fills at most half as many cells as most rows."""
@@ -130,19 +130,19 @@ class RowKinds:
 
     def is_note(self, row: Row) -> bool:
         """Whether `row` is a remark or a title: words only, and none that belongs in its column."""
-        fit = self.fit(row)
-        if fit.agreeing or self.width == 1 == len(row):
+        cells = self.compare(row)
+        if cells.agreeing or self.width == 1 == len(row):
             return False
-        if len(row) != self.width or fit.clashing > 1:
+        if len(row) != self.width or cells.clashing > 1:
             return True
-        return self.is_sparse(row) and (fit.clashing > 0 or not self.is_strict)
+        return self.is_sparse(row) and (cells.clashing > 0 or not self.predicting)
 
     def may_be_note(self, row: Row) -> bool:
-        """Whether `row` is a note, if an empty line sets it apart: `Exported,2024,,` is one."""
+        """Whether `row`, such as `Exported,2024,,`, is a note if an empty line sets it apart."""
         if self.is_note(row):
             return True
         index, first = next((i, cell.strip()) for i, cell in enumerate(row) if cell.strip())
         if self.width == 1 == len(row):
-            return self.fit(row).clashing > 0 and not self.is_strict
-        is_label = index >= self.width or not self.fit([*[""] * index, first]).agreeing
+            return self.compare(row).clashing > 0 and not self.predicting
+        is_label = index >= self.width or not self.compare([*[""] * index, first]).agreeing
         return is_label and (len(row) != self.width or self.is_sparse(row))

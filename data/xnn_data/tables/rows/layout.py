@@ -1,4 +1,8 @@
-"""Where a table lies in its file, judged from the first rows: its separator and header."""
+"""Where a table lies in its file, judged from the first rows: its separator and its header.
+
+The table is the longest run of rows that agree in the number and kinds of their cells, and its
+header is the row above that best names them.
+"""
 
 import csv
 import io
@@ -7,29 +11,33 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
 
 from xnn_data.errors import DataError, StrPath
+from xnn_data.labels import tidy
 from xnn_data.limits import MAX_COLUMNS
-from xnn_data.tables.rows.header import HeaderSearch, without_repeated_words
-from xnn_data.tables.rows.kinds import Row, RowKinds, count_filled
+from xnn_data.request import Request
+from xnn_data.tables.columns.match import known_names
+from xnn_data.tables.rows.kinds import JUDGED_CELLS, Row, RowKinds, count_filled
 from xnn_data.tables.spelling.dates import parse_moment
-from xnn_data.tables.spelling.numbers import is_missing, is_number
+from xnn_data.tables.spelling.numbers import is_missing, is_number, is_plain, parse_number
 from xnn_data.tables.table import name_key
 
-TARGET_NAMES = ("label", "target", "class", "labels")
 # On a tie the earlier wins: a comma may be a decimal mark, and a tab hardly can.
 SEPARATORS = "\t;,|"
-SAMPLE_ROWS = 60
+SAMPLE_ROWS = 60  # of data, by which the columns are judged
 # The header is sought among so many rows.
 LAYOUT_ROWS = 200
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     """The data begins after `rows_above` rows. Without a header, there are no `titles`.
 
     Attributes:
-        skipped: by their numbers from 1, the rows above the data, but for the header.
+        skipped: the filled rows above the data, except the header, by their numbers from 1.
         kinds: judges any further row.
     """
 
@@ -38,6 +46,11 @@ class Layout:
     rows_above: int
     skipped: dict[int, Row]
     kinds: RowKinds
+
+
+def known_keys(request: Request) -> set[str]:
+    """The `name_key` of each name that the header is expected to hold."""
+    return set(map(name_key, known_names(request)))
 
 
 def split_rows(path: StrPath, text: str | io.StringIO, separator: str) -> Iterator[Row]:
@@ -56,11 +69,11 @@ def _usual_width(rows: list[Row]) -> int:
     return max(counts, key=lambda width: (counts[width] - 0.5) * min(width, 4), default=1)
 
 
-def choose_separator(path: StrPath, text: str, known_names: Collection[str] = ()) -> str:
-    """The separator that splits the most of the first rows evenly."""
+def choose_separator(path: StrPath, text: str, known: Collection[str] = ()) -> str:
+    """The separator that splits the most of the first rows evenly. `known` are `known_keys`."""
     lines = "".join(islice(io.StringIO(text, newline=""), LAYOUT_ROWS))
     name, *others = lines.strip().splitlines() or [""]
-    is_lone = name_key(name) in map(name_key, known_names) and any("," in line for line in others)
+    is_lone = name_key(name) in known and any("," in line for line in others)
     if is_lone and all(is_number(line) or is_missing(line.strip('"')) for line in others):
         return ";"  # One column, whose commas are inside its numbers.
     scores = {}
@@ -96,28 +109,19 @@ def _is_space_separated(path: StrPath, lines: str, last: str) -> bool:
     return is_even and not has_one_title and any(map(is_number, rows[-1]))
 
 
-def find_layout(
-    path: StrPath,
-    rows: list[Row],
-    known_names: Collection[str],
-    categories: Collection[str] = (),
-    is_strict: bool = False,
-) -> Layout:
-    """The layout of a table with these first `rows`. A header likely has `known_names`.
-
-    `categories` and `is_strict` are those of `RowKinds`.
-    """
-    if rows and sum(map(bool, rows[0])) == len(rows[-1]) > 1:
-        # A full first row that has a known name leaves no need to look far.
-        known = set(map(name_key, known_names))
-        rows = rows[:SAMPLE_ROWS] if known.intersection(map(name_key, rows[0])) else rows
+def find_layout(path: StrPath, rows: list[Row], request: Request) -> TableLayout:
+    """The layout of a table with these first `rows`."""
+    known, categories = known_keys(request), request.saved_categories
+    is_first_full = rows and sum(map(bool, rows[0])) == len(rows[-1]) > 1
+    if is_first_full and known.intersection(map(name_key, rows[0])):
+        rows = rows[:SAMPLE_ROWS]  # A full first row with a known name leaves no need to look far.
     width = _usual_width([row for row in rows if count_filled(row)])
     if width > MAX_COLUMNS:
         raise DataError(path, f"has {width:,} columns, over the limit of {MAX_COLUMNS:,}")
     full = [row for row in rows if len(row) == width and count_filled(row)]
     if not full:
         raise DataError(path, "has no rows")
-    search = HeaderSearch(full, known_names, categories)
+    search = _HeaderSearch(full, known, categories)
     place, titles = search.find_header(rows)
     if titles is None:
         start = next((index for index, row in enumerate(rows) if not search.is_title(row)), 0)
@@ -128,15 +132,15 @@ def find_layout(
         for row in rows[start:]
         if len(row) == width and count_filled(row) and row != rows[place]
     ]
-    body = without_repeated_words(body if titles else full)
-    kinds = RowKinds(body or full, categories, is_strict)
+    body = _without_repeated_words(body if titles else full)
+    kinds = RowKinds(body or full, categories, request.wants_every_row)
     start = _below_headings(rows, start, kinds) if titles else start
     skipped = {
         index + 1: row
         for index, row in enumerate(rows[:start])
         if count_filled(row) and not (titles and index == place)
     }
-    return Layout(titles, width, start, skipped, kinds)
+    return TableLayout(titles, width, start, skipped, kinds)
 
 
 def _below_headings(rows: list[Row], start: int, kinds: RowKinds) -> int:
@@ -150,3 +154,182 @@ def _below_headings(rows: list[Row], start: int, kinds: RowKinds) -> int:
             return end
         end = index + 1
     return start
+
+
+def _without_repeated_words(rows: list[Row]) -> list[Row]:
+    """`rows` without the later copies of any row whose words occur in no other row.
+
+    A repeated header, or its row of units, would otherwise pass for common values.
+    """
+    if not rows or not any(map(is_number, rows[len(rows) // 2] + rows[-1])):
+        return rows
+    counts = Counter(map(tuple, rows))
+    for row in [row for row, count in counts.items() if count > 1 and len(row) > 1]:
+        filled = [index for index, cell in enumerate(row) if cell]
+        others = (other for other in counts if other != row)
+        if not any(map(is_number, row)) and all(o[i] != row[i] for o in others for i in filled):
+            first = rows.index(list(row))
+            rows = [each for i, each in enumerate(rows) if i == first or tuple(each) != row]
+    return rows
+
+
+def _number_or_nan(cell: str) -> float:
+    number = float(cell) if is_plain(cell, ".") else (parse_number(cell, ",") or (np.nan,))[0]
+    return number if abs(number) < 1e300 else np.nan
+
+
+class _Merit(NamedTuple):
+    """How much a row looks like the header. The fields are compared in order.
+
+    Titles, group names and units fill fewer cells than a header, or repeat themselves. Notes end
+    with a blank row, so a row below more blank rows is better. On a tie the first row wins, since
+    units follow their header.
+    """
+
+    is_full: bool
+    known: int
+    distinct: int
+    blanks_above: int
+
+
+class _HeaderSearch:
+    """Finds the row that names the columns of some `rows`, which are the first of full width."""
+
+    def __init__(self, rows: list[Row], known: set[str], categories: Collection[str]) -> None:
+        # A small number could be a value or a position, so it marks no header.
+        self.known = known.difference(map(str, range(len(rows[0]))))
+        self.kinds = RowKinds(_without_repeated_words(rows), categories, predicting=False)
+        self.rows, self.columns = self.kinds.rows, self.kinds.columns
+        self.tests = {index: test for index, test in enumerate(self.kinds.tests) if test}
+
+    def find_header(self, rows: list[Row]) -> tuple[int, Row | None]:
+        """The position of the header and its names, or (0, None)."""
+        full = {i: row for i, row in enumerate(map(self._widened, rows)) if row is not None}
+        candidates, end = self._candidates(full)
+        merits = {index: self._merit(rows, index, row) for index, row in candidates.items()}
+        above = {index: merit for index, merit in merits.items() if index < end}
+        if self.tests:  # Below a longer block of notes, a short table is found by its known names.
+            most_known = max((merit.known for merit in above.values()), default=0)
+            above |= {i: m for i, m in merits.items() if m.known > most_known and i < max(full)}
+        if not above:
+            return 0, None
+        keys = list(map(name_key, candidates[max(above, key=above.__getitem__)]))
+        place = next(i for i, row in candidates.items() if list(map(name_key, row)) == keys)
+        return place, self._titles(candidates[place])
+
+    def _candidates(self, rows: dict[int, Row]) -> tuple[dict[int, Row], float]:
+        """The `rows` that could be a header, and where the longest run of the others ends."""
+        candidates: dict[int, Row] = {}
+        longest, run, end = 0, 0, np.inf
+        for order, (index, row) in enumerate(rows.items()):
+            if run == longest > len(rows) - order:  # No later run could be longer.
+                break
+            is_header = self._is_header(row, may_be_numbers=run < 2)
+            if is_header and (not longest or self._ends_data(row, rows.get(index - 1, []))):
+                candidates[index], run = row, 0
+            elif (run := run + 1) > longest:
+                longest, end = run, index
+        return candidates, end
+
+    def _ends_data(self, row: Row, previous: Row) -> bool:
+        """Whether a `row` below a run of like rows is a header, rather than an odd row of data."""
+        if self._known_count(row):
+            return True
+        cells, follows_data = self.kinds.compare(row), count_filled(previous) > min(2, len(row) - 1)
+        if cells.agreeing or self.kinds.is_sparse(row):
+            return False
+        return cells.clashing >= (2 if follows_data else 1)
+
+    def _titles(self, row: Row) -> Row:
+        """A header's names, without the "# " that NumPy writes. "# of visits" keeps its own."""
+        first, *others = map(tidy, row)
+        is_name = first.casefold().startswith("# of ") or any(n.startswith("#") for n in others)
+        return [first if is_name else first.removeprefix("# "), *others]
+
+    def _widened(self, row: Row) -> Row | None:
+        """`row` at full width, if only a trailing separator or R's row names set it apart."""
+        width = len(self.columns)
+        if not count_filled(row) or count_filled(row[width:]):
+            return None
+        if len(row) == width - 1 and not count_filled(list(self.columns[-1])):
+            return [*row, ""]
+        if len(row) == width - 1 > 1:
+            return ["", *row]
+        return row[:width] if len(row) >= width else None
+
+    def is_title(self, row: Row) -> bool:
+        """Whether `row` is blank, or is a lone cell of words above a wider table."""
+        most = 1 if len(self.columns) > 1 else 0
+        return count_filled(row) <= most and not any(map(is_number, row))
+
+    def _is_usual(self, index: int, cell: str) -> bool:
+        """Whether a word among numbers, such as 3+, comes often enough to be a value."""
+        return self.kinds.counts(index)[cell] > 2 or cell in self.kinds.categories
+
+    def _is_unique(self, row: Row, index: int) -> bool:
+        """Whether a cell's value is in no other row, copies of `row` aside."""
+        count = self.kinds.counts(index)[row[index].strip()]
+        return count <= 1 or (
+            len(row) > 1 and 4 * count < len(self.rows) and count == self.rows.count(row)
+        )
+
+    def _known_count(self, row: Row) -> int:
+        return sum(
+            name_key(cell) in self.known and self._is_unique(row, index)
+            for index, cell in enumerate(row)
+        )
+
+    def _is_header(self, row: Row, may_be_numbers: bool) -> bool:
+        judged = (index for index in self.tests if not is_missing(row[index]))
+        fits = [
+            self.tests[index](row[index]) or self._is_usual(index, row[index].strip())
+            for index in islice(judged, JUDGED_CELLS)
+        ]
+        if 2 * sum(fits) < len(fits):
+            return True
+        if not self.tests:
+            counts = (self.kinds.counts(i)[cell.strip()] for i, cell in enumerate(row) if cell)
+            is_new = all(cell not in self.kinds.categories for cell in row)
+            return (is_new and all(count <= 1 for count in counts)) or self._known_count(row) > 0
+        if fits and not may_be_numbers:
+            return False
+        names = [cell.strip() for cell in row if cell.strip()]
+        # pandas writes 0, 1, 2 and so on above unnamed columns.
+        counts_up = len(names) > 2 and names == [str(number) for number in range(len(names))]
+        return counts_up or self._known_count(row) > 0 or self._has_numbers_for_names(row)
+
+    def _has_numbers_for_names(self, row: Row) -> bool:
+        """Whether `row` is like `400,410,420,grade`: a name, and numbers unlike those below."""
+        below = [other for other in self.rows if other != row]
+        if len(below) < 4 or row not in self.rows[:-4]:
+            return False
+        has_name = any(
+            not (is_number(cell) or is_missing(cell))
+            and column.count(cell) == 1
+            and (index in self.tests or 2 * len(set(column)) <= len(column) + 2)
+            for index, (cell, column) in enumerate(zip(row, self.columns, strict=True))
+        )
+        places = [index for index in self.tests if is_number(row[index])]
+        if not places or not (has_name or len(places) >= 8):
+            return False
+        places, others = places[:JUDGED_CELLS], below[:SAMPLE_ROWS]
+        own = np.diff([_number_or_nan(row[index]) for index in places])
+        if not (has_name or np.allclose(own, own[0])):
+            return False
+        numbers = np.array(
+            [[_number_or_nan(each[index]) for index in places] for each in (row, *others)]
+        )
+        steps = np.diff(numbers)
+        is_even = np.all(np.isclose(steps, steps[:, :1]) & (steps != 0), axis=1)
+        is_sorted = abs(np.sign(steps).sum(axis=1)) == steps.shape[1]
+        if len(places) >= 3 and is_even[0] and not is_even[1:].any():
+            return True
+        lowest, highest = np.fmin.reduce(numbers[1:]), np.fmax.reduce(numbers[1:])
+        is_far = (abs(numbers[0] - (lowest + highest) / 2) > 2 * (highest - lowest)).all()
+        is_axis = len(places) >= 5 and is_sorted[0] and not is_sorted[1:].any()
+        return has_name and (is_axis or (is_far and len(places) > 1))
+
+    def _merit(self, rows: list[Row], index: int, row: Row) -> _Merit:
+        distinct = len({cell.strip() for cell in row} - {""})
+        blanks = sum(not count_filled(above) for above in rows[:index]) if self.tests else 0
+        return _Merit(2 * distinct > len(row), self._known_count(row), distinct, blanks)

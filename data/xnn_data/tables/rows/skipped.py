@@ -12,15 +12,22 @@ from xnn_data.notes import Caution, Note, listed_rows
 from xnn_data.request import Request
 from xnn_data.tables.cells import spell
 from xnn_data.tables.rows.kinds import Row, RowKinds
-from xnn_data.tables.rows.totals import total_rows
 from xnn_data.tables.spelling.numbers import is_number
-from xnn_data.tables.table import Table, Text, name_key
+from xnn_data.tables.table import MANY_VALUES, Noted, Table, Text, name_key
 
-# Notes are sought beside so many blank rows, and one stretch of them is at most so long.
+# Notes are sought beside this many blank rows, and a block of notes has at most this many rows.
 MOST_NOTES = 1000
-# Closing notes may outnumber the rows of data only if they are as few as this.
+# Closing notes may outnumber the rows of data only if there are at most this many.
 FEW_NOTES = 20
 _COMMENT = re.compile(r"#\s*[^\W\d]|//")
+# A total's label stands in one of the first columns of text.
+LABEL_COLUMNS = 3
+FEWEST_SUMMED = 10  # rows above a total that has no label
+_SUMMARY = re.compile(
+    r"((grand |sub-?)?totals?|sum|mean|average|summe|gesamt|totale?s?|median|std\.? ?dev\.?):?",
+    re.I,
+)
+_HAS_TOTAL = re.compile(r"\b((sub-?)?totals?|sum|(zwischen)?summe)\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -30,7 +37,7 @@ class Surroundings:
     Attributes:
         kinds: judges a row by the first ones.
         above: the rows before the data that were neither blank nor the header, by their numbers.
-        uneven: likewise, the later rows that have another number of cells than the table.
+        uneven: the later rows that have too few or too many cells, by their numbers.
         empty_lines: gives the numbers of the blank rows that have not even a separator.
     """
 
@@ -40,12 +47,10 @@ class Surroundings:
     empty_lines: Callable[[], Collection[int]] = tuple
 
 
-def without_filler(
-    table: Table, request: Request, around: Surroundings | None = None
-) -> tuple[Table, list[str]]:
-    """`table` with only its rows of data, and notes that name the others but for blank ones.
+def without_filler(table: Table, request: Request, around: Surroundings | None = None) -> Noted:
+    """`table` with only its rows of data, and notes that name the other rows unless blank.
 
-    A row of empty cells that is to get a prediction stays.
+    When predicting, a row of empty cells stays, so that it gets its answer.
     """
     numbers, blank = table.row_numbers, _blank_rows(table)
     notes: list[str] = []
@@ -56,7 +61,7 @@ def without_filler(
         notes.append(_skipped_note(rows, around))
     if outside:
         skipped |= np.isin(numbers, list(outside))
-    if totals := total_rows(table, skipped, saved_categories(request)):
+    if totals := _total_rows(table, skipped, request.saved_categories):
         verb = "are totals and were" if len(totals) > 1 else "is a total and was"
         note = f"{listed_rows(numbers[totals].tolist())} {verb} left out."
         notes.append(Note(note, about_rows=True))
@@ -74,12 +79,8 @@ def without_filler(
     return table[slice(len(kept)) if kept[-1] == len(kept) - 1 else kept], notes
 
 
-def saved_categories(request: Request) -> set[str]:
-    saved = request.schema["columns"] if request.schema else []
-    return {value for column in saved for value in column.get("categories", ())}
-
-
 def _skipped_note(rows: dict[int, Row], around: Surroundings) -> str:
+    """The note that names skipped `rows`. It is a caution if any of them may have been data."""
     numbers, kinds = sorted(rows), around.kinds
     first = ", ".join(filter(None, map(str.strip, rows[numbers[0]])))
     shown = first if len(first) <= 40 else first[:40] + "…"
@@ -89,8 +90,8 @@ def _skipped_note(rows: dict[int, Row], around: Surroundings) -> str:
         note = f"Row {numbers[0]} was skipped as a heading or a note: {shown!r}."
     like_data = (kinds.is_data(row) and not kinds.may_be_note(row) for row in rows.values())
     # A row of full width below the header may have been waiting for its prediction.
-    below = (row for number, row in rows.items() if number not in around.above and kinds.is_strict)
-    unanswered = (len(row) == kinds.width and not kinds.fit(row).clashing for row in below)
+    below = (row for number, row in rows.items() if number not in around.above and kinds.predicting)
+    unanswered = (len(row) == kinds.width and not kinds.compare(row).clashing for row in below)
     return (Caution if any(like_data) or any(unanswered) else Note)(note, about_rows=True)
 
 
@@ -103,11 +104,11 @@ def _rows_to_answer(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The `blank` rows that are examples, and those that pad a spreadsheet at its end.
 
-    Empty lines are neither, nor are the rows that set notes apart.
+    Empty lines belong to neither group, nor do the blank rows that set notes apart.
     """
     last = np.flatnonzero(~skipped).max(initial=-1)
     lines, is_narrow = around.empty_lines(), table.header.width == 1
-    if is_narrow:  # An empty cell may be an empty line there.
+    if is_narrow:  # In a table of one column, an empty line may be an empty cell.
         lines = [number for number in lines if last < 0 or number > table.row_numbers[last]]
     rows = blank[~np.isin(table.row_numbers[blank], [*lines, *outside])]
     closing = rows[rows > last]
@@ -122,12 +123,14 @@ def _blank_rows(table: Table) -> np.ndarray:
         if not len(rows):
             break
         left = cells if len(rows) == len(table) else cells[rows]
-        if isinstance(left, Text):
-            used = np.flatnonzero(left.counts).tolist()
-            rows = rows[np.isin(left.codes, [i for i in used if not left.values[i].strip()])]
-        else:
-            rows = rows[np.isnan(left)]
+        rows = rows[_holds(left, "", str.strip) if isinstance(left, Text) else np.isnan(left)]
     return rows
+
+
+def _holds(text: Text, value: str, spelling: Callable[[str], str]) -> np.ndarray:
+    """Which rows hold `value`, once they are brought to this `spelling`."""
+    used = np.flatnonzero(text.counts).tolist()
+    return np.isin(text.codes, [code for code in used if spelling(text.values[code]) == value])
 
 
 class _Outside:
@@ -163,7 +166,7 @@ class _Outside:
         return self.found
 
     def _row(self, number: int) -> Row | None:
-        """The cells of a row; none for a blank one, and None beyond the table."""
+        """The cells of a row: an empty list for a blank row, and None beyond the table."""
         if number in self.uneven:
             return self.uneven[number]
         numbers = self.table.row_numbers
@@ -192,7 +195,7 @@ class _Outside:
             self.found |= rows
 
     def _take_closing_rows(self) -> None:
-        """Notes at the end. Below a blank row, they may have numbers or be another table."""
+        """Take the notes at the end. Below a blank row, they may hold numbers or a second table."""
         kinds, last = self.kinds, max(int(self.table.row_numbers[-1]), *self.uneven, 0)
         block = self._stretch(
             last, -1, lambda row: len(row) != kinds.width or kinds.may_be_note(row)
@@ -216,10 +219,68 @@ class _Outside:
             return
         rows = np.arange(len(table))
         for cells, title in sorted(texts, key=lambda each: len(each[0].values)):
-            left, key = cells[rows], name_key(title)
-            used = np.flatnonzero(left.counts).tolist()
-            rows = rows[np.isin(left.codes, [i for i in used if name_key(left.values[i]) == key])]
+            rows = rows[_holds(cells[rows], name_key(title), name_key)]
             if not len(rows):
                 return
         if len(named) > 1 or self.kinds.tests[named[0][0]]:  # Alone, a word may be a value.
             yield from table.row_numbers[rows].tolist()
+
+
+def _total_rows(table: Table, skipped: np.ndarray, categories: Collection[str]) -> list[int]:
+    """The positions of the totals among the rows that are not `skipped`.
+
+    A total at the end is known by its label, unless that is one of the saved `categories`, or by
+    holding every column's sum. A subtotal needs both a label and the sum of the rows before it.
+    """
+    kept = np.flatnonzero(~skipped)
+    texts = [cells for cells in table.columns if isinstance(cells, Text)]
+    numbers = [c for c in table.columns if isinstance(c, np.ndarray) and c.dtype.kind == "f"]
+    end = len(kept)
+    while end > 2 and any(_is_summary(text, kept[end - 1], categories) for text in texts):
+        end -= 1
+    subtotals = _subtotals(texts[:LABEL_COLUMNS], numbers, kept[:end])
+    if end == len(kept) > FEWEST_SUMMED and not subtotals and _holds_sums(numbers, kept):
+        end -= 1
+    return [*subtotals, *kept[end:].tolist()]
+
+
+def _is_summary(text: Text, row: int, categories: Collection[str]) -> bool:
+    label = text.at(row).strip()
+    is_label = _SUMMARY.fullmatch(label) is not None and label not in categories
+    return is_label and text.counts[text.codes[row]] == 1
+
+
+def _is_sum(total: float, parts: np.ndarray) -> bool:
+    """Whether `total` is the sum of several `parts`, to the cent or to six digits."""
+    if not np.isfinite(total):
+        return False
+    is_close = abs(total - np.nansum(parts)) <= max(1e-6 * abs(total), 0.005 * (abs(total) > 1))
+    return bool(is_close and total != 0 and np.count_nonzero(np.nan_to_num(parts)) > 1)
+
+
+def _holds_sums(numbers: list[np.ndarray], rows: np.ndarray) -> bool:
+    """Whether the last of the `rows` holds the sum of every column that it has a number in."""
+    filled = [column for column in numbers if not np.isnan(column[rows[-1]])]
+    for column in filled:
+        total, first = column[rows[-1]], column[rows[: min(len(rows) - 1, 1000)]]
+        if not abs(total) > np.fmax.reduce(abs(first)) or not _is_sum(total, column[rows[:-1]]):
+            return False
+    return bool(filled)
+
+
+def _subtotals(texts: list[Text], numbers: list[np.ndarray], rows: np.ndarray) -> list[int]:
+    is_labelled = np.zeros(len(rows), bool)
+    for text in (text for text in texts if len(text.values) <= MANY_VALUES):
+        labels = [code for code, value in enumerate(text.values) if _HAS_TOTAL.search(value)]
+        if labels:
+            is_labelled |= np.isin(text.codes[rows], labels)
+    places = np.flatnonzero(is_labelled).tolist()
+    if 3 * len(places) > len(rows):
+        return []
+    sums = [
+        int(rows[place])
+        for previous, place in zip([-1, *places], places, strict=False)
+        if any(_is_sum(c[rows[place]], c[rows[previous + 1 : place]]) for c in numbers)
+    ]
+    # Among many rows of a brand called Total, one may be a sum by chance.
+    return sums if 2 * len(sums) > len(places) else []

@@ -6,9 +6,13 @@ from typing import Any
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from xnn.estimators.pickling import from_plain, to_plain
+from xnn.estimators.last_run import LastRun
 from xnn.files import StrPath
-from xnn.model import Model
+from xnn.model import Model, from_plain
+from xnn.model.serialization import deserialize, serialize
+from xnn.upgrade.pickles import estimator_state
+
+CACHES = ("_latest", "_generator")  # the attributes that are not pickled
 
 
 class Estimator(BaseEstimator):
@@ -31,7 +35,18 @@ class Estimator(BaseEstimator):
         return hasattr(self, "_model")
 
     def __getstate__(self) -> dict[str, Any]:
-        return to_plain(self.__dict__)
+        """The private state is pickled as plain data, so that none of its classes is named."""
+        state = {name: value for name, value in vars(self).items() if name not in CACHES}
+        if model := state.pop("_model", None):
+            state["_fitted"] = model.to_plain()
+        if "_last_run" in state:
+            state["_last_run"] = serialize(state["_last_run"])
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(from_plain(state))
+        state = {name: x for name, x in estimator_state(state).items() if name not in CACHES}
+        if plain := state.pop("_fitted", None):
+            state["_model"] = from_plain(plain, state["device"])
+        if "_last_run" in state:
+            state["_last_run"] = deserialize(LastRun, *state["_last_run"])
+        self.__dict__.update(state)

@@ -2,7 +2,7 @@
 
 from xnn.model.inputs import Inputs
 from xnn.model.member import Member
-from xnn.model.model import Model, load
+from xnn.model.model import Model, from_plain, load
 from xnn.model.outputs import Outputs
 
-__all__ = ["Inputs", "Member", "Model", "Outputs", "load"]
+__all__ = ["Inputs", "Member", "Model", "Outputs", "from_plain", "load"]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -14,7 +14,7 @@ from xnn.files import StrPath, write_atomically
 from xnn.maths import Array, Namespace
 from xnn.maths.activations import Activation
 from xnn.model.checks import check_parts_fit
-from xnn.model.container import pack, reading_tensors
+from xnn.model.container import VERSION, pack, reading_tensors
 from xnn.model.gradients import input_gradients
 from xnn.model.inputs import Inputs, warn_of
 from xnn.model.intervals import Spread, bounds, margins
@@ -30,6 +30,8 @@ from xnn.model.specialist import Specialist
 from xnn.model.stack import FEW_ROWS, Stacked
 from xnn.options import Data
 from xnn.preprocessing import chain
+from xnn.upgrade import pickles
+from xnn.upgrade.files import migrate
 from xnn_backends import Backend
 from xnn_backends.base import concatenate
 from xnn_backends.costs import Job, Work
@@ -90,12 +92,28 @@ class Model:
         is_far = scale is not None and (abs(scale.mean) > LARGEST_OFFSET * scale.deviation).any()
         return bool(is_far or (self.inputs.stages and not self.inputs.photographs))
 
-    def __getstate__(self) -> dict[str, Any]:
-        """A back end holds locks and machine code, so only its name is pickled."""
-        device = (
-            "auto" if isinstance(self.device, Auto) else getattr(self.device, "name", self.device)
-        )
-        return {one.name: getattr(self, one.name) for one in fields(self)} | {"device": device}
+    def to_plain(self) -> dict[str, Any]:
+        """The content of the model's file, which a pickle holds in place of xnn's classes."""
+        content, tensors = serialize(self, for_pickle=True)
+        return {"version": VERSION, "content": content, "tensors": tensors}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A back end holds locks and machine code, so only its name is pickled.
+        device = self.device
+        name = "auto" if isinstance(device, Auto) else getattr(device, "name", device)
+        summary = dict(self.summary)
+        if "notes" in summary:  # the readers' notes have classes of their own
+            summary["notes"] = list(map(str, summary["notes"]))
+        return from_plain, (self.to_plain(), name, summary, self.html)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Only a pickle from an earlier release has a state."""
+        plain = pickles.plain_model(vars(self) | state)
+        model = from_plain(plain, state["device"], state.get("summary"), state.get("html"))
+        object.__setattr__(self, "__dict__", vars(model))
+
+    def __copy__(self) -> "Model":
+        return replace(self)
 
     def _repr_html_(self) -> str | None:
         return self.html
@@ -394,3 +412,21 @@ def load(
         model = deserialize(Model, description, tensors, activations)
         check_parts_fit(model)
     return replace(model, device=device)
+
+
+def from_plain(
+    plain: dict[str, Any],
+    device: str | Backend = "auto",
+    summary: dict[str, Any] | None = None,
+    html: str | None = None,
+) -> Model:
+    """The inverse of `Model.to_plain`. Pickles call it, so its name and arguments are fixed."""
+    if plain["version"] > VERSION:
+        raise XnnError("this model was pickled by a later xnn; update xnn")
+    tensors = plain["tensors"]
+    content = migrate("model", plain["content"], tensors, range(plain["version"], VERSION))
+    model = deserialize(Model, content, tensors, plain.get("custom", ()))
+    return replace(model, device=device, summary=summary or {}, html=html)
+
+
+from_plain.__module__ = "xnn.model"  # the public name, by which pickles know it

@@ -26,15 +26,19 @@ T = TypeVar("T")
 
 UNSAVED = {"saved": False}  # the metadata of a dataclass field that is left out
 SAME_AS = "same as"
+AS_PICKLED = (np.ndarray, np.generic, Activation, Stage)  # which no description from a file holds
 # A file holds no code, so it knows a user's own activation by its name and its values here.
 PROBES = (-7.0, -2.5, -1.0, -0.3, 0.0, 0.4, 1.0, 3.0, 8.0)
 
 
-def serialize(value: Any, shared: bool = False) -> tuple[Description, Tensors]:
+def serialize(
+    value: Any, shared: bool = False, for_pickle: bool = False
+) -> tuple[Description, Tensors]:
     """`value` as JSON-able data, in which each array is the name of one of the tensors.
 
     Equal arrays of stages are stored once. With `shared`, so is each dataclass object, whose later
-    mentions give the path of its first.
+    mentions give the path of its first. With `for_pickle`, whatever a file could not give back
+    exactly is left as it is: a user's own code, and arrays of anything but numbers.
     """
     tensors: Tensors = {}
     first_paths: dict[Any, str] = {}
@@ -46,6 +50,8 @@ def serialize(value: Any, shared: bool = False) -> tuple[Description, Tensors]:
         return first_paths[key]
 
     def describe(value: Any, path: str) -> Any:
+        if for_pickle and _needs_pickling(value):
+            return value
         if isinstance(value, np.ndarray):
             value = np.array(value.tolist()) if value.dtype == object else value
             if value.dtype.kind == "U":
@@ -90,8 +96,8 @@ def deserialize(
 
     def build(hint: Any, entry: Any, path: str) -> Any:
         kinds = kinds_of(hint)
-        if entry is None and NoneType in kinds:
-            return None
+        if isinstance(entry, AS_PICKLED) or (entry is None and NoneType in kinds):
+            return entry
         if len(kinds) > 1:
             return build(next((k for k in kinds if _could_be(k, entry)), kinds[0]), entry, path)
         (hint,), origin = kinds, get_origin(kinds[0])
@@ -128,6 +134,14 @@ def deserialize(
         return entry
 
     return build(kind, description, "")
+
+
+def _needs_pickling(value: Any) -> bool:
+    if isinstance(value, Stage):
+        return type(value.transform) not in TRANSFORMS.values()
+    if isinstance(value, Activation):
+        return value != ACTIVATIONS.get(value.name)
+    return isinstance(value, np.ndarray) and value.dtype.kind not in "biuf"
 
 
 def _field_names(kind: Any) -> tuple[str, ...]:

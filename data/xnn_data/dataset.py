@@ -16,7 +16,7 @@ from xnn_data.tables.table import Table
 
 
 class NumberedNames(Sequence[str]):
-    """Names such as `scans.csv:12`, written only when asked for."""
+    """Names such as `scans.csv:12`, each made only when it is asked for."""
 
     def __init__(self, prefix: str, numbers: ArrayLike) -> None:
         self.prefix = prefix

@@ -1,4 +1,4 @@
-"""The one error that every reader raises."""
+"""`DataError`, which every reader raises, and turning other failures into one."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -63,5 +63,5 @@ def decoding(path: StrPath, kind: str) -> Iterator[None]:
         raise
     except BaseException as error:
         if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
-            raise  # That one is how a library in Rust fails.
+            raise  # A PanicException is how a library written in Rust fails.
         raise DataError(path, f"is a damaged or cut-short {kind} file ({error})") from error

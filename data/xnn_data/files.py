@@ -5,6 +5,7 @@ import os
 import re
 import stat
 import zipfile
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -21,6 +22,7 @@ except ImportError:  # Windows for Arm
 
 _PACKED_START = re.compile(rb"(?P<gzip>\x1f\x8b)|(?P<bzip2>BZh\d1AY&SY)|(?P<xz>\xfd7zXZ\0)")
 MAGIC_BYTES = 16
+PICTURE_SUFFIX = r"\.(?:pgm|png|jpe?g|jfif|bmp|gif|p[bnp]m|tiff?|webp|hei[cf]|avif)(?:\.gz)?"
 _LITTER = re.compile(r"(^|/)(\.[^./]|__macosx/|readme|licen[cs]e)|/$", re.IGNORECASE)
 # Gzip states no trustworthy size, so a stream longer than this is measured before it is kept.
 UNMEASURED_BYTES = 64 * 2**20
@@ -47,8 +49,8 @@ def read_bytes(path: StrPath, count: int = MAX_FILE_BYTES) -> bytes:
             if not stat.S_ISREG(status.st_mode):
                 raise DataError(path, "is a pipe or a device; save its content to a file")
             check_bytes(path, status.st_size)
-            is_part = count < min(status.st_size, UNMEASURED_BYTES)
-            data = file.read(max(count, MAGIC_BYTES) if is_part else -1)
+            wants_start = count < min(status.st_size, UNMEASURED_BYTES)
+            data = file.read(max(count, MAGIC_BYTES) if wants_start else -1)
         if packing := _packing(path, data):
             data = _unpack(path, packing, count)
     except FileNotFoundError:
@@ -61,7 +63,7 @@ def read_bytes(path: StrPath, count: int = MAX_FILE_BYTES) -> bytes:
 
 
 def _packing(path: StrPath, start: bytes) -> str | None:
-    """How a file is compressed. A zip archive needs its name, since workbooks are such too."""
+    """How a file is compressed. A zip archive must be named .zip, as workbooks are zips too."""
     if match := _PACKED_START.match(start):
         return match.lastgroup
     return "zip" if start.startswith(b"PK") and os.fspath(path).lower().endswith(".zip") else None
@@ -121,8 +123,8 @@ def open_seekable(path: StrPath) -> BinaryIO:
 
 
 def refuse_impostor(path: StrPath, data: bytes) -> None:
-    """Raise if `data` is one of the things that people get in place of their data."""
-    start = data[:256].removeprefix(b"\xef\xbb\xbf").lstrip().lower()
+    """Raise if `data` is a web page, an archive or the like, which people mistake for data."""
+    start = data[:256].removeprefix(BOM_UTF8).lstrip().lower()
     for signatures, cause in IMPOSTORS.items():
         if start.startswith(signatures):
             raise DataError(path, cause)
@@ -144,5 +146,5 @@ def decode_text(path: StrPath, data: bytes, encoding: str | None = None) -> str:
 
 
 def base_name(path: StrPath) -> str:
-    """The last part of `path`, whichever way its slashes lean."""
+    """The last part of `path`, with either kind of slash."""
     return os.fspath(path).replace("\\", "/").rpartition("/")[2]

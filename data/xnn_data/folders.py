@@ -82,7 +82,7 @@ def _partition_entries(folder: StrPath) -> Iterator[os.DirEntry[str]]:
 
 
 def _are_of_several_sets(files: Iterable[Path]) -> bool:
-    """Whether the names of these files set some apart, as train.csv and test.csv do."""
+    """Whether the names of `files` put them in different sets, as train.csv and test.csv do."""
     words = (_SET_NAME.search(file.name.lower()) for file in files)
     return len({word and word[1] for word in words}) > 1
 
@@ -119,7 +119,7 @@ def csv_parts(folder: Path) -> list[Path]:
 
 
 def wrapped_folder(entries: list[os.DirEntry[str]]) -> Path | None:
-    """The lone folder among `entries`, as unzipping leaves one, unless it holds pictures."""
+    """The folder that unzipping left as the only entry. One that holds pictures is a class."""
     if len(entries) != 1 or not entries[0].is_dir(follow_symlinks=False):
         return None
     inside = entries_in(entries[0].path)
@@ -153,7 +153,7 @@ def find_parts(folder: StrPath, names: list[str]) -> dict[Part, Path]:
 
 
 def _part_folders(folder: StrPath, names: list[str]) -> dict[str, str]:
-    """The word, such as "train", in each of the `names` that is a part of a split set.
+    """Those `names` that are parts of a split set, each with its word, such as "train".
 
     The rest of the name is a general word, as in training_set, or is shared, as in seg_train and
     seg_test. So train_station and test_tube are classes.
@@ -172,7 +172,7 @@ def _part_folders(folder: StrPath, names: list[str]) -> dict[str, str]:
 
 
 def _unwrapped(path: Path) -> Path:
-    """Some unzippers put a file in a folder of its own name."""
+    """The IDX file at `path`, even if an unzipper has put it in a folder of its own name."""
     inner = entries_in(path) if path.is_dir() and "idx" in path.name.lower() else []
     return Path(inner[0].path) if len(inner) == 1 else path
 

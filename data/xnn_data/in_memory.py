@@ -21,7 +21,7 @@ from xnn_data.tables.formats.sparse import (
 from xnn_data.tables.rows.skipped import without_filler
 from xnn_data.tables.table import Table
 
-ROW = "row "
+ROW = "row "  # what an example in memory is called, before its number
 
 
 def source_name(source: Any) -> str:
@@ -65,7 +65,7 @@ def _dataset_from_sparse(name: str, source: Any, request: Request) -> Dataset:
 
 
 def _with_target(data: Dataset, request: Request) -> Dataset:
-    """`data`, read anew if the request names weights, or other targets than it has."""
+    """`data`, read anew if the request names a weight column or different targets."""
     table, wanted = data.values, as_list(request.target)
     prefix = data.names.prefix if isinstance(data.names, NumberedNames) else ROW
     if request.weight is not None and isinstance(table, Table):
@@ -114,13 +114,13 @@ def conform(data: Dataset, source: StrPath, request: Request) -> Dataset:
 
 
 def holds_table_columns(array: np.ndarray, schema: Schema) -> bool:
-    """Whether a matrix has a table's own columns, as `frame.to_numpy()` has, and not those of `x`.
+    """Whether a matrix has a table's raw columns, like `frame.to_numpy()`, and not encoded ones.
 
-    Where the widths agree by chance, it is `x` only if it has nothing but 0 and 1 for indicators.
+    If its width fits both, it counts as encoded only if the indicators hold nothing but 0 and 1.
     """
     roles, encoded = [column["role"] for column in schema["columns"]], input_columns(schema)
     widths = (roles.count("input"), len(roles) - roles.count("target"), len(roles))
     if array.shape[1] != len(encoded) or array.shape[1] not in widths:
         return array.shape[1] in widths
     indicators = array[:, [column.kind == "indicator" for column in encoded]]
-    return bool(((indicators != 0) & (indicators != 1) & (indicators == indicators)).any())
+    return bool(((indicators != 0) & (indicators != 1) & ~np.isnan(indicators)).any())

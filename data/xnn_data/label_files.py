@@ -22,7 +22,7 @@ NumberedRows = list[tuple[int, list[str]]]
 def read_labels(path: StrPath, names: Sequence[str], encoding: str | None = None) -> np.ndarray:
     """One label for each of `names`, from an IDX, Java, .npy, .mat or text file."""
     start = read_bytes(path, 16)
-    # A Java file's count can pass for IDX's magic number (2,049 does), but its width of 1 tells.
+    # A Java file's count can pass for IDX's magic number (2,049 does), so its width of 1 decides.
     has_java_width = start[4:8] in (b"\0\0\0\1", b"\1\0\0\0") and len(names) > 1
     if start.startswith(NPY_MAGIC):
         array = read_npy(path)

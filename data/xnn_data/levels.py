@@ -1,10 +1,13 @@
-"""Scaling grey levels to run from 0 (black) to 1 (white)."""
+"""Scaling the levels of arrays and Pillow images to run from 0 (black) to 1 (white)."""
 
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from xnn_data.errors import DataError, StrPath
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 # (black, white), or "each" for a range judged for each picture by itself.
 Levels = tuple[float, float] | Literal["each"]
@@ -13,8 +16,9 @@ Levels = tuple[float, float] | Literal["each"]
 LEVEL_RANGES = ((0, 1), (-1, 1), (0, 255), (0, 65535))
 # Resampling overshoots a little, which must not be taken for the next range.
 OVERSHOOT = 0.1
-# A level this many times white is no overshoot.
+# A level above this many times white cannot be an overshoot.
 FAR_ABOVE = 2
+GREY_TOLERANCE = 3  # of 255, between the channels of a grey pixel
 
 
 def as_levels(levels: Levels | None) -> Levels | None:
@@ -100,3 +104,54 @@ class ScaledRows:
 
     def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:
         return scale_rows(self.values[rows], self.levels)
+
+
+def image_levels(
+    image: "Image", levels: Levels = "each", colour: bool = False, least: int | None = None
+) -> np.ndarray:
+    """A Pillow image of any mode as `read_picture` would give it."""
+    picture, is_scaled = unscaled_levels(image, colour, least)
+    return picture if is_scaled else scale_picture(picture, levels)
+
+
+def unscaled_levels(image: "Image", colour: bool, least: int | None) -> tuple[np.ndarray, bool]:
+    """A Pillow image as opaque float32 levels, and whether they run from 0 to 1 already.
+
+    Those of a 16-bit, 32-bit or floating-point image do not, since it does not say what white is.
+    `colour` and `least` are as in `read_picture`.
+    """
+    if image.mode.startswith(("I", "F")):
+        return np.nan_to_num(np.asarray(image, np.float32)), False
+    mode = "RGB" if colour and image.mode != "L" else "L"
+    if image.has_transparency_data:
+        image = _on_contrasting_ground(image.convert("RGBA"), mode)
+    image = image if image.mode == mode else image.convert(mode)
+    if least and (factor := min(image.size) // (2 * least)) > 1:
+        image = image.reduce(factor)
+    if mode == "RGB" and not has_colour(np.asarray(image)):
+        image = image.convert("L")
+    return np.divide(np.asarray(image), 255, dtype=np.float32), True
+
+
+def has_colour(pixels: np.ndarray) -> bool:
+    """Whether uint8 pixels, channels last, differ from grey by more than compression explains."""
+    red, green, blue = (pixels[..., channel].astype(np.int16) for channel in range(3))
+    return bool(max(abs(red - green).max(), abs(blue - green).max()) > GREY_TOLERANCE)
+
+
+def _on_contrasting_ground(image: "Image", mode: str) -> "Image":
+    """`image` with its transparent pixels the level of its paper, or else its ink's opposite."""
+    from PIL import Image
+
+    grey, opacity = image.convert("L"), image.getchannel("A")
+    counts = np.array(grey.histogram(opacity))
+    ground = 255 if counts @ np.arange(256) < 128 * counts.sum() else 0
+    left, top, right, bottom = opacity.getbbox() or (0, 0, 0, 0)
+    # Paper is a sheet that fills most of its box, and has marks of another level on it.
+    if counts.sum() > 0.7 * (right - left) * (bottom - top):
+        usual = int(np.searchsorted(counts.cumsum(), counts.sum() / 2))
+        solid = np.flatnonzero(grey.histogram(opacity.point(lambda level: 255 * (level > 200))))
+        ground = usual if np.any(abs(solid - usual) > 48) else ground
+    return Image.composite(
+        image.convert(mode), Image.new("L", image.size, ground).convert(mode), opacity
+    )

@@ -31,7 +31,7 @@ def data_limit() -> float:
 
 
 def memory_limit() -> float:
-    """The lesser of that and the computer's memory, as far as they are known."""
+    """The lesser of `data_limit` and the computer's memory; infinite where they are unknown."""
     if sys.platform == "win32":
         return inf
     return min(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), data_limit())

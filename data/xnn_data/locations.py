@@ -100,9 +100,10 @@ def locate(
     entries = entries_in(folder)
     names = [entry.name for entry in entries]
     if parts := [*(gesture_lists(folder, names) or find_parts(folder, names)).values()]:
-        if (index := part == "test") >= len(parts):
+        if part == "test" and len(parts) == 1:
             return None
-        return locate(parts[index], "train", labels) if parts[index].is_dir() else parts[index]
+        path = parts[1 if part == "test" else 0]  # A lone part is trained on, whatever its name.
+        return locate(path, "train", labels) if path.is_dir() else path
     is_partitioned = any("=" in name for name in names)
     if not is_partitioned and (inner := wrapped_folder(entries)):
         return locate(inner, part, labels)
@@ -144,9 +145,8 @@ def input_files(path: Path) -> Iterator[Path]:
             elif isinstance(found, Path):
                 yield from input_files(found)
             else:
-                yield from map(
-                    Path, found.files if isinstance(found, PictureFiles) else found or ()
-                )
+                files = found.files if isinstance(found, PictureFiles) else found
+                yield from map(Path, files or ())
         return
     yield path
     form = file_format(unpacked_name(path), read_bytes(path, START_BYTES))

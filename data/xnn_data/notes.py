@@ -4,16 +4,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Self
 
 MOST_RUNS_LISTED = 6
-MOST_NOTES = 30  # that count nothing, of a table that is read in parts
+MOST_NOTES = 30  # are kept about a table that is read in parts, besides those that count rows
 
 
 class Note(str):
     """A note that also says how it combines with those about the other parts of a large table.
 
     Attributes:
-        about_rows: whether it tells what became of some rows, and not how a column is read.
-        needs_all_parts: whether it holds for the table only if it holds for each part.
-        counted: a number of rows that it states, between the text before and after that number.
+        about_rows: whether the note tells what became of some rows, rather than of a column.
+        needs_all_parts: whether the note holds for the table only if it holds for every part.
+        counted: for a note that counts rows, its subject, that count, and the rest of its text.
     """
 
     about_rows = needs_all_parts = False
@@ -26,7 +26,7 @@ class Note(str):
 
     @classmethod
     def counting(cls, before: str, rows: int, after: str, about_rows: bool = False) -> Self:
-        """A note that states a number of `rows`. Those with the same text `before` it add up."""
+        """A note that counts `rows`. The text `before` the count is its subject."""
         note = cls(f"{before}{rows:,}{after}", about_rows)
         note.counted = before, rows, after
         return note
@@ -41,19 +41,22 @@ def is_about_rows(note: str) -> bool:
 
 
 class PartNotes:
-    """The notes about a table's parts, put together as if it had been read whole."""
+    """The notes about a table's parts, put together as if it had been read whole.
+
+    The counts of notes with the same subject are added up. Any other note is given once.
+    """
 
     def __init__(self) -> None:
-        self._notes: dict[str, tuple[Note, int]] = {}  # the first of each kind, and their total
+        self._notes: dict[str, tuple[Note, int]] = {}  # by subject: the first note, and the total
         self._parts = 0
 
     def add(self, notes: Iterable[str]) -> None:
         self._parts += 1
         for note in (one if isinstance(one, Note) else Note(one) for one in notes):
-            kind, count = note.counted[:2] if note.counted else (note, 1)
-            if note.counted or kind in self._notes or len(self._notes) < MOST_NOTES:
-                first, total = self._notes.get(kind, (note, 0))
-                self._notes[kind] = first, total + count
+            subject, count = note.counted[:2] if note.counted else (note, 1)
+            if note.counted or subject in self._notes or len(self._notes) < MOST_NOTES:
+                first, total = self._notes.get(subject, (note, 0))
+                self._notes[subject] = first, total + count
 
     def __iter__(self) -> Iterator[str]:
         for note, total in self._notes.values():
@@ -74,5 +77,6 @@ def listed_rows(numbers: Sequence[int]) -> str:
             runs.append([number, number])
     shown = runs[:MOST_RUNS_LISTED]
     text = ", ".join(f"{first} to {last}" if first < last else str(first) for first, last in shown)
+    noun = "Rows" if len(numbers) > 1 else "Row"
     others = sum(last - first + 1 for first, last in runs[len(shown) :])
-    return f"Row{'s' * (len(numbers) > 1)} {text}" + (f" and {others:,} more" if others else "")
+    return f"{noun} {text} and {others:,} more" if others else f"{noun} {text}"

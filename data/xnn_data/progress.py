@@ -1,4 +1,4 @@
-"""Progress bars for long loops, drawn by whoever has offered to."""
+"""Progress bars for long loops, drawn by the caller of `showing_progress`."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -8,7 +8,7 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-# Starts a progress bar with a title, and gives the means to move it.
+# Starts a progress bar with a title, and returns a function that sets the share that is done.
 Bars = Callable[[str], Callable[[float], None]]
 
 PATIENCE = 0.5  # seconds before a loop gets a bar
@@ -33,7 +33,7 @@ def tracked(items: Sequence[T], title: str) -> Iterator[T]:
 def tracked_sizes(
     items: Iterable[T], size: Callable[[T], int], total: int, title: str
 ) -> Iterator[tuple[int, T]]:
-    """As `tracked`, for items whose sizes add up to `total`. Each comes with the sum before it."""
+    """As `tracked`, for items whose sizes add up to `total`. Yields (size so far, item)."""
     bars, report, due, done = _bars.get(), None, time.monotonic() + PATIENCE, 0
     for item in items:
         yield done, item

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypedDict
+from typing import Literal
 
 import numpy as np
 
@@ -11,33 +11,12 @@ from xnn_data.levels import Levels
 from xnn_data.schema import Schema
 
 Part = Literal["train", "test"]
+# Brings a picture to a fixed size.
 Redraw = Callable[[np.ndarray], np.ndarray]
 # (height, width), or a function that chooses it from the shapes of a sample of the pictures.
 Sizing = tuple[int, int] | Callable[[list[tuple[int, ...]]], tuple[int, int]]
-Channels = int | None
 # Columns by name or by position from 0.
 Columns = str | int | Sequence[str | int] | None
-
-
-class Options(TypedDict, total=False):
-    """The keyword options of `load_dataset` and `load_split`."""
-
-    label_word: str | None
-    target: Columns
-    ignore: Columns
-    weight: str | int | None
-    categorical: Columns
-    numeric: Columns
-    text: Columns | Literal[False]
-    min_category_rows: int
-    schema: Schema | None
-    labelled: bool | None
-    encoding: str | None
-    levels: Levels | None
-    transpose: bool
-    redraw: Redraw | None
-    size: Sizing | None
-    channels: Channels
 
 
 @dataclass(frozen=True)
@@ -64,7 +43,7 @@ class Request:
     transpose: bool = False
     redraw: Redraw | None = None
     size: Sizing | None = None
-    channels: Channels = 1
+    channels: int | None = 1
     paired: bool = False
 
     @property

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, Literal, TypedDict, Unpack
 
 from xnn_data.arrays.idx import read_idx
 from xnn_data.arrays.matlab import read_mat
@@ -17,14 +17,15 @@ from xnn_data.folders import labels_beside, parquet_parts
 from xnn_data.in_memory import conform, dataset_from_memory, source_name
 from xnn_data.label_files import read_labels
 from xnn_data.labels import labels_from_field, labels_from_texts, labels_from_word
-from xnn_data.levels import as_levels
+from xnn_data.levels import Levels, as_levels
 from xnn_data.locations import START_BYTES, file_format, is_mnist, is_pair, locate
 from xnn_data.pairs import with_labels
 from xnn_data.pictures.files import read_picture_files
 from xnn_data.pictures.java import read_java_images
 from xnn_data.pictures.lists import PictureFiles, read_list
 from xnn_data.pictures.resizing import with_size
-from xnn_data.request import Options, Part, Request
+from xnn_data.request import Columns, Part, Redraw, Request, Sizing
+from xnn_data.schema import Schema
 from xnn_data.table_files import read_table
 
 NO_PAIR = "has no labels; give a pair (x, y)"
@@ -32,6 +33,27 @@ NO_LABELS = (
     "has no labels; put the images in one folder a class, or give --labels FILE, "
     "--label-field N or --label-word WORD"
 )
+
+
+class Options(TypedDict, total=False):
+    """The keywords of `load_dataset` and `load_split`. Every reader gets them as a `Request`."""
+
+    label_word: str | None
+    target: Columns
+    ignore: Columns
+    weight: str | int | None
+    categorical: Columns
+    numeric: Columns
+    text: Columns | Literal[False]
+    min_category_rows: int
+    schema: Schema | None
+    labelled: bool | None
+    encoding: str | None
+    levels: Levels | None
+    transpose: bool
+    redraw: Redraw | None
+    size: Sizing | None
+    channels: int | None
 
 
 def load_dataset(
@@ -42,8 +64,8 @@ def load_dataset(
 ) -> Dataset:
     """Read `source`: a file, a folder, the word "mnist", or examples in memory.
 
-    Those are a pandas, Polars or Arrow table, an array, a `Dataset` or a pair `(x, y)`. Of a split
-    source, the training part is read.
+    Examples in memory are a pandas, Polars or Arrow table, an array, a `Dataset` or a pair
+    `(x, y)`. If the source has a training and a test part, the training part is read.
 
     Args:
         labels: a file of labels, in place of the source's own.
@@ -54,8 +76,8 @@ def load_dataset(
         weight: the column of a table that says how much each row counts.
         categorical: columns to take as categories, whatever they look like.
         numeric: columns to take as numbers, whatever they look like.
-        text: columns to take as free text, whatever they look like. False takes none so, and
-            reads any sparse matrix as a dense one.
+        text: columns to take as free text, whatever they look like. False reads no column as
+            text, and reads a sparse matrix as a dense one.
         min_category_rows: a category in fewer rows than this (5) stays out of the schema, and
             reads as an unknown one. In a small table, a tenth of the rows is enough.
         schema: read a table as an earlier one was read, matching columns by name.
@@ -63,18 +85,16 @@ def load_dataset(
         encoding: of text files, if it is not UTF-8.
         levels: the (black, white) of images in arrays, or "each" to judge every image by itself.
         transpose: swap the rows and columns of each image.
-        redraw: brings each picture file to one size as it is read, so that their own may differ.
+        redraw: brings each picture file to one size as it is read, so their sizes may differ.
         size: the (height, width) to which picture files are stretched as they are read, or a
             function that chooses it from the shapes of a sample of them.
         channels: 1 makes images grey, and None keeps colour if there is any. Picture files keep
-            theirs only if a `size` is given, and then 3 gives grey ones three planes too.
+            colour only if a `size` is given, and then 3 gives even grey pictures three planes.
 
     Raises:
         DataError: naming the file and the cause.
     """
-    data = _load(source, Request(labels, label_field, **options), "train")
-    assert data is not None
-    return data
+    return _load_training_part(source, _request(labels, label_field, options))
 
 
 def load_split(
@@ -84,16 +104,20 @@ def load_split(
     **options: Unpack[Options],
 ) -> tuple[Dataset, Dataset | None]:
     """As `load_dataset`, with the test part too if `source` has a labelled one."""
-    train = load_dataset(source, labels, label_field, **options)
+    request = _request(labels, label_field, options)
+    train = _load_training_part(source, request)
     if not isinstance(source, str | PathLike):
         return train, None
-    request = Request(None, label_field, **options)
-    request = replace(request, labelled=None, levels=request.levels or train.levels)
-    if train.schema:
-        request = replace(request, schema=train.schema)
-    if request.size:
-        request = replace(request, size=train.image_shape)
-    test = _load(source, replace(request, channels=train.channels), "test")
+    like_training = replace(
+        request,
+        labels=None,
+        labelled=None,
+        schema=train.schema or request.schema,
+        levels=request.levels or train.levels,
+        size=request.size and train.image_shape,
+        channels=train.channels,
+    )
+    test = _load(source, like_training, "test")
     if test is None or test.y is None:
         return train, None
     if train.y is not None and train.y.dtype.kind == "U":
@@ -105,8 +129,18 @@ def load_split(
     return train, test
 
 
+def _request(labels: StrPath | None, label_field: int | None, options: Options) -> Request:
+    options = options | {"levels": as_levels(options.get("levels"))}
+    return Request(labels, label_field, **options)
+
+
+def _load_training_part(source: Any, request: Request) -> Dataset:
+    data = _load(source, request, "train")
+    assert data is not None
+    return data
+
+
 def _load(source: Any, request: Request, part: Part) -> Dataset | None:
-    request = replace(request, levels=as_levels(request.levels))
     if is_pair(source):
         x, y = source
         data = _load(x, replace(request, labelled=False, paired=True), part)
@@ -152,7 +186,6 @@ def _dataset_from_files(source: StrPath, found: PictureFiles, request: Request) 
     if has_classes and not all(found.classes):
         stray = found.files[found.classes.index("")]
         raise DataError(stray, "has no class, unlike the others; move it, or give it one")
-
     data = read_picture_files(source, found, request)
     return replace(data, y=labels_from_texts(found.classes)) if has_classes else data
 

@@ -6,7 +6,7 @@ from PIL import Image, ImageDraw
 
 from xnn.images.frames import frame_of
 from xnn_data import load_mnist
-from xnn_data.pictures.decoding import image_levels
+from xnn_data.levels import image_levels
 
 IMAGES = load_mnist("test").take(slice(10)).x.reshape(-1, 28, 28)
 STROKES = {

@@ -1,18 +1,15 @@
 """MATLAB's .mat: v4 to v7 through SciPy, and v7.3, which is HDF5, through h5py."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import BinaryIO
 
 import numpy as np
 
-from xnn_data.arrays.shapes import dataset_from_array
-from xnn_data.arrays.variables import Shapes, choose_variables
+from xnn_data.arrays.variables import Variables, read_variables
 from xnn_data.dataset import Dataset
 from xnn_data.errors import DataError, StrPath, decoding, require
 from xnn_data.files import open_seekable, refuse_impostor
-from xnn_data.labels import labels_from_array
 from xnn_data.limits import check_values
 from xnn_data.request import Part, Request
 
@@ -21,19 +18,10 @@ HDF5_MAGIC = b"\x89HDF"
 # MATLAB puts its own header in the 512 bytes that HDF5 lets a program keep at the start.
 HDF5_OFFSET = 512
 
-Variables = tuple[Shapes, Callable[[str], np.ndarray]]
-
 
 def read_mat(path: StrPath, request: Request, part: Part) -> Dataset | None:
-    with decoding(path, ".mat"), _open_variables(path) as (shapes, load):
-        if not (chosen := choose_variables(path, shapes, part)):
-            return None
-        inputs, labels = chosen
-        array = _examples_first(load(inputs), shapes[labels] if labels else ())
-        data = dataset_from_array(path, array, request.levels, request.channels)
-        if labels is None or not request.wants_own_labels:
-            return data
-        return replace(data, y=labels_from_array(path, load(labels), len(data)))
+    with decoding(path, ".mat"), _open_variables(path) as variables:
+        return read_variables(path, variables, request, part, _examples_first)
 
 
 def read_mat_labels(path: StrPath) -> np.ndarray:
@@ -47,7 +35,11 @@ def read_mat_labels(path: StrPath) -> np.ndarray:
 
 
 def _examples_first(array: np.ndarray, label_shape: tuple[int, ...]) -> np.ndarray:
-    """Images count along the last axis and rows along the first, unless the labels say no."""
+    """`array` with its examples along the first axis.
+
+    MATLAB counts images along the last axis and rows along the first. The other end is taken if
+    only that matches the number of labels.
+    """
     if array.ndim == 2 and label_shape == (1, 1) and len(array) > 1:
         return array[np.newaxis]  # MATLAB drops the last axis of 28 x 28 x 1.
     usual, other = (0, -1) if array.ndim == 2 else (-1, 0)
@@ -58,7 +50,7 @@ def _examples_first(array: np.ndarray, label_shape: tuple[int, ...]) -> np.ndarr
 
 @contextmanager
 def _open_variables(path: StrPath) -> Iterator[Variables]:
-    """Each variable's shape as MATLAB shows it, and a function that loads one."""
+    """The variables in the file, with their shapes as MATLAB shows them."""
     with open_seekable(path) as file:
         start = file.read(HDF5_OFFSET + len(HDF5_MAGIC))
         refuse_impostor(path, start)

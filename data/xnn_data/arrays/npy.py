@@ -1,19 +1,16 @@
 """NumPy's .npy and .npz. Nothing is ever unpickled."""
 
 import zipfile
-from dataclasses import replace
 from math import prod
 from typing import IO
 
 import numpy as np
 from numpy.lib import format as npy_format
 
-from xnn_data.arrays.shapes import dataset_from_array
-from xnn_data.arrays.variables import choose_variables
+from xnn_data.arrays.variables import read_variables
 from xnn_data.dataset import Dataset
 from xnn_data.errors import DataError, StrPath, decoding
 from xnn_data.files import open_seekable
-from xnn_data.labels import labels_from_array
 from xnn_data.limits import check_bytes, check_values
 from xnn_data.request import Part, Request
 
@@ -33,16 +30,8 @@ def read_npz(path: StrPath, request: Request, part: Part) -> Dataset | None:
             if name.endswith(".npy")
         }
         shapes = {name: _read_header(member)[0] for name, member in members.items()}
-        if not (chosen := choose_variables(path, shapes, part)):
-            return None
-        inputs, labels = chosen
-        data = dataset_from_array(
-            path, _read_array(path, members[inputs]), request.levels, request.channels
-        )
-        if labels is None or not request.wants_own_labels:
-            return data
-        y = labels_from_array(path, _read_array(path, members[labels]), len(data))
-        return replace(data, y=y)
+        variables = shapes, lambda name: _read_array(path, members[name])
+        return read_variables(path, variables, request, part)
 
 
 def _read_header(file: IO[bytes]) -> tuple[tuple[int, ...], np.dtype]:

@@ -9,9 +9,8 @@ import numpy as np
 from xnn_data.dataset import Dataset, NumberedNames
 from xnn_data.errors import DataError, StrPath
 from xnn_data.files import base_name
-from xnn_data.levels import Levels, as_levels, guess_levels, scale_rows
+from xnn_data.levels import Levels, as_levels, guess_levels, has_colour, image_levels, scale_rows
 from xnn_data.limits import first_too_large, show_shape
-from xnn_data.pictures.decoding import has_colour, image_levels
 
 CHANNEL_COUNTS = (1, 3, 4)
 
@@ -49,7 +48,7 @@ def dataset_from_images(
 def _checked_levels(
     source: StrPath, images: np.ndarray, names: Sequence[str], levels: Levels | None
 ) -> Levels:
-    """The given `levels` or a guess, for images whose every pixel is a finite number."""
+    """The given `levels`, or else a guess. A pixel that is not finite is refused."""
     if images.dtype.kind == "f" and not (finite := np.isfinite(images)).all():
         name = names[int(finite.reshape(len(images), -1).all(axis=1).argmin())]
         raise DataError(source, f"has an empty pixel in {name}: it is NaN or infinite")
@@ -59,11 +58,11 @@ def _checked_levels(
 def _as_planes(
     path: StrPath, array: np.ndarray, levels: Levels, colour: bool
 ) -> tuple[np.ndarray, Levels]:
-    """Grey images, or with `colour` perhaps (n, 3, height, width), and their range."""
+    """Images as (n, height, width), or (n, 3, height, width) if `colour` is kept; and levels."""
     if array.shape[3] not in CHANNEL_COUNTS:
         if array.shape[1] not in CHANNEL_COUNTS:
-            shape = show_shape(array.shape)
-            raise DataError(path, f"holds {shape} values, with no axis of 1, 3 or 4 channels")
+            shown = show_shape(array.shape)
+            raise DataError(path, f"holds {shown} values, with no axis of 1, 3 or 4 channels")
         array = np.moveaxis(array, 1, 3)
     if array.shape[3] == 1:
         return array[..., 0], levels
@@ -75,8 +74,8 @@ def _as_planes(
     colour = colour and any(map(has_colour, colours))
     pictures = (image_levels(Image.fromarray(each), colour=colour) for each in colours)
     if colour:
-        each = 3, *array.shape[1:3]
-        pictures = (np.broadcast_to(np.moveaxis(np.atleast_3d(p), 2, 0), each) for p in pictures)
+        shape = 3, *array.shape[1:3]
+        pictures = (np.broadcast_to(np.moveaxis(np.atleast_3d(p), 2, 0), shape) for p in pictures)
     planes = np.stack(list(pictures))
     black, white = (0, 255) if levels == "each" else levels
     if white >= 255:

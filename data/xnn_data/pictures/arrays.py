@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from xnn_data.arrays.shapes import CHANNEL_COUNTS, as_images, dataset_from_array
-from xnn_data.levels import Levels, as_levels
-from xnn_data.pictures.decoding import image_levels, read_picture
+from xnn_data.levels import Levels, as_levels, image_levels
+from xnn_data.pictures.decoding import read_picture
 
-LEAST_ROW = 8 * 8  # a narrower matrix is a single picture
+LEAST_ROW = 8 * 8  # A narrower matrix is one picture, and not a picture in each row.
 
 
 def as_pictures(
@@ -48,10 +48,10 @@ def _is_file_or_pillow(image: Any) -> bool:
 def _picture(
     image: Any, source: str, levels: Levels, colour: bool, least: int | None
 ) -> np.ndarray:
-    if not _is_file_or_pillow(image):
-        return _stack(np.asarray(image)[None], source, levels, colour)[0]
     if isinstance(image, str | PathLike):
         return read_picture(image, levels, colour, least)
+    if not _is_file_or_pillow(image):
+        return _stack(np.asarray(image)[None], source, levels, colour)[0]
     from PIL import ImageOps
 
     return image_levels(ImageOps.exif_transpose(image), levels, colour, least)

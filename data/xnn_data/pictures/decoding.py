@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from xnn_data.errors import DataError, StrPath, decoding, require
-from xnn_data.files import read_bytes, refuse_impostor
-from xnn_data.levels import Levels, scale_picture
+from xnn_data.files import PICTURE_SUFFIX, read_bytes, refuse_impostor
+from xnn_data.levels import Levels, scale_picture, unscaled_levels
 from xnn_data.limits import MAX_PICTURE_PIXELS, check_values
 from xnn_data.pictures.pgm import PGM_MAGIC, parse_pgm
 from xnn_data.progress import tracked
@@ -23,10 +23,8 @@ if TYPE_CHECKING:
 PILLOW_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF")
 # The brands of HEIC pictures, which Pillow reads through a plug-in.
 _HEIC = re.compile(rb"....ftyp(hei[cxms]|hev[cxms]|m[is]f1(?!.{0,32}avi[fs]))", re.DOTALL)
-# Where Pillow keeps an orientation. Asking it to look slows a folder of small JPEGs.
+# The keys under which Pillow keeps an orientation. Checking them first is quicker than asking it.
 ORIENTATION_KEYS = frozenset(("exif", "xmp", "Raw profile type exif", "XML:com.adobe.xmp"))
-GREY_TOLERANCE = 3
-PICTURE_SUFFIX = r"\.(?:pgm|png|jpe?g|jfif|bmp|gif|p[bnp]m|tiff?|webp|hei[cf]|avif)(?:\.gz)?"
 _PICTURE_NAME = re.compile(PICTURE_SUFFIX + "$", re.IGNORECASE)
 
 
@@ -55,10 +53,7 @@ def read_unscaled(
     if data.startswith(PGM_MAGIC):
         return parse_pgm(path, data), True
     with decoding(path, "picture"):
-        image = _open_upright(path, data, least)
-        if _is_deep(image):
-            return _deep_levels(image), False
-        return image_levels(image, colour=colour, least=least), True
+        return unscaled_levels(_open_upright(path, data, least), colour, least)
 
 
 def _open_upright(path: StrPath, data: bytes, least: int | None) -> "Image":
@@ -89,55 +84,6 @@ def _open_upright(path: StrPath, data: bytes, least: int | None) -> "Image":
         with suppress(Exception), warnings.catch_warnings(action="ignore"):
             ImageOps.exif_transpose(image, in_place=True)
     return image
-
-
-def _is_deep(image: "Image") -> bool:
-    return image.mode.startswith(("I", "F"))
-
-
-def _deep_levels(image: "Image") -> np.ndarray:
-    return np.nan_to_num(np.asarray(image, np.float32))
-
-
-def image_levels(
-    image: "Image", levels: Levels = "each", colour: bool = False, least: int | None = None
-) -> np.ndarray:
-    """An image of any colour mode as `read_picture` gives it."""
-    if _is_deep(image):
-        return scale_picture(_deep_levels(image), levels)
-    mode = "RGB" if colour and image.mode != "L" else "L"
-    if image.has_transparency_data:
-        image = _on_contrasting_ground(image.convert("RGBA"), mode)
-    image = image if image.mode == mode else image.convert(mode)
-    if least and (factor := min(image.size) // (2 * least)) > 1:
-        image = image.reduce(factor)
-    if mode == "RGB" and not has_colour(np.asarray(image)):
-        image = image.convert("L")
-    return np.divide(np.asarray(image), 255, dtype=np.float32)
-
-
-def has_colour(pixels: np.ndarray) -> bool:
-    """Whether bytes with the channels last differ from grey by more than compression explains."""
-    red, green, blue = (pixels[..., channel].astype(np.int16) for channel in range(3))
-    return bool(max(abs(red - green).max(), abs(blue - green).max()) > GREY_TOLERANCE)
-
-
-def _on_contrasting_ground(image: "Image", mode: str) -> "Image":
-    """What is clear takes the level of the paper, if there is any, or else the ink's opposite."""
-    from PIL import Image
-
-    grey, opacity = image.convert("L"), image.getchannel("A")
-    counts = np.array(grey.histogram(opacity))
-    ground = 255 if counts @ np.arange(256) < 128 * counts.sum() else 0
-    left, top, right, bottom = opacity.getbbox() or (0, 0, 0, 0)
-    # Paper is a sheet that fills most of its box, and has marks of another level on it.
-    if counts.sum() > 0.7 * (right - left) * (bottom - top):
-        usual = int(np.searchsorted(counts.cumsum(), counts.sum() / 2))
-        solid = np.flatnonzero(grey.histogram(opacity.point(lambda level: 255 * (level > 200))))
-        ground = usual if np.any(abs(solid - usual) > 48) else ground
-    return Image.composite(
-        image.convert(mode), Image.new("L", image.size, ground).convert(mode), opacity
-    )
 
 
 def stack_pictures(

@@ -15,13 +15,14 @@ from xnn_data.pictures.resizing import dataset_from_pictures, resized, with_size
 from xnn_data.progress import tracked
 from xnn_data.request import Request
 
-SAMPLE = 32  # of the pictures, by which a size is chosen
-SAMPLE_SIDE = 512  # a larger one may be shrunk towards this before it is measured
+SAMPLE = 32  # pictures by which a size is chosen
+SAMPLE_SIDE = 512  # A larger picture may be shrunk towards this before it is measured.
 
 
 def read_picture_files(source: StrPath, found: PictureFiles, request: Request) -> Dataset:
     """The unlabelled pictures. They must have one size, unless the request brings them to one."""
-    files, levels, unscaled = found.files, request.levels or "each", set()
+    files, levels = found.files, request.levels or "each"
+    unscaled = set()  # the files of 16 or more bits, which do not say what white is
 
     def read(path: str, colour: bool = False, least: int | None = None) -> np.ndarray:
         picture, is_scaled = read_unscaled(path, colour, least)
@@ -51,7 +52,7 @@ def read_picture_files(source: StrPath, found: PictureFiles, request: Request) -
         if not all(map(is_deep, sample)):
             return dataset_from_pictures(scaled(max(size)), found.names, size, request.channels)
         stack = stack_pictures(files, lambda path: resized(read(path), size))
-    if unscaled.issuperset(files):  # Such pictures share one range, as an array's do.
+    if unscaled.issuperset(files):  # They then share one range, as the images in an array do.
         data = replace(dataset_from_array(source, stack, request.levels), names=found.names)
     else:
         for index in (i for i, path in enumerate(files) if path in unscaled):

@@ -17,7 +17,7 @@ HEADER_BYTES = 8
 
 
 def looks_like_java(start: bytes) -> bool:
-    """There is no magic number, but a small width has zero bytes, which no text has."""
+    """The form has no magic number, but its small sizes hold zero bytes, which no text has."""
     return b"\0\0" in start[:HEADER_BYTES]
 
 

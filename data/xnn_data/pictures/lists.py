@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from xnn_data.errors import DataError, StrPath
-from xnn_data.files import decode_text, read_bytes
-from xnn_data.pictures.decoding import PICTURE_SUFFIX, is_picture_name
+from xnn_data.files import PICTURE_SUFFIX, decode_text, read_bytes
+from xnn_data.pictures.decoding import is_picture_name
 
 _PADDING = " \t\xa0\"',;"
 _LABELLED = re.compile(rf"(.*{PICTURE_SUFFIX})[{_PADDING}]+(.+)", re.IGNORECASE)

@@ -51,7 +51,8 @@ def _raw_levels(data: bytes, start: int, count: int, maxval: int) -> np.ndarray:
     width = 1 if maxval < 256 else 2
     if len(data) > start + count * width:
         # Some Windows programs end the header with CR LF, and some editors add a last newline.
-        start += data[start - 1 : start + 1] == b"\r\n"
+        if data[start - 1 : start + 1] == b"\r\n":
+            start += 1
         if data[start + count * width :].isspace():
             data = data[: start + count * width]
     return np.frombuffer(data, f">u{width}", (len(data) - start) // width, start)

@@ -30,25 +30,24 @@ def dataset_from_pictures(
 ) -> Dataset:
     """Pictures from 0 to 1, each resized as it arrives. Colour is kept as bytes.
 
-    Without a number of `channels`, there are 3 if any picture has them.
+    If `channels` is None, there are 3 if any picture is in colour, and else 1.
     """
     check_values(names[0], (len(names), *size))
-    rows, changed = np.empty((len(names), size[0] * size[1]), np.float32), 0
+    rows, stretched = np.empty((len(names), size[0] * size[1]), np.float32), False
     for index, picture in enumerate(pictures):
-        changed += picture.shape[:2] != size
+        stretched |= picture.shape[:2] != size
         if picture.ndim == 3 and channels == 1:
             picture = picture @ np.array(LUMA, np.float32)
         if rows.dtype != np.uint8 and (picture.ndim == 3 or channels == 3):
             grey, rows = rows[:index, None], np.empty((len(names), 3, rows.shape[1]), np.uint8)
             rows[:index] = np.rint(grey * 255)
-        planes = np.moveaxis(np.atleast_3d(resized(picture, size)), 2, 0).reshape(
-            -1, rows.shape[-1]
-        )
+        planes = np.moveaxis(np.atleast_3d(resized(picture, size)), 2, 0)
+        planes = planes.reshape(-1, rows.shape[-1])
         rows[index] = np.rint(planes * 255) if rows.dtype == np.uint8 else planes
     levels = (0, 255) if rows.dtype == np.uint8 else None
     data = Dataset(rows.reshape(len(names), -1), None, names, size, levels)
     note = f"Pictures of another size were stretched to {size[1]} x {size[0]} pixels."
-    return data.noting(note) if changed else data
+    return data.noting(note) if stretched else data
 
 
 def with_size(data: Dataset, size: Size, channels: int) -> Dataset:

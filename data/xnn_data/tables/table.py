@@ -14,7 +14,7 @@ from xnn_data.errors import DataError, StrPath
 from xnn_data.labels import tidy
 from xnn_data.schema import Schema
 
-# Text with more distinct values than this is not read one value at a time, if that can be avoided.
+# Text with more distinct values than this is parsed in bulk where possible, not value by value.
 MANY_VALUES = 10_000
 # Up to this many different values can be the levels of a scale, such as 0, 1, 2 and 3+.
 FEW_VALUES = 12
@@ -67,9 +67,9 @@ class Declared(NamedTuple):
 
     Attributes:
         kind: "category" for a categorical or nominal type, "weight" for the rows' weights.
-        unit: that of numbers which were written with one, or `DURATION` for seconds.
+        unit: the unit that the numbers were written with, or `DURATION` for seconds.
         decimal: the decimal mark that numbers were written with.
-        offsets: of times with a zone, each row's minutes from UTC.
+        offsets: for times with a zone, each row's minutes from UTC.
     """
 
     kind: Literal["category", "weight"] | None = None
@@ -93,7 +93,7 @@ class TypedColumn(NamedTuple):
 
 
 def name_key(name: str) -> str:
-    """What two spellings of one column's name share. NumPy writes "# " before a header."""
+    """A column's name without case, padding, or the "# " that NumPy writes before a header."""
     return tidy(name).casefold().removeprefix("# ")
 
 
@@ -104,10 +104,10 @@ def name_words(name: str) -> str:
 
 @dataclass(frozen=True)
 class Header:
-    """The column names of the table in `source`. Without `titles`, they are the positions.
+    """The column names of the table in `source`. Without `titles`, the names are 0, 1, ...
 
-    `is_numbered` says that they are the integer labels of a pandas frame. The last columns
-    may have been `added` by a reader, and are then not counted among the positions.
+    `is_numbered` says that the names are the integer labels of a pandas frame. The last `added`
+    columns were made by a reader, and cannot be picked by position.
     """
 
     source: StrPath
@@ -164,7 +164,7 @@ class Table:
         separator: between the cells in the file; it bears on how `1,234` is read.
         decimal: the decimal mark, if the file's first rows prove one.
         parsed: the last reading under a schema, kept so that a subset need not repeat it.
-        declared: by position, what the source says about the columns of which it says anything.
+        declared: what the source declares about some columns, by their positions.
         has_fractions_for_percent: whether 15% is stored as the number 0.15, as in a workbook.
     """
 
@@ -244,6 +244,6 @@ class Field(NamedTuple):
         return self.error(rows, f"{text.at(int(rows.argmax()))[:60]!r} {cause}")
 
     def odd_value(self, text: Text, faulty: Sequence[bool] | np.ndarray, cause: str) -> DataError:
-        """As `bad_value`, for a cell that is unlike most of its column, with the ways out."""
+        """As `bad_value`, for a cell that is unlike most of its column, with advice."""
         advice = "correct or empty the cell, or name the column with --categorical or --ignore"
         return self.bad_value(text, faulty, f"{cause}, unlike most of its column; {advice}")

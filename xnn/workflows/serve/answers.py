@@ -39,12 +39,14 @@ class Asked:
 def answer_parts(model: Model, sets: Iterable[Predictions], asked: Asked) -> Iterator[Part]:
     """The columns for each of the `sets` in turn. A matrix has a column for each class or target.
 
-    The table's own columns come first. One that has the name of an answer is marked "(kept)", but
-    a column `name` takes the place of the examples' names.
+    The table's own columns come first. If one is named like an answer, it is marked "(kept)"; but
+    a column called `name` replaces the examples' names.
     """
     units = len(model.members[0].layers[-1].biases)
-    width = 4 + units * (asked.probabilities + bool(asked.reasons) * len(model.inputs.sources))
-    length = max(PART_VALUES // (width + len(asked.keep)), 1)
+    width = 4 + len(asked.keep)  # with the name, the answer, and its confidence or bounds
+    width += units if asked.probabilities else 0
+    width += units * len(model.inputs.sources) if asked.reasons else 0
+    length = max(PART_VALUES // width, 1)
     has_blanks = False
     if model.inputs.digits:
         sets = list(sets)
@@ -67,14 +69,14 @@ def answer_parts(model: Model, sets: Iterable[Predictions], asked: Asked) -> Ite
 
 
 def _details(model: Model, predictions: Predictions, rows: slice, asked: Asked) -> dict[str, Any]:
-    columns, whole = {}, predictions.probabilities
+    columns, known = {}, predictions.probabilities
     if predictions.confidence is not None:
         columns["confidence"] = predictions.confidence[rows]
     if not (asked.probabilities or asked.reasons or asked.coverage is not None):
         return columns
-    data = replace(predictions.data.take(rows), notes=())  # which have been passed on already
+    data = replace(predictions.data.take(rows), notes=())  # The notes were passed on already.
     if asked.probabilities:
-        columns["probability"] = model.predict_proba(data) if whole is None else whole[rows]
+        columns["probability"] = model.predict_proba(data) if known is None else known[rows]
     if asked.coverage is not None:
         columns["low"], columns["high"] = model.predict_interval(data, asked.coverage)
     if asked.reasons:
@@ -83,7 +85,7 @@ def _details(model: Model, predictions: Predictions, rows: slice, asked: Asked) 
 
 
 def _reasons(model: Model, data: Dataset, predicted: np.ndarray, count: int) -> dict[str, Any]:
-    """The columns with the largest shares of each value, label, or the predicted class's chance."""
+    """For each answer, the `count` input columns with the largest shares in it, and the shares."""
     shares, names = model.explain(data), np.array(list(model.inputs.sources), object)
     if model.classes is not None and not model.outputs.multilabel:
         shares = shares[np.arange(len(data)), np.searchsorted(model.classes, predicted)]
@@ -97,7 +99,7 @@ def _reasons(model: Model, data: Dataset, predicted: np.ndarray, count: int) -> 
 
 
 def flattened(part: Part, outputs: Outputs) -> Part:
-    """The `part` with a column for each of a matrix's, named after its target or class."""
+    """The `part` with each matrix split into columns, named after their targets or classes."""
     names = outputs.names if outputs.classes is None else outputs.classes.tolist()
     columns = {}
     for key, values in part.items():
@@ -118,7 +120,7 @@ def as_records(part: Part) -> list[dict[str, Any]]:
 
 
 def kept_columns(model: Model, sets: Iterable[Dataset], keep: Sequence[str]) -> Kept:
-    """The columns that identified the training rows, if all `sets` have them, and those to `keep`.
+    """The columns to copy: those to `keep`, and any ids of training that all the `sets` have.
 
     Each comes with the one type that holds its values in all the sets.
     """
@@ -150,7 +152,7 @@ def _own_columns(data: Dataset, kept: Kept) -> dict[str, np.ndarray]:
         assert isinstance(data.values, Table)
         field = data.values.field(data.values.header.find(name))
         values = _values(field)
-        is_spelled = dtype.kind == "O" != values.dtype.kind
+        is_spelled = dtype.kind == "O" and values.dtype.kind != "O"  # as another set has text
         columns[field.name] = _strings(as_text(field.cells)) if is_spelled else values.astype(dtype)
     return columns
 

@@ -1,8 +1,9 @@
 """Reading what saved models are to answer, in parts if it is large; and ranking them on it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple, Unpack
+from functools import cached_property
+from typing import NamedTuple, Unpack
 
 import numpy as np
 
@@ -12,49 +13,61 @@ from xnn.model.inputs import name_of
 from xnn.model.metrics import METRICS, check_metric, score_name, scores
 from xnn.model.tally import Tally
 from xnn.options import Data, File, ReadingOptions
-from xnn.workflows.prepare.rows import UnknownLabels, noting_unknown
+from xnn.workflows.prepare.rows import UnknownLabels
 from xnn_data import DataError, Dataset, as_digits
 from xnn_data.notes import PartNotes
 from xnn_data.request import Request
 from xnn_data.table_files import open_table, read_in_parts
 
-LEAST_VALUES = 2**23  # of a table that is answered a part at a time
+LEAST_VALUES = 2**23  # A table with more values is answered a part at a time.
 
 
 class Parts:
-    """The examples in a `source` as the `inputs` take them: in parts if `is_large`, else as one.
+    """The examples in a `source` as the `inputs` take them: in one part, unless it is large.
 
-    They may be gone through several times. The `notes` are those of the latest time. A large
-    table is read with any `others` of `load_dataset`'s options too.
+    They may be read several times. If they are `labelled`, and the source has a test part, that
+    part is read.
     """
 
     def __init__(
-        self, inputs: Inputs, source: Data, reading: ReadingOptions, **others: Any
+        self,
+        inputs: Inputs,
+        source: Data,
+        reading: ReadingOptions,
+        labelled: bool = False,
+        labels: File | None = None,
+        weight: str | int | None = None,
     ) -> None:
-        self._inputs, self._source, self._notes = inputs, source, PartNotes()
-        self._reading = reading
-        self._request = Request(**{"labelled": False, **reading, **others}, schema=inputs.schema)
+        self.inputs, self.source, self._reading = inputs, source, reading
+        self._request = Request(
+            labels, **reading, schema=inputs.schema, labelled=labelled, weight=weight
+        )
+        self.notes: Iterable[str] = ()  # about the latest reading
         is_table = inputs.schema and not inputs.image_shape
-        self._table = open_table(source, self._request, LEAST_VALUES) if is_table else None
-        self._whole: Dataset | None = None
+        may_split = is_table and (not labelled or self._request.wants_own_labels)
+        self._table = open_table(source, self._request, LEAST_VALUES) if may_split else None
 
     @property
     def is_large(self) -> bool:
         return self._table is not None
 
-    @property
-    def notes(self) -> list[str]:
-        return list(self._whole.notes if self._whole else self._notes)
-
     def read(self, title: str) -> Iterator[Dataset]:
         """The parts, under a progress bar with this `title`."""
         if self._table is None:
-            self._whole = self._whole or self._inputs.read(self._source, **self._reading)
+            self.notes = self._whole.notes
             yield self._whole
             return
-        self._notes = PartNotes()
-        for part in read_in_parts(self._table, self._request, title, self._notes):
-            yield self._inputs.conform(part, name_of(self._source))
+        self.notes = notes = PartNotes()
+        for part in read_in_parts(self._table, self._request, title, notes):
+            yield self.inputs.conform(part, name_of(self.source))
+
+    @cached_property
+    def _whole(self) -> Dataset:
+        source, labels, weight = self.source, self._request.labels, self._request.weight
+        if not self._request.labelled:
+            return self.inputs.read(source, **self._reading)
+        first, test = self.inputs.read_split(source, labels, weight, **self._reading)
+        return test.noting(f"Using the test part of {source}.") if test and not labels else first
 
 
 class Scored(NamedTuple):
@@ -76,33 +89,22 @@ def rank(
 ) -> tuple[str, list[Scored]]:
     """The metric, and each model's scores, the best first.
 
-    Of a source with two parts, the test part is used.
+    If the source has a test part, that is the one scored.
     """
     (is_regression, *others) = {model.classes is None for model in models.values()}
     if others:
         raise XnnError("some of these models name classes and others predict values")
     heads = [model.outputs.head for model in models.values()]
     metric = check_metric(metric or score_name(is_regression), is_regression, heads)
-    has_own_labels = labels is None and not reading.keys() & {"label_field", "label_word"}
-    readings: dict[str, Dataset] = {}
+    readings: dict[str, Parts] = {}  # Models that read the source alike share one reading.
     results = []
     for name, model in models.items():
-        inputs = model.inputs
-        parts = Parts(inputs, source, reading, labelled=True, weight=weight)
-        if has_own_labels and parts.is_large:
-            results.append(_scored_in_parts(name, model, parts, source))
-            continue
-        key = repr(replace(inputs, stages=(), ranges=None, typical=None))
+        key = repr(replace(model.inputs, stages=(), ranges=None, typical=None))
         if key not in readings:
-            first, test = inputs.read_split(source, labels, weight, **reading)
-            readings[key] = (
-                test.noting(f"Using the test part of {source}.") if test and not labels else first
+            readings[key] = Parts(
+                model.inputs, source, reading, labelled=True, labels=labels, weight=weight
             )
-        data = readings[key]
-        if data.image_shape and np.array_equal(np.asarray(model.classes), range(10)):
-            data = as_digits(data, name_of(source))
-        data = noting_unknown(model.classes, data)
-        results.append(Scored(name, scores(model.predictions(data)), len(data), list(data.notes)))
+        results.append(_scored(name, model, readings[key]))
 
     def demerit(result: Scored) -> float:
         value = result.scores[metric]
@@ -111,11 +113,16 @@ def rank(
     return metric, sorted(results, key=demerit)
 
 
-def _scored_in_parts(name: str, model: Model, parts: Parts, source: Data) -> Scored:
+def _scored(name: str, model: Model, parts: Parts) -> Scored:
     tally, unknown = Tally(), UnknownLabels(model.classes)
-    for part in parts.read("Evaluating"):
-        unknown.add(part)
-        tally.add(model.predictions(part))
+    for data in parts.read("Evaluating"):
+        if data.image_shape and np.array_equal(np.asarray(model.classes), range(10)):
+            data = as_digits(data, name_of(parts.source))
+        unknown.add(data)
+        predictions = model.predictions(data)
+        if not parts.is_large:  # With every row at hand, the areas under curves are exact.
+            return Scored(name, scores(predictions), len(data), [*data.notes, *unknown.notes])
+        tally.add(predictions)
     if not tally.examples:
-        raise DataError(source, "has no row with a target and a weight above 0")
-    return Scored(name, tally.scores(), tally.examples, parts.notes + unknown.notes)
+        raise DataError(parts.source, "has no row with a target and a weight above 0")
+    return Scored(name, tally.scores(), tally.examples, [*parts.notes, *unknown.notes])

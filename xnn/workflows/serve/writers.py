@@ -16,7 +16,7 @@ from xnn_data.locations import WORKBOOK_SUFFIXES
 
 FORMULA_STARTS = ("=", "+", "-", "@")
 SHEET_ROWS, SHEET_COLUMNS, CELL_LENGTH = 1_048_576, 16_384, 32_767
-SHEET_DIGITS = 15  # that a spreadsheet keeps of a number
+SHEET_DIGITS = 15  # A spreadsheet keeps only so many digits of a number.
 
 # Some rows, as a vector for each column. A missing value is masked, or None among text.
 Part = Mapping[str, np.ndarray]
@@ -24,11 +24,11 @@ Part = Mapping[str, np.ndarray]
 
 def check_format(path: Path) -> None:
     """Refuse a name that promises a format which is not written."""
-    if path.suffix.lower() in WORKBOOK_SUFFIXES and path.suffix.lower() not in WRITERS:
-        raise XnnError(
-            f"{path}: workbooks are written as .xlsx; give --out {path.with_suffix('.xlsx')}"
-        )
-    if path.suffix.lower() == ".parquet":
+    suffix = path.suffix.lower()
+    if suffix in WORKBOOK_SUFFIXES and suffix not in WRITERS:
+        workbook = path.with_suffix(".xlsx")
+        raise XnnError(f"{path}: workbooks are written as .xlsx; give --out {workbook}")
+    if suffix == ".parquet":
         require(path, "pyarrow")
 
 
@@ -54,13 +54,10 @@ def _csv_lines(rows: Iterable[Iterable[Any]]) -> bytes:
 
 
 def _inert(cell: object) -> object:
-    if (
-        isinstance(cell, str)
-        and cell
-        and (cell.lstrip().startswith(FORMULA_STARTS) or cell[0] in "\t\r")
-    ):
-        return f"'{cell}"
-    return cell
+    if not isinstance(cell, str):
+        return cell
+    is_formula = cell.lstrip().startswith(FORMULA_STARTS) or cell.startswith(("\t", "\r"))
+    return f"'{cell}" if is_formula else cell
 
 
 def _write_csv(file: BinaryIO, names: list[str], parts: Iterator[Part]) -> None:
@@ -104,9 +101,8 @@ def _write_workbook(file: BinaryIO, names: list[str], parts: Iterator[Part]) -> 
                     "write .csv or .parquet instead"
                 )
             for place, cell in enumerate(row):
-                if isinstance(cell, str) or (
-                    isinstance(cell, int) and abs(cell) >= 10**SHEET_DIGITS
-                ):
+                is_long = isinstance(cell, int) and abs(cell) >= 10**SHEET_DIGITS
+                if is_long or isinstance(cell, str):
                     if len(text := _in_utf8(str(cell))) > CELL_LENGTH:
                         raise XnnError(
                             f"row {number}, column {names[place]!r}: is too long for a sheet; "

@@ -40,7 +40,7 @@ class Records(NamedTuple):
         return self.text[np.repeat(is_chosen, np.diff(self.bounds))].tobytes()
 
     def prefixed(self, cells: str) -> "Records":
-        """The records with `cells` in front of each, but for empty lines."""
+        """The records with `cells` in front of each one that is not an empty line."""
         starts, added = self.bounds[:-1], np.frombuffer(cells.encode(), np.uint8)
         is_filled = ~np.isin(self.text[starts], (LINE_FEED, RETURN))
         places = np.repeat(starts[is_filled], len(added))
@@ -73,7 +73,7 @@ def read_blocks(file: Path, encoding: str | None, size: int) -> Iterator[bytes]:
 def file_records(file: Path, separator: str, encoding: str | None) -> Iterator[Records]:
     """Every record of `file`. A line break within quotes ends none.
 
-    Only the last block may end in blank records, which a reader takes for the file's padding.
+    Only the last block may end in blank records, since those are taken for a file's padding.
     """
     left = b""
     for block in read_blocks(file, encoding, BLOCK_BYTES):

@@ -10,14 +10,15 @@ from xnn_data.errors import DataError, NoLabelsError
 from xnn_data.limits import check_values
 from xnn_data.notes import Caution
 from xnn_data.request import Request, as_list
-from xnn_data.schema import ROW_NUMBERS, WEIGHTS, Column, Kind, Schema, input_columns
+from xnn_data.schema import AS_ASKED, IS_EMPTY, ROW_NUMBERS, WEIGHTS, Column, Kind, Schema, left_out
 from xnn_data.tables.cells import as_text
+from xnn_data.tables.columns.base import Inference
 from xnn_data.tables.columns.dates import AmbiguousDates
-from xnn_data.tables.columns.infer import Settling, is_row_number, leave_out, settle_input
+from xnn_data.tables.columns.kinds import infer_input, input_columns
 from xnn_data.tables.columns.match import Placed, find_targets, match_inputs
 from xnn_data.tables.columns.matrix import parse_inputs
-from xnn_data.tables.columns.targets import read_targets, unlabelled_note
-from xnn_data.tables.columns.weights import read_weights
+from xnn_data.tables.columns.targets import read_targets, read_weights, unlabelled_note
+from xnn_data.tables.columns.useless import is_row_number
 from xnn_data.tables.rows.layout import SAMPLE_ROWS
 from xnn_data.tables.table import Parsed, Table, listed
 from xnn_data.upgrade import upgrade
@@ -52,11 +53,11 @@ def dataset_from_table(table: Table, request: Request, prefix: str, notes: list[
             first = f"row {table.row_numbers[labelled.argmin()]}"
             notes.append(unlabelled_note(len(table) - len(y), first))
             table = table[labelled]
-    ready = {}
+    ready: dict[int, np.ndarray | None] = {}
     if schema is None:
         fewest = min(request.min_category_rows, ceil(len(table) / SMALL_TABLE_SHARE))
-        how = Settling(fewest, notes, None if request.text is False else request.min_category_rows)
-        schema, ready = Schema(columns=columns), _settle_inputs(table, columns, forced, how)
+        how = Inference(fewest, notes, None if request.text is False else request.min_category_rows)
+        schema, ready = Schema(columns=columns), _infer_inputs(table, columns, forced, how)
         notes += _left_out_notes(columns)
         inputs = [(i, column) for i, column in enumerate(columns) if column["role"] == "input"]
         if not inputs:
@@ -111,11 +112,11 @@ def _plan_columns(
     header = table.header
     columns = [Column(name=name, role="input") for name in header.names]
     for index in map(header.find, as_list(request.ignore)):
-        leave_out(columns[index], "as asked")
+        columns[index] = left_out(header.names[index], AS_ASKED)
     for index in map(header.find, as_list(request.weight)):
         if index in dict(targets):
             raise DataError(header.source, f"--weight cannot be the target, {request.weight!r}")
-        leave_out(columns[index], WEIGHTS)
+        columns[index] = left_out(header.names[index], WEIGHTS)
     for index, column in targets:
         if forced.get(index) == "text":
             raise DataError(header.source, f"--text cannot be the target, {column['name']!r}")
@@ -124,26 +125,29 @@ def _plan_columns(
     counters = [i for i in inputs if i not in forced and is_row_number(table.field(i))]
     # Without a header, a lone input that counts up is what the target depends on.
     for index in counters if header.titles or counters != inputs else ():
-        leave_out(columns[index], ROW_NUMBERS)
+        columns[index] = left_out(header.names[index], ROW_NUMBERS)
     return columns
 
 
-def _settle_inputs(
-    table: Table, columns: list[Column], forced: dict[int, Kind], how: Settling
+def _infer_inputs(
+    table: Table, columns: list[Column], forced: dict[int, Kind], how: Inference
 ) -> dict[int, np.ndarray | None]:
-    """Record each input's kind, and give the numbers and dates that were read to find it."""
-    ready, doubtful = {}, []
+    """Replace each input among the `columns` by its inferred form. Gives the values read so far."""
+    ready: dict[int, np.ndarray | None] = {}
+    doubtful = []
     for index, column in enumerate(columns):
         if column["role"] == "input":
             try:
-                ready[index] = settle_input(table.field(index), column, forced.get(index), how)
+                columns[index], ready[index] = infer_input(
+                    table.field(index), forced.get(index), how
+                )
             except AmbiguousDates:
                 doubtful.append(index)
     # Another column's dates may tell the order of day and month.
     orders = {column["order"] for column in columns if "order" in column}
     how = replace(how, order=orders.pop() if len(orders) == 1 else None)
     for index in doubtful:
-        ready[index] = settle_input(table.field(index), columns[index], None, how)
+        columns[index], ready[index] = infer_input(table.field(index), None, how)
     return ready
 
 
@@ -151,6 +155,6 @@ def _left_out_notes(columns: list[Column]) -> list[str]:
     return [
         Caution(f"Column {column['name']!r} was left out: {reason}.")
         for column in columns
-        if (reason := column.get("reason", "as asked")) not in ("as asked", WEIGHTS)
-        and (column["name"] or reason != "it is empty")
+        if (reason := column.get("reason", AS_ASKED)) not in (AS_ASKED, WEIGHTS)
+        and (column["name"] or reason != IS_EMPTY)
     ]

@@ -11,13 +11,11 @@ from xnn_data.in_memory import as_array
 from xnn_data.labels import text_array, tidy
 from xnn_data.limits import show_shape
 from xnn_data.notes import Caution
-from xnn_data.schema import Column, Schema, inputs_of
+from xnn_data.schema import IS_TARGET, Column, Schema, inputs_of, left_out
 from xnn_data.tables.cells import as_text, cells_from_objects, is_empty, spell
 from xnn_data.tables.columns.targets import unlabelled_note, yes_or_no
 from xnn_data.tables.formats.frames import is_frame
 from xnn_data.tables.table import Cells, Table, Text, name_key
-
-IS_TARGET = "it is the target"
 
 
 def with_labels(data: Dataset, labels: Any, saved: bool) -> Dataset:
@@ -57,8 +55,7 @@ def _without_copies_of_y(data: Dataset, names: list[Any]) -> Dataset:
         if name_key(name) in labels and _are_equal(table.columns[index], labels[name_key(name)])
     ]
     columns = [
-        Column(name=c["name"], role="ignored", reason=IS_TARGET) if c["name"] in copies else c
-        for c in schema["columns"]
+        left_out(c["name"], IS_TARGET) if c["name"] in copies else c for c in schema["columns"]
     ]
     if not copies or not inputs_of(Schema(columns=columns)):
         return data

@@ -9,9 +9,13 @@ DateParts = Literal["date", "date and time", "time of day"]
 # The `unit` of a numeric column that holds lengths of time.
 DURATION = "duration"
 # Some of the `reason`s for which a column is no input.
+AS_ASKED = "as asked"
+HARDLY_REPEATS = "its values hardly repeat"
+IDENTIFIES = "it identifies the rows"
+IS_EMPTY = "it is empty"
+IS_TARGET = "it is the target"
+ROW_NUMBERS = "row numbers"
 WEIGHTS = "it holds the weights of the rows"
-IDENTIFIES, ROW_NUMBERS = "it identifies the rows", "row numbers"
-WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 
 
 class Column(TypedDict):
@@ -82,7 +86,8 @@ class Schema(TypedDict):
 class InputColumn(NamedTuple):
     """A column of `x`, made from the table's column `source`.
 
-    An index or a term has `size` values. A value belongs to a term of a sparse matrix.
+    An "index" is a category's code, and a "term" is an n-gram or a sparse matrix's column. Both
+    are below `size`. A "value" is the entry that a sparse matrix has for a term.
     """
 
     name: str
@@ -104,20 +109,24 @@ def targets_of(schema: Schema) -> list[Column]:
     return sorted(targets, key=lambda column: column.get("output", 0))
 
 
+def left_out(name: str, reason: str) -> Column:
+    return Column(name=name, role="ignored", reason=reason)
+
+
 def left_out_for(schema: Schema, *reasons: str) -> list[str]:
     """The names of the columns that are ignored for one of these `reasons`."""
     return [column["name"] for column in schema["columns"] if column.get("reason") in reasons]
 
 
-def input_columns(schema: Schema) -> list[InputColumn]:
-    """The columns of `x`, in order."""
-    return [each for column in inputs_of(schema) for each in expand(column)]
+def stored_values(column: Column) -> list[str]:
+    """Every value that a categorical column stores. A value's code is its position among them."""
+    return column.get("values", column["categories"])
 
 
 def with_codes(schema: Schema) -> Schema:
     """The schema whose matrix has one index for each categorical column, and no indicators."""
     columns = [
-        column | {"categories": [], "values": column.get("values", column["categories"])}
+        column | {"categories": [], "values": stored_values(column)}
         if column["role"] == "input" and "categories" in column
         else column
         for column in schema["columns"]
@@ -125,67 +134,15 @@ def with_codes(schema: Schema) -> Schema:
     return Schema(columns=columns)
 
 
-def expand(column: Column) -> list[InputColumn]:
-    """The columns of `x` that one input becomes."""
-    name, kind = column["name"], kind_of(column)
-    if kind == "amount":
-        return [InputColumn(name, name, "amount")]
-    if kind == "date":
-        return _date_columns(name, column["parts"])
-    made = [
-        InputColumn(f"{name}={value}", name, "indicator") for value in column.get("categories", ())
-    ]
-    if "values" in column:
-        made.append(InputColumn(f"{name} (index)", name, "index", len(column["values"])))
-    slots, size = range(1, column.get("length", 0) + 1), count_terms(column)
-    made += [InputColumn(f"{name} (term {n})", name, "term", size) for n in slots]
-    if kind == "sparse":
-        made += [InputColumn(f"{name} (value {n})", name, "value") for n in slots]
-    return made
+def input_columns(schema: Schema) -> list[InputColumn]:
+    """The columns of `x`, in order."""
+    from xnn_data.tables.columns import kinds
 
-
-def count_terms(column: Column) -> int:
-    return len(column.get("terms", "")) * 6 // 32  # a character holds 6 bits
-
-
-def _date_columns(name: str, parts: DateParts) -> list[InputColumn]:
-    def cycle(part: str) -> list[InputColumn]:
-        labels = (part, f"{part}, sine", f"{part}, cosine")
-        return [InputColumn(f"{name} ({label})", name, "amount") for label in labels]
-
-    made = []
-    if parts != "time of day":
-        made.append(InputColumn(f"{name} (days)", name, "amount"))
-        made += [InputColumn(f"{name}={day}", name, "indicator") for day in WEEKDAYS]
-        made += cycle("day of year")
-    return made if parts == "date" else made + cycle("hour")
+    return kinds.input_columns(schema)
 
 
 def describe_columns(schema: Schema) -> list[tuple[str, str]]:
     """Each column's name, and how it was taken in a few words."""
-    return [(column["name"], _describe(column)) for column in schema["columns"]]
+    from xnn_data.tables.columns import kinds
 
-
-def _describe(column: Column) -> str:
-    if column["role"] == "target":
-        return "target"
-    if column.get("reason") == WEIGHTS:
-        return "weights of the rows"
-    if column["role"] == "ignored":
-        return f"left out: {column['reason']}" if "reason" in column else "left out"
-    kind: str = kind_of(column)
-    if kind == "amount":
-        unit = column.get("unit") or " or ".join(column.get("units", ()))
-        if unit == DURATION:
-            return "duration, in seconds"
-        return f"numeric, in {unit}" if unit else "numeric"
-    if kind == "date":
-        return ", ".join(filter(None, (column["parts"], column.get("order"))))
-    if kind == "text":
-        return f"text, {count_terms(column):,} n-grams"
-    if kind == "sparse":
-        return f"sparse, {count_terms(column):,} of {column['width']:,} columns"
-    kind += " and text" * ("terms" in column)
-    count = len(column.get("values", column["categories"]))
-    rare = f" and {column['rare']:,} rare" if "rare" in column else ""
-    return f"{kind}, {count:,} value{'s' * (count != 1)}{rare}"
+    return kinds.describe_columns(schema)

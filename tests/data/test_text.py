@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer
 
 from xnn_data import DataError, describe_columns, load_dataset
-from xnn_data.schema import count_terms
+from xnn_data.tables.columns.terms import count_terms
 from xnn_data.tables.spelling.ngrams import LONGEST_CELL, hashed, words_of
 
 WORDS = np.array([a + b + c for a in "bdkmt" for b in ("a", "ee", "ou") for c in "lnrs"])

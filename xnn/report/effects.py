@@ -11,8 +11,8 @@ from xnn.report.charts import Series, bar_chart, chart, linear_axis
 from xnn.report.held_out import date_axis
 from xnn.workflows.combine.importance import importance_metric
 from xnn.workflows.combine.result import TrainingResult
-from xnn_data import Dataset, Table
-from xnn_data.schema import input_columns, inputs_of, kind_of
+from xnn_data import Dataset, Table, input_columns
+from xnn_data.schema import inputs_of, kind_of
 from xnn_data.tables.cells import as_text
 
 MOST_BARS, MOST_EFFECTS, MOST_CATEGORIES = 20, 4, 12

@@ -11,7 +11,7 @@ from xnn_backends import get_backend
 from xnn_data import Table as DataTable
 from xnn_data.schema import Column, inputs_of, kind_of
 from xnn_data.tables.cells import as_text
-from xnn_data.tables.columns.text import term_rows
+from xnn_data.tables.columns.text import TextColumn
 from xnn_data.tables.spelling.ngrams import words_of
 
 MOST_COLUMNS, MOST_LINES, MOST_SHOWN, LONGEST_WORD = 4, 20, 10, 30
@@ -51,7 +51,7 @@ def _changes(model: Model, column: Column, words: list[str]) -> np.ndarray:
     assert model.inputs.typical is not None
     rows = np.tile(model.inputs.typical.astype(model.dtype), (1 + len(words), 1))
     places = model.inputs.sources[column["name"]][-column["length"] :]
-    rows[:, places] = term_rows(column, ["", *words])
+    rows[:, places] = TextColumn(column).read_strings(["", *words])
     answers = model.answers(np, rows, model.run(np, get_backend("cpu"), rows, 1)[0])
     return answers[1:] - answers[0]
 

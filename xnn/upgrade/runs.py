@@ -37,7 +37,7 @@ from xnn.workflows.run.store import Store
 from xnn_backends import Backend
 from xnn_data import DataError, Dataset, Schema, load_dataset
 from xnn_data.labels import PLAIN_NUMBER, labels_from_numbers, labels_from_texts
-from xnn_data.tables.columns.infer import HARDLY_REPEATS
+from xnn_data.schema import HARDLY_REPEATS
 from xnn_data.tables.names import is_identifier_name
 from xnn_data.upgrade import upgrade
 

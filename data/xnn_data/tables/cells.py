@@ -98,6 +98,11 @@ def is_empty(value: Any) -> bool:
     return value is None or (not isinstance(value, str) and str(value) in _EMPTY_SPELLINGS)
 
 
+def are_whole(numbers: np.ndarray) -> bool:
+    """Whether all the `numbers` are whole, or NaN."""
+    return not (numbers > np.floor(numbers)).any() and not np.isinf(numbers).any()
+
+
 def spell(value: Any) -> str:
     """One cell as text. A whole number has no decimal point."""
     if isinstance(value, str):

@@ -36,10 +36,10 @@ from xnn_data.limits import (
 )
 from xnn_data.notes import PartNotes, is_about_rows, listed_rows
 from xnn_data.request import Request, as_list
-from xnn_data.schema import ROW_NUMBERS, inputs_of, with_codes
+from xnn_data.schema import ROW_NUMBERS, inputs_of, left_out, with_codes
 from xnn_data.table_files import open_table, read_in_parts
 from xnn_data.tables.columns.categories import record_categories
-from xnn_data.tables.columns.infer import is_row_number, leave_out
+from xnn_data.tables.columns.useless import is_row_number
 from xnn_data.tables.table import Table
 
 if TYPE_CHECKING:
@@ -161,9 +161,9 @@ def _inferred(large: "TableFile", numbers: np.ndarray, request: Request) -> Data
     data = dataset_from_table(table, request, f"{large.path.name}:", notes)
     schema = data.schema
     assert schema is not None
-    for column in (schema["columns"][index] for index in counters):
-        if column["role"] == "ignored":
-            leave_out(column, ROW_NUMBERS)
+    for index in counters:
+        if (column := schema["columns"][index])["role"] == "ignored":
+            schema["columns"][index] = left_out(column["name"], ROW_NUMBERS)
             data = data.noting(Caution(f"Column {column['name']!r} was left out: {ROW_NUMBERS}."))
     return data
 

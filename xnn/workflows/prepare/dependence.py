@@ -15,7 +15,8 @@ from xnn.workflows.prepare.rows import Sets
 from xnn.workflows.prepare.splits import Splitter
 from xnn_data import Table
 from xnn_data.schema import WEIGHTS, Column, kind_of
-from xnn_data.tables.columns.dates import DAY, infer_dates
+from xnn_data.tables.columns.calendar import DAY
+from xnn_data.tables.columns.dates import DateColumn
 from xnn_data.tables.names import is_birth_name, is_identifier_name, is_subject_name
 from xnn_data.tables.table import Text
 
@@ -112,9 +113,9 @@ def _named_time(sets: Sets, wanted: Any) -> tuple[str, np.ndarray]:
         times = sets.x[: len(sets.train), places[0]].astype(np.float64) + origin
     elif isinstance(cells, Text) and isinstance(table, Table):
         field = table.field(table.header.find(name))
-        if (dates := infer_dates(field, Column(name=name, role="input"), None)) is None:
+        if (dates := DateColumn.infer(field)) is None or dates.values is None:
             raise XnnError(f"the time column {name!r} holds neither dates nor numbers")
-        times = dates / DAY
+        times = dates.values / DAY
     elif cells.dtype.kind == "M":
         times = (cells - np.datetime64(0, "D")) / np.timedelta64(1, "D")
     elif cells.dtype.kind in "biuf":

@@ -15,8 +15,8 @@ from xnn_data import Table
 from xnn_data.schema import Column, inputs_of, kind_of
 from xnn_data.tables.cells import as_text
 from xnn_data.tables.columns.categories import UNKNOWN, find_categories
-from xnn_data.tables.columns.dates import infer_dates, read_dates
-from xnn_data.tables.columns.numbers import read_amounts
+from xnn_data.tables.columns.dates import DateColumn
+from xnn_data.tables.columns.kinds import reader_for
 from xnn_data.tables.table import Field, Text
 
 Exclusion = Callable[[Sets], np.ndarray]
@@ -44,9 +44,8 @@ class Later:
         )
         field = _field(sample, name)
         is_numeric = isinstance(field.cells, np.ndarray) and field.cells.dtype.kind == "f"
-        if "kind" not in self._column and not is_numeric:
-            infer_dates(field, self._column, None)
-            self._column["kind"] = "date"
+        if "kind" not in self._column and not is_numeric and (dates := DateColumn.infer(field)):
+            self._column = dates.column
         times = self._times(sample)
         self._starts = np.array([np.nanmin(times[split.held]) for split in splits])
 
@@ -55,7 +54,7 @@ class Later:
 
     def _times(self, sets: Sets) -> np.ndarray:
         field, column = _field(sets, self._column["name"]), self._column
-        return read_dates(field, column, []) if "kind" in column else read_amounts(field, column)
+        return reader_for(column).read(field, [])
 
 
 class SameGroup:

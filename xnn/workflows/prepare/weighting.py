@@ -10,7 +10,7 @@ from xnn.arrays import on_host
 from xnn.errors import XnnError
 from xnn.model import Inputs
 from xnn_data import Dataset, Table
-from xnn_data.tables.columns.weights import weight_fault
+from xnn_data.tables.columns.targets import weight_fault
 
 
 def weight_name(options: Mapping[str, Any]) -> str | int | None:

@@ -1,29 +1,32 @@
-"""Reading a column as dates or times, as float64 microseconds since 1970 on their own clock."""
+"""Columns of dates or times."""
 
 import re
 from collections.abc import Callable
-from datetime import date
-from typing import NamedTuple
+from datetime import date, datetime, timedelta
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from xnn_data.errors import DataError
 from xnn_data.labels import tidy
-from xnn_data.schema import Column, DateOrder
-from xnn_data.tables.cells import as_text, first_values
+from xnn_data.schema import Column, DateOrder, InputColumn
+from xnn_data.tables.cells import as_text, first_values, is_empty
+from xnn_data.tables.columns.base import ColumnReader, Inferred, LookUp, are_few, new_input
+from xnn_data.tables.columns.calendar import DAY, export_parts, fill_parts, part_columns
 from xnn_data.tables.columns.zones import MINUTE, in_saved_zone, zones_of
-from xnn_data.tables.names import is_birth_name, is_date_name, is_time_name
+from xnn_data.tables.names import is_birth_name, is_date_name, is_duration_name, is_time_name
 from xnn_data.tables.spelling.dates import LAST_YEAR, ORDERS, Moment, parse_moment
 from xnn_data.tables.spelling.numbers import is_number, is_placeholder
 from xnn_data.tables.table import MANY_VALUES, Cells, Field, Text
 
-DAY = 1440 * MINUTE
 # Spreadsheets count days from 30 December 1899. Under a date's name, these are 1954 to 2064.
 SERIAL_EPOCH = 25_569
 SERIAL_RANGE = (20_000, 60_000)
 # Two-digit years that lie in the past may still run this far beyond the training table's time.
 YEARS_AHEAD = 10
 NO_DATE = ("NaT", "0000-00-00", "0000-00-00 00:00:00")
+_EPOCH, _TICK = datetime(1970, 1, 1), timedelta(microseconds=1)
+_ISO_DATE = re.compile(r"(19|20)\d\d-\d\d-\d\d([ T][012]\d:\d\d(:\d\d)?)?", re.ASCII)
 
 Parser = Callable[[str], Moment | None]
 
@@ -47,52 +50,91 @@ class Moments(NamedTuple):
     is_word: np.ndarray
 
     def unread(self, needs_day: bool) -> np.ndarray:
+        """Which values are words, or are times alone where a day is needed."""
         return self.is_word | (needs_day & ~self.has_day & ~np.isnan(self.seconds))
 
 
-def read_dates(field: Field, column: Column, notes: list[str]) -> np.ndarray:
-    """A column that must hold dates as `column` spells them, with NaN for a missing value."""
-    cells, needs_day = field.cells, column.get("parts") != "time of day"
-    if isinstance(cells, np.ndarray) and cells.dtype.kind in ("M" if needs_day else "Mm"):
-        times, offsets = _typed_times(field, cells)
-    else:
-        last_year = column.get("last_year", LAST_YEAR)
-        moments = _parse_values(cells, lambda v: parse_moment(v, True, last_year) or _serial(v))
-        if (bad := moments.unread(needs_day)).any():
-            cause = "is not a date; write it as 2024-01-31 or empty the cell"
-            raise field.bad_value(moments.text, bad, cause)
-        order = column.get("order") or _find_order(field, moments, None)
-        times, offsets = _times(field, moments, order)
-    return in_saved_zone(field, times, offsets, column, notes)
+class DateColumn(ColumnReader):
+    """Reads each cell as float64 microseconds since 1970 on its own clock, or NaN if missing."""
+
+    @staticmethod
+    def infer(field: Field, order: DateOrder | None = None) -> Inferred | None:
+        """The column as dates, with their form, or None if it holds none.
+
+        `order` serves where the column's own values do not tell day from month.
+        """
+        cells, column = field.cells, new_input(field, "date")
+        if isinstance(cells, np.ndarray) and cells.dtype.kind in "Mm":
+            (times, offsets), has_day = _typed_times(field, cells), cells.dtype.kind == "M"
+        else:
+            if (moments := _find_moments(field)) is None:
+                return None
+            has_day, order = bool(moments.has_day.any()), _find_order(field, moments, order)
+            if (moments.days[:, 0] != moments.days[:, 1]).any():
+                column["order"] = order
+            times, offsets = _times(field, moments, order)
+            times = _in_likely_century(field, times, order, column)
+        # The first rows usually settle it.
+        has_time = any((part > np.floor(part / DAY) * DAY).any() for part in (times[:1000], times))
+        column["parts"] = "time of day" if not has_day else "date and time" if has_time else "date"
+        column["zones"] = zones_of(times, offsets)
+        return Inferred(column, times)
+
+    def matrix_columns(self) -> list[InputColumn]:
+        return part_columns(self.name, self.column["parts"])
+
+    def describe(self) -> str:
+        return ", ".join(filter(None, (self.column["parts"], self.column.get("order"))))
+
+    def read(self, field: Field, notes: list[str]) -> np.ndarray:
+        cells, column = field.cells, self.column
+        needs_day = column["parts"] != "time of day"
+        if isinstance(cells, np.ndarray) and cells.dtype.kind in ("M" if needs_day else "Mm"):
+            times, offsets = _typed_times(field, cells)
+        else:
+            last_year = column.get("last_year", LAST_YEAR)
+            moments = _parse_values(cells, lambda v: parse_moment(v, True, last_year) or _serial(v))
+            if (bad := moments.unread(needs_day)).any():
+                cause = "is not a date; write it as 2024-01-31 or empty the cell"
+                raise field.bad_value(moments.text, bad, cause)
+            order = column.get("order") or _find_order(field, moments, None)
+            times, offsets = _times(field, moments, order)
+        return in_saved_zone(field, times, offsets, column, notes)
+
+    def fill(self, values: np.ndarray, out: np.ndarray) -> None:
+        fill_parts(self.column["parts"], values, out)
+
+    def read_one(self, value: Any, out: np.ndarray) -> None:
+        if type(value) is date or (type(value) is str and _ISO_DATE.fullmatch(value)):
+            value = datetime.fromisoformat(str(value))
+        if not isinstance(value, datetime) or is_empty(value) or value.tzinfo:
+            raise ValueError(value)
+        self.fill(np.array([(value - _EPOCH) // _TICK], np.float64), out[None])
+
+    def describe_export(self) -> str:
+        is_time = self.column["parts"] == "time of day"
+        return f"seconds since {'midnight' if is_time else '1970-01-01'}"
+
+    def export(self, xp: Any, cells: Any, look_up: LookUp) -> Any:
+        return export_parts(xp, self.column["parts"], cells[:, None])
 
 
-def infer_dates(field: Field, column: Column, order: DateOrder | None) -> np.ndarray | None:
-    """The column as dates, or None if it holds none. Their form is recorded in `column`.
-
-    `order` serves where the column's own values do not tell day from month.
-    """
-    cells = field.cells
-    if isinstance(cells, np.ndarray) and cells.dtype.kind in "Mm":
-        (times, offsets), has_day = _typed_times(field, cells), cells.dtype.kind == "M"
-    else:
-        if (moments := _find_moments(field)) is None:
-            return None
-        has_day, order = bool(moments.has_day.any()), _find_order(field, moments, order)
-        if (moments.days[:, 0] != moments.days[:, 1]).any():
-            column["order"] = order
-        times, offsets = _times(field, moments, order)
-        times = _in_likely_century(field, times, order, column)
-    # The first rows usually settle it.
-    has_time = any((part > np.floor(part / DAY) * DAY).any() for part in (times[:1000], times))
-    column["parts"] = "time of day" if not has_day else "date and time" if has_time else "date"
-    column["zones"] = zones_of(times, offsets)
-    return times
+def looks_like_durations(dates: Inferred) -> bool:
+    """Times without a date are durations by their name, or if they have seconds and stay short."""
+    column, times = dates
+    if times is None or column["parts"] != "time of day" or column["zones"]:
+        return False
+    is_short = np.fmax.reduce(times) < DAY / 2 and (times % MINUTE > 0).any()
+    return is_short or is_duration_name(column["name"])
 
 
 def _in_likely_century(
     field: Field, times: np.ndarray, order: DateOrder, column: Column
 ) -> np.ndarray:
-    """`times` with two-digit years in the past, if they are births or lie closer together so."""
+    """`times`, with two-digit years that would lie in the future moved back by a century.
+
+    That is done for birth dates, or if it brings the dates closer together. `column` records it.
+    """
     this_year, latest = date.today().year, _year(np.fmax.reduce(times))
     if latest <= this_year or all(re.search(r"\d{4}|^$", value) for value in first_values(field)):
         return times
@@ -125,6 +167,7 @@ def _is_empty(value: str) -> bool:
 
 
 def _serial(value: str) -> Moment | None:
+    """The moment of a spreadsheet's day number, such as 45322.5."""
     if not re.fullmatch(r"\d{5}(\.\d+)?", value):
         return None
     day, fraction = divmod(float(value), 1)
@@ -188,9 +231,8 @@ def _find_moments(field: Field, last_year: int = LAST_YEAR) -> Moments | None:
     # Lap times and seasons such as 2019-20 are text, but a slip among full dates is a mistake.
     counts = moments.text.counts
     is_full = any(len(value) >= 8 and not is_number(value) and parse(value) for value in first)
-    if is_full and counts[bad].sum() <= min(
-        max(2, counts.sum() / 10), counts[moments.has_day].sum()
-    ):
+    # As many odd cells as dates still count as few.
+    if is_full and are_few(counts[bad].sum(), counts[moments.has_day].sum() + 1, counts.sum()):
         raise field.odd_value(moments.text, bad, "is not a date such as 2024-01-31")
     return None
 
@@ -216,7 +258,7 @@ def _find_order(field: Field, moments: Moments, usual: DateOrder | None) -> Date
 def _times(
     field: Field, moments: Moments, order: DateOrder
 ) -> tuple[np.ndarray, np.ndarray | None]:
-    """As `_typed_times`, for text."""
+    """Each row's time, and its minutes from UTC if any row has a zone, from the parsed text."""
     text, days = moments.text, moments.days[:, ORDERS.index(order)]
     if np.isnan(days).any():
         cause = f"is no date with the {order}, as in training; write it so, or as 2024-01-31"

@@ -1,10 +1,10 @@
-"""Reading a table's target columns."""
+"""Reading a table's target columns, and the column that says how much each row counts."""
 
 import re
 
 import numpy as np
 
-from xnn_data.errors import DataError
+from xnn_data.errors import DataError, NoWeightError
 from xnn_data.labels import (
     LONGEST_LABEL,
     are_codes,
@@ -13,14 +13,15 @@ from xnn_data.labels import (
     without_outsized,
 )
 from xnn_data.notes import Note
-from xnn_data.schema import DURATION, Column, Kind
+from xnn_data.request import Request
+from xnn_data.schema import DURATION, WEIGHTS, Column, Kind, Schema, left_out_for
 from xnn_data.tables.cells import as_text
+from xnn_data.tables.columns.base import Inferred
 from xnn_data.tables.columns.categories import count_values, find_categories, in_one_spelling
 from xnn_data.tables.columns.match import Placed
-from xnn_data.tables.columns.numbers import as_numbers, in_bulk, infer_amounts, read_amounts
-from xnn_data.tables.spelling.durations import infer_durations
+from xnn_data.tables.columns.numbers import NumericColumn, in_bulk, read_numbers
 from xnn_data.tables.spelling.numbers import YES_OR_NO, is_missing
-from xnn_data.tables.table import FEW_VALUES, Field, Table, Text
+from xnn_data.tables.table import FEW_VALUES, Field, Table, Text, name_key
 
 CLASSES_THAT_LOOK_MISSING = ("none", "None", "NONE", "Na", "-", "--", ".")
 ANSWERS = ("YES", "NO", "TRUE", "FALSE")
@@ -32,7 +33,7 @@ def read_targets(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The labels of the rows that have them, and the mask of those rows.
 
-    Unless the `targets` are `saved` ones, their kinds and classes are recorded in them.
+    Unless the `targets` are from a `saved` schema, their kinds and classes are recorded in them.
     """
     columns = []
     for output, (index, column) in enumerate(targets):
@@ -70,7 +71,9 @@ def _read_among_several(field: Field, column: Column, saved: bool) -> np.ndarray
     if isinstance(field.cells, Text) and (answers := yes_or_no(field.cells)) is not None:
         return answers
     try:
-        return read_amounts(field, column) if saved else as_numbers(field, column)
+        return (
+            read_numbers(field, column) if saved else _recorded(column, NumericColumn.forced(field))
+        )
     except DataError as error:
         raise DataError(
             error.source, f"{error.cause}. Several targets must all be numbers, or yes and no"
@@ -81,17 +84,20 @@ def _read_one(
     field: Field, column: Column, forced: Kind | None, saved: bool, notes: list[str]
 ) -> np.ndarray | Text:
     if saved:
-        is_numeric = "categories" not in column and ("kind" in column or _holds_numbers(field))
-        numbers = read_amounts(field, column) if is_numeric else None
+        is_numeric = "categories" not in column and ("kind" in column or NumericColumn.infer(field))
+        numbers = read_numbers(field, column) if is_numeric else None
     elif forced:
-        numbers = as_numbers(field, column) if forced == "amount" else None
+        numbers = _recorded(column, NumericColumn.forced(field)) if forced == "amount" else None
     else:
         numbers = _infer_numbers(in_bulk(field), column)
     return _read_classes(field, column, bool(forced), saved, notes) if numbers is None else numbers
 
 
-def _holds_numbers(field: Field) -> bool:
-    return infer_amounts(field, Column(name=field.name, role="target")) is not None
+def _recorded(target: Column, numeric: Inferred) -> np.ndarray:
+    """The numbers of a `numeric` column, whose unit and decimal mark the `target` takes over."""
+    target.update(numeric.column | {"role": "target"})
+    assert numeric.values is not None
+    return numeric.values
 
 
 def _infer_numbers(field: Field, column: Column) -> np.ndarray | None:
@@ -101,9 +107,10 @@ def _infer_numbers(field: Field, column: Column) -> np.ndarray | None:
         if not all(_WHOLE_NUMBER.fullmatch(value) for value in text.values if value):
             return None
         return np.array([value or "nan" for value in text.values], np.float64)[text.codes]
-    if (seconds := infer_durations(field, column)) is not None:
-        return seconds
-    return None if _names_classes(field) else infer_amounts(field, column)
+    found = NumericColumn.infer_durations(field)
+    if found is None and not _names_classes(field):
+        found = NumericColumn.infer(field)
+    return _recorded(column, found) if found else None
 
 
 def _read_classes(
@@ -143,7 +150,7 @@ def _as_known(field: Field, text: Text, known: list[str], notes: list[str]) -> T
 
 
 def _names_classes(field: Field) -> bool:
-    """ "2 star" and 01101 are class names, while many values in kg are numbers."""
+    """Whether numbers name classes, as "2 star" and 01101 do. Many values in kg do not."""
     if not isinstance(field.cells, Text):
         return False
     text = field.cells.tidied
@@ -154,7 +161,10 @@ def _names_classes(field: Field) -> bool:
 
 
 def _are_abbreviations(text: Text) -> bool:
-    """Beside EU and AS, NA is a class. Beside yes and no, it is R's mark for a missing value."""
+    """Whether the classes are short and in capitals, like EU and AS, so that NA is one of them.
+
+    Beside YES and NO, it is R's mark for a missing value.
+    """
     others = [value for value in text.values if not is_missing(value)]
     return bool(others) and all(
         v.isupper() and 1 < len(v) <= 5 and v not in ANSWERS for v in others
@@ -164,3 +174,30 @@ def _are_abbreviations(text: Text) -> bool:
 def unlabelled_note(count: int, first: str) -> Note:
     before, after = "Rows with an empty target were left out: ", f", first {first}."
     return Note.counting(before, count, after, about_rows=True)
+
+
+def read_weights(table: Table, schema: Schema, request: Request) -> np.ndarray | None:
+    """The column that the request names; or else the schema's weights, if the table has them."""
+    header, wanted = table.header, request.weight
+    if wanted is None:
+        names = left_out_for(schema, WEIGHTS) + [
+            header.names[index] for index, one in table.declared.items() if one.kind == "weight"
+        ]
+        if not names or name_key(names[0]) not in map(name_key, header.names):
+            return None
+        if header.titles is None and header.width != len(schema["columns"]):
+            return None  # the position may be another column's
+        wanted = names[0]
+    field = table.field(header.find(wanted))
+    weights = read_numbers(field)
+    if (faulty := ~(weights >= 0) | np.isinf(weights)).any():
+        raise field.error(faulty, weight_fault(weights[faulty.argmax()]))
+    if not weights.any():
+        raise NoWeightError(header.source, f"column {field.name!r}: every weight is 0")
+    return weights
+
+
+def weight_fault(weight: float) -> str:
+    """What an error says of a `weight` that cannot be used."""
+    found = "missing" if np.isnan(weight) else f"{weight:g}"
+    return f"the weight is {found}, but must be a number of 0 or more"

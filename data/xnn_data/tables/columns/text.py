@@ -1,23 +1,109 @@
-"""Reading a column as free text, or a category's values as text too."""
+"""Columns of free text, and categories whose values are read as text too."""
 
-from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
 from xnn_data.notes import Note
-from xnn_data.schema import Column
+from xnn_data.schema import Column, InputColumn
 from xnn_data.tables.cells import as_text
-from xnn_data.tables.columns.terms import padded, places_of, record_terms
-from xnn_data.tables.spelling.ngrams import LONGEST_CELL, Bags, distinct_terms, hashed, words_of
+from xnn_data.tables.columns.base import ColumnReader, Inference, Inferred, new_input
+from xnn_data.tables.columns.categories import CategoryColumn
+from xnn_data.tables.columns.terms import TermsColumn, count_terms, padded, places_of, record_terms
+from xnn_data.tables.spelling.ngrams import (
+    LONGEST_CELL,
+    Occurrences,
+    distinct_terms,
+    hashed,
+    words_of,
+)
 from xnn_data.tables.spelling.numbers import is_missing
 from xnn_data.tables.table import Cells, Field, Text
 
 LEAST_ROWS = 50  # of a table in which text is looked for
-SAMPLE_VALUES, SAMPLE_LENGTH = 200, 100  # by which it is recognised
+# Text is recognised by the first characters of a sample of the values.
+SAMPLE_VALUES, SAMPLE_LENGTH = 200, 100
 LEAST_PHRASES = 0.25  # the share of those values that must have several words
-SAMPLE_CHARACTERS = 10_000_000  # in which the terms are counted
-LONGEST_SPELLED = 160  # characters; a column whose median is longer has words enough
-MOST_A_CELL, WHOLE_SHARE = 512, 0.95  # terms; and the share of the cells that keep all theirs
+SAMPLE_CHARACTERS = 10_000_000  # of the text in which the terms are counted
+LONGEST_SPELLED = 160  # the median length of cells up to which character n-grams are learnt too
+WHOLE_SHARE = 0.95  # the share of the cells for all of whose terms a row has room
+MOST_A_CELL = 512  # terms
+
+
+class TextColumn(TermsColumn):
+    """Reads each cell as the places of its words and n-grams among the column's `terms`."""
+
+    @staticmethod
+    def infer(field: Field, how: Inference) -> Inferred | None:
+        """The column as text, or None if none of its n-grams is in enough rows."""
+        values, _, counts = _distinct(field.cells)
+        lengths = np.array(list(map(len, values))).clip(max=LONGEST_CELL)
+        stride = int(lengths.sum()) // SAMPLE_CHARACTERS + 1
+        characters = bool(np.median(lengths) <= LONGEST_SPELLED)
+        parts, counts = list(hashed(values[::stride], characters)), counts[::stride]
+        firsts = np.cumsum([0, *(part.size for part in parts)])
+        rows = [counts[first + part.owners] for first, part in zip(firsts, parts, strict=False)]
+        column, terms = new_input(field, "text"), np.concatenate([part.terms for part in parts])
+        record_terms(column, terms, np.concatenate(rows), how.fewest_for_text or 1)
+        if not column["terms"]:
+            return None
+        known = (_known(column, part) for part in parts)
+        sizes = np.concatenate([np.bincount(part.owners, minlength=part.size) for part in known])
+        length = min(int(np.quantile(sizes[sizes > 0], WHOLE_SHARE, method="higher")), MOST_A_CELL)
+        return Inferred(column | {"length": length, "characters": characters})
+
+    def describe(self) -> str:
+        return f"text, {count_terms(self.column):,} n-grams"
+
+    def read(self, field: Field, notes: list[str]) -> np.ndarray:
+        values, codes, _ = _distinct(field.cells)
+        if (is_long := np.array(list(map(len, values)))[codes] > LONGEST_CELL).any():
+            before = (
+                f"Column {field.name!r}: only the first {LONGEST_CELL:,} characters of a cell are "
+                "read. That cut "
+            )
+            after = f" of its rows, first row {field.table.row_numbers[is_long.argmax()]}."
+            notes.append(Note.counting(before, int(is_long.sum()), after))
+        rows = self.read_strings(values)
+        return rows if np.array_equal(codes, np.arange(len(rows))) else rows[codes]
+
+    def read_one(self, value: Any, out: np.ndarray) -> None:
+        if type(value) is not str:
+            raise ValueError(value)
+        out[:] = self.read_strings([value])[0]
+
+    def read_strings(self, texts: list[str]) -> np.ndarray:
+        """A row of terms for each of the `texts`."""
+        texts = ["" if len(text) < SAMPLE_LENGTH and is_missing(text) else text for text in texts]
+        column, length = self.column, self.column["length"]
+        rows, first = np.empty((len(texts), length), np.float32), 0
+        for part in hashed(texts, column["characters"]):
+            rows[first : first + part.size] = padded(_known(column, part), length)
+            first += part.size
+        return rows
+
+
+class CategoryAndTextColumn(ColumnReader):
+    """Reads each cell as the code of a category, followed by the terms of its text."""
+
+    def __init__(self, column: Column) -> None:
+        super().__init__(column)
+        self._category, self._text = CategoryColumn(column), TextColumn(column)
+
+    def matrix_columns(self) -> list[InputColumn]:
+        return self._category.matrix_columns() + self._text.matrix_columns()
+
+    def describe(self) -> str:
+        return f"category and text, {self._category.describe_values()}"
+
+    def read(self, field: Field, notes: list[str]) -> np.ndarray:
+        codes = self._category.read(field, notes)
+        return np.hstack([codes[:, None], self._text.read(field, notes)], dtype=np.float32)
+
+    def fill(self, values: np.ndarray, out: np.ndarray) -> None:
+        length = self.column["length"]
+        self._category.fill(values[:, 0].astype(np.int32), out[:, :-length])
+        self._text.fill(values[:, 1:], out[:, -length:])
 
 
 def has_phrases(cells: Cells) -> bool:
@@ -37,55 +123,10 @@ def _is_phrase(value: str) -> bool:
     )
 
 
-def record_text(column: Column, cells: Cells, fewest: int) -> bool:
-    """Record the n-grams that are in the `fewest` rows or more. False if there are none."""
-    values, _, counts = _distinct(cells)
-    lengths = np.array(list(map(len, values))).clip(max=LONGEST_CELL)
-    stride = int(lengths.sum()) // SAMPLE_CHARACTERS + 1
-    characters = bool(np.median(lengths) <= LONGEST_SPELLED)
-    parts, counts = list(hashed(values[::stride], characters)), counts[::stride]
-    firsts = np.cumsum([0, *(part.size for part in parts)])
-    rows = [counts[first + part.owners] for first, part in zip(firsts, parts, strict=False)]
-    record_terms(column, np.concatenate([p.terms for p in parts]), np.concatenate(rows), fewest)
-    if not column["terms"]:
-        del column["terms"]
-        return False
-    known = (_known(column, part) for part in parts)
-    sizes = np.concatenate([np.bincount(part.owners, minlength=part.size) for part in known])
-    length = np.quantile(sizes[sizes > 0], WHOLE_SHARE, method="higher")
-    column.update({"length": min(int(length), MOST_A_CELL), "characters": characters})
-    return True
-
-
-def read_text(field: Field, column: Column, notes: list[str]) -> np.ndarray:
-    """A row of terms for each cell. Each distinct value is hashed once."""
-    values, codes, _ = _distinct(field.cells)
-    if (is_long := np.array(list(map(len, values)))[codes] > LONGEST_CELL).any():
-        before = (
-            f"Column {field.name!r}: only the first {LONGEST_CELL:,} characters of a cell are "
-            "read. That cut "
-        )
-        after = f" of its rows, first row {field.table.row_numbers[is_long.argmax()]}."
-        notes.append(Note.counting(before, int(is_long.sum()), after))
-    rows = term_rows(column, values)
-    return rows if np.array_equal(codes, np.arange(len(rows))) else rows[codes]
-
-
-def term_rows(column: Column, values: list[str]) -> np.ndarray:
-    """The matrix rows of some texts."""
-    values = ["" if len(value) < SAMPLE_LENGTH and is_missing(value) else value for value in values]
-    parts: Iterable[Bags] = hashed(values, column["characters"])
-    rows, first = np.empty((len(values), column["length"]), np.float32), 0
-    for part in parts:
-        rows[first : first + part.size] = padded(_known(column, part), column["length"])
-        first += part.size
-    return rows
-
-
-def _known(column: Column, bags: Bags) -> Bags:
-    """The places of the terms that the column lists."""
-    places = places_of(column, bags.terms)
-    return distinct_terms(bags.size, bags.owners[places >= 0], places[places >= 0])
+def _known(column: Column, found: Occurrences) -> Occurrences:
+    """The terms among those `found` that the column lists, as their places in its list."""
+    places = places_of(column, found.terms)
+    return distinct_terms(found.size, found.owners[places >= 0], places[places >= 0])
 
 
 def _distinct(cells: Cells) -> tuple[list[str], np.ndarray, np.ndarray]:

@@ -7,15 +7,11 @@ import numpy as np
 
 from xnn_data.errors import DataError
 from xnn_data.limits import FLOAT32_OVERFLOW
-from xnn_data.notes import Caution
-from xnn_data.schema import Column, Schema, inputs_of
-from xnn_data.tables.columns.terms import padded, places_of, record_terms
-from xnn_data.tables.spelling.ngrams import Bags
+from xnn_data.schema import Schema, inputs_of
+from xnn_data.tables.columns.terms import SparseColumn
 from xnn_data.tables.table import Header, Parsed, Table
 
-NAME = "matrix"
 FEW_COLUMNS, DENSE_SHARE = 100, 0.1  # a narrower or a fuller matrix is read as a dense one
-MOST_PADDING = 4  # a row has room for this many times the mean number of entries
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,36 +51,10 @@ def table_from_sparse(
     matrix.eliminate_zeros()
     if (abs(matrix.data) >= FLOAT32_OVERFLOW).any():
         raise DataError(name, "has a value that is infinite or too large for float32")
-    column = inputs_of(schema)[0] if schema else _settle(name, matrix, fewest)
+    column = inputs_of(schema)[0] if schema else SparseColumn.infer(name, matrix, fewest)
     if matrix.shape[1:] != (column["width"],):
         raise DataError(name, f"has {matrix.shape[-1]:,} columns, not {column['width']:,}")
-    rows, notes = _entries(column, matrix)
-    schema, cells = schema or Schema(columns=[column]), list[Any]([SparseCells(matrix)])
-    table = Table(
-        Header(name, [NAME], 1), cells, np.arange(len(rows)), parsed=Parsed(schema, [rows])
-    )
-    return table, schema, notes
-
-
-def _settle(name: str, matrix: Any, fewest: int) -> Column:
-    column = Column(name=NAME, role="input", kind="sparse", width=matrix.shape[1])
-    record_terms(column, matrix.indices, np.ones(matrix.nnz), fewest)
-    if not column["terms"]:
-        raise DataError(name, f"has no column with an entry in {fewest} rows or more")
-    sizes = np.bincount(matrix.tocoo().row[places_of(column, matrix.indices) >= 0])
-    column["length"] = int(min(sizes.max(), MOST_PADDING * np.ceil(sizes[sizes > 0].mean())))
-    return column
-
-
-def _entries(column: Column, matrix: Any) -> tuple[np.ndarray, list[str]]:
-    """Each row's terms, and then their values. A row that has too many keeps the largest."""
-    count, length = matrix.shape[0], column["length"]
-    places = places_of(column, matrix.indices)
-    owners, values = matrix.tocoo().row[places >= 0], matrix.data[places >= 0]
-    order = np.lexsort((-abs(values), owners))
-    halves = [
-        padded(Bags(count, owners, own[order]), length) for own in (places[places >= 0], values)
-    ]
-    cut = np.count_nonzero(np.bincount(owners) > length)
-    note = f"Only the {length:,} largest entries of a row are read. That cut {cut:,} of the rows."
-    return np.hstack(halves), [Caution(note) if cut > count / 10 else note] * bool(cut)
+    schema, notes = schema or Schema(columns=[column]), list[str]()
+    parsed = Parsed(schema, [SparseColumn(column).read_matrix(matrix, notes)])
+    header, cells = Header(name, [column["name"]], 1), list[Any]([SparseCells(matrix)])
+    return Table(header, cells, np.arange(matrix.shape[0]), parsed=parsed), schema, notes

@@ -24,22 +24,22 @@ UNSPACED = (
 _FACTOR, _HALF = np.uint64(0x9E3779B97F4A7C15), np.uint64(32)
 
 
-class Bags(NamedTuple):
-    """The `terms` of `size` texts. Each has the number of its text in `owners`, which ascend."""
+class Occurrences(NamedTuple):
+    """The `terms` that occur in `size` texts. `owners` has each term's text, in ascending order."""
 
     size: int
     owners: np.ndarray
     terms: np.ndarray
 
 
-def distinct_terms(count: int, owners: np.ndarray, terms: np.ndarray) -> Bags:
+def distinct_terms(count: int, owners: np.ndarray, terms: np.ndarray) -> Occurrences:
     """Each text's 32-bit `terms` in ascending order, without repeats."""
     keys = np.sort(owners.astype(np.uint64) << _HALF | terms.astype(np.uint64))
     keys = keys[np.append(True, keys[1:] != keys[:-1])[: len(keys)]]
-    return Bags(count, (keys >> _HALF).astype(np.int32), keys.astype(np.uint32))
+    return Occurrences(count, (keys >> _HALF).astype(np.int32), keys.astype(np.uint32))
 
 
-def hashed(texts: Sequence[str], with_characters: bool) -> Iterator[Bags]:
+def hashed(texts: Sequence[str], with_characters: bool) -> Iterator[Occurrences]:
     """The hashes of the `texts`, for some of them at a time."""
     part, size = [], 0
     for text in texts:
@@ -67,7 +67,7 @@ def _code_points(text: str) -> np.ndarray:
     return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
 
 
-def _hash(texts: Sequence[str], with_characters: bool) -> Bags:
+def _hash(texts: Sequence[str], with_characters: bool) -> Occurrences:
     normal = list(map(_normal, texts))
     points = _code_points("".join(normal))
     owner = np.repeat(np.arange(len(texts), dtype=np.int32), list(map(len, normal)))

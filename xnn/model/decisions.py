@@ -8,10 +8,10 @@ import numpy as np
 
 
 class Side(NamedTuple):
-    """The rising probabilities of some examples, and the weight from each of them on."""
+    """The sorted probabilities of some examples, and the total weight at or above each."""
 
     probabilities: np.ndarray
-    weight_from: np.ndarray  # which ends with a 0, for none
+    weight_from: np.ndarray  # ends with a 0, for a threshold above them all
 
     @classmethod
     def of(cls, probabilities: np.ndarray, weight: np.ndarray | None, chosen: np.ndarray) -> "Side":
@@ -31,7 +31,7 @@ class Side(NamedTuple):
 class Curve(NamedTuple):
     """The weight of the `true` and the `false` positives, at each of the falling `thresholds`.
 
-    Those are the probabilities of the examples of the class. `others` are the remaining examples.
+    The thresholds are the probabilities of the positive examples. `others` are the negative ones.
     """
 
     thresholds: np.ndarray
@@ -49,7 +49,7 @@ class Curve(NamedTuple):
 
     @property
     def flagged(self) -> np.ndarray:
-        """The share of all examples."""
+        """The share of all examples that each threshold flags."""
         return (self.true + self.false) / (self.true[-1] + self.others.weight_from[0])
 
 
@@ -102,18 +102,14 @@ class Decision:
         if (curve := self.curve) is None:
             return np.nan
         above = (curve.false + curve.others.flagged(curve.thresholds, "right")) / 2  # ties are half
-        return float(
-            1 - np.sum(np.diff(curve.recall, prepend=0) * above) / curve.others.weight_from[0]
-        )
+        outranked = np.sum(np.diff(curve.recall, prepend=0) * above)
+        return float(1 - outranked / curve.others.weight_from[0])
 
     @property
     def average_precision(self) -> float:
-        curve = self.curve
-        return (
-            np.nan
-            if curve is None
-            else float(np.sum(np.diff(curve.recall, prepend=0) * curve.precision))
-        )
+        if (curve := self.curve) is None:
+            return np.nan
+        return float(np.sum(np.diff(curve.recall, prepend=0) * curve.precision))
 
     def best_threshold(self, metric: str) -> float:
         """The threshold with the best "f1" or "balanced_accuracy", midway between two examples."""

@@ -1,15 +1,17 @@
 """How good some predictions are. Several targets count equally."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from xnn.errors import XnnError
 from xnn.maths.losses import Head, Pinball, Tweedie, binary_cross_entropy, poisson
+from xnn.model.decisions import Decision
 from xnn.model.predictions import Predictions
 from xnn.settings import CLASS_METRICS, REGRESSION_METRICS
 
+BY_DECISION = ("auc", "average_precision", "f1")  # the metrics that are means over `decisions`
 LEAST_LIKELIHOOD = 1e-7  # about the smallest that float32 tells from 0 beside 1
 
 
@@ -22,9 +24,18 @@ def balanced_accuracy(p: Predictions) -> float:
     """The mean over the true classes of the fraction of each that is found."""
     if p.outputs.multilabel:
         return _mean_of(one.balanced_accuracy for one in p.decisions())
-    places, weight = np.unique_inverse(p.labels).inverse_indices, p.weight
-    is_right, totals = p.predicted == p.labels, np.bincount(places, weight)
-    found = np.bincount(places, is_right if weight is None else is_right * weight)
+    _, found, totals = class_sums(p)
+    return mean_recall(found, totals)
+
+
+def class_sums(p: Predictions) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The true classes, the weight of each that is classed rightly, and the total of each."""
+    (classes, places), is_right = np.unique_inverse(p.labels), p.predicted == p.labels
+    found = np.bincount(places, is_right if p.weight is None else is_right * p.weight)
+    return classes, found, np.bincount(places, p.weight)
+
+
+def mean_recall(found: np.ndarray, totals: np.ndarray) -> float:
     return float(np.mean(found[totals > 0] / totals[totals > 0]))
 
 
@@ -56,11 +67,13 @@ def f1(p: Predictions) -> float:
 
 def r2(p: Predictions) -> float:
     """1 − squared error / variance."""
-    error, spread = (
-        _squared_errors(p, guess)
-        for guess in (p.predicted, np.average(p.labels, axis=0, weights=p.weight))
-    )
-    return float(1 - np.divide(error, spread, out=np.sign(error), where=spread > 0).mean())
+    mean = np.average(p.labels, axis=0, weights=p.weight)
+    return explained(_squared_errors(p, p.predicted), _squared_errors(p, mean))
+
+
+def explained(errors: np.ndarray, spread: np.ndarray) -> float:
+    """R², from each target's squared `errors` and its squares about its mean."""
+    return float(1 - np.divide(errors, spread, out=np.sign(errors), where=spread > 0).mean())
 
 
 def rmse(p: Predictions) -> float:
@@ -166,13 +179,22 @@ def score(p: Predictions) -> float:
 
 def scores(p: Predictions) -> dict[str, float | None]:
     """Every metric that suits the task, with None for one that is undefined."""
-    names, values = metrics_for(p.is_regression), {}
-    if not p.is_regression:  # one sort of each class's probabilities serves both areas
-        each = [(one.auc, one.average_precision, one.f1) for one in p.decisions()]
-        means = map(_mean_of, zip(*each, strict=True))
-        values = dict(zip(("auc", "average_precision", "f1"), means, strict=True))
-    values = {name: values[name] if name in values else METRICS[name].function(p) for name in names}
-    return {"accuracy": None} | {name: x if np.isfinite(x) else None for name, x in values.items()}
+    # One sort of each class's probabilities serves both areas.
+    values = {} if p.is_regression else decision_means(p.decisions(), BY_DECISION)
+    others = (name for name in metrics_for(p.is_regression) if name not in values)
+    return reported(values | {name: METRICS[name].function(p) for name in others}, p.is_regression)
+
+
+def decision_means(decisions: Iterable[Decision], names: Sequence[str]) -> dict[str, float]:
+    """The mean over the `decisions` of each of their scores with these `names`."""
+    each = [[getattr(one, name) for name in names] for one in decisions]
+    return dict(zip(names, map(_mean_of, zip(*each, strict=True)), strict=True))
+
+
+def reported(values: dict[str, float], is_regression: bool) -> dict[str, float | None]:
+    """The `values` in the order of the task's metrics, with None for one that is not finite."""
+    names = metrics_for(is_regression)
+    return {"accuracy": None} | {n: values[n] if np.isfinite(values[n]) else None for n in names}
 
 
 def metrics_for(is_regression: bool) -> tuple[str, ...]:
@@ -181,9 +203,9 @@ def metrics_for(is_regression: bool) -> tuple[str, ...]:
 
 def own_metric(head: Head | None) -> str | None:
     """The metric that only a model with this `head` has, if there is one."""
-    return (
-        None if head is None else "deviance" if head.power else "pinball" if head.quantile else None
-    )
+    if head and head.power:
+        return "deviance"
+    return "pinball" if head and head.quantile else None
 
 
 def check_metric(name: str, is_regression: bool, heads: Iterable[Head | None] = ()) -> str:

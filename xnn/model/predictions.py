@@ -63,7 +63,8 @@ class Predictions:
             rows, best = np.arange(len(part)), outputs.choose(np, part)
             likelihood = part[rows, places[start + rows]] * is_known[start + rows]
             columns.append((best, part[rows, best], likelihood, np.vecdot(part, part)))
-            kept += [part] * (len(data) * len(classes) <= MOST_PROBABILITIES)
+            if len(data) * len(classes) <= MOST_PROBABILITIES:
+                kept.append(part)
             start += len(part)
         best, confidence, likelihood, squares = map(np.concatenate, zip(*columns, strict=True))
         predicted = or_blank(classes[best], confidence > 0)
@@ -87,16 +88,16 @@ class Predictions:
         """The positive one of two classes; or else each class, against the rest."""
         outputs, probabilities = self.outputs, self.probabilities
         assert outputs.classes is not None
-        classes, answers = outputs.classes, (self.labels, self.predicted)
+        classes, labels, predicted = outputs.classes, self.labels, self.predicted
         if not outputs.multilabel:  # places compare many times quicker than text
-            classes = in_common(classes, self.labels)[0]
-            found = (find_classes(classes, one) for one in answers)
-            truth, said = (np.where(is_known, places, -1) for places, is_known in found)
-            answers = truth, said
+            classes = in_common(classes, labels)[0]
+            found = (find_classes(classes, one) for one in (labels, predicted))
+            labels, predicted = (np.where(is_known, places, -1) for places, is_known in found)
         for place in [outputs.positive] if outputs.is_binary else range(len(classes)):
-            truth, said = (
-                one[:, place] == 1 if outputs.multilabel else one == place for one in answers
-            )
+            if outputs.multilabel:
+                truth, said = labels[:, place] == 1, predicted[:, place] == 1
+            else:
+                truth, said = labels == place, predicted == place
             own = None if probabilities is None else probabilities[:, place].copy()
             yield Decision(str(classes[place]), truth, said, own, self.weight)
 

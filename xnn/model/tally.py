@@ -1,12 +1,11 @@
 """The scores of more predictions than fit in memory, summed a part at a time."""
 
-from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
 
+from xnn.model import metrics
 from xnn.model.decisions import Decision
-from xnn.model.metrics import METRICS, metrics_for
 from xnn.model.predictions import Predictions
 
 MEANS = {"accuracy", "log_loss", "brier", "mae", "deviance", "pinball"}  # over the examples
@@ -23,29 +22,24 @@ class Tally:
     def __init__(self) -> None:
         self.examples, self._weight = 0, 0.0
         self._sums: dict[str, float] = {}
-        self._totals: Counter[str] = Counter()  # the weight of each true class
-        self._found: Counter[str] = Counter()  # and of its examples that were classed rightly
-        self._cells: dict[str, np.ndarray] = {}  # a decision's weights by truth, answer and bin
+        self._classes: dict[str, np.ndarray] = {}  # the weight that was found, and the total
+        self._cells: dict[int, np.ndarray] = {}  # a decision's weights by truth, answer and bin
         self._mean = self._spread = self._errors = np.zeros(1)  # of each target
-        self._is_regression = self._is_multilabel = False
-        self._has_probabilities = True
+        self._is_regression, self._has_probabilities = False, True
 
     def add(self, p: Predictions) -> None:
         weight = np.ones(len(p.labels)) if p.weight is None else p.weight
         total = float(weight.sum())
-        self._is_regression, self._is_multilabel = p.is_regression, p.outputs.multilabel
-        for name in MEANS.intersection(metrics_for(p.is_regression)):
-            self._sums[name] = self._sums.get(name, 0) + total * METRICS[name].function(p)
+        self._is_regression = p.is_regression
+        for name in MEANS.intersection(metrics.metrics_for(p.is_regression)):
+            self._sums[name] = self._sums.get(name, 0) + total * metrics.METRICS[name].function(p)
         (self._add_values if p.is_regression else self._add_classes)(p, weight)
         self.examples, self._weight = self.examples + len(weight), self._weight + total
 
     def scores(self) -> dict[str, float | None]:
         values = {name: total / self._weight for name, total in self._sums.items()}
         values |= self._of_values() if self._is_regression else self._of_classes()
-        names = metrics_for(self._is_regression)
-        return {"accuracy": None} | {
-            n: values[n] if np.isfinite(values[n]) else None for n in names
-        }
+        return metrics.reported(values, self._is_regression)
 
     def _add_values(self, p: Predictions, weight: np.ndarray) -> None:
         """The squares about the mean are joined as by Chan, Golub and LeVeque."""
@@ -57,10 +51,8 @@ class Tally:
         self._errors = self._errors + weight @ (y - predicted) ** 2
 
     def _of_values(self) -> dict[str, float]:
-        errors, spread = self._errors, self._spread
-        unexplained = np.divide(errors, spread, out=np.sign(errors), where=spread > 0)
-        rmse = np.sqrt(errors / self._weight)
-        return {"r2": float(1 - unexplained.mean()), "rmse": float(rmse.mean())}
+        rmse = float(np.sqrt(self._errors / self._weight).mean())
+        return {"r2": metrics.explained(self._errors, self._spread), "rmse": rmse}
 
     def _add_classes(self, p: Predictions, weight: np.ndarray) -> None:
         assert p.outputs.classes is not None
@@ -69,32 +61,25 @@ class Tally:
         for place, one in enumerate(p.decisions()):
             cells = (2 * one.truth + one.said) * bins + _bin_of(one.probability, bins)
             weights = np.bincount(cells, weight, 4 * bins).reshape(2, 2, bins)
-            self._cells[str(place)] = self._cells.get(str(place), 0) + weights
+            self._cells[place] = self._cells.get(place, 0) + weights
         if not p.outputs.multilabel:
-            labels, places = np.unique_inverse(p.labels)
-            names, is_right = labels.astype(str).tolist(), p.predicted == p.labels
-            self._totals.update(dict(zip(names, np.bincount(places, weight), strict=True)))
-            self._found.update(
-                dict(zip(names, np.bincount(places, weight * is_right), strict=True))
-            )
+            classes, *sums = metrics.class_sums(p)
+            for name, own in zip(classes.astype(str), np.transpose(sums), strict=True):
+                self._classes[name] = self._classes.get(name, 0) + own
 
     def _of_classes(self) -> dict[str, float]:
-        names = "auc", "average_precision", "f1", "balanced_accuracy"
-        each = np.array([[getattr(one, name) for name in names] for one in self._decisions()])
-        defined = (own[~np.isnan(own)] for own in each.T)
-        values = {
-            n: float(x.mean()) if len(x) else np.nan for n, x in zip(names, defined, strict=True)
-        }
-        if not self._is_multilabel:
-            recalls = [self._found[name] / total for name, total in self._totals.items() if total]
-            values["balanced_accuracy"] = float(np.mean(recalls))
+        names = (*metrics.BY_DECISION, "balanced_accuracy")
+        values = metrics.decision_means(self._decisions(), names)
+        if self._classes:  # each example has one class
+            found, totals = np.transpose(list(self._classes.values()))
+            values["balanced_accuracy"] = metrics.mean_recall(found, totals)
         return values
 
     def _decisions(self) -> Iterator[Decision]:
-        for name, cells in self._cells.items():
+        for place, cells in self._cells.items():
             truth, said, bins = places = np.nonzero(cells)
             probability = bins / cells.shape[2] if self._has_probabilities else None
-            yield Decision(name, truth == 1, said == 1, probability, cells[places])
+            yield Decision(str(place), truth == 1, said == 1, probability, cells[places])
 
 
 def _bin_of(probability: np.ndarray | None, bins: int) -> np.ndarray | int:

@@ -128,7 +128,7 @@ def _results(xp: Any, model: Model, x: Any) -> dict[str, Any]:
 
     def outputs_of(member: Member) -> tuple[Any]:
         function, fixed = member.forward(model.averages_logits)
-        outputs = function.outputs(xp, map_leaves(constant, fixed), member.look_up(xp, rows))
+        outputs = function(xp, map_leaves(constant, fixed), member.look_up(xp, rows))
         return (member.with_trend(xp, outputs, rows),)
 
     (outputs,) = model.mean(xp, rows, outputs_of, symbolic=True)

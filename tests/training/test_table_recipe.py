@@ -135,7 +135,7 @@ def test_looking_rows_up_equals_the_dense_form(mixed, backend):
     dense = 0
     for member in model.members:
         function, fixed = member.forward(logits=True)
-        dense += member.weight * function.outputs(np, fixed, member.look_up(np, rows))
+        dense += member.weight * function(np, fixed, member.look_up(np, rows))
     wanted = model.decode(np, dense)[:, 0]
     assert_allclose(replace(model, device=backend).predict(table), wanted, atol=1e-4)
 

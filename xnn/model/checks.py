@@ -1,18 +1,14 @@
 """Checking that the parts of a loaded model fit together."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
+from xnn.model.ensemble import Ensemble
 from xnn.model.intervals import margins
 from xnn_backends.tree import leaves
 from xnn_data import input_columns
 
-if TYPE_CHECKING:
-    from xnn.model.model import Model
 
-
-def check_parts_fit(model: "Model") -> None:
+def check_parts_fit(model: Ensemble) -> None:
     """Refuse a loaded model whose arrays do not fit together, by predicting no rows, then one."""
     inputs, dtype = model.inputs, model.dtype
     shape = inputs.image_shape
@@ -20,7 +16,7 @@ def check_parts_fit(model: "Model") -> None:
         raise ValueError("the images' shape does not match the inputs")
     if inputs.schema and len(input_columns(inputs.schema)) != inputs.width:
         raise ValueError("the columns do not match the inputs")
-    units = len(model.members[0].layers[-1].biases)
+    units = model.members[0].units
     for member in model.all_members:
         if any(w.ndim != 2 or b.shape != w.shape[1:] or not w.size for w, b in member.layers):
             raise ValueError("a layer's weights and biases do not match")
@@ -33,7 +29,7 @@ def check_parts_fit(model: "Model") -> None:
         for rows in (0, 1):
             x = inputs.prepare(np, np.zeros((rows, inputs.width), dtype), dtype)
             with np.errstate(all="ignore"):
-                outputs = function.outputs(np, fixed, member.look_up(np, x))
+                outputs = function(np, fixed, member.look_up(np, x))
             if (outputs.shape, outputs.dtype) != ((rows, units), dtype):
                 raise ValueError("the members' outputs differ in number or type")
         if member.with_trend(np, outputs, x).shape != outputs.shape:

@@ -1,7 +1,7 @@
 """The derivatives of a model's answers by its inputs: back-propagation, one layer further."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,17 +12,15 @@ from xnn.errors import NotFiniteError, XnnError
 from xnn.maths import Array, Namespace
 from xnn.maths.activations import softmax_product
 from xnn.maths.lookup import SparseInputs
+from xnn.model.ensemble import Ensemble
 from xnn.model.member import PART_ENTRIES, Fixed, Forward, Member
 from xnn_backends import Backend
 from xnn_backends.base import concatenate
 
-if TYPE_CHECKING:
-    from xnn.model.model import Model
-
 
 @dataclass(frozen=True)
 class Backward:
-    """The row function that gives the logits, and the gradient of those that a row `picks`."""
+    """The row function that gives the logits, and the gradient of the one that `picks` marks."""
 
     forward: Forward
 
@@ -41,15 +39,12 @@ class Backward:
         return signals[-1].z, gradient
 
 
-def logits_and_jacobian(
+def _logits_and_jacobian(
     member: Member, backend: Backend, x: np.ndarray, columns: list[int], calls: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The (rows, units) logits of prepared rows `x`, and their Jacobian by some `columns`."""
     forward, fixed = member.forward(logits=True)
-    picks, inputs = (
-        np.eye(len(member.layers[-1].biases), dtype=x.dtype)[:, None],
-        member.look_up(np, x),
-    )
+    picks, inputs = np.eye(member.units, dtype=x.dtype)[:, None], member.look_up(np, x)
     results = [
         backend.map(Backward(forward), (fixed, one), inputs, calls * len(picks)) for one in picks
     ]
@@ -64,14 +59,14 @@ def logits_and_jacobian(
     return member.with_trend(np, logits, x), jacobian[..., columns]
 
 
-def input_gradients(model: "Model", x: Array) -> np.ndarray:
+def input_gradients(model: Ensemble, x: Array, device: str | Backend) -> np.ndarray:
     """`Model.input_gradients`, for a matrix from the model's inputs."""
     forwards = (member.forward(logits=True)[0] for member in model.all_members)
     transforms = (one for forward in forwards for one in forward.preprocessing.transforms)
     if model.inputs.photographs or not all(hasattr(one, "backward") for one in transforms):
         raise XnnError("input gradients are not offered through image features")
-    (x, backend), columns = located(x, model.device), list(model.inputs.amounts.values())
-    length = max(PART_ENTRIES // (x.shape[1] * len(model.members[0].layers[-1].biases)), 1)
+    (x, backend), columns = located(x, device), list(model.inputs.amounts.values())
+    length = max(PART_ENTRIES // (x.shape[1] * model.members[0].units), 1)
     calls = -(-x.shape[0] // length) * len(model.members)
     two_valued = two_valued_columns(model.members[0].preprocessing)
 
@@ -79,7 +74,7 @@ def input_gradients(model: "Model", x: Array) -> np.ndarray:
         rows = x[start : start + length]
         rows = on_host(rows.toarray() if is_sparse(x) else rows)
         rows = model.inputs.prepare(np, rows, model.dtype)
-        gradients = _at(model, backend, rows, columns, calls)
+        gradients = _gradients_at(model, backend, rows, columns, calls)
         for place, column in enumerate(columns):
             if column in two_valued:
                 gradients[..., place] = _slope(model, backend, rows, column, *two_valued[column])
@@ -92,11 +87,11 @@ def input_gradients(model: "Model", x: Array) -> np.ndarray:
     return gradients
 
 
-def _at(
-    model: "Model", backend: Backend, rows: np.ndarray, columns: list[int], calls: int
+def _gradients_at(
+    model: Ensemble, backend: Backend, rows: np.ndarray, columns: list[int], calls: int
 ) -> np.ndarray:
     """The derivatives of the answers for some prepared `rows`, by those `columns`."""
-    g = model.members[0].network.activations[-1]
+    g = model.link
 
     def activated(z: np.ndarray, jacobian: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         a = g.forward(np, z)
@@ -105,7 +100,7 @@ def _at(
         return a, jacobian * g.derivative(np, z, a)[..., None]
 
     def of(member: Member) -> tuple[np.ndarray, np.ndarray]:
-        z, jacobian = logits_and_jacobian(member, backend, rows, columns, calls)
+        z, jacobian = _logits_and_jacobian(member, backend, rows, columns, calls)
         return (z, jacobian) if model.averages_logits else activated(z, jacobian)
 
     outputs, jacobian = model.mean(np, rows, of)
@@ -120,11 +115,11 @@ def _at(
 
 
 def _slope(
-    model: "Model", backend: Backend, rows: np.ndarray, column: int, low: float, high: float
+    model: Ensemble, backend: Backend, rows: np.ndarray, column: int, low: float, high: float
 ) -> np.ndarray:
     """How the answers change as one `column` goes from `low` to `high`, for each unit of it."""
     answers, rows = [], rows.copy()
     for value in (low, high):
         rows[:, column] = value
-        answers.append(model.answers(np, rows, model.run(np, backend, rows, 1)[0]))
+        answers.append(model.answers_on(backend, rows))
     return (answers[1] - answers[0]) / (high - low)

@@ -23,7 +23,7 @@ from xnn_backends.compiled import WORTH_COMPILING_ROWS
 from xnn_backends.tree import leaves, map_leaves
 
 PART_ENTRIES = 2**23  # of the inputs and outputs that are in memory at once
-LEAST_LOOKED_UP = WORTH_COMPILING_ROWS  # in the plain loop, the dense form is the quicker
+LEAST_LOOKED_UP = WORTH_COMPILING_ROWS  # rows; fewer are not compiled, and are quicker when dense
 SHARED_CALLS = 30  # of one program, by the folds and epochs of a run
 SPARSE_DENSITY = 0.03  # an estimate of where filling out the rows overtakes SciPy's product
 
@@ -36,35 +36,31 @@ class Forward:
 
     preprocessing: Chain
     network: Network
-    logits: bool = False
+    logits: bool
 
-    def outputs(self, xp: Namespace, fixed: Fixed, x: Array) -> Array:
-        """`x` is a matrix, or `SparseInputs` of a matrix and the lookups of an embedding."""
-        x, _, embedded = x if isinstance(x, SparseInputs) else SparseInputs(x)
-        inputs = with_lookups(self.preprocessing(xp, fixed[0], x), embedded)
-        last = self.network.forward(xp, fixed[1], inputs)[-1]
+    def __call__(self, xp: Namespace, fixed: Fixed, x: Array) -> Array:
+        """`x` is a matrix or `SparseInputs`, whose embedded lookups bypass the preprocessing."""
+        arrays, parameters = fixed
+        if self.preprocessing.transforms:
+            x, _, embedded = x if isinstance(x, SparseInputs) else SparseInputs(x)
+            x = with_lookups(self.preprocessing(xp, arrays, x), embedded)
+        last = self.network.forward(xp, parameters, x)[-1]
         return last.z if self.logits else last.a
-
-    def __call__(self, xp: Namespace, fixed: Fixed, x: Array) -> tuple[Array, Array]:
-        """The outputs, and a column that is NaN where inputs or outputs are not finite, else 0."""
-        outputs = self.outputs(xp, fixed, x)
-        x = x.values if isinstance(x, SparseInputs) else x
-        if self.preprocessing.imputes:
-            x = xp.where(xp.isnan(x), 0.0, x)
-        of_x, of_outputs = (xp.sum(part * 0.0, axis=1, keepdims=True) for part in (x, outputs))
-        return outputs, of_x + of_outputs
 
 
 @dataclass(frozen=True)
-class LookedUp:
-    """The row function from `SparseInputs` to a network's outputs, or to their `logits`."""
+class Checked:
+    """`forward`, and a column that is NaN where its inputs or outputs are not finite, else 0."""
 
-    network: Network
-    logits: bool
+    forward: Forward
 
-    def __call__(self, xp: Namespace, parameters: Parameters, x: SparseInputs) -> Array:
-        last = self.network.forward(xp, parameters, x)[-1]
-        return last.z if self.logits else last.a
+    def __call__(self, xp: Namespace, fixed: Fixed, x: Array) -> tuple[Array, Array]:
+        outputs = self.forward(xp, fixed, x)
+        x = x.values if isinstance(x, SparseInputs) else x
+        if self.forward.preprocessing.imputes:
+            x = xp.where(xp.isnan(x), 0.0, x)
+        of_x, of_outputs = (xp.sum(part * 0.0, axis=1, keepdims=True) for part in (x, outputs))
+        return outputs, of_x + of_outputs
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +83,11 @@ class Member:
         return self.parameters.layers
 
     @property
+    def units(self) -> int:
+        """The width of the output layer."""
+        return len(self.parameters.layers[-1].biases)
+
+    @property
     def structure(self) -> str:
         """The widths from the first layer's inputs to the outputs, such as 784-100-10."""
         widths = [len(self.layers[0].weights), *(len(layer.biases) for layer in self.layers)]
@@ -95,23 +96,16 @@ class Member:
     def astype(self, dtype: DTypeLike) -> "Member":
         parameters = map_leaves(lambda array: array.astype(dtype), self.parameters)
         stages = tuple(stage.astype(dtype) for stage in self.preprocessing)
-        return replace(
-            self,
-            parameters=parameters,
-            preprocessing=stages,
-            bags=self.bags and self.bags.astype(dtype),
-        )
+        bags = self.bags and self.bags.astype(dtype)
+        return replace(self, parameters=parameters, preprocessing=stages, bags=bags)
 
     def rescaled(self, factor: np.ndarray | float, shift: np.ndarray | float = 0.0) -> "Member":
         """The member whose logits are `factor` times this one's, plus `shift`."""
         *hidden, (weights, biases) = self.layers
-        last = Layer(
-            *(part.astype(weights.dtype) for part in (weights * factor, biases * factor + shift))
-        )
-        parameters = self.parameters._replace(layers=(*hidden, last))
-        return replace(
-            self, parameters=parameters, trend=self.trend and self.trend.rescaled(factor, shift)
-        )
+        last = Layer(weights * factor, biases * factor + shift)
+        layers = (*hidden, map_leaves(lambda array: array.astype(weights.dtype), last))
+        trend = self.trend and self.trend.rescaled(factor, shift)
+        return replace(self, parameters=self.parameters._replace(layers=layers), trend=trend)
 
     def with_trend(self, xp: Namespace, logits: Array, rows: Array) -> Array:
         if self.trend is None:
@@ -137,30 +131,28 @@ class Member:
         sparse = sparse_form(untraced_first(self.preprocessing)[1], len(self.layers[0].biases))
         if sparse is None:
             return None
-        network, parameters = replace(self.network, layout=sparse[0]).for_prediction(
-            np, self.parameters
-        )
-        return network, ((sparse[1],), parameters)
+        layout, arrays = sparse
+        network = replace(self.network, layout=layout)
+        network, parameters = network.for_prediction(np, self.parameters)
+        return network, ((arrays,), parameters)
 
     def run(self, backend: Backend, x: Array, logits: bool, calls: int) -> tuple[Array, Array]:
-        """Map `forward` over `x`, or a quicker equal of it.
+        """The results of the `Checked` forward pass for `x`, by the quickest equivalent way.
 
         On the CPU, a table's bins and categories are looked up, and SciPy multiplies a matrix that
         has few entries.
         """
-        if (
-            backend.xp is np
-            and leaves(x)[0].shape[0] * calls >= LEAST_LOOKED_UP
-            and self._looking_up
-        ):
+        is_long = leaves(x)[0].shape[0] * calls >= LEAST_LOOKED_UP
+        if backend.xp is np and is_long and self._looking_up:
             network, fixed = self._looking_up
-            return backend.map(Forward(Chain((SparseTable(),)), network, logits), fixed, x, calls)
+            function = Forward(Chain((SparseTable(),)), network, logits)
+            return backend.map(Checked(function), fixed, x, calls)
         function, fixed = self.forward(logits)
         is_thin = is_sparse(x) and x.nnz < SPARSE_DENSITY * x.shape[0] * x.shape[1]
         if not is_thin or self.preprocessing or backend.xp is not np:
-            return backend.map(function, fixed, x, calls)
+            return backend.map(Checked(function), fixed, x, calls)
         with np.errstate(all="ignore"):
-            outputs = function.outputs(np, fixed, x)
+            outputs = function(np, fixed, x)
             of_x = 0.0 if np.isfinite(x.data).all() else (x * 0.0) @ np.ones((x.shape[1], 1))
             return outputs, of_x + np.sum(outputs * 0.0, axis=1, keepdims=True)
 
@@ -169,8 +161,7 @@ def run_network(
     backend: Backend, network: Network, parameters: Parameters, x: Array, logits: bool = False
 ) -> Iterator[np.ndarray]:
     """A network's outputs or `logits` for inputs that are encoded already, in parts on the host."""
-    network, parameters = network.for_prediction(np, parameters)
-    member, first = Member(network, parameters), leaves(x)[0]
+    member, first = Member(*network.for_prediction(np, parameters)), leaves(x)[0]
     count, length = first.shape[0], rows_in_a_part(member, first)
     for start in range(0, max(count, 1), length):
         rows, part = x, slice(start, start + length)
@@ -178,7 +169,7 @@ def run_network(
             rows = map_leaves(itemgetter(part), x)
         calls = -(-count // length)
         if isinstance(x, SparseInputs):
-            outputs = backend.map(LookedUp(network, logits), parameters, rows, calls * SHARED_CALLS)
+            outputs = backend.map(*member.forward(logits), rows, calls * SHARED_CALLS)
             faults = ~np.isfinite(outputs).all(axis=1)
         else:
             outputs, faults = map(backend.get, member.run(backend, rows, logits, calls))
@@ -188,12 +179,12 @@ def run_network(
 
 def rows_in_a_part(member: Member, x: Array) -> int:
     """How many rows of `x` to predict at a time."""
-    width = len(member.layers[-1].biases) + (0 if is_sparse(x) else x.shape[1])
+    width = member.units + (0 if is_sparse(x) else x.shape[1])
     return max(PART_ENTRIES // width, 1)
 
 
 def refuse_faults(faults: Array, start: int) -> None:
-    """Raise for the first row that `Forward` marked. The rows are numbered from `start`."""
+    """Raise for the first row that `Checked` marked. The rows are numbered from `start`."""
     if faults.any():
         raise NotFiniteError(
             f"example {start + on_host(faults).nonzero()[0][0]} contains NaN, infinity or a value "

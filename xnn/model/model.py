@@ -8,39 +8,33 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 
-from xnn.arrays import LARGEST_OFFSET, is_sparse, located, on_gpu, on_host, on_its_card
+from xnn.arrays import is_sparse, located, on_gpu, on_host, on_its_card
 from xnn.errors import XnnError
 from xnn.files import StrPath, write_atomically
 from xnn.maths import Array, Namespace
 from xnn.maths.activations import Activation
 from xnn.model.checks import check_parts_fit
 from xnn.model.container import VERSION, pack, reading_tensors
+from xnn.model.ensemble import Ensemble, weighted_mean
 from xnn.model.gradients import input_gradients
-from xnn.model.inputs import Inputs, warn_of
-from xnn.model.intervals import Spread, bounds, margins
-from xnn.model.learnt import LearntRows
-from xnn.model.member import Member, refuse_faults, rows_in_a_part
+from xnn.model.inputs import warn_of
+from xnn.model.intervals import margins
+from xnn.model.member import refuse_faults, rows_in_a_part
 from xnn.model.metrics import score
-from xnn.model.outputs import Outputs, or_blank
+from xnn.model.outputs import abridged, or_blank
 from xnn.model.predictions import Predictions, labels_only
 from xnn.model.ranges import warn_if_far_outside
 from xnn.model.serialization import UNSAVED, deserialize, serialize
 from xnn.model.shares import shares
-from xnn.model.specialist import Specialist
 from xnn.model.stack import FEW_ROWS, Stacked
 from xnn.options import Data
-from xnn.preprocessing import chain
 from xnn.upgrade import pickles
 from xnn.upgrade.files import migrate
 from xnn_backends import Backend
 from xnn_backends.base import concatenate
-from xnn_backends.costs import Job, Work
 from xnn_backends.devices import Auto
-from xnn_backends.tree import leaves
 from xnn_data import Dataset, input_columns
 
-# Too small to repay any card. Embeddings have not been timed on one, so `auto` keeps them off it.
-ON_THE_CPU = Job((Work(1, 1, 1),), 0, 4)
 P = ParamSpec("P")
 T = TypeVar("T")
 
@@ -59,7 +53,7 @@ def _on_the_card_of_the_data(
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Model:
+class Model(Ensemble):
     """Data goes through the `inputs`, each of the `members`, their mean, and the `outputs`.
 
     `data` is a path, a `Dataset`, a pandas, Polars or Arrow table, a record such as
@@ -69,28 +63,9 @@ class Model:
     `summary` holds the scores of the `xnn.train` call that made the model, and is not saved.
     """
 
-    inputs: Inputs
-    members: tuple[Member, ...]
-    outputs: Outputs
-    metadata: dict[str, Any] = field(default_factory=dict)
-    averages_logits: bool = False  # and not the outputs that they give
-    specialists: tuple[Specialist, ...] = ()  # where several could answer a row, the last does
-    learnt: LearntRows | None = None  # so that fine-tuning is not scored on those rows
-    spread: Spread | None = None  # of a regression's errors, row by row
     device: str | Backend = field(default="auto", metadata=UNSAVED)
     summary: dict[str, Any] = field(default_factory=dict, metadata=UNSAVED)
     html: str | None = field(default=None, metadata=UNSAVED)  # that summary, for a notebook
-
-    def __post_init__(self) -> None:
-        precision = "float64" if self._needs_float64() else self.dtype.name
-        if self.inputs.precision != precision:
-            object.__setattr__(self, "inputs", replace(self.inputs, precision=precision))
-
-    def _needs_float64(self) -> bool:
-        """Whether float32 would blur an input or a target that lies far from zero."""
-        scale = self.outputs.scale
-        is_far = scale is not None and (abs(scale.mean) > LARGEST_OFFSET * scale.deviation).any()
-        return bool(is_far or (self.inputs.stages and not self.inputs.photographs))
 
     def to_plain(self) -> dict[str, Any]:
         """The content of the model's file, which a pickle holds in place of xnn's classes."""
@@ -122,35 +97,10 @@ class Model:
         inputs, structures = str(self.inputs), [member.structure for member in self.all_members]
         if self.inputs.schema and not self.inputs.image_shape:
             names = list({column.source: 0 for column in input_columns(self.inputs.schema)})
-            shown = ", ".join(name[:20] for name in names[:6]) + ", ..." * (len(names) > 6)
+            shown = abridged([name[:20] for name in names], 6)
             inputs = f"a table of {len(names):,} columns ({shown})"
         members = ", ".join(f"{structures.count(one)} x {one}" for one in dict.fromkeys(structures))
         return f"Model(\n  inputs: {inputs}\n  members: {members}\n  outputs: {self.outputs}\n)"
-
-    @property
-    def classes(self) -> np.ndarray | None:
-        """The sorted classes, or None for regression."""
-        return self.outputs.classes
-
-    @property
-    def dtype(self) -> np.dtype:
-        return self.members[0].layers[0].weights.dtype
-
-    @property
-    def all_members(self) -> tuple[Member, ...]:
-        """The model's own members, then those of each specialist."""
-        return self.members + tuple(one for each in self.specialists for one in each.members)
-
-    @property
-    def imputes(self) -> bool:
-        """Whether every member takes NaN for a missing value."""
-        return all(chain(member.preprocessing)[0].imputes for member in self.all_members)
-
-    def with_members(self, change: Callable[[Member], Member]) -> "Model":
-        """The model with a `change` made to each of `all_members`, in their order."""
-        members = tuple(map(change, self.members))
-        others = (replace(one, members=tuple(map(change, one.members))) for one in self.specialists)
-        return replace(self, members=members, specialists=tuple(others))
 
     @_on_the_card_of_the_data
     def predict(self, data: Data) -> Array:
@@ -189,7 +139,7 @@ class Model:
         margins(self.outputs.residuals, coverage)  # refuses what it must before any data is read
         x = self._matrix(data)
         xp = self._namespace(x)
-        parts = (bounds(self, coverage, xp, *part) for part in self._parts(x))
+        parts = (self.bounds(xp, *part, coverage) for part in self._parts(x))
         low, high = concatenate(xp, parts, x.shape[0])
         return _squeezed(low), _squeezed(high)
 
@@ -200,7 +150,7 @@ class Model:
         The shape is (rows, outputs, numeric columns), and `inputs.amounts` names those columns.
         A column that had only two values gives the slope from one to the other.
         """
-        return input_gradients(self, self.inputs.rows(data))
+        return input_gradients(self, self.inputs.rows(data), self.device)
 
     @_on_the_card_of_the_data
     def explain(self, data: Data) -> np.ndarray:
@@ -213,7 +163,7 @@ class Model:
             raise XnnError("a model of pictures has no columns to explain its answers by")
         x = self.inputs.rows(data)
         parts = (rows for rows, _ in self._parts(on_host(x) if on_gpu(x) else x))
-        return concatenate(np, (shares(self, rows) for rows in parts), x.shape[0])
+        return concatenate(np, (shares(self, rows, self.device) for rows in parts), x.shape[0])
 
     @_on_the_card_of_the_data
     def score(self, data: Data, y: Any = None, weight: Any = None) -> float:
@@ -233,9 +183,8 @@ class Model:
 
     def predictions_from(self, data: Dataset, logits: Sequence[np.ndarray]) -> Predictions:
         """The predictions for `data`, given each member's logits for it."""
-        link = self.members[0].network.activations[-1]
         with np.errstate(over="ignore"):
-            each = ((z if self.averages_logits else link.forward(np, z),) for z in logits)
+            each = ((z if self.averages_logits else self.link.forward(np, z),) for z in logits)
             decoded = self.decode(np, self.activate(np, *weighted_mean(self.members, each)))
         if (exposure := self.inputs.exposure_of(data)) is not None:
             decoded = decoded * exposure[:, None]
@@ -261,22 +210,14 @@ class Model:
         """The output layer's values for a matrix from `inputs`, some rows at a time."""
         return (self.activate(self._namespace(x), mean) for _, mean in self._parts(x))
 
-    def activate(self, xp: Namespace, mean: Array) -> Array:
-        g = self.members[0].network.activations[-1]
-        with np.errstate(over="ignore"):
-            return g.forward(xp, mean) if self.averages_logits else mean
-
     def _parts(self, x: Array) -> Iterator[tuple[Array, Array]]:
         """Some prepared rows of `x` at a time, and the members' mean outputs or logits for them."""
         if (few := self._few_rows(x)) is not None:
             yield few
             return
         x, backend = located(x, self.device)
-        backend, xp, count = (
-            backend.for_job(lambda: self.job(x.shape)),
-            self._namespace(x),
-            x.shape[0],
-        )
+        backend = backend.for_job(lambda: self.job(x.shape))
+        xp, count = self._namespace(x), x.shape[0]
         length = rows_in_a_part(self.members[0], x)
         calls = -(-count // length) * len(self.members)
         for start, rows in self.inputs.parts(xp, x, length, self.dtype, backend):
@@ -288,7 +229,7 @@ class Model:
     def _few_rows(self, x: Array) -> tuple[np.ndarray, np.ndarray] | None:
         """The one part of `_parts`, if `x` is a few rows of a table that stacked members answer.
 
-        Rows that are at fault go the usual way, which says what is wrong.
+        It is None too if a row is not finite, so that the usual way can name that row.
         """
         if not 0 < x.shape[0] <= FEW_ROWS or on_gpu(x) or is_sparse(x) or not self._stacked:
             return None
@@ -305,56 +246,6 @@ class Model:
         is_stackable = self.averages_logits and not self.inputs.image_shape
         is_dense = all(member.parameters.embedding is None for member in self.all_members)
         return Stacked(self) if is_stackable and is_dense else None
-
-    def run(self, xp: Namespace, backend: Backend, rows: Array, calls: int) -> tuple[Array, ...]:
-        """The members' mean for prepared `rows`, and the column by which `Forward` marks faults.
-
-        Rows on the host are averaged there. `calls` is as for `Backend.map`.
-        """
-
-        def of(member: Member) -> tuple[Array, ...]:
-            results = member.run(backend, member.look_up(xp, rows), self.averages_logits, calls)
-            outputs, faults = results if on_gpu(rows) else map(backend.get, results)
-            return member.with_trend(xp, outputs, rows), faults
-
-        return self.mean(xp, rows, of)
-
-    def mean(
-        self,
-        xp: Namespace,
-        rows: Array,
-        results_of: Callable[[Member], tuple[Array, ...]],
-        symbolic: bool = False,
-    ) -> tuple[Array, ...]:
-        """The weighted mean of the results of the members that answer for each of the `rows`.
-
-        Members that answer for no row are not run, unless the rows are `symbolic`, as in an export.
-        """
-        teams = [(one.familiar.excludes(xp, rows), one.members) for one in self.specialists]
-        members = self.members
-        if not symbolic:
-            whole = [place for place, (is_its, _) in enumerate(teams) if is_its.all()]
-            members, teams = (
-                (teams[whole[-1]][1], teams[whole[-1] + 1 :]) if whole else (members, teams)
-            )
-            teams = [team for team in teams if team[0].any()]
-        means = weighted_mean(members, map(results_of, members))
-        for is_its, members in teams:
-            pairs = zip(weighted_mean(members, map(results_of, members)), means, strict=True)
-            means = tuple(
-                xp.where(is_its[..., None] if a.ndim > 2 else is_its, a, b) for a, b in pairs
-            )
-        return means
-
-    def decode(self, xp: Namespace, outputs: Array) -> Array:
-        """A part from `forward` as probabilities, or as values in the targets' own units."""
-        member = self.members[0]
-        is_softmax = member.network.activations[-1].name == "softmax"
-        return self.outputs.decode(xp, outputs, is_softmax, len(member.layers[-1].biases))
-
-    def answers(self, xp: Namespace, rows: Array, mean: Array) -> Array:
-        """The probabilities or values for some prepared `rows`, given the members' `mean`."""
-        return self.inputs.times_exposure(self.decode(xp, self.activate(xp, mean)), rows)
 
     def decoded(self, x: Array) -> Iterator[Array]:
         """The `answers` for `x`, a part at a time. A blank picture's probabilities are all 0."""
@@ -374,30 +265,6 @@ class Model:
             return row
         x = self.inputs.rows(data)
         return located(x, self.device)[0] if on_gpu(x) else x
-
-    def job(self, shape: tuple[int, ...]) -> Job:
-        """Predicting for a matrix of this `shape`. Each member is sent its own copy of the rows."""
-        terms = sum(array.size for one in self.members for array in leaves(one.parameters))
-        if any(one.bags for one in self.all_members):
-            return ON_THE_CPU
-        itemsize, (rows, columns) = self.dtype.itemsize, shape
-        if backbone := self.inputs.backbone:  # which is nearly all the work
-            return backbone.job(rows)
-        sent = len(self.members) * rows * columns * itemsize
-        return Job((Work(1, rows * terms, 1),), sent, itemsize)
-
-
-def weighted_mean(
-    members: Sequence[Member], results: Iterator[tuple[Array, ...]]
-) -> tuple[Array, ...]:
-    """The mean of each of the `members`' `results`, by their weights."""
-    if len(members) == 1:
-        return next(results)
-    total, sums = sum(member.weight for member in members), ()
-    for member, result in zip(members, results, strict=True):
-        terms = tuple(part * (member.weight / total) for part in result)
-        sums = tuple(a + b for a, b in zip(sums, terms, strict=True)) if sums else terms
-    return sums
 
 
 def _squeezed(values: Array) -> Array:

@@ -1,5 +1,6 @@
 """What a model predicts: from labels to a network's targets, and from its outputs back."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -61,13 +62,13 @@ class Outputs:
     """The sorted `classes`, or None for regression, and the `names` of the target columns.
 
     Two classes share one output, which is 1 for the second. A `multilabel` model says yes or no to
-    each class. `residuals` holds quantiles of a regression's held-out errors, as it learnt them,
-    and divided by the model's `spread`. The `head` is set when a network is trained. The share
-    `smoothing` of each probability is spread over all classes, since few rows never justify
-    certainty.
+    each class. `residuals` holds quantiles of a regression's held-out errors, on the scale of the
+    networks' outputs and divided by the model's `spread`. The `head` is set when a network is
+    trained. The share `smoothing` of each probability is spread over all classes, since few rows
+    never justify certainty.
 
-    Of two classes, the one at the place `positive` is what is looked for. It is predicted from the
-    probability `threshold` on. A multilabel model has a threshold for each class.
+    Of two classes, `positive` is the place of the one that is looked for. It is predicted when its
+    probability reaches the `threshold`. A multilabel model has a threshold for each class.
     """
 
     classes: np.ndarray | None = None
@@ -83,9 +84,8 @@ class Outputs:
     def __str__(self) -> str:
         if self.classes is None:
             return f"values of {', '.join(self.names)}" if self.names else "values"
-        shown = ", ".join(str(name)[:20] for name in self.classes[:6].tolist())
-        kind = "labels" if self.multilabel else "classes"
-        return f"{len(self.classes):,} {kind} ({shown}{', ...' * (len(self.classes) > 6)})"
+        shown = abridged([str(name)[:20] for name in self.classes[:7].tolist()], 6)
+        return f"{len(self.classes):,} {'labels' if self.multilabel else 'classes'} ({shown})"
 
     @property
     def task(self) -> Task:
@@ -105,7 +105,8 @@ class Outputs:
         """These outputs with one `threshold` for every yes-or-no decision."""
         if self.classes is None or not self.takes_threshold:
             raise XnnError(f"a threshold is for two classes or yes-or-no labels, not for {self}")
-        return replace(self, threshold=np.full(len(self.classes) - self.is_binary, threshold))
+        decisions = 1 if self.is_binary else len(self.classes)
+        return replace(self, threshold=np.full(decisions, threshold))
 
     def units(self, y: np.ndarray) -> int:
         """The width of the output layer that learns the labels `y`."""
@@ -137,29 +138,25 @@ class Outputs:
             return outputs if self.scale is None else self.scale.decode(xp, outputs)
         if self.multilabel:
             return outputs
-        if not is_softmax:
-            outputs = self._normalised(xp, outputs, len(self.classes) == 2 and units == 1)
+        if not is_softmax:  # the outputs are sigmoids, which need not sum to 1
+            if len(self.classes) == 2 and units == 1:
+                outputs = xp.concat([1 - outputs, outputs], axis=1)
+            else:
+                tiny = float(xp.finfo(outputs.dtype).smallest_normal)  # all may have rounded to 0
+                outputs = outputs + tiny
+                outputs = outputs / xp.sum(outputs, axis=1, keepdims=True)
         if self.smoothing:
             outputs = outputs * (1 - self.smoothing) + self.smoothing / len(self.classes)
         return outputs
-
-    def _normalised(self, xp: Namespace, outputs: Array, is_binary: bool) -> Array:
-        """Probabilities that sum to 1, from the outputs of sigmoids."""
-        if is_binary:
-            return xp.concat([1 - outputs, outputs], axis=1)
-        outputs = outputs + float(
-            xp.finfo(outputs.dtype).smallest_normal
-        )  # all may have rounded to 0
-        return outputs / xp.sum(outputs, axis=1, keepdims=True)
 
     def decode_jacobian(
         self, outputs: np.ndarray, decoded: np.ndarray, jacobian: np.ndarray
     ) -> np.ndarray:
         """The (rows, units, inputs) `jacobian` of `outputs`, carried through `decode`."""
         if self.classes is None and (scale := self.scale) is not None:
-            slopes = scale.deviation * (
-                1 if scale.logged is None else np.where(scale.logged, decoded, 1)
-            )
+            slopes = scale.deviation
+            if scale.logged is not None:
+                slopes = slopes * np.where(scale.logged, decoded, 1)
             slopes = slopes * (decoded > (-np.inf if scale.floor is None else scale.floor))
             return jacobian * slopes[..., None]
         if self.classes is None or decoded is outputs:
@@ -195,6 +192,11 @@ class Outputs:
         if self.multilabel:
             return xp.astype(probabilities > 0.5, xp.int64)
         return xp.argmax(probabilities, axis=1)
+
+
+def abridged(names: Sequence[str], most: int) -> str:
+    """A list of the first `most` names, which ends in dots if there are more."""
+    return ", ".join([*names[:most], "..."] if len(names) > most else names)
 
 
 def or_blank(predicted: np.ndarray, is_written: np.ndarray) -> np.ndarray:

@@ -1,17 +1,18 @@
-"""Telling the inputs that lie outside the ranges which a model was trained on."""
+"""Finding the inputs that lie outside the ranges on which a model was trained."""
 
 import numpy as np
 
 from xnn.arrays import is_sparse, on_host
 from xnn.maths import Array, Namespace
 from xnn.model.inputs import Inputs, warn_of
+from xnn.model.outputs import abridged
 from xnn_data import Caution
 
 FAR_OUTSIDE = 0.45  # of the training range
 
 
 def excess(xp: Namespace, ranges: np.ndarray | None, rows: Array) -> Array:
-    """How far each value of some prepared `rows` lies outside its range, in such `ranges`."""
+    """How far each value of some prepared `rows` lies outside its range, as a share of that."""
     if ranges is None or is_sparse(rows):
         return xp.zeros((rows.shape[0], 1))
     lowest, highest = xp.asarray(ranges)
@@ -23,15 +24,14 @@ def warn_if_far_outside(inputs: Inputs, rows: Array) -> None:
     """Warn of each column in which some prepared `rows` lie far outside the training range."""
     if (ranges := inputs.ranges) is None or is_sparse(rows) or not rows.shape[0]:
         return
-    if rows.shape[0] == 1 and not np.count_nonzero(
-        (on_host(rows) < ranges[0]) | (on_host(rows) > ranges[1])
-    ):
+    rows = on_host(rows)
+    if len(rows) == 1 and not np.count_nonzero((rows < ranges[0]) | (rows > ranges[1])):
         return
     places = np.flatnonzero(~np.isnan(ranges[0]))
-    values = on_host(rows)[:, places] if len(places) < rows.shape[1] else on_host(rows)
+    values = rows[:, places] if len(places) < rows.shape[1] else rows
     ends = np.full(ranges.shape, np.nan)
     ends[:, places] = np.fmin.reduce(values), np.fmax.reduce(values)
     is_far = excess(np, ranges, ends).max(axis=0) > FAR_OUTSIDE
     if names := list({inputs.columns[place].source: 0 for place in np.flatnonzero(is_far)}):
-        listed = ", ".join(repr(name[:40]) for name in names[:5]) + ", ..." * (len(names) > 5)
+        listed = abridged([repr(name[:40]) for name in names], 5)
         warn_of([Caution(f"Some values of {listed} lie far outside the range that was learnt.")])

@@ -8,27 +8,24 @@ The model is only asked for answers, so any kind of column or member is covered.
 """
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from xnn.arrays import is_sparse
 from xnn.maths import Array
-from xnn_backends import get_backend
+from xnn.model.ensemble import Ensemble
+from xnn_backends import Backend, get_backend
 from xnn_data import InputColumn
 
-if TYPE_CHECKING:
-    from xnn.model.model import Model
-
 MOST_ORDERS = 8  # each of which is taken both ways
-STEPS = 64  # of all orders together, that a table with many columns is held to if it can be
+STEPS = 64  # the most in all orders together, unless one order alone has more
 PART_ENTRIES = 2**21
 
 
 def typical_row(x: np.ndarray, columns: Sequence[InputColumn]) -> np.ndarray:
-    """The median of each numeric column of `x`, no index or term, and the mean of any other column.
+    """The median of each numeric column of `x`, NaN for a code or term, and otherwise the mean.
 
-    So a categorical column holds each of its values by that value's share of the rows.
+    So the indicator of each category holds that category's share of the rows.
     """
     kinds, counts = np.array([one.kind for one in columns]), (~np.isnan(x)).sum(axis=0)
     with np.errstate(invalid="ignore"):
@@ -38,9 +35,9 @@ def typical_row(x: np.ndarray, columns: Sequence[InputColumn]) -> np.ndarray:
     return np.where(np.isin(kinds, ("index", "term", "value")), np.nan, row).astype(np.float32)
 
 
-def shares(model: "Model", rows: Array) -> np.ndarray:
+def shares(model: Ensemble, rows: Array, device: str | Backend) -> np.ndarray:
     """The (rows, outputs, source columns) shares of the answers for some prepared `rows`."""
-    rows, backend = rows.toarray() if is_sparse(rows) else rows, get_backend(model.device)
+    rows = rows.toarray() if is_sparse(rows) else rows
     typical, count = _starting_row(model, rows), len(model.inputs.sources)
     source_of = np.empty(rows.shape[1], int)
     for source, columns in enumerate(model.inputs.sources.values()):
@@ -51,13 +48,13 @@ def shares(model: "Model", rows: Array) -> np.ndarray:
     order_of, step_of, places = _distinct_steps(turns)
     steps, length = len(step_of), max(PART_ENTRIES // rows.shape[1], 1)
     calls = -(-len(rows) * steps // length) * len(model.members)
-    device = backend.for_job(lambda: model.job((len(rows) * steps, rows.shape[1])))
+    backend = get_backend(device).for_job(lambda: model.job((len(rows) * steps, rows.shape[1])))
     column_turns = turns[:, source_of]
 
     def answers(some: np.ndarray, numbers: np.ndarray) -> np.ndarray:
         row, step = np.divmod(numbers, steps)
         mixed = np.where(column_turns[order_of[step]] < step_of[step, None], some[row], typical)
-        return model.answers(np, mixed, model.run(np, device, mixed, calls)[0])
+        return model.answers_on(backend, mixed, calls)
 
     def part(some: np.ndarray) -> np.ndarray:
         numbers = np.arange(len(some) * steps)
@@ -67,8 +64,7 @@ def shares(model: "Model", rows: Array) -> np.ndarray:
         credited = np.take_along_axis(changes, turns[None, :, :, None], axis=2)
         return credited.mean(axis=1).transpose(0, 2, 1)
 
-    units = len(model.members[0].layers[-1].biases)
-    size = max(PART_ENTRIES // (places.size * units), 1)
+    size = max(PART_ENTRIES // (places.size * model.members[0].units), 1)
     return np.concatenate([part(rows[n : n + size]) for n in range(0, len(rows) or 1, size)])
 
 
@@ -84,7 +80,7 @@ def _distinct_steps(turns: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarr
     return *np.divmod(firsts, sums.shape[1]), places.reshape(sums.shape)
 
 
-def _starting_row(model: "Model", rows: np.ndarray) -> np.ndarray:
+def _starting_row(model: Ensemble, rows: np.ndarray) -> np.ndarray:
     """The typical row. A model that has saved none starts from missing values, or else zeros."""
     if model.inputs.typical is not None:
         return model.inputs.typical.astype(rows.dtype)

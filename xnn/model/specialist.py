@@ -13,7 +13,7 @@ LOWEST = -1e30  # stands for a missing value
 
 
 class Familiar(NamedTuple):
-    """The values of a `column` that training met: from an even one of the `edges` to the next."""
+    """The values of a `column` that training met, as intervals: `edges` 0 to 1, 2 to 3, etc."""
 
     column: int
     edges: np.ndarray
@@ -26,6 +26,7 @@ class Familiar(NamedTuple):
 
     @classmethod
     def among(cls, column: int, values: np.ndarray) -> "Familiar":
+        """Each of the `values`, within a margin for rounding."""
         known = np.unique(values[~np.isnan(values)]).astype(np.float64)
         margin = np.diff(known).min() / 4
         return cls(column, np.stack([known - margin, known + margin], axis=1).ravel())
@@ -41,8 +42,8 @@ class Familiar(NamedTuple):
 class Specialist:
     """The `members` for rows that are not `familiar` in the time or group `column`.
 
-    They were weighed and calibrated on such rows, which also gave the `residuals` and the `spread`
-    for intervals.
+    Held-out rows of that kind gave the members' weights and calibration, and the `residuals` and
+    the `spread` for intervals.
     """
 
     kind: Literal["time", "group"]

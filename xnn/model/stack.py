@@ -6,17 +6,15 @@ pass. So an ensemble costs about as many calls as one network.
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from xnn.encoders.categorical import TargetEncoding, side_by_side
+from xnn.model.ensemble import Ensemble
 from xnn.model.member import Member
 from xnn.preprocessing import Stage, untraced_first
 from xnn_backends.tree import leaves, rebuild
-
-if TYPE_CHECKING:
-    from xnn.model.model import Model
 
 FEW_ROWS = 8
 
@@ -24,7 +22,7 @@ FEW_ROWS = 8
 class Stacked:
     """A model that averages logits, with one member to stand for each stack of its members."""
 
-    def __init__(self, model: "Model") -> None:
+    def __init__(self, model: Ensemble) -> None:
         self._stacks: dict[Member, Stack] = {}
         others = (replace(one, members=self._stack(one.members)) for one in model.specialists)
         self._model = replace(model, members=self._stack(model.members), specialists=tuple(others))

@@ -17,8 +17,8 @@ from xnn.errors import XnnError
 from xnn.maths import Array
 from xnn.maths.step import Examples
 from xnn.model import Inputs, Member, Model, Outputs
+from xnn.model.ensemble import ON_THE_CPU
 from xnn.model.member import run_network
-from xnn.model.model import ON_THE_CPU
 from xnn.training import eight_bit
 from xnn.training.derivatives import check_derivatives
 from xnn.training.encoded import Encoded, width_after

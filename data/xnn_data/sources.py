@@ -27,6 +27,7 @@ from xnn_data.pictures.resizing import with_size
 from xnn_data.request import Columns, Part, Redraw, Request, Sizing
 from xnn_data.schema import Schema
 from xnn_data.table_files import read_table
+from xnn_data.upgrade import upgrade
 
 NO_PAIR = "has no labels; give a pair (x, y)"
 NO_LABELS = (
@@ -130,8 +131,10 @@ def load_split(
 
 
 def _request(labels: StrPath | None, label_field: int | None, options: Options) -> Request:
-    options = options | {"levels": as_levels(options.get("levels"))}
-    return Request(labels, label_field, **options)
+    """The caller's options as the readers take them, with any old schema brought up to date."""
+    request = Request(labels, label_field, **options)
+    schema = request.schema and upgrade(request.schema)
+    return replace(request, schema=schema, levels=as_levels(request.levels))
 
 
 def _load_training_part(source: Any, request: Request) -> Dataset:

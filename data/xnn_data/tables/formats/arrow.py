@@ -15,7 +15,7 @@ import pyarrow as pa
 from xnn_data.errors import StrPath, require
 from xnn_data.limits import MAX_COLUMNS
 from xnn_data.request import Request
-from xnn_data.schema import DURATION, inputs_of, kind_of
+from xnn_data.schema import DURATION, Schema, inputs_of
 from xnn_data.tables.buffers import fixed_width_values
 from xnn_data.tables.cells import BOOLEANS, EXACT_LIMIT, NOT_A_TIME, cells_from_objects
 from xnn_data.tables.columns.zones import offsets_in
@@ -90,7 +90,7 @@ def table_from_arrow(
     check_shape(source, table.shape)
     described = about.get("columns", ())
     categorical = {c.get("field_name") for c in described if c.get("pandas_type") == "categorical"}
-    named = _flat_columns(source, table, known, _saved_as_ordinals(request))
+    named = _flat_columns(source, table, known, request.schema)
     del table
     titles, columns = [name for name, _ in named], [column for _, column in named]
     del named
@@ -201,15 +201,10 @@ def _stored(kind: pa.DataType) -> str:
     return f"{letter}{kind.byte_width}"
 
 
-def _saved_as_ordinals(request: Request) -> set[str]:
-    """Schemas up to 0.2.0 took a file's periods by their ordinal numbers."""
-    inputs = inputs_of(request.schema) if request.schema else []
-    return {c["name"] for c in inputs if kind_of(c) == "amount" and "unit" not in c}
-
-
 def _flat_columns(
-    source: StrPath, table: pa.Table, whole: Collection[str], ordinals: Collection[str]
+    source: StrPath, table: pa.Table, whole: Collection[str], schema: Schema | None
 ) -> list[Named]:
+    ordinals = {one["name"] for one in inputs_of(schema) if one.get("ordinals")} if schema else ()
     named: list[Named] = []
     for field, column in zip(table.schema, table.columns, strict=True):
         if field.name not in ordinals and (typed := _pandas_column(source, field, column)):

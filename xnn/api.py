@@ -17,9 +17,8 @@ from xnn.settings import check_options, describe
 from xnn.workflows.combine.lazy_summary import LazySummary
 from xnn.workflows.combine.result import TrainingResult, scored
 from xnn.workflows.combine.train import Bars, carry_out
-from xnn.workflows.large.disk import DiskRows
 from xnn.workflows.plan.plan import Plan
-from xnn.workflows.prepare.rows import Sets
+from xnn.workflows.prepare.rows import Rows
 from xnn.workflows.prepare.task import with_loss
 from xnn.workflows.run.devices import local_backend, open_runner
 from xnn.workflows.run.folders import MODEL, output_folder, save_model
@@ -52,8 +51,8 @@ def train(data: Data, y: Any = None, **options: Unpack[TrainOptions]) -> Model:
     return replace(model, html=summary_html(sections)) if bars and sections else model
 
 
-def _warn(sets: Sets, plan: Plan) -> None:
-    warn_of(sets.notes)
+def _warn(rows: Rows, plan: Plan) -> None:
+    warn_of(rows.notes)
 
 
 train.__doc__ = f"{train.__doc__}{describe(TrainOptions.__annotations__)}"
@@ -63,7 +62,7 @@ def train_and_report(
     data: Data,
     options: TrainOptions,
     with_folder: bool,
-    announce: Callable[[Sets, Plan], None],
+    announce: Callable[[Rows, Plan], None],
     bars: Bars | None = None,
 ) -> Finished:
     """Do all that the checked `options` ask. `announce` is told the plan before training."""
@@ -72,14 +71,15 @@ def train_and_report(
     if out and _is_finished(out, options):
         return Finished(finished_model(out, data, options, backend), [], [])
     resumed = resumed_plan(data, options, backend) if options.get("resume") else None
-    sets, plan = resumed[:2] if resumed else new_plan(data, options, backend)
-    if resumed and resumed[2].folder:
-        options, with_folder = options | {"out": resumed[2].folder}, True
+    rows, plan, earlier = resumed or (*new_plan(data, options, backend), None)
+    if earlier:
+        options, with_folder = options | {"out": earlier}, True
     with output_folder("train", data, options) if with_folder else nullcontext() as folder:
-        announce(sets, plan)
+        announce(rows, plan)
         store = Store("train", folder, options.get("checkpoint_seconds", CHECKPOINT_SECONDS))
-        result = _train(sets, plan, options, backend, store, bars)
-        result.notes.extend([f"Resumed the run in {folder}."] if resumed else [])
+        result = _train(rows, plan, options, backend, store, bars)
+        if resumed:
+            result.notes.append(f"Resumed the run in {folder}.")
         summary = {"device": backend.name, **result.summary()}
         if folder is None and bars is None:  # nobody will look at a write-up
             lazy = LazySummary(summary, "importance", result.importance)
@@ -110,17 +110,15 @@ def _is_finished(out: Path, options: TrainOptions) -> bool:
 
 
 def _train(
-    sets: Sets, plan: Plan, options: TrainOptions, backend: Backend, store: Store, bars: Bars | None
+    rows: Rows, plan: Plan, options: TrainOptions, backend: Backend, store: Store, bars: Bars | None
 ) -> TrainingResult:
     """Train, from any checkpoints in the `store`. The model is saved there before it is scored."""
-    splits = [(scenario.splitter, scenario.splits) for scenario in plan.scenarios]
-    rest = DiskRows(sets, splits) if sets.source else None
-    with open_runner(sets, plan.trials, options, backend, store, plan.dtype, rest) as runner:
+    with open_runner(rows, plan, plan.trials, options, backend, store) as runner:
         if store.folder and not store.has_plan:
-            plan = replace(plan, setup=plan.setup.with_checksums(sets))
+            plan = replace(plan, record=plan.record.with_checksums(rows))
             store.save_plan(plan)
         try:
-            result = carry_out(sets, plan, runner, bars)
+            result = carry_out(rows, plan, runner, bars)
         except XnnError as error:
             if isinstance(error, DivergenceError) or not store.checkpoint_paths():
                 store.clear()  # it leads nowhere, and would stand in the way of a new attempt

@@ -58,18 +58,18 @@ def saved(table, path):
 def trained_rows(path, table, **options):
     """For each scenario's kind, pairs of the rows that a trial holds out and trains on."""
     cpu = get_backend("cpu")
-    sets, plan = new_plan(path, options, cpu)
-    rest = DiskRows(sets, [(one.splitter, one.splits) for one in plan.scenarios])
-    examples, by_n = Runner.of(sets, cpu, Store("train", None)).examples, table.set_index("n")
-    [n] = sets.inputs.sources["n"]
+    rows, plan = new_plan(path, options, cpu)
+    rest = DiskRows(rows, plan.scenarios, sampling.request_of(options, rows.problem.inputs.schema))
+    examples, by_n = Runner.of(rows, cpu, Store("train", None)).examples, table.set_index("n")
+    [n] = rows.problem.inputs.sources["n"]
     found = {}
     for scenario in plan.scenarios:
         for trial in scenario.candidates[0].trials:
             blocks = rest.blocks(trial, examples)
             x = [blocks.read(block).x for block in range(len(blocks.sizes))]
             assert list(map(len, x)) == blocks.sizes.tolist()
-            pair = sets.x[trial.split.held], np.concatenate(x)
-            found.setdefault(scenario.kind, []).append([by_n.loc[x[:, n]] for x in pair])
+            pair = rows.x[trial.split.held], np.concatenate(x)
+            found.setdefault(scenario.splitter.kind, []).append([by_n.loc[x[:, n]] for x in pair])
     rest.close()
     return found
 
@@ -142,12 +142,12 @@ def test_what_only_the_last_rows_have_is_learnt_as_in_a_small_file(tmp_path):
     table.loc[ROWS - 7, ["shop", "a"]] = "once", np.nan
     table.loc[[10, ROWS - 20], "label"] = None
     path = saved(table, tmp_path / "t.csv")
-    sets, _ = new_plan(path, {}, get_backend("cpu"))
+    rows, _ = new_plan(path, {}, get_backend("cpu"))
     whole = load_dataset(path)
-    assert sets.inputs.schema == whole.schema
-    assert sets.count == len(whole)
-    assert set(whole.notes) < set(sets.notes)
-    assert np.isnan(sets.x[:, 1]).any()
+    assert rows.problem.inputs.schema == whole.schema
+    assert rows.problem.size == len(whole)
+    assert set(whole.notes) < set(rows.notes)
+    assert np.isnan(rows.x[:, 1]).any()
 
 
 @pytest.mark.parametrize("label", ["Total", None])
@@ -161,9 +161,9 @@ def test_a_closing_total_is_left_out_and_named_once(tmp_path, label):
 
 def test_free_text_is_left_out_with_a_note(tmp_path):
     table = made_up().assign(review=[f"a fine stay in room {n} for us" for n in range(ROWS)])
-    sets, _ = new_plan(saved(table, tmp_path / "t.parquet"), {}, get_backend("cpu"))
-    assert "review" not in sets.inputs.sources
-    assert any(note.startswith("Column 'review' was left out") for note in sets.notes)
+    rows, _ = new_plan(saved(table, tmp_path / "t.parquet"), {}, get_backend("cpu"))
+    assert "review" not in rows.problem.inputs.sources
+    assert any(note.startswith("Column 'review' was left out") for note in rows.notes)
 
 
 @pytest.mark.parametrize("cell", ["oops", "1,2"])

@@ -173,7 +173,11 @@ def test_resuming_follows_the_saved_plan_whatever_the_defaults_have_become(xnn, 
     unbroken = xnn.json(*command, "--out", "unbroken")
     press_ctrl_c(monkeypatch, "checkpoint-1.safetensors", after=1)
     assert xnn(*command, "--out", "r").status == 130
-    for planning in ("plan.plan.make_plan", "run.resume.make_plan", "prepare.splits.k_folds"):
+    for planning in (
+        "plan.new_model.make_plan",
+        "run.resume.make_plan",
+        "prepare.splitters.base.k_folds",
+    ):
         monkeypatch.delattr(f"xnn.workflows.{planning}")
     resumed = xnn.json(*command, "--out", "r", "--resume")
     assert Path(resumed["model"]).read_bytes() == Path(unbroken["model"]).read_bytes()

@@ -9,7 +9,7 @@ from sklearn.metrics import r2_score
 import xnn
 from xnn.settings import RecipeOptions, pick
 from xnn.workflows.plan.space import settings_in
-from xnn.workflows.plan.sweep import plan_sweep
+from xnn.workflows.plan.sweep import Search, plan_search
 from xnn.workflows.run.runner import Runner
 
 SMALL = {"hidden": (8,), "epochs": 5, "rate": 0.03}
@@ -42,7 +42,8 @@ def test_ranges_are_drawn_evenly_in_the_logarithm_unless_they_start_at_zero():
 def test_folds_share_out_every_class_evenly(labels, folds, seed):
     y = np.array([0, 1, *labels])
     options = {"folds": folds, "seed": seed, "regression": False}
-    splits = plan_sweep((np.arange(len(y))[:, None], y), {}, options, []).splits
+    _, plan = plan_search(Search.of((np.arange(len(y))[:, None], y), {}, options), None)
+    splits = plan.scenarios[0].splits
     for label in set(y):
         assert np.ptp([np.sum(y[split.held] == label) for split in splits]) <= 1
     times_trained_on = np.bincount(np.concatenate([split.train for split in splits]))
@@ -146,7 +147,7 @@ def test_runs_on_other_data_or_settings_are_not_reused(examples, tmp_path):
         ((x, y[::-1]), SMALL, {}),
         (examples, SMALL | {"alpha": 0.1}, {}),
         (examples, SMALL | {"size": 50}, {}),
-        (examples, SMALL, {"validation": 0.3}),
+        (examples, SMALL, {"validation_fraction": 0.3}),
         (examples, SMALL, {"folds": 2}),
         (examples, SMALL, {"standardise": False}),
         (examples, SMALL, {"class_weight": "balanced"}),
@@ -169,8 +170,8 @@ def test_runs_on_other_data_or_settings_are_not_reused(examples, tmp_path):
         ({}, {"seeds": 10**12}, "100,000 runs"),
         ({}, {"seeds": 0}, "seeds must"),
         ({}, {"folds": 241}, "between 2 and 240"),
-        ({}, {"folds": 2, "validation": 0.1}, "not both"),
-        ({}, {"validation": 0}, "too few"),
+        ({}, {"folds": 2, "validation_fraction": 0.1}, "not both"),
+        ({}, {"validation_fraction": 0}, "too few"),
         ({}, {"validation": (np.ones((2, 4)), [0, 1])}, "rows of 4 numbers"),
         ({}, {"validation": (np.full((1, 5), np.inf), ["oak"])}, "0 .*infinite"),
     ],

@@ -17,8 +17,8 @@ from xnn.model import Inputs
 from xnn.preprocessing import sources_after
 from xnn.training import Recipe
 from xnn.training.initial import fitted_parameters
-from xnn.workflows.plan.plan import make_plan
-from xnn.workflows.prepare.rows import load_sets
+from xnn.workflows.plan.new_model import make_plan
+from xnn.workflows.prepare.reading import read_rows
 from xnn_backends import Plain
 
 GPU = [pytest.param(name, marks=pytest.mark.gpu) for name in ("cupy", "cuda")]
@@ -106,7 +106,7 @@ def test_a_fitted_start_has_units_of_variance_one_and_predicts_the_prior():
 @pytest.mark.parametrize(("columns", "bins"), [(200, 4), (1500, 2), (4100, 0)])
 def test_a_wide_table_gets_fewer_bins(columns, bins):
     x = np.random.default_rng(0).normal(size=(12, columns))
-    _, plan = make_plan(load_sets((x, np.arange(12) % 2), {}), {}, Plain())
+    _, plan = make_plan(read_rows((x, np.arange(12) % 2), {}), {}, Plain())
     assert plan.recipe.bins == bins
 
 

@@ -10,9 +10,8 @@ from numpy.testing import assert_allclose
 import xnn
 from xnn.cli import main
 from xnn.encoders.dates import fit_level
-from xnn.workflows.prepare.dependence import splitters
-from xnn.workflows.prepare.rows import load_sets
-from xnn.workflows.prepare.splits import Splitter
+from xnn.workflows.prepare.reading import read_rows
+from xnn.workflows.prepare.splitters import BY_COLUMN, find_splitters
 from xnn.workflows.prepare.task import choose_task
 
 QUICK = {"recipe": "fast"}
@@ -44,7 +43,7 @@ def coverage(model, table):
 
 
 def found(table, **options):
-    usual, others = splitters(choose_task(load_sets(table, options), options, []), options, 0)
+    usual, others = find_splitters(choose_task(read_rows(table, options), options, []), options)
     return [usual.kind, *(f"{one.kind} {one.column}" for one in others)]
 
 
@@ -182,7 +181,7 @@ def test_a_column_that_cannot_serve_is_explained(options, message):
 def test_no_split_parts_a_group_or_trains_on_the_future(keys, folds, fraction):
     keys = np.array([0, 1, 2, 3, 4, *keys], float)
     for kind in ("time", "group"):
-        splitter = Splitter(np.arange(len(keys)) % 3, True, 0, kind, keys)
+        splitter = BY_COLUMN[kind](np.arange(len(keys)) % 3, True, 0, keys=keys)
         splits = splitter.folds(folds)
         for split in [*splits, splitter.hold_out(fraction)]:
             trained, held = keys[split.train], keys[split.held]

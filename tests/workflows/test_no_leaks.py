@@ -9,8 +9,8 @@ from numpy.testing import assert_array_equal
 from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, TimeSeriesSplit
 
 import xnn
-from xnn.workflows.plan.plan import make_plan
-from xnn.workflows.prepare.rows import load_sets
+from xnn.workflows.plan.new_model import make_plan
+from xnn.workflows.prepare.reading import read_rows
 from xnn.workflows.run.runner import Runner
 from xnn.workflows.run.store import Store
 from xnn_backends import get_backend
@@ -26,10 +26,10 @@ def shops(random, rows, count):
 def first_fold(table, y, folds):
     """The model of each member that is scored on the first fold, and its logits there."""
     options, cpu = {"folds": folds, "epochs": 5, **QUICK}, get_backend("cpu")
-    sets, plan = make_plan(load_sets((table, y), options), options, cpu)
+    rows, plan = make_plan(read_rows((table, y), options), options, cpu)
     trials = [trial for trial in plan.trials if np.array_equal(trial.split.held, folds[0][1])]
-    fits = Runner.of(sets, cpu, Store("train", None)).run(trials)
-    return [(fit.model(sets.inputs).to_bytes(), fit.held_logits.tobytes()) for fit in fits]
+    fits = Runner.of(rows, cpu, Store("train", None)).run(trials)
+    return [(fit.model(plan.problem.inputs).to_bytes(), fit.held_logits.tobytes()) for fit in fits]
 
 
 @settings(max_examples=6, derandomize=True, deadline=None)

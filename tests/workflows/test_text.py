@@ -12,8 +12,8 @@ from sklearn.model_selection import KFold
 import xnn
 from xnn.encoders.components import Reduction, fit_components
 from xnn.export import export_onnx
-from xnn.workflows.plan.plan import make_plan
-from xnn.workflows.prepare.rows import load_sets
+from xnn.workflows.plan.new_model import make_plan
+from xnn.workflows.prepare.reading import read_rows
 from xnn.workflows.run.runner import Runner
 from xnn.workflows.run.store import Store
 from xnn_backends import get_backend
@@ -137,9 +137,9 @@ def test_held_out_targets_change_no_member_that_is_scored_on_them(kind):
     options, cpu = {"folds": folds, "epochs": 2}, get_backend("cpu")
 
     def first_fold(labels):
-        sets, plan = make_plan(load_sets((x, labels), options), options, cpu)
+        rows, plan = make_plan(read_rows((x, labels), options), options, cpu)
         trials = [trial for trial in plan.trials if trial.split.held[0] == 0]
-        fits = Runner.of(sets, cpu, Store("train", None)).run(trials)
+        fits = Runner.of(rows, cpu, Store("train", None)).run(trials)
         return [fit.held_logits.tobytes() for fit in fits]
 
     assert first_fold(y) == first_fold(np.r_[y[:30][::-1], y[30:]])

@@ -34,28 +34,28 @@ def sweep(
     """
     from xnn.cli.screen import Screen, resumable
     from xnn.report.data import columns_table, task_sentence
-    from xnn.workflows.combine.sweep import carry_out
-    from xnn.workflows.plan.sweep import plan_sweep
+    from xnn.report.parts import counted
+    from xnn.workflows.combine.sweep import finish_sweep
+    from xnn.workflows.plan.sweep import Search
     from xnn.workflows.run.folders import output_folder
+    from xnn.workflows.run.resume import plan_sweep
     from xnn.workflows.run.store import Store
 
     screen = Screen(options, json)
     space = {name: _values(name, texts) for name, texts in options.items() if name in RECIPE}
-    may_resume, options = "resume" in options, pick(options, SweepOptions)
+    stores, options = Store.to_resume("sweep", options), pick(options, SweepOptions)
     if sizes is not None:
         space["size"] = sorted(numbers("--sizes", sizes))
-    stores = Store.latest_first("sweep") if may_resume else []
-    stores = [Store("sweep", Path(options["out"]))] if "out" in options else stores
-    planned = plan_sweep(data, space, options, stores)
-    screen.pass_on(planned.sets.notes)
-    screen.explain(columns_table(planned.sets), task_sentence(planned.sets, [planned.splitter]))
+    planned, earlier = plan_sweep(Search.of(data, space, options), stores)
+    screen.pass_on(planned.rows.notes)
+    screen.explain(columns_table(planned.plan.problem), task_sentence(planned.rows, planned.plan))
 
-    if planned.store and planned.store.folder:
-        options["out"] = planned.store.folder
+    if earlier:
+        options["out"] = earlier
     with output_folder("sweep", data, options) as folder:
         with resumable(screen), screen.bars() as bars:
-            report = bars(f"{len(planned.runs):,} run{'s' * (len(planned.runs) > 1)}")
-            result = carry_out(planned, Store("sweep", folder), screen.running(options), report)
+            report = bars(counted(len(planned.runs), "run"))
+            result = finish_sweep(planned, Store("sweep", folder), screen.running(options), report)
         with screen.warnings_as_notes():
             _publish(screen, folder, f"A sweep on {Path(data).name or data}", result)
 
@@ -89,7 +89,7 @@ def _publish(screen: "Screen", folder: Path, title: str, result: "SweepResult") 
 
     summary: dict[str, Any] = {"results": result.results, "ranking": result.ranking, "test": None}
     summary |= {"device": ", ".join(result.devices), "resumed": result.resumed}
-    summary["split"] = result.splitter.kind if result.splitter else "given"
+    summary["split"] = result.plan.scenarios[0].splitter.kind
     summary["metric"], test = result.metric, None
     if result.model is not None:
         screen.pass_on(save_model(result.model, folder / MODEL))
@@ -98,8 +98,8 @@ def _publish(screen: "Screen", folder: Path, title: str, result: "SweepResult") 
     write_atomically(folder / "ranking.csv", records_as_csv(result.ranking))
     if not result.candidates[0].scores:
         raise DivergenceError("every run diverged: try lower learning rates")
-    if result.model is not None and result.sets.test is not None:
-        test = result.model.predictions(result.sets.test)
+    if result.model is not None and result.rows.test is not None:
+        test = result.model.predictions(result.rows.test)
         summary["test"] = scores(test)
     if result.resumed:
         screen.say(f"Of the runs, {result.resumed:,} had finished before.")

@@ -11,15 +11,13 @@ def train(options: TrainOptions, data: DataArgument, json: Json = False) -> None
     from xnn.cli.screen import Screen, resumable
     from xnn.report.data import columns_table, task_sentence
     from xnn.workflows.plan.plan import Plan
-    from xnn.workflows.prepare.rows import Sets
+    from xnn.workflows.prepare.rows import Rows
 
     screen = Screen(options, json)
 
-    def announce(sets: Sets, plan: Plan) -> None:
-        screen.pass_on(sets.notes)
-        screen.explain(
-            columns_table(sets), task_sentence(sets, [one.splitter for one in plan.scenarios])
-        )
+    def announce(rows: Rows, plan: Plan) -> None:
+        screen.pass_on(rows.notes)
+        screen.explain(columns_table(plan.problem), task_sentence(rows, plan))
 
     with resumable(screen), screen.bars() as bars:
         model, sections, pages = train_and_report(

@@ -14,8 +14,10 @@ from xnn.model import Inputs, Model, Outputs
 from xnn.settings import Setting
 from xnn.training import Recipe
 from xnn.workflows.plan.trials import Fit, Trial, TrialMaker
-from xnn.workflows.prepare.rows import Sets
-from xnn.workflows.prepare.splits import Split, Splitter
+from xnn.workflows.prepare.problem import Problem
+from xnn.workflows.prepare.rows import Rows
+from xnn.workflows.prepare.splits import Split
+from xnn.workflows.prepare.splitters import Splitter
 from xnn.workflows.run.runner import Runner
 from xnn_backends import Backend
 from xnn_data import Dataset
@@ -77,8 +79,8 @@ def set_up(
     data: Dataset, classes: Any, inputs: Inputs, device: str | Backend
 ) -> tuple[TrialMaker, Runner]:
     """The means to make and to run an exercise's trials on `data`."""
-    sets = Sets(inputs, data, outputs=Outputs(np.unique(classes)))
-    return TrialMaker(sets, Splitter(sets.y, True, 0)), Runner(inputs, data.x, sets.y, device)
+    rows = Rows(Problem(inputs, len(data), outputs=Outputs(np.unique(classes))), data)
+    return TrialMaker(rows, Splitter(rows.y, True, 0)), Runner(inputs, data.x, rows.y, device)
 
 
 def inputs_for(data: Dataset) -> Inputs:

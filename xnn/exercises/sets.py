@@ -4,7 +4,7 @@ import numpy as np
 
 from xnn.model.predictions import labels_of
 from xnn.options import ExerciseOptions
-from xnn.workflows.prepare.rows import load_sets
+from xnn.workflows.prepare.reading import read_rows
 from xnn.workflows.prepare.splits import held_out
 from xnn_data import DataError, Dataset, as_digits
 
@@ -13,8 +13,8 @@ TEST_FRACTION = 0.2
 
 def load_digits(source: str, options: ExerciseOptions) -> tuple[Dataset, Dataset]:
     """Images of digits to train on, and others to test on, held out if there is no test set."""
-    sets = load_sets(source, options, grey=True)
-    train, test = as_digits(sets.train, source), sets.test
+    rows = read_rows(source, options, grey=True)
+    train, test = as_digits(rows.train, source), rows.test
     if test is not None:
         return train, as_digits(test, options.get("test", source))
     is_held = held_out(labels_of(train), TEST_FRACTION, options.get("seed", 0))

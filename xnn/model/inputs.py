@@ -205,6 +205,11 @@ class Inputs:
             _check_exposure(exposure, data.names)
         return data
 
+    @property
+    def exposure_name(self) -> str | None:
+        """The name of the column to which the answers are proportional, if there is one."""
+        return None if self.exposure is None else self.columns[self.exposure].source
+
     def exposure_of(self, data: Dataset) -> np.ndarray | None:
         """Each example's exposure; None without such a column, as in `labels_only`."""
         if self.exposure is None or not data.rows.shape[1]:

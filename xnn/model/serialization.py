@@ -120,6 +120,7 @@ def deserialize(
         if is_dataclass(hint) or _field_names(hint):
             if SAME_AS in entry:
                 return built[entry[SAME_AS]]
+            hint = _class_of(hint, entry.get("kind")) or hint
             hints = _field_hints(hint)
             built[path] = hint(
                 **{
@@ -142,6 +143,13 @@ def _needs_pickling(value: Any) -> bool:
     if isinstance(value, Activation):
         return value != ACTIVATIONS.get(value.name)
     return isinstance(value, np.ndarray) and value.dtype.kind not in "biuf"
+
+
+def _class_of(base: Any, kind: str | None) -> Any:
+    """The class, `base` or one below it, whose field `kind` has that default; else None."""
+    if kind is None or getattr(base, "kind", None) == kind:
+        return base
+    return next(filter(None, (_class_of(one, kind) for one in base.__subclasses__())), None)
 
 
 def _field_names(kind: Any) -> tuple[str, ...]:

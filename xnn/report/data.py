@@ -4,23 +4,24 @@ from collections.abc import Sequence
 
 from xnn.model.predictions import labels_of
 from xnn.report.blocks import Block, Facts, Paragraph, Section, Table
-from xnn.report.held_out import held_out_sentences
 from xnn.report.parts import counted, samples
-from xnn.workflows.prepare.rows import Sets
-from xnn.workflows.prepare.splits import Split, Splitter
+from xnn.workflows.plan.plan import Plan
+from xnn.workflows.prepare.problem import Problem
+from xnn.workflows.prepare.rows import Rows
+from xnn.workflows.prepare.splits import Split
 from xnn_data import describe_columns
 
 MOST_ROWS, MOST_NAMES = 16, 6
 
 
-def columns_table(sets: Sets) -> Table | None:
+def columns_table(problem: Problem) -> Table | None:
     """Columns that were taken alike share a row; in a long table, so do all of one kind."""
-    if sets.inputs.schema is None or sets.inputs.image_shape:
+    if problem.inputs.schema is None or problem.inputs.image_shape:
         return None
-    described = describe_columns(sets.inputs.schema)
-    if sets.inputs.exposure is not None:
-        exposure = sets.inputs.columns[sets.inputs.exposure].source
-        described = [(name, "exposure" if name == exposure else how) for name, how in described]
+    described = [
+        (name, "exposure" if name == problem.inputs.exposure_name else how)
+        for name, how in describe_columns(problem.inputs.schema)
+    ]
     is_brief = len({how for _, how in described}) > MOST_ROWS
     groups: dict[str, list[str]] = {}
     for name, how in described:
@@ -33,51 +34,54 @@ def columns_table(sets: Sets) -> Table | None:
 
 
 def _listed(names: list[str]) -> str:
-    more = len(names) - MOST_NAMES
-    return ", ".join(names[:MOST_NAMES]) + f" and {more:,} more" * (more > 0)
+    shown, more = ", ".join(names[:MOST_NAMES]), len(names) - MOST_NAMES
+    return f"{shown} and {more:,} more" if more > 0 else shown
 
 
-def task_sentence(sets: Sets, splitters: list[Splitter | None]) -> str:
+def task_sentence(rows: Rows, plan: Plan) -> str:
     """The task, and how rows are held out if it is not at random."""
-    return f"{_task(sets)} {held_out_sentences(splitters)}".strip()
+    splitters = [scenario.splitter for scenario in plan.scenarios]
+    sentences = [_task(rows), *(one.sentence for one in splitters if one.sentence)]
+    if any(one.is_unfamiliar for one in splitters):
+        sentences.append("For random folds, give --split random.")
+    return " ".join(sentences)
 
 
-def _task(sets: Sets) -> str:
+def _task(rows: Rows) -> str:
     """The task that was chosen and, where the labels allow another, how to choose that."""
-    labels, outputs = labels_of(sets.train), sets.outputs
+    labels, outputs = labels_of(rows.train), rows.problem.outputs
     if outputs.multilabel:
         return (
             f"The task is a yes or no for each of {outputs}. To predict numbers, give --regression."
         )
-    if sets.inputs.exposure is not None:
-        exposure = sets.inputs.columns[sets.inputs.exposure].source[:40]
-        return f"The task is regression, predicting the {outputs}, in proportion to {exposure!r}."
     if outputs.classes is not None:
-        other = " To predict the labels as numbers, give --regression."
-        return f"The task is classification, into {outputs}." + other * (labels.dtype.kind in "iuf")
-    other = " To take each number as a class, give --classes."
+        task = f"The task is classification, into {outputs}."
+        other = "To predict the labels as numbers, give --regression."
+        return f"{task} {other}" if labels.dtype.kind in "iuf" else task
+    task = f"The task is regression, predicting the {outputs}"
+    if (exposure := rows.problem.inputs.exposure_name) is not None:
+        return f"{task}, in proportion to {exposure[:40]!r}."
     is_whole = labels.ndim == 1 and not (labels % 1).any()
-    return f"The task is regression, predicting the {outputs}." + other * is_whole
+    return f"{task}. To take each number as a class, give --classes." if is_whole else f"{task}."
 
 
-def data_section(
-    sets: Sets, splits: Sequence[Split], splitters: list[Splitter | None], notes: list[str]
-) -> Section:
-    data, sizes = sets.train, {"Training set": sets.count}
-    if len(splits) == 1 and len(splits[0].held):
-        sizes = {
-            "Training set": sets.in_source(len(splits[0].train)),
-            "Validation set": len(splits[0].held),
-        }
-    rows = [(name, counted(size, "example")) for name, size in sizes.items()]
-    rows += [("Cross-validation", f"{len(splits)} folds")] * (len(splits) > 1)
-    rows += [("Test set", counted(len(sets.test), "example"))] if sets.test else []
-    blocks: list[Block] = [Paragraph(task_sentence(sets, splitters))]
-    if table := columns_table(sets):
+def data_section(rows: Rows, plan: Plan, splits: Sequence[Split], notes: list[str]) -> Section:
+    """The task, the columns, and how the `splits` whose score is quoted divide the examples."""
+    data, problem = rows.train, plan.problem
+    facts = {"Training set": counted(problem.size, "example")}
+    if len(splits) > 1:
+        facts["Cross-validation"] = f"{len(splits)} folds"
+    elif len(splits[0].held):
+        facts["Training set"] = counted(rows.stands_for(splits[0]), "example")
+        facts["Validation set"] = counted(len(splits[0].held), "example")
+    if rows.test:
+        facts["Test set"] = counted(len(rows.test), "example")
+    blocks: list[Block] = [Paragraph(task_sentence(rows, plan))]
+    if table := columns_table(problem):
         blocks.append(table)
-    blocks += [Facts("How the examples were divided.", rows), *map(Paragraph, notes)]
+    blocks += [Facts("How the examples were divided.", [*facts.items()]), *map(Paragraph, notes)]
     if data.image_shape and labels_of(data).ndim == 1:
         blocks.append(samples("samples", data, labels_of(data)))
-    classes = sets.outputs.classes
+    classes = problem.outputs.classes
     task = "regression" if classes is None else f"{len(classes):,} classes"
-    return Section("Data", blocks, (f"{sets.count:,}", f"examples; {task}"))
+    return Section("Data", blocks, (f"{problem.size:,}", f"examples; {task}"))

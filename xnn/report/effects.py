@@ -8,7 +8,7 @@ from xnn.model import Outputs
 from xnn.model.metrics import METRICS
 from xnn.report.blocks import BLUE, Block, Figure, Heading
 from xnn.report.charts import Series, bar_chart, chart, linear_axis
-from xnn.report.held_out import date_axis
+from xnn.report.forecast import date_axis
 from xnn.workflows.combine.importance import importance_metric
 from xnn.workflows.combine.result import TrainingResult
 from xnn_data import Dataset, Table, input_columns
@@ -41,10 +41,10 @@ def column_blocks(result: TrainingResult) -> list[Block]:
 
 def _effects(result: TrainingResult, names: list[str]) -> list[Block]:
     """For each of these source columns, its shares of the output on which it has most effect."""
-    model, rows = result.model, result.sets.every_row.train
+    model, rows = result.model, result.rows.whole.train
     sources = list(model.inputs.sources)
     count = min(MOST_ROWS, MOST_SHARES // len(sources))
-    data = result.sets.take(np.sort(np.random.default_rng(0).permutation(rows)[:count]))
+    data = result.rows.take(np.sort(np.random.default_rng(0).permutation(rows)[:count]))
     shares, blocks = model.explain(replace(data, notes=())), list[Block]()
     for number, name in enumerate(names, start=1):
         own = shares[..., sources.index(name)]

@@ -21,7 +21,6 @@ from xnn.report.blocks import (
 )
 from xnn.report.charts import WIDTH, Axis, Series, chart, label, linear_axis, marks, vertical_grid
 from xnn.report.data import data_section
-from xnn.report.held_out import meaning
 from xnn.report.parts import counted, design
 from xnn.workflows.combine.ranking import Choice, SweepResult
 from xnn.workflows.plan.space import spelled
@@ -67,7 +66,7 @@ def sweep_sections(result: SweepResult, test: Predictions | None) -> list[Sectio
         sections.append(Section("The saved model", [facts], on_test))
     return [
         *sections,
-        data_section(result.sets, result.splits, [result.splitter], result.sets.notes),
+        data_section(result.rows, result.plan, result.splits, result.rows.notes),
     ]
 
 
@@ -87,7 +86,7 @@ def _scored_on(result: SweepResult) -> str:
     how = f"on {counted(len(result.splits[0].held), 'validation example')}"
     if len(result.splits) > 1:
         how = f"by {len(result.splits)}-fold cross-validation"
-    return f"{meaning(result.splitter, '')}, {how}".removeprefix(", ")
+    return f"{result.plan.scenarios[0].splitter.scored_on}, {how}".removeprefix(", ")
 
 
 def _ranking(result: SweepResult, varied: list[str], test: Predictions | None) -> Section:
@@ -130,7 +129,7 @@ def _findings(result: SweepResult, varied: list[str], test: Predictions | None) 
     findings = [f"{subject} mean {_measure(result)} is {mean} {_scored_on(result)}."]
     if diverged := sum(one.diverged for one in result.candidates):
         findings.append(f"Of the {len(result.results):,} runs, {diverged:,} diverged.")
-    examples = counted(best.settings.get("size") or len(result.sets.train), "example")
+    examples = counted(best.settings.get("size") or len(result.rows.train), "example")
     if result.model is None:
         return [*findings, f"Retrained on {examples}, it diverged, so no model is saved."]
     saved = f"The saved model has those settings, and was retrained on {examples}."

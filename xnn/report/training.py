@@ -20,7 +20,7 @@ from xnn.report.charts import Series, chart, curve, linear_axis
 from xnn.report.data import data_section
 from xnn.report.decisions import class_scores, decision_blocks, has_rare_class, ranking_sentence
 from xnn.report.effects import column_blocks
-from xnn.report.held_out import forecast, meaning
+from xnn.report.forecast import forecast
 from xnn.report.parts import (
     compared,
     confusion,
@@ -32,15 +32,16 @@ from xnn.report.parts import (
 )
 from xnn.report.words import word_blocks
 from xnn.workflows.combine.result import NO_NEW_ROWS, TrainingResult, Validated
+from xnn.workflows.prepare.splitters import BY_COLUMN
 
 MOST_ROWS, MOST_TARGETS, MOST_DOTS = 20, 6, 400
+LIKE_TRAINING = "on random folds, which resemble the training rows,"
 
 
 def training_sections(result: TrainingResult) -> list[Section]:
-    splitters = [scenario.splitter for scenario in result.plan.scenarios]
     return [
         _results(result),
-        data_section(result.sets, result.scenario.splits, splitters, result.notes),
+        data_section(result.rows, result.plan, result.scenario.splits, result.notes),
         _training(result),
     ]
 
@@ -53,8 +54,8 @@ def _results(result: TrainingResult) -> Section:
     where, caveat = f"on the {part} set of {examples}", ""
     if part == "validation" and result.plan.is_ensemble:
         where = f"out of fold, over {examples}"
-    if part == "validation" and result.scenario.kind in ("time", "group"):
-        where = f"{meaning(result.scenario.splitter, '')}, over {examples} that were held out"
+    if part == "validation" and result.scenario.splitter.is_unfamiliar:
+        where = f"{result.scenario.splitter.scored_on}, over {examples} that were held out"
     if part == "training":
         caveat = " No examples were held out, so expect less on new ones."
     elif part == "validation" and result.refit_epochs:
@@ -66,17 +67,18 @@ def _results(result: TrainingResult) -> Section:
     usual = (
         "auc" if by_ranking else own_metric(outputs.head) or score_name(predictions.is_regression)
     )
-    name = result.plan.setup.record.get("metric", usual)
+    name = result.plan.metric if result.plan.is_metric_given else usual
     headline = METRICS[name].show(values[name]), f"{METRICS[name].title} {_place(result, part)}"
     finding = _finding(predictions, values, where, by_ranking) + caveat
     finding += _other_scores(result, usual)
-    finding += " Every score counts the rows by their weights." * (predictions.weight is not None)
+    if predictions.weight is not None:
+        finding += " Every score counts the rows by their weights."
     blocks: list[Block] = [Finding(finding), _metrics(result)]
     about_columns = [*_forecasts(result), *column_blocks(result), *word_blocks(result)]
     if predictions.is_regression:
         return Section("Results", [*blocks, *about_columns, *_residuals(predictions)], headline)
     blocks.append(class_scores(predictions))
-    if by_ranking or (outputs.is_binary and result.sets.inputs.image_shape is None):
+    if by_ranking or (outputs.is_binary and result.model.inputs.image_shape is None):
         blocks += decision_blocks(predictions)
     blocks += about_columns
     if not outputs.multilabel:
@@ -129,26 +131,27 @@ def _place(result: TrainingResult, part: str) -> str:
 
 def _held_place(result: TrainingResult, held: Validated) -> str:
     usual = "out of fold" if result.plan.is_ensemble else "on the validation set"
-    return meaning(
-        held.scenario.splitter, usual if len(result.plan.scenarios) == 1 else "on random folds"
-    )
+    usual = usual if len(result.plan.scenarios) == 1 else "on random folds"
+    return held.scenario.splitter.scored_on or usual
 
 
 def _other_scores(result: TrainingResult, name: str) -> str:
     """A sentence for each validation but the one that is quoted."""
     others = result.validations[result.judged_on == "validation" :]
     metric = METRICS[name]
-    subject = "it" if name == score_name(result.sets.is_regression) else f"the {metric.title}"
+    subject = (
+        "it" if name == score_name(result.plan.problem.is_regression) else f"the {metric.title}"
+    )
     sentences = []
     for one in others if len(result.plan.scenarios) > 1 else ():
-        place = meaning(one.scenario.splitter, "on random folds, which resemble the training rows,")
+        place = one.scenario.splitter.scored_on or LIKE_TRAINING
         shown = metric.show(metric.function(one.predictions))
         sentences.append(f" {place[0].upper()}{place[1:]} {subject} is {shown}.")
     return "".join(sentences)
 
 
 def _forecasts(result: TrainingResult) -> list[Block]:
-    return [block for one in result.validations for block in forecast(result.sets, one)]
+    return [block for one in result.validations for block in forecast(result.rows, one)]
 
 
 def _metrics(result: TrainingResult) -> Table:
@@ -195,7 +198,7 @@ def _residuals(predictions: Predictions) -> list[Block]:
         blocks += [
             Heading(f"Errors in {names[place] if names else f'target {place + 1}'}"),
             Figure(
-                "predictions" + f"-{place + 1}" * (place > 0),
+                f"predictions-{place + 1}" if place else "predictions",
                 drawing,
                 "Predictions against true values.",
             ),
@@ -206,7 +209,7 @@ def _residuals(predictions: Predictions) -> list[Block]:
 
 def _training(result: TrainingResult) -> Section:
     plan, history = result.plan, result.history
-    epochs, examples = len(history.losses), result.sets.in_source(len(plan.trials[0].split.train))
+    epochs, examples = len(history.losses), result.rows.stands_for(plan.trials[0].split)
     text = f"Training ran for {counted(epochs, 'epoch')} on {examples:,} examples."
     if plan.is_ensemble:
         ways = len(plan.scenarios[0].splits)
@@ -221,7 +224,7 @@ def _training(result: TrainingResult) -> Section:
         blocks.append(loss_curve("loss", history.losses))
     if len(history.scores) > 1:
         text += f" The weights after epoch {result.best_epoch} did best in validation."
-        title, scale = ("R²", 1) if result.sets.is_regression else ("% correct", 100)
+        title, scale = ("R²", 1) if result.plan.problem.is_regression else ("% correct", 100)
         values = [scale * score for score in history.scores]
         drawing = curve(title, "Validation set", values, GREEN, epochs)
         blocks.append(Figure("validation", drawing, "The validation score during training."))
@@ -231,9 +234,9 @@ def _training(result: TrainingResult) -> Section:
             f"retrained on all of them, for {counted(result.refit_epochs, 'epoch')}."
         )
     for specialist in result.model.specialists:
-        rows = "past the last" if specialist.kind == "time" else "with a new"
+        relation = BY_COLUMN[specialist.kind].relation
         text += (
-            f" A row {rows} {specialist.column[:40]!r} is answered by "
+            f" A row {relation} {specialist.column[:40]!r} is answered by "
             f"{counted(len(specialist.members), 'other member')}, selected for such rows."
         )
     first, *others = result.model.all_members

@@ -24,7 +24,7 @@ CAPTION = (
 
 
 def word_blocks(result: TrainingResult) -> list[Block]:
-    model, table = result.model, result.sets.train.values
+    model, table = result.model, result.rows.train.values
     if not (model.inputs.schema and any(member.bags for member in model.members)):
         return []
     assert isinstance(table, DataTable)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from xnn.upgrade.plans import plan_from_3
 from xnn_data.upgrade import upgrade
 
 Content = dict[str, Any]
@@ -147,9 +148,8 @@ def _model_from_3(old: Content, tensors: Tensors) -> Content:
 
 def _plan_from_3(old: Content, tensors: Tensors) -> Content:
     """A plan has inputs in its setup, and in any model from which it starts."""
-    return old | {
-        key: _model_from_3(old[key], tensors) for key in ("setup", "start") if old.get(key)
-    }
+    parts = {key: _model_from_3(old[key], tensors) for key in ("setup", "start") if old.get(key)}
+    return plan_from_3(old | parts)
 
 
 MIGRATIONS = {

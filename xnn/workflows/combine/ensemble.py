@@ -1,24 +1,22 @@
 """Joining networks that were trained on folds into one model, by their held-out predictions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from xnn.maths.network import Parameters
 from xnn.maths.step import State
-from xnn.model import Member, Model, Outputs
+from xnn.model import Inputs, Member, Model, Outputs
 from xnn.model.intervals import Spread
 from xnn.model.metrics import METRICS, score
 from xnn.model.predictions import Predictions, labels_only
 from xnn.training import Progress
 from xnn.training.validation import example_losses
 from xnn.workflows.combine.intervals import calibrate
-from xnn.workflows.combine.thresholds import epoch_metric
-from xnn.workflows.plan.plan import Scenario
+from xnn.workflows.plan.plan import Plan, Scenario, epoch_metric
 from xnn.workflows.plan.trials import Fit
-from xnn.workflows.prepare.problem import Setup
-from xnn.workflows.prepare.rows import Sets
+from xnn.workflows.prepare.rows import Rows
 from xnn.workflows.run.runner import Runner
 from xnn_backends.tree import leaves, rebuild
 
@@ -33,35 +31,32 @@ SAMPLE_ENTRIES = 50_000  # of the logits by which temperatures and weights are c
 class Blend:
     """How to average candidates: each one's weight, and the factor and the shift of its logits.
 
-    `held` has the blend's predictions for the held-out `rows`, and `linear` a linear model's.
+    `predictions` are the blend's for the rows `held`, and `linear` the best linear model's.
     """
 
+    inputs: Inputs
     outputs: Outputs
     spread: Spread | None
     weights: np.ndarray
     factors: np.ndarray
     shifts: np.ndarray
-    rows: np.ndarray
-    held: Predictions
+    held: np.ndarray
+    predictions: Predictions
     linear: Predictions | None
 
-    def members(self, fits: Sequence[Sequence[Fit]]) -> tuple[Member, ...]:
-        """The members from each candidate's `fits`, with their logits on the common scale."""
+    def model(self, fits: Sequence[Sequence[Fit]]) -> Model:
+        """The model that blends these `fits` of each candidate."""
         shares = zip(fits, self.weights.tolist(), self.factors.tolist(), self.shifts, strict=True)
-        return _with_linear_merged(
-            [
-                replace(
-                    _on_scale(fit, self.outputs).rescaled(factor, shift),
-                    weight=weight / len(own),
-                )
-                for own, weight, factor, shift in shares
-                for fit in (own if weight else ())
-            ]
+        members = _with_linear_merged(
+            replace(_on_scale(fit, self.outputs).rescaled(factor, shift), weight=weight / len(own))
+            for own, weight, factor, shift in shares
+            for fit in (own if weight else ())
         )
+        return Model(self.inputs, members, self.outputs, averages_logits=True, spread=self.spread)
 
 
 def at_best_epoch(
-    sets: Sets, setup: Setup, kind: str, fits: Sequence[Fit], runner: Runner
+    rows: Rows, plan: Plan, scenario: Scenario, fits: Sequence[Fit], runner: Runner
 ) -> list[Fit]:
     """One candidate's `fits`, all taken back to the epoch that does best on their held-out rows.
 
@@ -71,29 +66,29 @@ def at_best_epoch(
     count = min(len(history.earlier) for history in histories)
     if not count:
         return list(fits)
-    rows, logits = [], []
+    samples, logits = [], []
     for fit, history in zip(fits, histories, strict=True):
         stride = -(-len(fit.trial.split.held) * len(fits) // EPOCH_SAMPLE)
-        rows.append(fit.trial.split.held[::stride])
+        samples.append(fit.trial.split.held[::stride])
         members = [fit.member_with(one) for _, one in history.earlier[:count]]
-        own = runner.examples.logits(fit.trial.encoder, members, rows[-1])
+        own = runner.examples.logits(fit.trial.encoder, members, samples[-1])
         own.append(np.asarray(fit.held_logits)[::stride])
-        logits.append([_on_common_scale(z, fit, setup.outputs) for z in own])
-    held, model = np.concatenate(rows), _model_of(sets, fits[0], setup.outputs)
-    loss, merits, curve = _Loss(sets, fits[0], setup.outputs, held, setup.seed, kind), [], []
-    data = labels_only(sets.y[held], sets.weights(held))
-    metric = METRICS.get(epoch_metric(setup.outputs, setup.metric))
+        logits.append([_on_common_scale(z, fit, plan.outputs) for z in own])
+    held, model = np.concatenate(samples), _model_of(plan, fits[0])
+    loss, merits, curve = _Loss(rows, plan.outputs, scenario, fits[0], held), [], []
+    data = labels_only(rows.y[held], rows.loss_weights(held))
+    metric = METRICS.get(epoch_metric(plan.outputs, plan.metric))
     for z in map(np.concatenate, zip(*logits, strict=True)):
-        z = loss.scaled(z, loss.best_factor(z[loss.rows]))
+        z = loss.scaled(z, loss.best_factor(z[loss.sample]))
         predictions = model.predictions_from(data, [z])
-        merits.append(metric.sign * metric.function(predictions) if metric else -loss(z[loss.rows]))
+        merit = metric.sign * metric.function(predictions) if metric else -loss(z[loss.sample])
+        merits.append(merit)
         curve.append(score(predictions))
     best = count - int(np.argmax(np.nan_to_num(merits[::-1], nan=-np.inf)))  # the latest of equals
 
     def taken_back(fit: Fit, history: Progress) -> Fit:
-        epoch, parameters = [*history.earlier[:count], (history.epoch, history.state.parameters)][
-            best
-        ]
+        last = history.epoch, history.state.parameters
+        epoch, parameters = last if best == count else history.earlier[best]
         history = replace(
             history, state=State(parameters, ()), best_epoch=epoch, scores=curve, earlier=()
         )
@@ -103,47 +98,47 @@ def at_best_epoch(
     return list(map(taken_back, fits, histories))
 
 
-def blend(sets: Sets, setup: Setup, scenario: Scenario, fits: Sequence[Sequence[Fit]]) -> Blend:
+def blend(rows: Rows, plan: Plan, scenario: Scenario, fits: Sequence[Sequence[Fit]]) -> Blend:
     """Weigh candidates by their held-out logits. Each has a fit on each split, in one order.
 
     A row counts as often as it was held out.
     """
-    common, rows = setup.outputs, np.concatenate([fit.trial.split.held for fit in fits[0]])
-    order, kind = np.argsort(rows, kind="stable"), scenario.kind
-    data, y = sets.train.take(rows[order]), sets.y[rows[order]]
+    common, splitter = plan.outputs, scenario.splitter
+    held = np.concatenate([fit.trial.split.held for fit in fits[0]])
+    held = held[order := np.argsort(held, kind="stable")]
+    data, y = rows.train.take(held), rows.y[held]
     logits = [
         np.concatenate([_on_common_scale(np.asarray(f.held_logits), f, common) for f in own])[order]
         for own in fits
     ]
-    model, loss = (
-        _model_of(sets, fits[0][0], common),
-        _Loss(sets, fits[0][0], common, rows[order], setup.seed, kind),
-    )
-    factors = own_factors = np.array([loss.best_factor(z[loss.rows]) for z in logits])
-    samples = [loss.scaled(z[loss.rows], f) for z, f in zip(logits, factors.tolist(), strict=True)]
+    model, loss = _model_of(plan, fits[0][0]), _Loss(rows, common, scenario, fits[0][0], held)
+    factors = own_factors = np.array([loss.best_factor(z[loss.sample]) for z in logits])
+    pairs = zip(logits, factors.tolist(), strict=True)
+    samples = [loss.scaled(z[loss.sample], factor) for z, factor in pairs]
     weights = _select(samples, loss)
-    if kind == "group" and scenario.splitter and (groups := scenario.splitter.keys) is not None:
-        factors = factors * loss.reliability(np.average(samples, 0, weights), groups[rows[order]])
+    if splitter.groups is not None:
+        factors = factors * loss.reliability(np.average(samples, 0, weights), splitter.groups[held])
 
     kept = np.flatnonzero(weights).tolist()
     mean = np.sum([loss.scaled(logits[k], factors[k]) * float(weights[k]) for k in kept], axis=0)
     bias, residuals, spread = common.bias(mean, y, data.weight), None, None
-    if sets.is_regression:
+    if plan.problem.is_regression:
         outputs = model.activate(np, mean + bias)
         errors = common.encode(y, np.float64) - outputs
-        residuals, spread = calibrate(sets, scenario.splitter, rows[order], outputs, errors)
-    if kind == "time" and residuals is not None:  # a few periods understate how the next may drift
-        residuals *= np.sqrt(1 + 1 / len(scenario.splits))
+        residuals, spread = calibrate(rows, splitter, held, outputs, errors)
+    if splitter.is_forward and residuals is not None:
+        residuals *= np.sqrt(1 + 1 / len(scenario.splits))  # a few periods understate the drift
     linear = [k for k, own in enumerate(fits) if not own[0].trial.recipe.hidden]
     best = min(linear, key=lambda k: loss(samples[k]), default=None)
     of_linear = None if best is None else loss.scaled(logits[best], own_factors[best])
     return Blend(
+        plan.problem.inputs,
         replace(common, residuals=residuals),
         spread,
         weights,
         factors,
         (1 - factors[:, None]) * loss.centre + bias,
-        rows[order],
+        held,
         model.predictions_from(data, [mean + bias]),
         None if of_linear is None else model.predictions_from(data, [of_linear + bias]),
     )
@@ -167,29 +162,32 @@ def _on_common_scale(logits: np.ndarray, fit: Fit, common: Outputs) -> np.ndarra
     return (logits * change[0] + change[1]).astype(np.float32) if change else logits
 
 
-def _model_of(sets: Sets, fit: Fit, outputs: Outputs) -> Model:
+def _model_of(plan: Plan, fit: Fit) -> Model:
     """A model by which to turn logits into predictions."""
-    return Model(sets.inputs, (fit.member,), outputs, averages_logits=True)
+    return Model(plan.problem.inputs, (fit.member,), plan.outputs, averages_logits=True)
 
 
 class _Loss:
-    """The training loss of the logits for a sample, `rows`, of the places in `held`."""
+    """Scores logits by the training loss, on a sample of the held-out rows.
+
+    The `sample` is of places in `held`, and the logits to be scored are for just those.
+    """
 
     def __init__(
-        self, sets: Sets, fit: Fit, common: Outputs, held: np.ndarray, seed: int, kind: str
+        self, rows: Rows, common: Outputs, scenario: Scenario, fit: Fit, held: np.ndarray
     ) -> None:
-        y = sets.y[held]
+        y = rows.y[held]
         count = max(SAMPLE_ENTRIES // common.units(y), 2000)
-        self.rows = np.sort(np.random.default_rng(seed).permutation(len(y))[:count])
+        self.sample = np.sort(np.random.default_rng(rows.problem.seed).permutation(len(y))[:count])
         objective = fit.trial.recipe.step(common.task, scale=common.scale).objective
         # As the model does, smooth the probabilities. Several labels have their targets smoothed.
         self._objective = replace(objective, label_smoothing=common.smoothing * common.multilabel)
         self._smoothing = 0.0 if common.multilabel else common.smoothing
-        self._targets = common.encode(y[self.rows], np.float32)
-        self._weights = sets.weights(held[self.rows])
-        self._factors = np.ones(1) if sets.is_regression else TEMPERATURES
+        self._targets = common.encode(y[self.sample], np.float32)
+        self._weights = rows.loss_weights(held[self.sample])
+        self._factors = np.ones(1) if rows.problem.is_regression else TEMPERATURES
         self.centre = np.zeros(common.units(y), np.float32)
-        if kind == "group" and common.head:
+        if scenario.splitter.groups is not None and common.head:
             self._factors = np.union1d(self._factors, SHRINKAGES)
             targets = self._objective.targets(np, self._targets, self.centre[None])
             mean = np.average(targets, axis=0, weights=self._weights)
@@ -218,7 +216,7 @@ class _Loss:
         """
         gains = self._of_rows(self.scaled(logits, 0.0)) - self._of_rows(self.scaled(logits, 0.05))
         gains = gains if self._weights is None else gains * self._weights
-        variance = np.sum(np.bincount(groups[self.rows], gains - gains.mean()) ** 2)
+        variance = np.sum(np.bincount(groups[self.sample], gains - gains.mean()) ** 2)
         return float(max(1 - variance / gains.sum() ** 2, 0)) if gains.sum() > 0 else 0.0
 
     def _of_rows(self, logits: np.ndarray) -> np.ndarray:
@@ -242,7 +240,7 @@ def _select(logits: list[np.ndarray], loss: _Loss) -> np.ndarray:
     return best[1]
 
 
-def _with_linear_merged(members: list[Member]) -> tuple[Member, ...]:
+def _with_linear_merged(members: Iterable[Member]) -> tuple[Member, ...]:
     """A mean of linear models on the same inputs is one linear model."""
     networks, linear = [], dict[int, list[Member]]()
     for member in members:

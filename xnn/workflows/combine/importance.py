@@ -8,7 +8,7 @@ import numpy as np
 from xnn.model import Model, Outputs
 from xnn.model.metrics import METRICS, own_metric
 from xnn.model.predictions import Predictions, labels_only
-from xnn.workflows.prepare.rows import Sets
+from xnn.workflows.prepare.rows import Rows
 from xnn.workflows.prepare.splits import Split
 from xnn_backends import Backend
 
@@ -29,18 +29,17 @@ def importance_metric(outputs: Outputs) -> str:
     return own_metric(outputs.head) or ("r2" if outputs.classes is None else "log_loss")
 
 
-def held_out_samples(
-    sets: Sets, models: Sequence[Model], splits: Sequence[Split], seed: int
-) -> list[HeldOut]:
+def held_out_samples(rows: Rows, models: Sequence[Model], splits: Sequence[Split]) -> list[HeldOut]:
     """Each split's model with a sample of its held-out rows; none for pictures or many columns."""
-    if sets.inputs.image_shape or (columns := len(sets.inputs.sources)) > MOST_COLUMNS:
+    inputs = rows.problem.inputs
+    if inputs.image_shape or (columns := len(inputs.sources)) > MOST_COLUMNS:
         return []
-    random, parts = np.random.default_rng(seed), []
+    random, parts = np.random.default_rng(rows.problem.seed), []
     most = max(min(MOST_ROWS, MOST_PREDICTIONS // columns) // len(splits), 2)
     for model, split in zip(models, splits, strict=True):
-        rows = split.held[random.permutation(len(split.held))[:most]]
+        held = split.held[random.permutation(len(split.held))[:most]]
         parts.append(
-            HeldOut(model, sets.x[rows], sets.given_labels(rows), sets.given_weights(rows))
+            HeldOut(model, rows.x[held], rows.given_labels(held), rows.given_weights[held])
         )
     return parts
 

@@ -15,9 +15,8 @@ from xnn.encoders.inputs import RAMP_ARRAYS
 from xnn.encoders.table import TableStatistics
 from xnn.model.intervals import QUANTILES, Spread
 from xnn.preprocessing import Stage
-from xnn.workflows.prepare.dependence import columns_of
-from xnn.workflows.prepare.rows import Sets
-from xnn.workflows.prepare.splits import CROSS_FITS, Splitter
+from xnn.workflows.prepare.rows import Rows
+from xnn.workflows.prepare.splitters.base import CROSS_FITS, Splitter
 from xnn_data import InputColumn
 
 LEAST_ROWS, MOST_ROWS = 100, 8000  # from which a spread is learnt
@@ -37,54 +36,40 @@ class Calibration(NamedTuple):
 
 
 def calibrate(
-    sets: Sets,
-    splitter: Splitter | None,
-    rows: np.ndarray,
+    rows: Rows,
+    splitter: Splitter,
+    held: np.ndarray,
     outputs: np.ndarray,
     errors: np.ndarray,
     spread: Spread | None = None,
 ) -> Calibration:
-    """Conformal intervals, from the `outputs` and `errors` of held-out `rows`, in training scale.
+    """Conformal intervals, from the `outputs` and `errors` of the rows `held`, in training scale.
 
-    Errors of later times or new groups share a cause, whose sign need not recur. So those count
-    with both signs. A `spread` from earlier training is kept.
+    Errors on unfamiliar rows share a cause, whose sign need not recur, so they count with both
+    signs. A `spread` from earlier training is kept.
     """
-    weight = sets.given_weights(rows)
-    is_shared = splitter is not None and splitter.kind in ("time", "group")
+    problem, weight = rows.problem, rows.given_weights[held]
     if spread is not None:
-        errors = errors / spread(np, sets.x[rows], outputs)
-    elif sets.encodes_table and len(rows) >= LEAST_ROWS:
-        sample = np.sort(np.random.default_rng(0).permutation(len(rows))[:MOST_ROWS])
-        x = np.hstack([sets.x[rows[sample]], outputs[sample]], dtype=np.float32)
-        without = columns_of(sets, splitter.column) if splitter and is_shared else []
-        folds = splitter.cross_fits(rows[sample]) if splitter else sample % CROSS_FITS
-        stage, features = _features(x, sets.inputs.columns, without)
-        drift = _drift(splitter, rows, errors)
+        errors = errors / spread(np, rows.x[held], outputs)
+    elif problem.encodes_table and len(held) >= LEAST_ROWS:
+        sample = np.sort(np.random.default_rng(0).permutation(len(held))[:MOST_ROWS])
+        x = np.hstack([rows.x[held[sample]], outputs[sample]], dtype=np.float32)
+        without = problem.columns_of(splitter.column) if splitter.is_unfamiliar else []
+        stage, features = _features(x, problem.inputs.columns, without)
+        folds = splitter.error_folds(held, sample) * FOLDS // CROSS_FITS
+        drift = splitter.drift(held, errors)  # which says nothing about which rows are noisy
         with threadpool_limits(1, "blas"):  # so that the bits do not depend on the cores
-            folds = folds * FOLDS // CROSS_FITS
             found = _fit(stage, features, abs(errors[sample]), weight[sample], folds, drift)
         if found is not None:
             spread, cross_fitted = found
-            others = np.setdiff1d(np.arange(len(rows)), sample)
+            others = np.setdiff1d(np.arange(len(held)), sample)
             others = others[:: -(-len(others) // MOST_ROWS) or 1]
-            of_others = spread(np, sets.x[rows[others]], outputs[others].astype(np.float32))
+            of_others = spread(np, rows.x[held[others]], outputs[others].astype(np.float32))
             used = np.append(sample, others)
             errors, weight = errors[used] / np.vstack([cross_fitted, of_others]), weight[used]
-    if is_shared:
+    if splitter.is_unfamiliar:
         errors, weight = np.concatenate([errors, -errors]), np.tile(weight, 2)
     return Calibration(np.stack([_quantiles(own, weight) for own in errors.T], axis=1), spread)
-
-
-def _drift(splitter: Splitter | None, rows: np.ndarray, errors: np.ndarray) -> np.ndarray:
-    """The share of each output's squared error that it has in common with the next row in time.
-
-    That share tells how one period happened to drift, and nothing about which rows are noisy.
-    """
-    if splitter is None or splitter.kind != "time" or splitter.keys is None:
-        return np.zeros(errors.shape[1])
-    errors = errors[np.argsort(splitter.keys[rows], kind="stable")]
-    total = np.maximum(np.sum(errors**2, axis=0), np.finfo(float).tiny)
-    return np.clip(np.sum(errors[1:] * errors[:-1], axis=0) / total, 0, 1)
 
 
 def _quantiles(errors: np.ndarray, weight: np.ndarray) -> np.ndarray:
@@ -191,8 +176,8 @@ def _without_each(parts: list[np.ndarray]) -> np.ndarray:
 def _levels(scores: np.ndarray, sizes: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, ...]:
     """The mean score in each of its quantile bins, and the logarithm of the mean error there.
 
-    Those are made to rise. They are all 0 unless the errors are clearly likelier by them than by a
-    constant, taken as Laplace's.
+    The levels are made monotone. They are all 0 unless they clearly beat a constant spread in
+    Laplace log-likelihood.
     """
     count = int(np.clip(np.sqrt(weight.sum()) / 5, 2, MOST_KNOTS))
     order = np.argsort(scores, kind="stable")

@@ -7,10 +7,11 @@ import numpy as np
 
 from xnn.model import Model
 from xnn.model.metrics import METRICS, metrics_for
+from xnn.workflows.plan.plan import Plan
 from xnn.workflows.plan.space import Settings
 from xnn.workflows.plan.trials import Trial
-from xnn.workflows.prepare.rows import Sets
-from xnn.workflows.prepare.splits import Split, Splitter
+from xnn.workflows.prepare.rows import Rows
+from xnn.workflows.prepare.splits import Split
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +21,7 @@ class ScoredRun:
     settings: Settings
     fold: int
     trial: Trial
-    scores: dict[str, float | None] | None
+    scores: dict[str, Any] | None
     seconds: float
     device: str
 
@@ -76,15 +77,14 @@ def _badness(runs: list[ScoredRun], metric: str) -> tuple[float, ...]:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SweepResult:
-    """`model` has the best settings and was trained with nothing held out, or None if it diverged.
+    """A sweep's ranked `candidates`, and the `model` with the best settings.
 
+    That was trained with nothing held out, and is None if it diverged.
     `resumed` counts the runs that were read from the journal.
     """
 
-    sets: Sets
-    splitter: Splitter | None
-    splits: tuple[Split, ...]
-    metric: str
+    rows: Rows
+    plan: Plan
     candidates: list[Choice]  # best first
     model: Model | None
     resumed: int
@@ -94,6 +94,14 @@ class SweepResult:
         return (
             f"SweepResult({len(self.candidates):,} settings; the best, {self.params}, has {best})"
         )
+
+    @property
+    def metric(self) -> str:
+        return self.plan.metric
+
+    @property
+    def splits(self) -> tuple[Split, ...]:
+        return self.plan.scenarios[0].splits
 
     @property
     def params(self) -> Settings:
@@ -122,7 +130,7 @@ class SweepResult:
                 "params": run.settings,
                 "seed": run.trial.seed,
                 "fold": run.fold,
-                **dict.fromkeys(["accuracy", *metrics_for(self.sets.is_regression)]),
+                **dict.fromkeys(["accuracy", *metrics_for(self.plan.problem.is_regression)]),
                 **{name: x for name, x in (run.scores or {}).items() if name in METRICS},
                 "diverged": not run.scores,
             }

@@ -15,11 +15,11 @@ from xnn.training import Progress
 from xnn.workflows.combine.importance import held_out_samples, permutation_importance
 from xnn.workflows.combine.thresholds import decision_summary
 from xnn.workflows.plan.plan import Plan, Scenario
-from xnn.workflows.prepare.rows import Sets
+from xnn.workflows.prepare.rows import Rows
+from xnn.workflows.prepare.splitters import ByColumn
 from xnn_backends import Backend
 
 MOST_SCORED = 2000  # of the training examples, evenly spaced
-TIME_BLOCKS = 10  # stretches of time whose errors count as independent
 LEAST_GAP = 0.05  # of the loss, below which two scores say the same
 NO_NEW_ROWS = (
     "The starting model had learnt from these rows already, so none of them can score it. Give "
@@ -29,20 +29,20 @@ NO_NEW_ROWS = (
 
 @dataclass(frozen=True, eq=False)
 class Validated:
-    """The `predictions` for the `rows` that a scenario held out, and a `linear` model's.
+    """The `predictions` for the rows that a scenario `held` out, and a `linear` model's.
 
     `by_split` holds, for each split, the model that predicted its rows.
     """
 
     scenario: Scenario
-    rows: np.ndarray
+    held: np.ndarray
     predictions: Predictions
     by_split: list[Model]
     linear: Predictions | None = None
 
     def summary(self) -> dict[str, Any]:
         splitter = self.scenario.splitter
-        about = {"split": self.scenario.kind, "column": (splitter and splitter.column) or None}
+        about = {"split": splitter.kind, "column": splitter.column or None}
         return {**about, "folds": len(self.scenario.splits), **scores(self.predictions)}
 
 
@@ -53,7 +53,7 @@ class TrainingResult:
     `predictions` are for those of "test", "validation" and "training" that it has, in that order.
     """
 
-    sets: Sets
+    rows: Rows
     plan: Plan
     model: Model
     history: Progress  # of the first network
@@ -77,12 +77,13 @@ class TrainingResult:
     def learnt_rows(self) -> np.ndarray:
         """The rows that the final model was trained on."""
         is_whole = self.plan.is_ensemble or self.refit_epochs is not None
-        return (self.sets.every_row if is_whole else self.plan.scenarios[0].splits[0]).train
+        return (self.rows.whole if is_whole else self.plan.scenarios[0].splits[0]).train
 
     @property
     def has_score(self) -> bool:
         """False if a model was fine-tuned on rows that it had all learnt before."""
-        return NO_NEW_ROWS not in self.notes
+        start = self.plan.start
+        return start is None or start.learnt is None or self.judged_on != "training"
 
     @property
     def best_epoch(self) -> int:
@@ -98,10 +99,10 @@ class TrainingResult:
         return {
             **(quoted if self.has_score else dict.fromkeys(quoted)),
             "judged_on": self.judged_on,
-            "task": "regression" if self.sets.is_regression else "classes",
-            "metric": plan.setup.metric,
+            "task": "regression" if plan.problem.is_regression else "classes",
+            "metric": plan.metric,
             "scores": {name: score(one) for name, one in self.predictions.items()},
-            "split": first and first.scenario.kind,
+            "split": first and first.scenario.splitter.kind,
             "validations": [one.summary() for one in self.validations],
             "folds": len(first.scenario.splits) if first else 0,
             "linear": first and first.linear and scores(first.linear),
@@ -113,32 +114,37 @@ class TrainingResult:
             "validation_scores": history.scores,
             "recipe": serialize(plan.recipe)[0],
             "notes": self.notes,
-            "seed": plan.setup.seed,
-            "data": plan.setup.record.get("data"),
-            "read_in_parts": self.sets.source is not None,
+            "seed": plan.problem.seed,
+            "data": plan.record.values.get("data"),
+            "read_in_parts": self.rows.table is not None,
         }
 
 
 def scored(result: TrainingResult, backend: Backend) -> TrainingResult:
     """The `result` with its model on the `backend`, its predictions for each set, and its notes."""
-    sets, plan, model = result.sets, result.plan, replace(result.model, device=backend)
-    validations, notes = _worth_quoting(result.validations), sets.notes + result.notes
-    predictions = {"test": model.predictions(sets.test)} if sets.test else {}
+    rows, model = result.rows, replace(result.model, device=backend)
+    validations, learnt = _worth_quoting(result.validations), result.learnt_rows
+    predictions = {"test": model.predictions(rows.test)} if rows.test else {}
+    samples = []
     if validations:
         predictions["validation"] = validations[0].predictions
-    rows = result.learnt_rows
-    predictions["training"] = model.predictions(sets.take(rows[:: -(-len(rows) // MOST_SCORED)]))
-    if plan.start is not None:
-        is_unscored = len(predictions) == 1 and plan.start.learnt is not None
-        notes.append(NO_NEW_ROWS if is_unscored else _starting_score(plan.start, predictions))
-    parts = [
-        part
-        for one in validations[:1]
-        for part in held_out_samples(sets, one.by_split, one.scenario.splits, plan.setup.seed)
-    ]
-    importance = cache(partial(permutation_importance, parts, backend))
-    changes: Any = {"predictions": predictions, "importance": importance, "notes": notes}
-    return replace(result, model=model, validations=validations, **changes)
+        samples = held_out_samples(rows, validations[0].by_split, validations[0].scenario.splits)
+    predictions["training"] = model.predictions(
+        rows.take(learnt[:: -(-len(learnt) // MOST_SCORED)])
+    )
+    result = replace(
+        result,
+        model=model,
+        validations=validations,
+        predictions=predictions,
+        importance=cache(partial(permutation_importance, samples, backend)),
+        notes=rows.notes + result.notes,
+    )
+    if (start := result.plan.start) is not None:
+        result.notes.append(
+            _starting_score(start, predictions) if result.has_score else NO_NEW_ROWS
+        )
+    return result
 
 
 def _worth_quoting(validations: list[Validated]) -> list[Validated]:
@@ -146,7 +152,7 @@ def _worth_quoting(validations: list[Validated]) -> list[Validated]:
     if len(validations) < 2:
         return validations
     usual, *others = validations
-    if usual.scenario.kind in ("time", "group"):
+    if usual.scenario.splitter.is_unfamiliar:
         return sorted(validations, key=lambda one: -row_losses(one.predictions).mean())
     others.sort(key=lambda one: -row_losses(one.predictions).mean())
     return [*others, usual] if _is_clearly_better(usual, others[0]) else others
@@ -154,15 +160,15 @@ def _worth_quoting(validations: list[Validated]) -> list[Validated]:
 
 def _is_clearly_better(usual: Validated, cautious: Validated) -> bool:
     """Whether `usual` has a lower loss on the same rows, by two standard errors and `LEAST_GAP`."""
-    rows, in_usual, in_cautious = np.intersect1d(usual.rows, cautious.rows, return_indices=True)
-    if not len(rows):
+    both, in_usual, in_cautious = np.intersect1d(usual.held, cautious.held, return_indices=True)
+    if not len(both):
         return True
     splitter, losses = cautious.scenario.splitter, row_losses(cautious.predictions)[in_cautious]
-    assert splitter is not None and splitter.keys is not None
-    gaps = losses - row_losses(usual.predictions)[in_usual]
-    blocks = np.unique(splitter.keys[rows], return_inverse=True)[1]
-    if splitter.kind == "time":
-        blocks = blocks * TIME_BLOCKS // (blocks.max() + 1)
+    assert isinstance(splitter, ByColumn)
+    gaps, blocks = (
+        losses - row_losses(usual.predictions)[in_usual],
+        splitter.independent_blocks(both),
+    )
     error = np.linalg.norm(np.bincount(blocks, gaps - gaps.mean())) / len(gaps)
     return bool(gaps.mean() > max(min(2 * error, losses.mean() / 2), LEAST_GAP * losses.mean()))
 

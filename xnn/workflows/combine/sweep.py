@@ -9,6 +9,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from xnn.model import Model
 from xnn.model.inputs import warn_of
 from xnn.model.learnt import LearntRows
 from xnn.model.metrics import scores
@@ -16,13 +17,17 @@ from xnn.options import Data, SweepOptions
 from xnn.settings import check_options, describe
 from xnn.training.parallel import shares
 from xnn.training.run import ProgressCallback
-from xnn.workflows.combine.ranking import ScoredRun, SweepResult, rank
-from xnn.workflows.combine.thresholds import best_thresholds, chooses_threshold
+from xnn.workflows.combine.ranking import Choice, ScoredRun, SweepResult, rank
+from xnn.workflows.combine.thresholds import best_thresholds
+from xnn.workflows.plan.plan import Plan
 from xnn.workflows.plan.space import spelled
-from xnn.workflows.plan.sweep import Sweep, plan_sweep
+from xnn.workflows.plan.sweep import Search, Sweep
 from xnn.workflows.plan.trials import Fit
+from xnn.workflows.prepare.rows import Rows
 from xnn.workflows.run.devices import local_backend, open_runner
+from xnn.workflows.run.resume import plan_sweep
 from xnn.workflows.run.store import Store
+from xnn_data import Dataset
 
 
 def run_sweep(
@@ -36,67 +41,59 @@ def run_sweep(
 
     `data` is what `xnn.train` takes. `space` gives fields of `Recipe`, or "size", a value, a list
     of values or a `Range`. Runs are noted in the folder `out` as they finish, and those found there
-    are not repeated. `validation` may also be the fraction to hold out. `report` is told the
-    fraction done.
+    are not repeated. `report` is told the fraction done.
     """
-    given: Any = options
-    if isinstance(given.get("validation"), int | float):
-        given["validation_fraction"] = given.pop("validation")
-    given = check_options(given, SweepOptions)
+    given = check_options(options, SweepOptions)
     store = Store("sweep", Path(given["out"]) if "out" in given else None)
-    sweep = plan_sweep(data, space, given, [store])
-    warn_of(sweep.sets.notes)
-    return carry_out(sweep, store, given, report)
+    sweep, _ = plan_sweep(Search.of(data, space, given), [store])
+    warn_of(sweep.rows.notes)
+    return finish_sweep(sweep, store, given, report)
 
 
 run_sweep.__doc__ = f"{run_sweep.__doc__}{describe(SweepOptions.__annotations__)}"
 
 
-def carry_out(
+def finish_sweep(
     sweep: Sweep, store: Store, options: SweepOptions, report: ProgressCallback | None
 ) -> SweepResult:
     """Run the trials that the store's journal lacks, rank them all, and train the best model."""
-    sets, metric, entries = sweep.sets, sweep.setup.metric, sweep.finished(store)
-    missing = [trial for trial in sweep.runs if trial not in entries]
-    resumed = len(entries)
+    rows, plan, outcomes = sweep.rows, sweep.plan, store.finished(sweep.runs)
+    missing, resumed = [trial for trial in sweep.runs if trial not in outcomes], len(outcomes)
     _, of_missing, of_last = shares(report, [resumed, len(missing), 1])
-    if store.folder:
-        store.folder.mkdir(parents=True, exist_ok=True)
-        store.save_plan(sweep.plan())
-    with open_runner(sets, missing, options, local_backend(options), store) as runner:
+    held_out = [rows.take(split.held) for split in sweep.scenario.splits]
+    store.save_plan(plan)
+    with open_runner(rows, plan, missing, options, local_backend(options), store) as runner:
         with closing(runner.stream(missing, of_missing)) as fits:
             for fit in fits:
-                entries[fit.trial] = _entry(sweep, fit)
-                settings, fold = sweep.runs[fit.trial]
-                about = {"key": fit.trial.name, "params": settings, "seed": fit.trial.seed}
-                line = json.dumps(about | {"fold": fold} | entries[fit.trial], default=spelled)
-                store.add_to_journal(fit.trial, line)
-        runs = [ScoredRun(*run, trial, **entries[trial]) for trial, run in sweep.runs.items()]
-        choices, model = rank(runs, metric), None
+                trial, (settings, fold) = fit.trial, sweep.runs[fit.trial]
+                found = _scores(plan, fit, held_out[fold])
+                outcomes[trial] = {"scores": found, "seconds": fit.seconds, "device": fit.device}
+                about = {"key": trial.name, "params": settings, "seed": trial.seed, "fold": fold}
+                store.add_to_journal(trial, json.dumps(about | outcomes[trial], default=spelled))
+        runs = [ScoredRun(*run, trial, **outcomes[trial]) for trial, run in sweep.runs.items()]
+        choices, model = rank(runs, plan.metric), None
         if choices[0].scores:
             [fit] = runner.stream([sweep.on_all_rows(choices[0].best_trial())], of_last)
-            model = None if fit.error else fit.model(sets.inputs)
-    if model is not None:
-        learnt = LearntRows().adding(sets.hashes[fit.trial.split.train])
-        device = "auto" if "scheduler" in options else options.get("device", "auto")
-        inputs, outputs = replace(model.inputs, typical=sets.typical), model.outputs
-        chosen: Any = [(run.scores or {}).get("thresholds") for run in choices[0].runs]
-        if any(chosen):
-            outputs = replace(outputs, threshold=np.mean(list(filter(None, chosen)), axis=0))
-        model = replace(model, inputs=inputs, outputs=outputs, learnt=learnt, device=device)
-    return SweepResult(sets, sweep.splitter, sweep.splits, metric, choices, model, resumed)
+            device = "auto" if "scheduler" in options else options.get("device", "auto")
+            model = None if fit.error else replace(_model(rows, fit, choices[0]), device=device)
+    return SweepResult(rows, plan, choices, model, resumed)
 
 
-def _entry(sweep: Sweep, fit: Fit) -> dict[str, Any]:
-    """What is kept of a fit: its scores on the held-out rows, its time and its device."""
-    found = None
-    if fit.held_logits is not None:
-        held = sweep.held_out[sweep.runs[fit.trial][1]]
-        predictions = fit.model(sweep.sets.inputs).predictions_from(held, [fit.held_logits])
-        about: Any = {}
-        if chooses_threshold(sweep.setup):
-            rows = [fit.trial.split.held]
-            threshold, [predictions] = best_thresholds([predictions], rows, sweep.setup.metric)
-            about = {"thresholds": threshold.tolist()}
-        found = scores(predictions) | about
-    return {"scores": found, "seconds": fit.seconds, "device": fit.device}
+def _scores(plan: Plan, fit: Fit, held: Dataset) -> dict[str, Any] | None:
+    """A fit's scores on its `held` examples, with any thresholds; None if it diverged."""
+    if fit.held_logits is None:
+        return None
+    predictions = fit.model(plan.problem.inputs).predictions_from(held, [fit.held_logits])
+    if not plan.chooses_threshold:
+        return scores(predictions)
+    threshold, [decided] = best_thresholds([predictions], [fit.trial.split.held], plan.metric)
+    return {**scores(decided), "thresholds": threshold.tolist()}
+
+
+def _model(rows: Rows, fit: Fit, best: Choice) -> Model:
+    """The model of a `fit` on all rows, with the mean of any thresholds that the runs chose."""
+    model = fit.model(replace(rows.problem.inputs, typical=rows.typical))
+    chosen = [one for run in best.runs if run.scores and (one := run.scores.get("thresholds"))]
+    if chosen:
+        model = replace(model, outputs=replace(model.outputs, threshold=np.mean(chosen, axis=0)))
+    return replace(model, learnt=LearntRows().adding(rows.hashes[fit.trial.split.train]))

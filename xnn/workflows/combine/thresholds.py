@@ -9,21 +9,8 @@ import numpy as np
 from xnn.model import Outputs
 from xnn.model.decisions import Decision
 from xnn.model.predictions import Predictions
-from xnn.workflows.prepare.problem import Setup
 
-THRESHOLD_METRICS = ("f1", "balanced_accuracy")
 PARTS = 5
-
-
-def epoch_metric(outputs: Outputs, metric: str) -> str:
-    """The metric that chooses epochs: the loss, if the given metric is to choose a threshold."""
-    return "log_loss" if outputs.takes_threshold and metric in THRESHOLD_METRICS else metric
-
-
-def chooses_threshold(setup: Setup) -> bool:
-    """Whether a metric was asked for that depends on the threshold, and no threshold given."""
-    is_asked = setup.record.get("metric") in THRESHOLD_METRICS and "threshold" not in setup.record
-    return is_asked and setup.outputs.takes_threshold
 
 
 def best_thresholds(

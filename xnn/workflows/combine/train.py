@@ -1,4 +1,4 @@
-"""Carrying out a `Plan`: run its trials, and combine their fits into a model."""
+"""Carrying out the `Plan` of `xnn train`: run its trials, and combine their fits into a model."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -17,11 +17,10 @@ from xnn.training.run import ProgressCallback
 from xnn.workflows.combine.ensemble import at_best_epoch, blend
 from xnn.workflows.combine.intervals import Calibration, calibrate
 from xnn.workflows.combine.result import TrainingResult, Validated
-from xnn.workflows.combine.thresholds import best_thresholds, chooses_threshold
-from xnn.workflows.plan.plan import Plan
+from xnn.workflows.combine.thresholds import best_thresholds
+from xnn.workflows.plan.plan import Plan, Scenario
 from xnn.workflows.plan.trials import Fit, Trial
-from xnn.workflows.prepare.dependence import columns_of
-from xnn.workflows.prepare.rows import Sets
+from xnn.workflows.prepare.rows import Rows
 from xnn.workflows.run.runner import Runner
 
 LEAST_RESIDUALS = 50
@@ -34,7 +33,7 @@ Bars = Callable[[str], ProgressCallback]
 Run = Callable[[Sequence[Sequence[Trial]], str], list[list[Fit]]]
 
 
-def carry_out(sets: Sets, plan: Plan, runner: Runner, bars: Bars | None = None) -> TrainingResult:
+def carry_out(rows: Rows, plan: Plan, runner: Runner, bars: Bars | None = None) -> TrainingResult:
     """Train the plan's networks and combine them. `scored` completes the result."""
 
     def run(groups: Sequence[Sequence[Trial]], title: str) -> list[list[Fit]]:
@@ -43,69 +42,63 @@ def carry_out(sets: Sets, plan: Plan, runner: Runner, bars: Bars | None = None) 
         return [list(islice(fits, len(group))) for group in groups]
 
     fits = run([candidate.trials for candidate in plan.candidates], "Training")
-    result = (_ensemble if plan.is_ensemble else _networks)(sets, plan, fits, runner, run)
-    if chooses_threshold(plan.setup):
+    result = (_ensemble if plan.is_ensemble else _networks)(rows, plan, fits, runner, run)
+    if plan.chooses_threshold:
         result = _with_threshold(result)
     # A record of a large table's rows would be many times the size of the model.
-    earlier = plan.start.learnt if plan.start else None if sets.source else LearntRows()
-    learnt = earlier and earlier.adding(sets.hashes[result.learnt_rows])
-    inputs = _with_ranges(sets, result.model)
+    earlier = plan.start.learnt if plan.start else None if rows.table else LearntRows()
+    learnt = earlier and earlier.adding(rows.hashes[result.learnt_rows])
+    inputs = _with_ranges(rows, result.model)
     return replace(result, model=replace(result.model, inputs=inputs, learnt=learnt))
 
 
 def _ensemble(
-    sets: Sets, plan: Plan, fits: list[list[Fit]], runner: Runner, run: Run
+    rows: Rows, plan: Plan, fits: list[list[Fit]], runner: Runner, run: Run
 ) -> TrainingResult:
     """A blend of candidates for each scenario: the model's own members, then its specialists."""
     remaining, chosen, blends, refits = iter(fits), [], [], []
     for scenario in plan.scenarios:
         own = islice(remaining, len(scenario.candidates))
-        chosen.append([at_best_epoch(sets, plan.setup, scenario.kind, one, runner) for one in own])
-        blends.append(blend(sets, plan.setup, scenario, chosen[-1]))
-        for candidate, its, weight in zip(
-            scenario.candidates, chosen[-1], blends[-1].weights, strict=True
-        ):
-            refits.append([_as_far_as(its[0], refit) for refit in candidate.refits if weight])
+        chosen.append([at_best_epoch(rows, plan, scenario, one, runner) for one in own])
+        blends.append(blend(rows, plan, scenario, chosen[-1]))
+        weighed = zip(scenario.candidates, chosen[-1], blends[-1].weights, strict=True)
+        for candidate, (first, *_), weight in weighed:
+            refits.append([_as_far_as(first, refit) for refit in candidate.refits if weight])
     refitted = iter(run(refits, "Refitting"))
 
     models, validations = [], []
-    for scenario, first, one in zip(plan.scenarios, chosen, blends, strict=True):
-        final = [next(refitted) or its for its in first]
-        by_split = [[[fit] for fit in column] for column in zip(*first, strict=True)]
-        model, *others = (
-            Model(
-                sets.inputs, one.members(each), one.outputs, averages_logits=True, spread=one.spread
-            )
-            for each in (final, *by_split)
-        )
-        models.append(model)
-        validations.append(Validated(scenario, one.rows, one.held, others, one.linear))
-    specialists = []
-    for scenario, own_model in zip(plan.scenarios[1:], models[1:], strict=True):
-        assert scenario.splitter is not None and scenario.familiar is not None
-        about: Any = scenario.kind, scenario.splitter.column, scenario.familiar
-        answers: Any = own_model.members, own_model.outputs.residuals, own_model.spread
-        specialists.append(Specialist(*about, *answers))
-    model = replace(models[0], specialists=tuple(specialists))
-    return TrainingResult(sets, plan, model, _history(chosen[0][0][0]), validations)
+    for scenario, by_candidate, mix in zip(plan.scenarios, chosen, blends, strict=True):
+        models.append(mix.model([next(refitted) or folds for folds in by_candidate]))
+        by_split = [mix.model([[fit] for fit in fold]) for fold in zip(*by_candidate, strict=True)]
+        validations.append(Validated(scenario, mix.held, mix.predictions, by_split, mix.linear))
+    specialists = tuple(map(_specialist, plan.scenarios[1:], models[1:]))
+    model = replace(models[0], specialists=specialists)
+    return TrainingResult(rows, plan, model, _history(chosen[0][0][0]), validations)
+
+
+def _specialist(scenario: Scenario, model: Model) -> Specialist:
+    assert scenario.familiar is not None
+    kind: Any = scenario.splitter.kind
+    column, residuals = scenario.splitter.column, model.outputs.residuals
+    return Specialist(kind, column, scenario.familiar, model.members, residuals, model.spread)
 
 
 def _networks(
-    sets: Sets, plan: Plan, fits: list[list[Fit]], runner: Runner, run: Run
+    rows: Rows, plan: Plan, fits: list[list[Fit]], runner: Runner, run: Run
 ) -> TrainingResult:
     """One network, or each member of the model that is fine-tuned."""
-    [scenario], first = plan.scenarios, replace(_joined(sets, plan, fits), device=runner.backend)
-    result = TrainingResult(sets, plan, first, _history(fits[0][0]), [])
+    [scenario], first = plan.scenarios, replace(_joined(plan, fits), device=runner.backend)
+    result = TrainingResult(rows, plan, first, _history(fits[0][0]), [])
     if plan.candidates[0].refits:
         pairs = zip(plan.candidates, fits, strict=True)
         refits = run([[_as_far_as(fit, one.refits[0])] for one, (fit,) in pairs], "Refitting")
         epochs = _history(refits[0][0]).epoch
-        result = replace(result, model=_joined(sets, plan, refits), refit_epochs=epochs)
+        result = replace(result, model=_joined(plan, refits), refit_epochs=epochs)
     if not len(held := scenario.splits[0].held):
         return result
-    validated = Validated(scenario, held, first.predictions(sets.take(held)), [first])
-    if sets.is_regression:
-        result = replace(result, model=_with_intervals(sets, result.model, validated))
+    validated = Validated(scenario, held, first.predictions(rows.take(held)), [first])
+    if plan.problem.is_regression:
+        result = replace(result, model=_with_intervals(rows, result.model, validated))
     return replace(result, validations=[validated])
 
 
@@ -114,13 +107,13 @@ def _history(fit: Fit) -> Progress:
     return fit.history
 
 
-def _joined(sets: Sets, plan: Plan, fits: list[list[Fit]]) -> Model:
+def _joined(plan: Plan, fits: list[list[Fit]]) -> Model:
     """The one fit's model; or the starting model, with each member's parameters from its fit."""
     if plan.start is None:
-        return fits[0][0].model(sets.inputs)
+        return fits[0][0].model(plan.problem.inputs)
     trained = (fit.member.parameters for (fit,) in fits)
     model = plan.start.with_members(lambda member: replace(member, parameters=next(trained)))
-    return replace(model, outputs=plan.setup.outputs, html=None)
+    return replace(model, outputs=plan.outputs, html=None)
 
 
 def _as_far_as(fit: Fit, refit: Trial) -> Trial:
@@ -134,13 +127,13 @@ def _with_threshold(result: TrainingResult) -> TrainingResult:
     """The `result` with the threshold that is best on the held-out rows, and decided by it."""
     if not (held := result.validations):
         raise XnnError("a threshold is chosen on held-out rows: hold some out, or give --threshold")
-    metric, rows = result.plan.setup.metric, [one.rows for one in held]
-    threshold, decided = best_thresholds([one.predictions for one in held], rows, metric)
+    metric, numbers = result.plan.metric, [one.held for one in held]
+    threshold, decided = best_thresholds([one.predictions for one in held], numbers, metric)
     validations = [
         replace(
             one,
             predictions=own,
-            linear=one.linear and best_thresholds([one.linear], [one.rows], metric)[1][0],
+            linear=one.linear and best_thresholds([one.linear], [one.held], metric)[1][0],
         )
         for one, own in zip(held, decided, strict=True)
     ]
@@ -148,33 +141,35 @@ def _with_threshold(result: TrainingResult) -> TrainingResult:
     return replace(result, model=model, validations=validations)
 
 
-def _with_intervals(sets: Sets, model: Model, held: Validated) -> Model:
+def _with_intervals(rows: Rows, model: Model, validated: Validated) -> Model:
     """A regression with intervals from the held-out rows, for its own members and specialists.
 
-    Those that it has already are kept, unless enough rows were held out to replace them.
+    The intervals that it has are kept, unless enough rows were held out to replace them.
     """
-    x, is_free = sets.x[held.rows], np.ones(len(held.rows), bool)
-    outputs = np.concatenate(list(held.by_split[0].forward(held.predictions.data.rows)))
-    errors = model.outputs.encode(sets.labels(held.rows), np.float64) - outputs
+    held, splitter = validated.held, validated.scenario.splitter
+    x, is_free = rows.x[held], np.ones(len(held), bool)
+    outputs = np.concatenate(list(validated.by_split[0].forward(validated.predictions.data.rows)))
+    errors = model.outputs.encode(rows.labels(held), np.float64) - outputs
 
     def calibrated(chosen: np.ndarray, before: Calibration) -> Calibration:
         if before.residuals is not None and chosen.sum() < LEAST_RESIDUALS:
             return before
-        own = held.rows[chosen], outputs[chosen], errors[chosen]
-        return calibrate(sets, held.scenario.splitter, *own, before.spread)
+        return calibrate(
+            rows, splitter, held[chosen], outputs[chosen], errors[chosen], before.spread
+        )
 
     specialists: list[Specialist] = []
     for one in reversed(model.specialists):
-        its = is_free & one.familiar.excludes(np, x)[:, 0]
-        residuals, spread = calibrated(its, Calibration(one.residuals, one.spread))
+        is_own = is_free & one.familiar.excludes(np, x)[:, 0]
+        residuals, spread = calibrated(is_own, Calibration(one.residuals, one.spread))
         specialists.insert(0, replace(one, residuals=residuals, spread=spread))
-        is_free &= ~its
+        is_free &= ~is_own
     residuals, spread = calibrated(is_free, Calibration(model.outputs.residuals, model.spread))
     own = replace(model.outputs, residuals=residuals)
     return replace(model, outputs=own, spread=spread, specialists=tuple(specialists))
 
 
-def _with_ranges(sets: Sets, model: Model) -> Inputs:
+def _with_ranges(rows: Rows, model: Model) -> Inputs:
     """The model's inputs, with a typical row and the range of each numeric column.
 
     A column that a specialist answers for has no range, nor has the exposure.
@@ -182,7 +177,7 @@ def _with_ranges(sets: Sets, model: Model) -> Inputs:
     inputs = model.inputs
     if inputs.image_shape:
         return inputs
-    x = sets.x[: len(sets.train)]
+    x = rows.x[: len(rows.train)]
     ranges = np.stack([np.fmin.reduce(x), np.fmax.reduce(x)])
     if inputs.ranges is not None:
         ranges = np.stack(
@@ -190,9 +185,9 @@ def _with_ranges(sets: Sets, model: Model) -> Inputs:
         )
     has_none = np.array([one.kind != "amount" for one in inputs.columns]) | (ranges[0] == ranges[1])
     for specialist in model.specialists:
-        has_none[columns_of(sets, specialist.column)] = True
+        has_none[rows.problem.columns_of(specialist.column)] = True
     has_none |= np.arange(len(has_none)) == inputs.exposure
     ranges = np.where(has_none, np.nan, ranges).astype(np.float32)
     return replace(
-        inputs, ranges=ranges, typical=sets.typical if inputs.typical is None else inputs.typical
+        inputs, ranges=ranges, typical=rows.typical if inputs.typical is None else inputs.typical
     )

@@ -15,7 +15,7 @@ from xnn_data.tables.columns.categories import EMPTY, UNKNOWN
 from xnn_data.tables.columns.match import match_inputs
 from xnn_data.tables.table import Text
 
-FEW_ROWS = 10  # that stand for a class, or for a column, of which the sample has nothing
+FEW_ROWS = 10  # are added for each class or column that the sample missed
 MOST_NEW_CLASSES = 10_001  # which is past the limit of a model
 MOST_COUNTED = 200_000  # values of one column
 TAIL_ROWS = 2000  # at each end of a target's range, among which wild values are sought

@@ -14,46 +14,41 @@ from xnn.training.feeds import DiskBlock, DiskBlocks
 from xnn.training.training_set import TrainingSet
 from xnn.workflows.large.census import is_within
 from xnn.workflows.large.scratch import Scratch
+from xnn.workflows.plan.plan import Scenario
 from xnn.workflows.plan.trials import Trial
-from xnn.workflows.prepare.exclusions import exclusion_of
-from xnn.workflows.prepare.rows import Sets
-from xnn.workflows.prepare.splits import Split, Splitter
-from xnn.workflows.prepare.task import with_outputs
+from xnn.workflows.prepare.rows import Rows
+from xnn.workflows.prepare.splits import Split
 from xnn_data import Dataset, Table
+from xnn_data.request import Request
 from xnn_data.table_files import open_table, read_in_parts
 
 
 class DiskRows:
     """The rows outside the sample, each marked with the splits that must not train on it.
 
-    `scenarios` has the sample's splits, with what made them. A copy that is sent to another machine
-    reads the table there, by its full path.
+    The `scenarios` hold the splits of the `sample`. A copy that is sent to another machine reads
+    the table there, by its full path.
     """
 
-    def __init__(
-        self, sets: Sets, scenarios: Sequence[tuple[Splitter | None, Sequence[Split]]]
-    ) -> None:
-        assert sets.source is not None
-        self._table, self._request, self._sample = (
-            sets.source.table,
-            sets.source.request,
-            sets.source.sample,
-        )
-        self._path, self._checksum = self._table.path.resolve(), sets.source.table.checksum
-        self._inputs, self._outputs = sets.inputs, sets.outputs
-        self._class_weights, self._mean_weight = sets.class_weights, sets.mean_weight
-        self._marks: dict[int, list[int]] = {_key(sets.every_row): []}  # that keep a row out
+    def __init__(self, sample: Rows, scenarios: Sequence[Scenario], request: Request) -> None:
+        assert sample.table is not None
+        self._table, self._request, self._problem = sample.table, request, sample.problem
+        self._path, self._checksum = sample.table.path.resolve(), sample.table.checksum
+        self._mean_weight = sample.mean_weight
+        self._marks: dict[int, list[int]] = {_key(sample.whole): []}  # that keep a row out
         self._exclusions, marks = [], 0
-        for splitter, splits in scenarios:
-            exclusion = exclusion_of(sets, splitter, splits)
+        for scenario in scenarios:
+            splits = scenario.splits
+            holds_out = all(len(split.held) for split in splits)
+            exclusion = scenario.splitter.exclusion(sample, splits) if holds_out else None
             self._exclusions += [exclusion] if exclusion else []
             for split in splits:
                 self._marks.setdefault(_key(split), []).extend([marks] if exclusion else [])
                 marks += bool(exclusion)
-        y, is_weighted = self._labels(sets), sets.weights(np.arange(1)) is not None
+        y, is_weighted = _stored_labels(sample), sample.loss_weights(np.arange(1)) is not None
         self._dtype = np.dtype(
             [
-                ("x", np.float32, sets.x.shape[1:]),
+                ("x", np.float32, sample.x.shape[1:]),
                 ("y", y.dtype, y.shape[1:]),
                 ("weight", np.float32, (int(is_weighted),)),
                 ("marks", bool, (marks,)),
@@ -74,7 +69,7 @@ class DiskRows:
         """Write the rows to disk, unless that is done."""
         with self._lock:
             if self._scratch is None:
-                scratch = Scratch(self._sample.rows, self._dtype)
+                scratch = Scratch(self._problem.size, self._dtype)
                 try:
                     self._fill(scratch)
                 except BaseException:
@@ -128,37 +123,41 @@ class DiskRows:
             blocks = scratch.deal(records)
             for key, counts in self._counts.items():
                 counts += np.bincount(blocks[self._allows(key, records)], minlength=len(counts))
-        if rows != self._sample.rows:
+        if rows != self._problem.size:
             raise XnnError(f"{self._path}: has changed since training began; start again")
 
     def _records(self, part: Dataset) -> np.ndarray:
         """The records of a `part`, without sampled rows, rows of no weight, and outliers."""
+        problem = self._problem
         assert isinstance(part.values, Table)
-        data = self._inputs.conform(part, str(self._path))
-        sets = Sets(self._inputs, data, standardise=True, class_weights=self._class_weights)
-        sets, records = with_outputs(sets, self._outputs), np.zeros(len(part), self._dtype)
-        records["x"], records["y"] = sets.x, self._labels(sets)
-        if (weight := sets.weights(np.arange(len(part)))) is not None:
-            records["weight"] = (weight * sets.mean_weight / self._mean_weight)[:, None]
+        assert problem.sampled is not None and problem.target_bounds is not None
+        data = problem.inputs.conform(part, str(self._path))
+        rows = Rows(problem, data).with_outputs(problem.outputs)
+        records = np.zeros(len(part), self._dtype)
+        records["x"], records["y"] = rows.x, _stored_labels(rows)
+        if (weight := rows.loss_weights(np.arange(len(part)))) is not None:
+            records["weight"] = (weight * rows.mean_weight / self._mean_weight)[:, None]
         if self._exclusions:
-            records["marks"] = np.hstack([exclusion(sets) for exclusion in self._exclusions])
-        numbers, sampled = part.values.row_numbers, self._sample.numbers
-        first, last = np.searchsorted(sampled, [numbers[0], numbers[-1] + 1])
-        is_kept = ~np.isin(numbers, sampled[first:last])
+            records["marks"] = np.hstack([exclusion(rows) for exclusion in self._exclusions])
+        numbers = part.values.row_numbers
+        first, last = np.searchsorted(problem.sampled, [numbers[0], numbers[-1] + 1])
+        is_kept = ~np.isin(numbers, problem.sampled[first:last])
         if part.weight is not None:
             is_kept &= part.weight > 0
-        if sets.is_regression:
-            is_kept &= is_within(labels_of(sets.train).reshape(len(part), -1), self._sample.bounds)
+        if problem.is_regression:
+            targets = labels_of(rows.train).reshape(len(part), -1)
+            is_kept &= is_within(targets, problem.target_bounds)
         return records.compress(is_kept)
-
-    def _labels(self, sets: Sets) -> np.ndarray:
-        """The labels to store: encoded classes, or values for each trial to scale itself."""
-        if sets.is_regression:
-            return sets.y.reshape(len(sets.y), -1)
-        return self._outputs.encode(sets.y, np.float32)
 
     def _allows(self, key: int, records: np.ndarray) -> np.ndarray:
         return np.count_nonzero(records["marks"][:, self._marks[key]], axis=1) == 0
+
+
+def _stored_labels(rows: Rows) -> np.ndarray:
+    """Encoded classes, or values for each trial to scale itself."""
+    if rows.problem.is_regression:
+        return rows.y.reshape(len(rows.y), -1)
+    return rows.problem.outputs.encode(rows.y, np.float32)
 
 
 def _targets(trial: Trial, records: np.ndarray) -> np.ndarray:

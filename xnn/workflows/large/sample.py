@@ -1,6 +1,6 @@
-"""A table that is too large to read whole, as the `Sets` of a sample that is drawn from all of it.
+"""A table that is too large to read whole, as the `Rows` of a sample that is drawn from all of it.
 
-The run is planned and scored on the sample. `disk_rows.py` adds the other rows for training.
+The run is planned and scored on the sample. `disk.py` adds the other rows for training.
 """
 
 from collections.abc import Mapping
@@ -11,18 +11,11 @@ import numpy as np
 
 from xnn.model import Inputs
 from xnn.model.predictions import labels_of
-from xnn.options import Data, DataOptions, TrainOptions
+from xnn.options import Data, TrainOptions
 from xnn.workflows.large.census import MOST_COUNTED, Census
 from xnn.workflows.large.scratch import check_space
-from xnn.workflows.prepare.rows import (
-    Sample,
-    Sets,
-    Source,
-    looks_like_pixels,
-    sets_of,
-    training_reading,
-    with_other_sets,
-)
+from xnn.workflows.prepare.reading import looks_like_pixels, rows_of, training_reading
+from xnn.workflows.prepare.rows import Rows
 from xnn.workflows.prepare.targets import looks_like_regression
 from xnn.workflows.prepare.task import implies_regression
 from xnn_data import Caution, DataError, Dataset, Schema, input_columns
@@ -52,8 +45,8 @@ RUN_ROWS = 8  # are sampled together, so that groups which come in runs still sh
 WHOLE_BYTES = 32  # of memory for each value of a table that is read whole
 
 
-def sample_sets(source: Data, options: TrainOptions) -> Sets | None:
-    """The sets of a sample of the `source`; None if that is to be read whole."""
+def sample_rows(source: Data, options: TrainOptions) -> Rows | None:
+    """A sample of the `source`; None if that is to be read whole."""
     request = request_of(options)
     table = open_table(source, request, LEAST_VALUES)
     if table is None or (table.rows <= LEAST_ROWS and _values(table) <= MOST_WHOLE_VALUES):
@@ -81,33 +74,26 @@ def sample_sets(source: Data, options: TrainOptions) -> Sets | None:
         bounds[0], bounds[1] = -np.inf, np.inf
     wild = np.setdiff1d(census.wild_rows(bounds), numbers)
     numbers = np.union1d(numbers, np.setdiff1d(census.needed_rows(bounds), wild))
-    counts, shares, rows = census.counts, census.shares, census.rows
+    counts, shares, size = census.counts, census.shares, census.rows
     del first, census
 
     inferred = _inferred(table, numbers, request)
-    schema, said = _with_counts(inferred, counts, request), _notes(inferred, notes, wild, rows)
+    schema, said = _with_counts(inferred, counts, request), _notes(inferred, notes, wild, size)
     del inferred
-    whole = Source(table, replace(request, schema=schema), Sample(numbers, rows, bounds))
-    train = replace(_read(whole), notes=said)
-    sets = sets_of(Inputs.of(train), train, None, options)
-    return replace(sets, source=replace(whole, shares=shares(schema)))
+    train = replace(read_sample(table, numbers, request_of(options, schema)), notes=said)
+    rows = rows_of(Inputs.of(train), train, None, options)
+    rows = rows.with_problem(size=size, sampled=numbers, target_bounds=bounds)
+    return replace(rows, table=table, shares=shares(schema))
 
 
-def reopened(source: Data, options: DataOptions, inputs: Inputs, sample: Sample) -> Source | None:
-    """The `source` of an earlier run, by its `inputs`; None if it cannot be read in parts."""
-    request = replace(request_of(options), schema=inputs.schema)
-    table = open_table(source, request)
-    return Source(table, request, sample) if table else None
+def read_sample(table: "TableFile", numbers: np.ndarray, request: Request) -> Dataset:
+    """The examples with these row `numbers`, by the request's schema."""
+    return dataset_from_table(table.select(numbers, request)[0], request, f"{table.path.name}:", [])
 
 
-def sample_sets_as(inputs: Inputs, source: Source, options: DataOptions) -> Sets:
-    """The sets of an earlier run on a large table, read again by its `inputs`."""
-    return with_other_sets(Sets(inputs, _read(source), standardise=True, source=source), options)
-
-
-def request_of(options: Mapping[str, Any]) -> Request:
+def request_of(options: Mapping[str, Any], schema: Schema | None = None) -> Request:
     """The request by which a training set is read."""
-    return Request(options.get("labels"), **training_reading(options))
+    return Request(options.get("labels"), schema=schema, **training_reading(options))
 
 
 def _values(table: "TableFile") -> int:
@@ -116,21 +102,18 @@ def _values(table: "TableFile") -> int:
 
 def _obstacle(options: Mapping[str, Any]) -> str | None:
     """The first of the `options` that needs every row in memory, if there is one."""
-    arrays = (
-        n for n in ("weight", "time", "group") if not isinstance(options.get(n, 0), str | int)
-    )
-    whole = (n for n in ("from_", "frame", "label_field", "label_word") if n in options)
-    obstacles = [
-        *(f"an array as {name}" for name in arrays),
-        *(f"--{name.strip('_').replace('_', '-')}" for name in whole),
-        *["folds that are not a number"] * (not isinstance(options.get("folds", 0), int)),
-        *["--text"] * bool(options.get("text")),
-        *["--solver lbfgs"] * (options.get("solver") == "lbfgs"),
-        *["--batch-size 1"] * (options.get("batch_size") == 1),
-        *["--no-shuffle"] * (options.get("shuffle") is False),
-        *["--no-standardise"] * (options.get("standardise") is False),
-    ]
-    return obstacles[0] if obstacles else None
+    keys, whole = ("weight", "time", "group"), ("from_", "frame", "label_field", "label_word")
+    applies = {
+        **{f"an array as {n}": not isinstance(options.get(n, 0), str | int) for n in keys},
+        **{f"--{name.strip('_').replace('_', '-')}": name in options for name in whole},
+        "folds that are not a number": not isinstance(options.get("folds", 0), int),
+        "--text": bool(options.get("text")),
+        "--solver lbfgs": options.get("solver") == "lbfgs",
+        "--batch-size 1": options.get("batch_size") == 1,
+        "--no-shuffle": options.get("shuffle") is False,
+        "--no-standardise": options.get("standardise") is False,
+    }
+    return next((obstacle for obstacle in applies if applies[obstacle]), None)
 
 
 def _refuse_if_too_large(table: "TableFile", obstacle: str) -> None:
@@ -214,8 +197,3 @@ def _notes(sample: Dataset, parts: PartNotes, wild: np.ndarray, rows: int) -> tu
         f"fitted, and the scores taken, on a sample of {len(sample):,}."
     )
     return tuple(dict.fromkeys(notes))
-
-
-def _read(source: Source) -> Dataset:
-    table, _ = source.table.select(source.sample.numbers, source.request)
-    return dataset_from_table(table, source.request, f"{source.table.path.name}:", [])

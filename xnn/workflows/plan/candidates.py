@@ -1,37 +1,23 @@
 """The members that an ensemble may be made of, for familiar rows, new groups and later times."""
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
 from itertools import count
 from typing import Any, Literal, NamedTuple
 
 from xnn.encoders.bags import bag_places
 from xnn.encoders.components import Reduction
 from xnn.encoders.dates import Level, fit_level
+from xnn.model import Outputs
 from xnn.training import Recipe
 from xnn.training.recipe import head_for
-from xnn.workflows.plan.recipes import (
-    ensemble_recipes,
-    few_row_recipes,
-    linear_recipes,
-    shortened_for_text,
-    specialist_recipes,
-    text_linear_recipe,
-)
-from xnn.workflows.plan.trials import Trial, TrialMaker
-from xnn.workflows.prepare.dependence import columns_of, is_date
-from xnn.workflows.prepare.rows import Sets
-from xnn.workflows.prepare.splits import Split, Splitter, trained_on
+from xnn.workflows.plan import recipes
+from xnn.workflows.plan.trials import Candidate, Trial, TrialMaker
+from xnn.workflows.prepare.problem import Problem
+from xnn.workflows.prepare.rows import Rows
+from xnn.workflows.prepare.splits import Split, trained_on
+from xnn.workflows.prepare.splitters import Groups, Splitter, Time
 
 FEW_EPOCHS = 6
-
-
-@dataclass(frozen=True, eq=False)
-class Candidate:
-    """One kind of member: a trial on each split, and any `refits` on all rows to replace them."""
-
-    trials: tuple[Trial, ...]
-    refits: tuple[Trial, ...] = ()
 
 
 class Variant(NamedTuple):
@@ -46,31 +32,70 @@ class Variant(NamedTuple):
     reduction: Reduction | None = None
 
 
+def for_later_times(
+    problem: Problem, size: int, given: dict[str, Any], places: list[int]
+) -> list[Variant]:
+    """Members with the time column at these `places`; and without it, but with a level along it."""
+    tried = recipes.later_time_recipes(problem, size, given)
+    variants = [Variant(recipe) for recipe in tried]
+    if places and problem.inputs.columns[places[0]].kind == "amount":
+        levels: list[Any] = [None]
+        if problem.is_regression and head_for("values", given.get("loss")).takes_any_value:
+            levels += ["flat", "slope"]
+        variants += [Variant(recipe, places[:1], level) for recipe in tried for level in levels]
+    return variants
+
+
+def for_new_groups(
+    problem: Problem, size: int, given: dict[str, Any], places: list[int]
+) -> list[Variant]:
+    """Members without the group column at these `places`, which would tell them who is who."""
+    return [Variant(recipe, places) for recipe in recipes.new_group_recipes(problem, size, given)]
+
+
+# The variants for each kind of unfamiliar row. Any other kind gets those for familiar rows.
+SPECIALISTS: dict[type, Callable[..., list[Variant]]] = {
+    Time: for_later_times,
+    Groups: for_new_groups,
+}
+
+
 class Candidates:
-    """Makes the candidates of each of a plan's ensembles, numbering their trials in one series."""
+    """Makes the candidates of each of a plan's ensembles, numbering their trials in one series.
 
-    def __init__(self, sets: Sets, given: dict[str, Any], effort: str, groups: str = "") -> None:
-        """`groups` names the column whose values are the rows' groups, if there is one."""
-        places = columns_of(sets, groups) if groups and sets.encodes_table else []
-        self._codes = [place for place in places if sets.inputs.columns[place].kind == "amount"]
-        self._bags = bag_places(sets.inputs.columns) if sets.encodes_table else []
-        self.sets, self.given, self.effort, self._numbers = sets, given, effort, count()
+    A numeric column by which one of the `splitters` finds groups holds names, and not amounts.
+    """
 
-    def on(self, splitter: Splitter, splits: Sequence[Split]) -> Iterator[Candidate]:
+    def __init__(
+        self,
+        rows: Rows,
+        outputs: Outputs,
+        given: dict[str, Any],
+        effort: str,
+        splitters: Sequence[Splitter],
+    ) -> None:
+        self._rows, self._outputs, self._given, self._effort = rows, outputs, given, effort
+        columns = rows.problem.inputs.columns if rows.problem.encodes_table else []
+        names = {one.column for one in splitters if one.groups is not None}
+        self._codes = [n for n, c in enumerate(columns) if c.source in names and c.kind == "amount"]
+        self._bags, self._numbers = bag_places(columns), count()
+
+    def on(self, splitter: Splitter, splits: Sequence[Split]) -> tuple[Candidate, ...]:
         """Each variant on each split. No member is monitored on the rows that score it.
 
         If some rows are in no split's training rows, as the latest are, the members are refitted.
         """
-        maker, whole = TrialMaker(self.sets, splitter, self._codes), self.sets.every_row
-        needs_refit = len(trained_on(splits)) < len(whole.train)
+        rows, whole = self._rows, self._rows.whole
+        maker = TrialMaker(rows, splitter, self._outputs, self._codes)
+        refitted_on = [whole] if len(trained_on(splits)) < len(whole.train) else []
 
         def trial(variant: Variant, split: Split) -> Trial:
-            number, recipe = next(self._numbers), variant.recipe
+            number = next(self._numbers)
             return maker.trial(
-                recipe,
+                variant.recipe,
                 split,
                 splitter.seed * 1000 + number,
-                scaled_on=split if splitter.kind == "time" else whole,
+                scaled_on=split if splitter.is_forward else whole,
                 without=variant.without,
                 level=variant.level and self._level(splitter, split, variant.level == "slope"),
                 reduction=variant.reduction,
@@ -78,73 +103,67 @@ class Candidates:
                 keeps_epochs=split is not whole and self._may_overfit(variant, splitter),
             )
 
-        for variant in self._variants(splitter, self.sets.in_source(len(splits[0].train))):
-            trials = tuple(trial(variant, split) for split in splits)
-            yield Candidate(trials, (trial(variant, whole),) if needs_refit else ())
+        return tuple(
+            Candidate(
+                tuple(trial(variant, split) for split in splits),
+                tuple(trial(variant, split) for split in refitted_on),
+            )
+            for variant in self._variants(splitter, rows.stands_for(splits[0]))
+        )
 
     def _may_overfit(self, variant: Variant, splitter: Splitter) -> bool:
         """Whether an earlier epoch may be the best. Ridge and few epochs on like rows are safe."""
         if not set(self._bags) <= set(variant.without):
             return True
         recipe = variant.recipe
-        is_ridge = not (recipe.hidden or "hidden" in self.given)
-        is_brief = recipe.epochs <= FEW_EPOCHS and splitter.kind in ("random", "copies")
-        return not (is_ridge or (is_brief and "epochs" not in self.given))
+        is_ridge = not (recipe.hidden or "hidden" in self._given)
+        is_brief = recipe.epochs <= FEW_EPOCHS and not splitter.is_unfamiliar
+        return not (is_ridge or (is_brief and "epochs" not in self._given))
 
-    def _variants(self, splitter: Splitter, rows: int) -> list[Variant]:
-        """The variants to try. With text they include some without it, in case it means nothing."""
-        sets, given, bags = self.sets, self.given, self._bags
-        is_usual = splitter.kind not in ("time", "group") or not sets.encodes_table
-        variants = self._for_familiar(rows) if is_usual else self._for_unfamiliar(splitter, rows)
+    def _variants(self, splitter: Splitter, size: int) -> list[Variant]:
+        """The variants for splits that train on `size` rows.
+
+        With text they include some without it, in case it means nothing.
+        """
+        problem, given, bags = self._rows.problem, self._given, self._bags
+        specialists = SPECIALISTS.get(type(splitter)) if problem.encodes_table else None
+        if specialists:
+            variants = specialists(problem, size, given, problem.columns_of(splitter.column))
+        else:
+            variants = self._for_familiar(size)
         if not bags:
             return variants
-        if is_usual:
-            recipes = ensemble_recipes(sets, rows, given, self.effort, with_text=True)
-            reading = [*map(Variant, recipes)]
-        else:
-            reading = [
-                one._replace(recipe=shortened_for_text(one.recipe, rows, given))
+        if specialists:
+            with_text = [
+                one._replace(recipe=recipes.shortened_for_text(one.recipe, size, given))
                 for one in variants
                 if one.recipe.hidden
             ]
+        else:
+            networks = recipes.ensemble_recipes(problem, size, given, self._effort, with_text=True)
+            with_text = [*map(Variant, networks)]
         if "hidden" not in given:
-            linear = text_linear_recipe(rows, given.get("loss"))
-            reading.append(Variant(linear, () if is_usual else variants[0].without))
-        if len(bags) == len(sets.inputs.columns):  # one member is enough to predict a constant
+            linear = recipes.text_linear_recipe(size, given.get("loss"))
+            with_text.append(Variant(linear, variants[0].without))
+        if len(bags) == len(problem.inputs.columns):  # one member is enough to predict a constant
             variants = variants[-1:]
-        return reading + [one._replace(without=[*one.without, *bags]) for one in variants]
+        return with_text + [one._replace(without=[*one.without, *bags]) for one in variants]
 
-    def _for_familiar(self, rows: int) -> list[Variant]:
-        sets, given, effort = self.sets, self.given, self.effort
-        variants = [*map(Variant, ensemble_recipes(sets, rows, given, effort, with_text=False))]
-        if sets.encodes_table and "hidden" not in given:  # given layers are the only ones
-            variants += map(Variant, linear_recipes(rows, given.get("loss"), effort))
-            few = few_row_recipes(sets, rows, given, effort)
-            variants += [Variant(recipe, reduction=own) for recipe, own in few]
+    def _for_familiar(self, size: int) -> list[Variant]:
+        problem, given, effort = self._rows.problem, self._given, self._effort
+        networks = recipes.ensemble_recipes(problem, size, given, effort, with_text=False)
+        variants = [*map(Variant, networks)]
+        if problem.encodes_table and "hidden" not in given:  # given layers are the only ones
+            variants += map(Variant, recipes.linear_recipes(size, given.get("loss"), effort))
+            few = recipes.few_row_recipes(problem, len(self._rows.train), size, given, effort)
+            variants += [Variant(recipe, reduction=reduction) for recipe, reduction in few]
         return variants
 
-    def _for_unfamiliar(self, splitter: Splitter, rows: int) -> list[Variant]:
-        sets, given = self.sets, self.given
-        recipes = specialist_recipes(sets, rows, given, splitter.kind)
-        places = columns_of(sets, splitter.column)
-        if splitter.kind == "group":  # with its column, a member would learn who is who
-            return [Variant(recipe, places) for recipe in recipes]
-        variants = [Variant(recipe) for recipe in recipes]
-        if places and sets.inputs.columns[places[0]].kind == "amount":
-            levels: list[Any] = [None]
-            if sets.is_regression and head_for("values", given.get("loss")).takes_any_value:
-                levels += ["flat", "slope"]
-            variants += [Variant(one, places[:1], level) for one in recipes for level in levels]
-        return variants
-
-    def _level(
-        self, splitter: Splitter, split: Split, with_slope: bool
-    ) -> tuple[int, Level] | None:
+    def _level(self, time: Splitter, split: Split, with_slope: bool) -> tuple[int, Level] | None:
         """The time column's place, and the level of the split's training targets along it."""
-        sets, column = self.sets, columns_of(self.sets, splitter.column)[0]
-        y = sets.y[split.train].reshape(len(split.train), -1)
-        level = fit_level(
-            sets.x[split.train, column], y, is_date(sets, splitter.column), with_slope
-        )
-        logs = sets.outputs.scale is not None and sets.outputs.scale.logged is not None
-        return (column, level) if level and (level.multiplies or not logs) else None
+        assert isinstance(time, Time)
+        rows, place = self._rows, self._rows.problem.columns_of(time.column)[0]
+        y = rows.y[split.train].reshape(len(split.train), -1)
+        level = fit_level(rows.x[split.train, place], y, time.is_date(rows), with_slope)
+        is_logged = self._outputs.scale is not None and self._outputs.scale.logged is not None
+        return (place, level) if level and (level.multiplies or not is_logged) else None

@@ -11,7 +11,6 @@ from xnn.model import Model
 from xnn.options import Data, TrainOptions
 from xnn.settings import RecipeOptions, pick
 from xnn.training.recipe import head_for
-from xnn.workflows.plan.candidates import Candidate
 from xnn.workflows.plan.plan import (
     VALIDATION_FRACTION,
     Plan,
@@ -23,12 +22,12 @@ from xnn.workflows.plan.plan import (
     wants_refit,
 )
 from xnn.workflows.plan.recipes import fine_tuning_recipe
-from xnn.workflows.plan.trials import Trial
-from xnn.workflows.prepare.dependence import splitters
-from xnn.workflows.prepare.problem import Setup, model_checksum
-from xnn.workflows.prepare.rows import Sets, load_sets_as
-from xnn.workflows.prepare.splits import Split, Splitter
-from xnn.workflows.prepare.task import floor_of, with_options, with_outputs
+from xnn.workflows.plan.trials import Candidate, Trial
+from xnn.workflows.prepare.reading import read_rows_as
+from xnn.workflows.prepare.rows import Rows
+from xnn.workflows.prepare.splits import Split
+from xnn.workflows.prepare.splitters import find_splitters
+from xnn.workflows.prepare.task import floor_of, with_task
 
 FIXED_BY_A_MODEL = {
     *("hidden", "activation", "initial_range", "fitted_start", "input_scale", "features", "bins"),
@@ -41,8 +40,39 @@ UNKNOWN_ROWS = (
 )
 
 
-def plan_fine_tuning(start: Model, source: Data, options: TrainOptions) -> tuple[Sets, Plan]:
+def plan_fine_tuning(start: Model, source: Data, options: TrainOptions) -> tuple[Rows, Plan]:
     """Read the `source` as the model does, and plan a short run of each member on it."""
+    _refuse_changes(start, options)
+    rows = read_rows_as(start.inputs, start.imputes, source, options)
+    rows = with_task(rows, start.outputs, options)
+    if start.learnt is None and not rows.test:
+        rows = rows.noting(UNKNOWN_ROWS)
+    problem, given = rows.problem, pick(options, RecipeOptions)
+    scenario = _scored_on_new_rows(start, rows, options)
+    [split], members = scenario.splits, start.all_members
+    recipes = [fine_tuning_recipe(problem, len(split.train), one, given) for one in members]
+    outputs = replace(problem.outputs, head=head_for(start.outputs.task, recipes[0].loss))
+    if outputs.scale is not None and outputs.scale.floor is not None:
+        floor = np.minimum(outputs.scale.floor, floor_of(rows.y))
+        outputs = replace(outputs, scale=outputs.scale._replace(floor=floor))
+    metric, candidates = metric_for(problem, options, recipes[0].loss), []
+    for place, (member, recipe) in enumerate(zip(members, recipes, strict=True)):
+        encoder = Encoder(member.preprocessing, bags=member.bags)
+        seed = (problem.seed + place) % 2**32
+        trial = Trial(
+            recipe, Split(split.train), seed, encoder, outputs, str(place), start=member.parameters
+        )
+        refit = replace(trial, split=rows.whole) if wants_refit(rows, scenario, options) else None
+        if member.trend:
+            candidates.append(_along_trend(rows, member.trend, trial, refit))
+        else:
+            candidates.append(one_network(rows, trial, refit, split.held, metric))
+    scenario = replace(scenario, candidates=tuple(candidates))
+    return rows, replace(Plan.of(rows, [scenario], outputs, metric, options), start=start)
+
+
+def _refuse_changes(start: Model, options: TrainOptions) -> None:
+    """Refuse any of the `options` that would change what the model `start` has learnt."""
     if fixed := options.keys() & FIXED_BY_A_MODEL:
         option = min(fixed).replace("_", "-")
         raise XnnError(f"--{option} cannot be given with --from, which keeps the model's own")
@@ -50,72 +80,41 @@ def plan_fine_tuning(start: Model, source: Data, options: TrainOptions) -> tuple
         raise XnnError(
             f"a model that is fine-tuned keeps its task, which is to predict {start.outputs}"
         )
-    own = None if (place := start.inputs.exposure) is None else start.inputs.columns[place].source
-    if str(options.get("exposure", own)) != str(own):
-        raise XnnError(f"a model that is fine-tuned keeps its exposure, which is {own or 'none'}")
-    sets = load_sets_as(start.inputs, start.imputes, source, options)
-    sets = with_options(with_outputs(sets, start.outputs), options)
-    if start.learnt is None and not sets.test:
-        sets = replace(sets, train=sets.train.noting(UNKNOWN_ROWS))
-    given, seed = pick(options, RecipeOptions), options.get("seed", 0)
-    splitter = most_cautious(*splitters(sets, options, seed))
-    split, members = _split_of_new_rows(start, sets, splitter, options), start.all_members
-    recipes = [fine_tuning_recipe(sets, len(split.train), one, given) for one in members]
-    outputs = replace(sets.outputs, head=head_for(start.outputs.task, recipes[0].loss))
-    if outputs.scale is not None and outputs.scale.floor is not None:
-        floor = np.minimum(outputs.scale.floor, floor_of(sets.y))
-        outputs = replace(outputs, scale=outputs.scale._replace(floor=floor))
-    refits = wants_refit(sets, splitter, split, options)
-    metric, candidates = metric_for(sets, options, recipes[0].loss), []
-    for place, (member, recipe) in enumerate(zip(members, recipes, strict=True)):
-        encoder, own_seed = Encoder(member.preprocessing, bags=member.bags), (seed + place) % 2**32
-        trial = Trial(recipe, Split(split.train), own_seed, encoder, outputs, str(place))
-        trial = replace(trial, start=member.parameters)
-        refit = replace(trial, split=sets.every_row) if refits else None
-        if member.trend:
-            candidates.append(_along_trend(sets, member.trend, trial, refit))
-        else:
-            candidates.append(one_network(sets, trial, refit, split.held, metric))
-    recorded = {**options, "starting model": model_checksum(start)}
-    setup = Setup.of(sets, outputs, metric, recorded, recipes[0])
-    scenario = Scenario(None if sets.validation else splitter, (split,), tuple(candidates))
-    return sets, Plan(setup, (scenario,), start=start)
+    if str(options.get("exposure", name := start.inputs.exposure_name)) != str(name):
+        raise XnnError(f"a model that is fine-tuned keeps its exposure, which is {name or 'none'}")
 
 
-def _split_of_new_rows(
-    start: Model, sets: Sets, splitter: Splitter, options: TrainOptions
-) -> Split:
+def _scored_on_new_rows(start: Model, rows: Rows, options: TrainOptions) -> Scenario:
     """The usual split, but no row that the model has learnt is held out."""
-    split = one_split(sets, splitter, options, VALIDATION_FRACTION)
+    splitter = most_cautious(*find_splitters(rows, options))
+    scenario = one_split(rows, splitter, options, VALIDATION_FRACTION)
     if start.learnt is None:
-        return split
-    is_new = ~start.learnt.may_hold(sets.hashes)
-    if sets.validation or splitter.kind in ("time", "group") or is_new.sum() < LEAST_NEW:
-        held = split.held[is_new[split.held]]
+        return scenario
+    usual, is_new = scenario.splits[0].held, ~start.learnt.may_hold(rows.hashes)
+    if rows.validation or splitter.is_unfamiliar or is_new.sum() < LEAST_NEW:
+        held = usual[is_new[usual]]
     else:
-        wanted = min(len(split.held) / is_new.sum(), max(len(split.held) / len(is_new), 0.25))
-        held = sets.usable(splitter.hold_out(wanted, np.flatnonzero(is_new))).held
+        wanted = min(len(usual) / is_new.sum(), max(len(usual) / len(is_new), 0.25))
+        held = splitter.hold_out(wanted, np.flatnonzero(is_new)).without(rows.problem.left_out).held
     # Where rows depend on each other, those that are held out stay out, scored or not.
-    stay_out = split.held if splitter.kind in ("time", "group") and len(held) else held
-    return Split(np.setdiff1d(sets.every_row.train, stay_out), held)
+    stay_out = usual if splitter.is_unfamiliar and len(held) else held
+    return replace(scenario, splits=(Split(np.setdiff1d(rows.whole.train, stay_out), held),))
 
 
-def _along_trend(sets: Sets, trend: Trend, trial: Trial, refit: Trial | None) -> Candidate:
+def _along_trend(rows: Rows, trend: Trend, trial: Trial, refit: Trial | None) -> Candidate:
     """The trials of a member with a trend, which holds only for rows from its start on."""
     assert trial.outputs.scale is not None
-    x = sets.x[: len(sets.train)]
+    x = rows.x[: len(rows.train)]
     gain, shift = trend.at(np, x)
-    logits = (trial.outputs.encode(sets.y, np.float64) - shift) / gain
+    logits = (trial.outputs.encode(rows.y, np.float64) - shift) / gain
     labels = trial.outputs.scale._replace(floor=None).decode(np, logits)
 
-    def later(one: Trial, name: str | None) -> Trial:
-        rows = one.split.train[x[one.split.train, trend.column] >= trend.start]
-        if not len(rows):  # then it stays as it is
-            one, rows = (
-                replace(one, recipe=replace(one.recipe, rate=0.0, epochs=1)),
-                one.split.train,
-            )
-        return replace(one, split=Split(rows), labels=labels, trend=trend, name=name)
+    def on_later_rows(one: Trial, name: str | None) -> Trial:
+        one = replace(one, labels=labels, trend=trend, name=name)
+        later = one.split.train[x[one.split.train, trend.column] >= trend.start]
+        if not len(later):  # then the member stays as it is
+            return replace(one, recipe=replace(one.recipe, rate=0.0, epochs=1))
+        return replace(one, split=Split(later))
 
-    refits = (later(refit, f"refit-{trial.name}"),) if refit else ()
-    return Candidate((later(trial, trial.name),), refits)
+    refits = (on_later_rows(refit, f"refit-{trial.name}"),) if refit else ()
+    return Candidate((on_later_rows(trial, trial.name),), refits)

@@ -16,7 +16,7 @@ from xnn.maths.losses import HEADS, Loss
 from xnn.model import Member, Outputs
 from xnn.training import Recipe
 from xnn.training.recipe import head_for
-from xnn.workflows.prepare.rows import Sets
+from xnn.workflows.prepare.problem import Problem
 from xnn.workflows.prepare.targets import FEW_CLASSES
 from xnn_data.schema import inputs_of, kind_of
 
@@ -45,9 +45,7 @@ class Effort(NamedTuple):
     most_bins: int  # of a column; all columns together get 8 times as many
     batch_share: float  # of the usual batch, on a large table
     most_visits: int  # of rows, by one network
-    penalties: tuple[
-        float, ...
-    ]  # of the linear models, as in ridge; a large table gets the middle one
+    penalties: tuple[float, ...]  # of ridge regression; a large table gets the middle one
 
 
 EFFORTS = {
@@ -71,46 +69,50 @@ def usual_folds(rows: int, effort: str) -> tuple[int, int]:
 
 
 def default_recipe(
-    sets: Sets, rows: int, given: Mapping[str, Any], effort: str = "default", with_text: bool = True
+    problem: Problem,
+    rows: int,
+    given: Mapping[str, Any],
+    effort: str = "default",
+    with_text: bool = True,
 ) -> Recipe:
     """The recipe for this number of training `rows`: the `given` settings, and defaults."""
-    recipe = _default_recipe(sets, rows, given, effort)
-    if with_text and _has_free_text(sets) and recipe.solver == "adam":
+    recipe = _default_recipe(problem, rows, given, effort)
+    if with_text and _has_free_text(problem) and recipe.solver == "adam":
         gentle = {"rate": 0.003, "epsilon": 1e-4, "dropout": 0.1}
         recipe = shortened_for_text(replace(recipe, **{**gentle, **given}), rows, given)
-    recipe.step(sets.outputs.task)
+    recipe.step(problem.outputs.task)
     if recipe.needs_images:
-        recipe.image_stages(sets.inputs.layout)
-        if sets.standardise:
+        recipe.image_stages(problem.inputs.layout)
+        if problem.standardise:
             raise XnnError("--features and --distort take images without --standardise")
-    if recipe.bins and not sets.encodes_table:
+    if recipe.bins and not problem.encodes_table:
         raise XnnError("--bins applies to a table that is standardised")
     return recipe
 
 
-def _has_free_text(sets: Sets) -> bool:
+def _has_free_text(problem: Problem) -> bool:
     """Whether a column is free text or a sparse matrix, which networks soon memorise."""
-    columns = inputs_of(sets.inputs.schema) if sets.inputs.schema else []
+    columns = inputs_of(problem.inputs.schema) if problem.inputs.schema else []
     return any(kind_of(column) in ("text", "sparse") for column in columns)
 
 
-def _default_recipe(sets: Sets, rows: int, given: Mapping[str, Any], effort: str) -> Recipe:
-    solver, is_table = given.get("solver", "adam"), sets.inputs.image_shape is None
-    if solver == "adam" and sets.encodes_table:
-        return _table_recipe(sets, rows, given, EFFORTS[effort])
-    count, regression = sets.count, sets.is_regression
+def _default_recipe(problem: Problem, rows: int, given: Mapping[str, Any], effort: str) -> Recipe:
+    solver, is_table = given.get("solver", "adam"), problem.inputs.image_shape is None
+    if solver == "adam" and problem.encodes_table:
+        return _table_recipe(problem, rows, given, EFFORTS[effort])
+    count, regression = problem.size, problem.is_regression
     settings: dict[str, Any] = {
         "hidden": (128, 128) if is_table else (256,),
         "activation": "silu" if regression else "relu",
     }
     if is_pretrained := given.get("features") in PRETRAINED:  # thousands of features, ready to use
-        classes = sets.outputs.classes
+        classes = problem.outputs.classes
         is_small = count < SMALL and (classes is None or len(classes) <= FEW_CLASSES)
         settings = {"hidden": (64,) if is_small else (256,), "activation": "tanh"}
     if solver == "lbfgs":
         return Recipe(**{**settings, "epochs": 500, "alpha": 1e-2, **given})
     epochs = min(
-        max((1_000_000 if is_table else 300_000) // count, 1 if sets.source else 20),
+        max((1_000_000 if is_table else 300_000) // count, 20 if problem.sampled is None else 1),
         60 if is_pretrained else 150,
     )
     settings |= {
@@ -128,21 +130,21 @@ def _default_recipe(sets: Sets, rows: int, given: Mapping[str, Any], effort: str
     return Recipe(**{**settings, **given})
 
 
-def _table_recipe(sets: Sets, rows: int, given: Mapping[str, Any], effort: Effort) -> Recipe:
-    count, classes = sets.count, sets.outputs.classes
+def _table_recipe(problem: Problem, rows: int, given: Mapping[str, Any], effort: Effort) -> Recipe:
+    count, classes = problem.size, problem.outputs.classes
     is_large, is_linear = count > LARGE_TABLE, given.get("hidden") == ()
     has_many_classes = classes is not None and len(classes) >= MANY_CLASSES
     width = effort.widths[is_large] * (2 if is_large and has_many_classes else 1)
     batch = next(size for rows, size in BATCHES.items() if count <= rows)
     batch = given.get("batch_size", int(batch * effort.batch_share) if is_large else batch)
-    numeric = sum(column.kind == "amount" for column in sets.inputs.columns) or 1
+    numeric = sum(column.kind == "amount" for column in problem.inputs.columns) or 1
     bins = min(
         8 * (effort.most_bins if is_large else min(effort.most_bins, 64)) // numeric,
         count // 8,
         effort.most_bins,
     )
     bins = min(max(bins, 4), MOST_BINS // numeric)
-    is_noisy = not (is_large or sets.is_regression)  # each of few labels says little
+    is_noisy = not (is_large or problem.is_regression)  # each of few labels says little
     decay = 0.85 if is_large else 1.12
     epochs = _epochs(rows, batch, effort.epochs, effort.least_steps[is_large], MOST_EPOCHS)
     settings = {
@@ -158,7 +160,7 @@ def _table_recipe(sets: Sets, rows: int, given: Mapping[str, Any], effort: Effor
         "beta_2": 0.95,
         "weight_decay": round(decay * min(math.sqrt(FULL_DECAY_ROWS / count), 1), 3),
         "adaptive_decay": "weight_decay" not in given,
-        "label_smoothing": 0.0 if sets.is_regression else 0.01,
+        "label_smoothing": 0.0 if problem.is_regression else 0.01,
         "averaging": 0.08 if is_large or is_noisy else 0.04,
         "batch_size": batch,
         "epochs": max(min(epochs, effort.most_visits // rows), 1),
@@ -173,10 +175,10 @@ def _epochs(rows: int, batch: int, epochs: int, least_steps: int, most: float = 
 
 
 def ensemble_recipes(
-    sets: Sets, rows: int, given: Mapping[str, Any], effort: str, with_text: bool
+    problem: Problem, rows: int, given: Mapping[str, Any], effort: str, with_text: bool
 ) -> list[Recipe]:
     """The networks to train on every fold: the usual one first, then any variants of it."""
-    usual = default_recipe(sets, rows, given, effort, with_text)
+    usual = default_recipe(problem, rows, given, effort, with_text)
     if effort != "best" or not usual.hidden or "hidden" in given:
         return [usual]
     width = usual.hidden[0]
@@ -187,27 +189,36 @@ def ensemble_recipes(
     return [usual, *(replace(usual, **{**variant, **given}) for variant in variants)]
 
 
-def specialist_recipes(sets: Sets, rows: int, given: Mapping[str, Any], kind: str) -> list[Recipe]:
-    """The members to try on rows of a later time or a new group.
+def later_time_recipes(problem: Problem, rows: int, given: Mapping[str, Any]) -> list[Recipe]:
+    """A small network, and a linear model with bins by which it follows the seasons."""
+    bins = min(default_recipe(problem, rows, given).bins, 64)
+    network = _specialist_network(problem, rows, given, lengthening=2, bins=bins, dropout=0.1)
+    linear = _firm_linear_recipes(rows, given)[:1]
+    return [network, *(replace(one, bins=min(network.bins, 12)) for one in linear)]
 
-    The network is small. For new groups it has few bins, since detail does not carry over to them.
-    For later times the linear model has bins too, with which it follows the seasons.
-    """
-    network = default_recipe(sets, rows, given, "fast")
-    if network.solver == "adam":
-        if kind == "time":
-            lengthening, bins, dropout = 2, min(default_recipe(sets, rows, given).bins, 64), 0.1
-        else:
-            lengthening, bins, dropout = 3, min(network.bins, 4), 0.2
-        epochs = max(min(lengthening * network.epochs, EFFORTS["fast"].most_visits // rows), 1)
-        network = replace(network, **{"epochs": epochs, "bins": bins, "dropout": dropout, **given})
-    if "hidden" in given:
-        return [network]
-    linear = linear_recipes(rows, given.get("loss"), "default")
-    middle = len(linear) // 2
-    if kind == "time":
-        return [network, replace(linear[middle], bins=min(network.bins, 12))]
-    return [network, *linear[middle:]]
+
+def new_group_recipes(problem: Problem, rows: int, given: Mapping[str, Any]) -> list[Recipe]:
+    """A small network with few bins, since detail does not carry over, and linear models."""
+    bins = min(default_recipe(problem, rows, given, "fast").bins, 4)
+    network = _specialist_network(problem, rows, given, lengthening=3, bins=bins, dropout=0.2)
+    return [network, *_firm_linear_recipes(rows, given)]
+
+
+def _specialist_network(
+    problem: Problem, rows: int, given: Mapping[str, Any], lengthening: int, **settings: Any
+) -> Recipe:
+    """The fast recipe with these `settings`, and `lengthening` times as many epochs."""
+    network = default_recipe(problem, rows, given, "fast")
+    if network.solver != "adam":
+        return network
+    epochs = max(min(lengthening * network.epochs, EFFORTS["fast"].most_visits // rows), 1)
+    return replace(network, **{"epochs": epochs, **settings, **given})
+
+
+def _firm_linear_recipes(rows: int, given: Mapping[str, Any]) -> list[Recipe]:
+    """The linear models from the middle penalty up; none if the layers were given."""
+    linear = [] if "hidden" in given else linear_recipes(rows, given.get("loss"), "default")
+    return linear[len(linear) // 2 :]
 
 
 def linear_recipes(rows: int, loss: Any, effort: str) -> list[Recipe]:
@@ -228,17 +239,22 @@ def linear_recipes(rows: int, loss: Any, effort: str) -> list[Recipe]:
 
 
 def few_row_recipes(
-    sets: Sets, rows: int, given: Mapping[str, Any], effort: str
+    problem: Problem, count: int, rows: int, given: Mapping[str, Any], effort: str
 ) -> list[tuple[Recipe, Reduction | None]]:
-    """Further members for a table with few rows. Most of them learn from principal components."""
-    count, classes = len(sets.train), sets.outputs.classes
-    columns = len(sets.inputs.columns) - len(bag_places(sets.inputs.columns))
+    """Further members for a table whose `count` of rows is small, of which a fold has `rows`.
+
+    Most of them learn from principal components.
+    """
+    classes = problem.outputs.classes
+    columns = len(problem.inputs.columns) - len(bag_places(problem.inputs.columns))
     is_few = count <= max(FEW_ROWS, min(ROWS_A_COLUMN * columns, LARGE_TABLE))
     if not is_few or count < LEAST_REDUCED or columns < 2 or effort == "fast":
         return []
     most = min(columns, count // 6, MOST_COMPONENTS)
-    parting = len(classes) - 1 if classes is not None and sets.outputs.task == "classes" else None
-    network = default_recipe(sets, rows, {"bins": 0, **given}, effort, with_text=False)
+    parting = (
+        len(classes) - 1 if classes is not None and problem.outputs.task == "classes" else None
+    )
+    network = default_recipe(problem, rows, {"bins": 0, **given}, effort, with_text=False)
     linear = Recipe((), loss=given.get("loss"), solver="lbfgs", epochs=50, fitted_start=True)
     weak, firm = replace(linear, alpha=0.03), replace(linear, alpha=0.3)
     members: list[tuple[Recipe, Reduction | None]] = [
@@ -265,24 +281,26 @@ def text_linear_recipe(rows: int, loss: Any) -> Recipe:
     return replace(linear, alpha=batch / rows, batch_size=batch, epochs=epochs, rate=0.02)
 
 
-def fine_tuning_recipe(sets: Sets, rows: int, member: Member, given: Mapping[str, Any]) -> Recipe:
+def fine_tuning_recipe(
+    problem: Problem, rows: int, member: Member, given: Mapping[str, Any]
+) -> Recipe:
     """A short run, which moves a trained member no further than the new examples need."""
     *hidden, output = member.network.activations
-    is_image = sets.inputs.image_shape is not None
-    batch = given.get("batch_size", 32 if len(sets.train) < SMALL else 128)
+    is_image = problem.inputs.image_shape is not None
+    batch = given.get("batch_size", 32 if problem.size < SMALL else 128)
     settings = {
         "hidden": tuple(len(layer.biases) for layer in member.layers[:-1]),
         "activation": hidden,
         "input_scale": member.parameters.scale is not None,
-        "loss": given.get("loss") or _own_loss(sets.outputs, output.name),
+        "loss": given.get("loss") or _own_loss(problem.outputs, output.name),
         "rate": 5e-4 if is_image else 2e-3 if hidden else 0.02,
         "schedule": "trapezoid",
         "batch_size": batch,
         "epochs": _epochs(rows, batch, 10, 200, MOST_EPOCHS),
-        "label_smoothing": 0.05 if is_image and not sets.is_regression else 0.0,
+        "label_smoothing": 0.05 if is_image and not problem.is_regression else 0.0,
     }
     recipe = Recipe(**{**settings, **given})
-    if recipe.step(sets.outputs.task).objective.network.activations[-1] != output:
+    if recipe.step(problem.outputs.task).objective.network.activations[-1] != output:
         raise XnnError(f"this loss does not suit the model's outputs, which are {output.name}")
     return recipe
 

@@ -23,14 +23,15 @@ from xnn.model import Inputs, Member, Model, Outputs
 from xnn.preprocessing import standardiser
 from xnn.training import Progress, Recipe
 from xnn.training.optimisations import Optimisations
-from xnn.workflows.prepare.rows import Sets
-from xnn.workflows.prepare.splits import Split, Splitter
+from xnn.workflows.prepare.rows import Rows
+from xnn.workflows.prepare.splits import Split
+from xnn.workflows.prepare.splitters import Splitter
 from xnn.workflows.prepare.task import fit_outputs
 
 T = TypeVar("T")
 
 
-class Monitor(NamedTuple):
+class ValidationRows(NamedTuple):
     """Rows that are not trained on, and whose `metric` chooses the epoch that is kept."""
 
     rows: np.ndarray
@@ -38,6 +39,14 @@ class Monitor(NamedTuple):
     weight: np.ndarray | None
     metric: str
     every: int = 1  # epochs
+
+    @classmethod
+    def of(
+        cls, rows: Rows, held: np.ndarray, metric: str, every: int = 1
+    ) -> "ValidationRows | None":
+        if not len(held):
+            return None
+        return cls(held, rows.labels(held), rows.loss_weights(held), metric, every)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,13 +64,21 @@ class Trial:
     encoder: Encoder
     outputs: Outputs
     name: str | None = None
-    monitor: Monitor | None = None
+    monitor: ValidationRows | None = None
     start: Parameters | None = None
     last_epoch: int | None = None
     keeps_epochs: bool = False
     labels: np.ndarray | None = None  # of all rows, in place of the true ones, if it has a trend
     trend: Trend | None = None
     level: Level | None = None  # which was taken out of those labels
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """One kind of network: its trials on the splits, and any `refits` to replace them."""
+
+    trials: tuple[Trial, ...]
+    refits: tuple[Trial, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,11 +116,19 @@ class TrialMaker:
     """Makes trials, fitting whatever reads a target on each one's own training rows.
 
     Trials that are fitted alike get the very same encoder, so that they share their encoded matrix.
-    `codes` are numeric columns that are known to name things, and so are target-encoded.
+    `outputs` take the place of the problem's. `codes` are numeric columns that are known to name
+    things, and so are target-encoded.
     """
 
-    def __init__(self, sets: Sets, splitter: Splitter, codes: Collection[int] = ()) -> None:
-        self.sets, self.splitter, self._codes = sets, splitter, codes
+    def __init__(
+        self,
+        rows: Rows,
+        splitter: Splitter,
+        outputs: Outputs | None = None,
+        codes: Collection[int] = (),
+    ) -> None:
+        self.rows, self._problem, self._splitter = rows, rows.problem, splitter
+        self._outputs, self._codes = outputs or rows.problem.outputs, codes
         self._fitted: dict[Hashable, Any] = {}
 
     def trial(
@@ -123,41 +148,39 @@ class TrialMaker:
         With a `level` along a time column, the network learns the targets with that taken out.
         With a `reduction`, it learns from principal components.
         """
-        sets, weight = self.sets, self.sets.row_weights(split.train)
+        rows, problem, weight = self.rows, self._problem, self.rows.weights(split.train)
         outputs = self._once(
-            ("outputs", sets.is_regression and split, recipe.loss),
-            lambda: fit_outputs(sets.outputs, sets.y[split.train], recipe.loss, weight),
+            ("outputs", problem.is_regression and split, recipe.loss),
+            lambda: fit_outputs(self._outputs, rows.y[split.train], recipe.loss, weight),
         )
         if level is not None:
             column, fitted = level
-            labels = fitted.taken_out(sets.x[:, column], sets.y.reshape(len(sets.y), -1))
-            outputs = fit_outputs(sets.outputs, labels[split.train], recipe.loss, weight)
+            labels = fitted.taken_out(rows.x[:, column], rows.y.reshape(len(rows.y), -1))
+            outputs = fit_outputs(self._outputs, labels[split.train], recipe.loss, weight)
             assert outputs.scale is not None
             mean, deviation, logged, _ = outputs.scale
             trend = fitted.trend(column, mean, deviation, False if logged is None else logged)
             others |= {"labels": labels, "trend": trend, "level": fitted}
-        if sets.inputs.exposure is not None:
-            without = [*without, sets.inputs.exposure]
+        exposure, scaled_on = problem.inputs.exposure, scaled_on or split
+        without = frozenset(without if exposure is None else [*without, exposure])
         if reduction:
-            encoder = self._components(split, scaled_on or split, frozenset(without), reduction)
-        elif sets.encodes_table:
-            encoder = self._table(
-                recipe.bins, not recipe.hidden, split, scaled_on or split, frozenset(without)
-            )
+            encoder = self._components(split, scaled_on, without, reduction)
+        elif problem.encodes_table:
+            encoder = self._table(recipe.bins, not recipe.hidden, split, scaled_on, without)
         else:
-            encoder = self._pictures(recipe, scaled_on or split)
+            encoder = self._pictures(recipe, scaled_on)
         return Trial(recipe, split, seed % 2**32, encoder, outputs, **others)
 
     def _pictures(self, recipe: Recipe, scaled_on: Split) -> Encoder:
-        sets = self.sets
+        standardise = self._problem.standardise
 
         def fit() -> Encoder:
-            stages = recipe.image_stages(sets.inputs.layout)
-            if sets.standardise:
-                stages += (standardiser(sets.x[scaled_on.train], impute=True),)
+            stages = recipe.image_stages(self._problem.inputs.layout)
+            if standardise:
+                stages += (standardiser(self.rows.x[scaled_on.train], impute=True),)
             return Encoder(tuple(stage.astype(np.float32) for stage in stages))
 
-        return self._once(("pictures", recipe.features, sets.standardise and scaled_on), fit)
+        return self._once(("pictures", recipe.features, standardise and scaled_on), fit)
 
     def _table(
         self, bins: int, linear: bool, split: Split, scaled_on: Split, without: frozenset[int]
@@ -188,44 +211,45 @@ class TrialMaker:
         )
 
         def fit() -> Encoder:
-            x = first.transform(np, first.arrays, self.sets.x[fitted_on.train])
+            x = first.transform(np, first.arrays, self.rows.x[fitted_on.train])
             return Encoder((first, fit_components(x, self._targets(fitted_on.train), reduction)))
 
         return self._once(("components", fitted_on, scaled_on, without, reduction), fit)
 
-    def _targets(self, rows: np.ndarray) -> np.ndarray:
-        """The standardised targets of some `rows`, with a column for each class."""
-        outputs = fit_outputs(self.sets.outputs, self.sets.y[rows], None)
-        return as_columns(
-            outputs.encode(self.sets.y[rows], np.float32), self.sets.row_weights(rows)
-        )
+    def _targets(self, numbers: np.ndarray) -> np.ndarray:
+        """The standardised targets of some rows, with a column for each class."""
+        y = self.rows.y[numbers]
+        encoded = fit_outputs(self._outputs, y, None).encode(y, np.float32)
+        return as_columns(encoded, self.rows.weights(numbers))
 
     def _statistics(self, split: Split) -> TableStatistics:
         """A split's column statistics. A sample's categories get the whole table's shares."""
-        sets, rows = self.sets, split.train
-        is_past = self.splitter.kind == "time" and split is not sets.every_row
-        shares = sets.source.shares if sets.source and not is_past else {}
-        given = sets.x, rows, sets.inputs.columns, sets.in_source(len(rows)), shares
-        return self._once(("statistics", split), lambda: TableStatistics(*given))
+        rows, columns = self.rows, self._problem.inputs.columns
+        shares = {} if self._splitter.is_forward and split is not rows.whole else rows.shares
+        return self._once(
+            ("statistics", split),
+            lambda: TableStatistics(rows.x, split.train, columns, rows.stands_for(split), shares),
+        )
 
     def _target_encoding(
         self, statistics: TableStatistics, split: Split, without: frozenset[int]
     ) -> Encoder:
         """The stages that read the targets: means of categories and of grids, weights of terms."""
-        sets, rows, weight = self.sets, split.train, self.sets.row_weights(split.train)
-        targets, folds, fitted = self._targets(rows), self.splitter.cross_fits(rows), []
-        if places := sorted({*statistics.to_target_encode(rows, targets), *self._codes} - without):
+        x, columns, train = self.rows.x, self._problem.inputs.columns, split.train
+        targets, weight = self._targets(train), self.rows.weights(train)
+        folds, fitted = self._splitter.cross_fits(train), []
+        if places := sorted({*statistics.to_target_encode(train, targets), *self._codes} - without):
             # The reader has dropped rare categories already, but not the rare values of numbers.
-            kinds, columns = sets.inputs.columns, {place: sets.x[rows, place] for place in places}
-            least = {place: LEAST_ENCODED for place in places if kinds[place].kind == "amount"}
-            fitted.append(fit_target_encoding(columns, targets, folds, None, least, weight))
-        if self.splitter.kind not in ("time", "group"):  # local detail does not carry over to those
-            fitted += filter(None, [statistics.grids(rows, targets, folds, without, weight)])
-        bags = fit_bags(sets.x, rows, targets, sets.inputs.columns, without)
+            least = {place: LEAST_ENCODED for place in places if columns[place].kind == "amount"}
+            values = {place: x[train, place] for place in places}
+            fitted.append(fit_target_encoding(values, targets, folds, None, least, weight))
+        if not self._splitter.is_unfamiliar:  # a grid's local detail carries over to no others
+            fitted += filter(None, [statistics.grids(train, targets, folds, without, weight)])
+        bags = fit_bags(x, train, targets, columns, without)
         if not fitted:
             return Encoder(bags=bags)
         stages, cross_fitted = zip(*fitted, strict=True)
-        return Encoder(stages, rows, np.hstack(cross_fitted), bags=bags)
+        return Encoder(stages, train, np.hstack(cross_fitted), bags=bags)
 
     def _once(self, key: Hashable, fit: Callable[[], T]) -> T:
         if key not in self._fitted:

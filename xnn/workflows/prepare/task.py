@@ -10,49 +10,80 @@ from xnn.errors import XnnError
 from xnn.maths.losses import HEADS, Loss
 from xnn.model import Outputs
 from xnn.model.outputs import TargetScale
-from xnn.model.predictions import find_classes, in_common, labels_of, numbers_of
+from xnn.model.predictions import labels_of
 from xnn.options import TaskOptions, TrainOptions
 from xnn.settings import LOSS_PARAMETERS
 from xnn.training.recipe import head_for
 from xnn.training.weights import class_weights
-from xnn.workflows.prepare.rows import Sets, noting_unknown
+from xnn.workflows.prepare.rows import Rows
 from xnn.workflows.prepare.targets import looks_like_regression, wild_rows
 from xnn_data import Caution, Dataset
 from xnn_data.tables.spelling.numbers import YES_OR_NO
 
 MAX_CLASSES = 10_000
 LEAST_SKEW = 0.75
+MOST_NAMED = 3  # of the rows that are left out
 
 
-def choose_task(sets: Sets, options: TaskOptions, losses: Collection[str | Loss | None]) -> Sets:
-    """The `sets` with their outputs. `losses` are those that will be tried."""
-    regression, labels = options.get("regression"), labels_of(sets.train)
+def choose_task(rows: Rows, options: TaskOptions, losses: Collection[str | Loss | None]) -> Rows:
+    """The `rows` with their problem settled. `losses` are those that will be tried."""
+    inputs, train = rows.problem.inputs, rows.train
+    regression, labels = options.get("regression"), labels_of(train)
     are_yes_or_no = labels.ndim > 1 and bool(np.isin(labels, (0, 1)).all())
     if regression is None:
         regression = implies_regression(losses)
-        regression = regression or (not are_yes_or_no and looks_like_regression(sets.train))
-    check_exposure(sets, losses)
+        regression = regression or (not are_yes_or_no and looks_like_regression(train))
+    if inputs.exposure is not None and not all(head_for("values", one).power for one in losses):
+        raise XnnError("--exposure goes with the loss poisson or tweedie")
+    outputs = Outputs(names=train.targets)
     if regression:
-        sets = replace(sets, inputs=replace(sets.inputs, digits=False))
-    outputs = Outputs(names=sets.train.targets)
-    if are_yes_or_no and not regression:
+        rows = rows.with_problem(inputs=replace(inputs, digits=False))
+    elif are_yes_or_no:
         classes = np.array(outputs.names or range(labels.shape[1]))
         outputs = replace(outputs, classes=classes, multilabel=True)
-    elif not regression:
+    else:
         classes = _classes(labels)
-        outputs = replace(outputs, classes=classes, positive=_positive(classes, sets.train))
-    return with_options(with_outputs(sets, outputs), options)
+        outputs = replace(outputs, classes=classes, positive=_positive(classes, train))
+    return with_task(rows, outputs, options)
 
 
-def with_options(sets: Sets, options: TaskOptions) -> Sets:
-    """The `sets` with any threshold and class weights, and with the rows that are left out."""
+def with_task(rows: Rows, outputs: Outputs, options: TaskOptions) -> Rows:
+    """The `rows` for these `outputs`, with any threshold, class weights and rows to leave out."""
+    rows = rows.with_outputs(outputs)
     if "threshold" in options:
-        sets = replace(sets, outputs=sets.outputs.with_threshold(options["threshold"]))
-    sets = sets if options.get("keep_outliers") else without_wild_targets(sets)
-    if (weight := sets.train.weight) is not None and not weight.all():
-        wild = () if sets.left_out is None else sets.left_out
-        sets = replace(sets, left_out=np.union1d(np.flatnonzero(weight == 0), wild).astype(int))
-    return with_class_weights(sets, options)
+        outputs = outputs.with_threshold(options["threshold"])
+    left_out = np.empty(0, int)
+    if outputs.classes is None and not options.get("keep_outliers"):
+        left_out = wild_rows(labels_of(rows.train))
+        rows = rows.noting(_wild_note(rows.train, left_out)) if len(left_out) else rows
+    if rows.train.weight is not None:
+        left_out = np.union1d(np.flatnonzero(rows.train.weight == 0), left_out)
+    return rows.with_problem(
+        outputs=outputs,
+        class_weights=_class_weights(rows, options.get("class_weight")),
+        left_out=left_out if len(left_out) else None,
+    )
+
+
+def _wild_note(data: Dataset, numbers: np.ndarray) -> Caution:
+    labels = labels_of(data)
+    named = ", ".join(f"{data.names[row]} ({labels[row]})" for row in numbers[:MOST_NAMED].tolist())
+    more = f" and {len(numbers) - MOST_NAMED:,} more" if len(numbers) > MOST_NAMED else ""
+    return Caution(
+        f"Left out, since the target lies far beyond all others: {named}{more}. To keep it, give "
+        "--keep-outliers."
+    )
+
+
+def _class_weights(rows: Rows, wanted: Any) -> np.ndarray | None:
+    outputs = rows.problem.outputs
+    if wanted is None:
+        return None
+    if outputs.classes is None:
+        raise XnnError("--class-weight applies to classes, not to regression")
+    if outputs.multilabel:
+        raise XnnError("--class-weight applies to one target; for several, try --metric f1")
+    return class_weights(wanted, outputs.classes, rows.y, rows.train.weight)
 
 
 def with_loss(options: TrainOptions) -> TrainOptions:
@@ -68,52 +99,9 @@ def with_loss(options: TrainOptions) -> TrainOptions:
     return given
 
 
-def check_exposure(sets: Sets, losses: Collection[str | Loss | None]) -> None:
-    """Refuse an exposure for any of these `losses` that learns no rate."""
-    if sets.inputs.exposure is not None and not all(head_for("values", x).power for x in losses):
-        raise XnnError("--exposure goes with the loss poisson or tweedie")
-
-
-def without_wild_targets(sets: Sets) -> Sets:
-    """The `sets`, in which no split has the rows whose targets look mistyped, as a note says."""
-    labels = labels_of(sets.train)
-    if not sets.is_regression or not len(rows := wild_rows(labels)):
-        return sets
-    named = ", ".join(f"{sets.train.names[row]} ({labels[row]})" for row in rows[:3].tolist())
-    note = f"Left out, since the target lies far beyond all others: {named}"
-    note += f" and {len(rows) - 3:,} more" * (len(rows) > 3) + ". To keep it, give --keep-outliers."
-    return replace(sets, train=sets.train.noting(Caution(note)), left_out=rows)
-
-
 def implies_regression(losses: Collection[str | Loss | None]) -> bool:
     families = {loss.partition(":")[0] for loss in losses if isinstance(loss, str)}
     return bool((HEADS["values"].keys() - HEADS["classes"].keys()) & families)
-
-
-def with_outputs(sets: Sets, outputs: Outputs) -> Sets:
-    """The `sets` with their labels as these `outputs` take them."""
-    train, others = sets.train, (sets.validation, sets.test)
-    if outputs.classes is None:
-        train = replace(train, y=numbers_of(train))
-        validation, test = (one and replace(one, y=numbers_of(one)) for one in others)
-    else:
-        if outputs.multilabel:
-            outputs.encode(labels_of(train), np.float32)  # refuses all but 0s and 1s
-        else:
-            train = _in_classes(outputs, outputs.classes, train)
-        validation, test = (one and noting_unknown(outputs.classes, one) for one in others)
-    return replace(sets, train=train, validation=validation, test=test, outputs=outputs)
-
-
-def with_class_weights(sets: Sets, options: TaskOptions) -> Sets:
-    if (wanted := options.get("class_weight")) is None:
-        return sets
-    if sets.outputs.classes is None:
-        raise XnnError("--class-weight applies to classes, not to regression")
-    if sets.outputs.multilabel:
-        raise XnnError("--class-weight applies to one target; for several, try --metric f1")
-    weights = class_weights(wanted, sets.outputs.classes, sets.y, sets.train.weight)
-    return replace(sets, class_weights=weights)
 
 
 def fit_outputs(
@@ -134,20 +122,23 @@ def floor_of(y: np.ndarray) -> np.ndarray:
     return np.where(y.reshape(len(y), -1).min(axis=0) >= 0, 0, -np.inf)
 
 
-def with_logarithms(sets: Sets, rows: np.ndarray) -> Sets:
-    """The `sets`, with each positive target learnt as its logarithm if that removes its skew."""
+def with_logarithms(outputs: Outputs, y: np.ndarray, trained: np.ndarray) -> Outputs:
+    """The `outputs`, with each positive target learnt as its logarithm if that removes its skew.
+
+    The skew is measured on the rows `trained`.
+    """
 
     def skew(values: np.ndarray) -> float:
         return float(np.mean(((values - values.mean()) / (values.std() or 1)) ** 3))
 
-    def gains(y: np.ndarray) -> bool:
-        own = skew(y[rows])
-        return bool(y.min() > 0 and own > LEAST_SKEW and abs(skew(np.log(y[rows]))) < own / 2)
+    def gains(target: np.ndarray) -> bool:
+        before = skew(target[trained])
+        is_skewed = target.min() > 0 and before > LEAST_SKEW
+        return bool(is_skewed and abs(skew(np.log(target[trained]))) < before / 2)
 
-    y = sets.y.reshape(len(sets.y), -1)
-    if not (logged := np.array([gains(column) for column in y.T])).any():
-        return sets
-    return replace(sets, outputs=replace(sets.outputs, scale=TargetScale.fit(y[rows], logged)))
+    y = y.reshape(len(y), -1)
+    logged = np.array([gains(target) for target in y.T])
+    return replace(outputs, scale=TargetScale.fit(y[trained], logged)) if logged.any() else outputs
 
 
 def _classes(labels: np.ndarray) -> np.ndarray:
@@ -171,16 +162,3 @@ def _positive(classes: np.ndarray, data: Dataset) -> int:
     if classes.tolist() in ([0, 1], [-1, 1]) or set(answers) == {0, 1}:
         return int(answers[0] != 1)
     return int(np.average(labels_of(data) == classes[1], weights=data.weight) <= 0.5)
-
-
-def _in_classes(outputs: Outputs, classes: np.ndarray, data: Dataset) -> Dataset:
-    """`data` with each label as one of the `classes`."""
-    names, labels = in_common(classes, labels_of(data))
-    places, is_known = find_classes(names, labels)
-    if not is_known.all():
-        row = int(is_known.argmin())
-        raise XnnError(
-            f"{data.names[row]}: the label {labels[row].item()!r} is new, but the model keeps its "
-            f"{outputs}"
-        )
-    return replace(data, y=classes[places])

@@ -1,14 +1,14 @@
 """Opening a runner where the options say: on this machine's device, or on a Dask cluster."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, nullcontext
-
-import numpy as np
+from contextlib import ExitStack, closing, contextmanager
 
 from xnn.options import RunOptions
 from xnn.workflows.large.disk import DiskRows
+from xnn.workflows.large.sample import request_of
+from xnn.workflows.plan.plan import Plan
 from xnn.workflows.plan.trials import Trial
-from xnn.workflows.prepare.rows import Sets
+from xnn.workflows.prepare.rows import Rows
 from xnn.workflows.run.runner import Runner
 from xnn.workflows.run.store import Store
 from xnn_backends import Backend, get_backend
@@ -21,23 +21,23 @@ def local_backend(options: RunOptions) -> Backend:
 
 @contextmanager
 def open_runner(
-    sets: Sets,
-    planned: Sequence[Trial],
+    rows: Rows,
+    plan: Plan,
+    trials: Sequence[Trial],
     options: RunOptions,
     backend: Backend,
     store: Store,
-    dtype: np.dtype | None = None,
-    rest: DiskRows | None = None,
 ) -> Iterator[Runner]:
-    """A runner for the `planned` trials and any others. `backend` is from `local_backend`."""
-    runner = Runner.of(sets, backend, store, dtype)
-    runner.rest = rest
-    with closing(rest) if rest else nullcontext():
-        if "scheduler" not in options:
-            yield runner
-            return
-        from xnn.workflows.run.cluster import on_cluster
+    """A runner for these `trials` of the `plan`, and any others. `backend` is the local one."""
+    runner = Runner.of(rows, backend, store, plan.dtype)
+    with ExitStack() as stack:
+        if rows.table:
+            rest = DiskRows(rows, plan.scenarios, request_of(options, rows.problem.inputs.schema))
+            runner.rest = stack.enter_context(closing(rest))
+        if "scheduler" in options:
+            from xnn.workflows.run.cluster import on_cluster
 
-        address, device = options["scheduler"], options.get("device", "auto")
-        with on_cluster(address, runner.examples, planned, device, rest) as runner.cluster:
-            yield runner
+            address, device = options["scheduler"], options.get("device", "auto")
+            cluster = on_cluster(address, runner.examples, trials, device, runner.rest)
+            runner.cluster = stack.enter_context(cluster)
+        yield runner

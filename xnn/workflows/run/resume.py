@@ -1,51 +1,57 @@
-"""Finding the plan of `xnn train`: a new one, or that of the unfinished run which is resumed."""
+"""Finding a run's plan: a new one, or the one that an unfinished run left in its folder."""
 
 import json
+import zlib
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from xnn.errors import XnnError
 from xnn.model import Model, load
-from xnn.options import Data, TrainOptions
+from xnn.options import Data, DataOptions, TrainOptions
 from xnn.settings import RecipeOptions, pick
-from xnn.upgrade.runs import plan_of_released_run
-from xnn.workflows.large.sample import request_of, sample_sets
+from xnn.upgrade.runs import plan_of_old_run
+from xnn.upgrade.sweeps import old_sweep
+from xnn.workflows.large.sample import read_sample, request_of, sample_rows
 from xnn.workflows.plan.fine_tuning import plan_fine_tuning
-from xnn.workflows.plan.plan import Plan, make_plan
-from xnn.workflows.prepare.features import embed
-from xnn.workflows.prepare.problem import (
+from xnn.workflows.plan.new_model import make_plan
+from xnn.workflows.plan.plan import Plan
+from xnn.workflows.plan.record import (
+    NOT_GIVEN,
     OtherRunError,
+    as_text,
     checksum,
-    model_checksum,
-    own_maths,
+    checksums,
     refuse_change,
 )
-from xnn.workflows.prepare.rows import Sets, load_sets, load_sets_as
-from xnn.workflows.prepare.task import with_outputs
+from xnn.workflows.plan.sweep import Search, Sweep, plan_search
+from xnn.workflows.prepare.pictures import embed
+from xnn.workflows.prepare.reading import read_rows, read_rows_as, with_other_sets
+from xnn.workflows.prepare.rows import Rows
+from xnn.workflows.run.devices import local_backend
 from xnn.workflows.run.folders import MODEL
 from xnn.workflows.run.store import Store
 from xnn_backends import Backend
+from xnn_data import DataError
 from xnn_data.table_files import open_table
 
 
-def new_plan(source: Data, options: TrainOptions, backend: Backend) -> tuple[Sets, Plan]:
-    start, sampled = _starting_model(options), sample_sets(source, options)
+def new_plan(source: Data, options: TrainOptions, backend: Backend) -> tuple[Rows, Plan]:
+    start, sample = _starting_model(options), sample_rows(source, options)
     if start is not None:
         return plan_fine_tuning(start, source, options)
-    return make_plan(sampled or load_sets(source, options), options, backend)
+    return make_plan(sample or read_rows(source, options), options, backend)
 
 
 def resumed_plan(
     source: Data, options: TrainOptions, backend: Backend
-) -> tuple[Sets, Plan, Store] | None:
-    """The unfinished run in the folder `out`, or else the latest that fits under runs/."""
-    stores = (
-        [Store("train", Path(options["out"]))] if "out" in options else Store.latest_first("train")
-    )
+) -> tuple[Rows, Plan, Path | None] | None:
+    """The unfinished run in the folder `out`, or else the latest that fits, with its folder."""
     errors = []
-    for store in (one for one in stores if one.is_unfinished):
+    for store in (one for one in Store.to_resume("train", options) if one.is_unfinished):
         try:
-            return *_stored_plan(store, source, options, backend), store
+            return *_stored_plan(store, source, options, backend), store.folder
         except OtherRunError as error:
             errors.append(XnnError(f"{store.folder}: holds another run: {error}"))
     if errors:
@@ -55,22 +61,55 @@ def resumed_plan(
     return None
 
 
+def plan_sweep(search: Search, stores: Sequence[Store]) -> tuple[Sweep, Path | None]:
+    """The runs of a search, and the folder of the first of the `stores` that has some of them."""
+    backend = local_backend(search.options)
+    for store in (one for one in stores if one.has_plan):
+        with suppress(XnnError, DataError):  # it is another sweep's
+            if (plan := store.load_plan(search.choices)).record.asked == search.asked:
+                rows = _read_again(plan, search.source, search.options, backend)
+                sweep = Sweep(rows, plan, search)
+                if len(stores) == 1 or store.finished(sweep.runs):
+                    return sweep, store.folder
+    for store in stores:
+        if found := old_sweep(store, search, backend):
+            return found, store.folder
+    sweep = Sweep(*plan_search(search, backend), search)
+    return sweep, next((store.folder for store in stores if store.finished(sweep.runs)), None)
+
+
 def _stored_plan(
     store: Store, source: Data, options: TrainOptions, backend: Backend
-) -> tuple[Sets, Plan]:
-    start = _starting_model(options)
-    if not store.has_plan:
-        return plan_of_released_run(store, source, options, start, backend)
-    activations = [member.network.activations for member in start.all_members] if start else []
-    custom = [*pick(options, RecipeOptions).values(), *activations]
-    own_loss = start and start.outputs.head and start.outputs.head.loss
-    plan = store.load_plan(Plan, own_maths([*custom, own_loss]))
+) -> tuple[Rows, Plan]:
+    start, settings = _starting_model(options), [pick(options, RecipeOptions)]
     if start:
-        before = model_checksum(plan.start) if plan.start else "not given"
-        refuse_change("starting model", before, model_checksum(start))
-    sets = plan.setup.read(source, options)
-    embed(sets, backend)
-    return sets, plan
+        settings += [{"activation": member.network.activations} for member in start.all_members]
+        settings.append({"loss": start.outputs.head and start.outputs.head.loss})
+    if not store.has_plan:
+        return plan_of_old_run(store, source, options, start, settings, backend)
+    plan = store.load_plan(settings)
+    if start:
+        refuse_change("starting model", _checksum_of(plan.start), _checksum_of(start))
+    return _read_again(plan, source, options, backend), plan
+
+
+def _read_again(plan: Plan, source: Data, options: DataOptions, backend: Backend) -> Rows:
+    """The rows as they were when the `plan` was made, or an error that says what has changed."""
+    problem, inputs, record = plan.problem, plan.problem.inputs, plan.record
+    record.refuse_changes(as_text(options))
+    if problem.sampled is None:
+        rows = read_rows_as(inputs, problem.standardise, source, options)
+    else:
+        table = open_table(source, request := request_of(options, inputs.schema))
+        record.refuse_changes({"data": table.checksum if table else "no such table"})
+        assert table is not None
+        train = read_sample(table, problem.sampled, request)
+        rows = replace(with_other_sets(inputs, True, train, None, options), table=table)
+    rows = rows.with_outputs(problem.outputs)
+    record.refuse_changes(checksums(rows))
+    rows = replace(rows, problem=problem, train=replace(rows.train, notes=record.notes))
+    embed(rows, backend)
+    return rows
 
 
 def _starting_model(options: TrainOptions) -> Model | None:
@@ -78,16 +117,20 @@ def _starting_model(options: TrainOptions) -> Model | None:
     return start if start is None or isinstance(start, Model) else load(start)
 
 
+def _checksum_of(model: Model | None) -> str:
+    return f"the one with checksum {zlib.crc32(model.to_bytes()):08x}" if model else NOT_GIVEN
+
+
 def finished_model(folder: Path, source: Data, options: TrainOptions, backend: Backend) -> Model:
     """The model of the finished run in `folder`, with its summary, if the `source` is its data."""
     model, results = load(folder / MODEL, backend), folder / "results.json"
     summary = json.loads(results.read_bytes()) if results.exists() else {"device": backend.name}
-    before, request = summary.get("data"), replace(request_of(options), schema=model.inputs.schema)
+    before, request = summary.get("data"), request_of(options, model.inputs.schema)
     if summary.get("read_in_parts") and (table := open_table(source, request)):
         now = table.checksum
     else:
-        sets = with_outputs(load_sets_as(model.inputs, True, source, options), model.outputs)
-        now = checksum(sets.train)
+        rows = read_rows_as(model.inputs, True, source, options)
+        now = checksum(rows.with_outputs(model.outputs).train)
     if before not in (None, now):
         raise XnnError(
             f"{folder}: holds a finished run on other data: {before}, where this has {now}. To "

@@ -22,7 +22,7 @@ from xnn.training.training_set import TrainingSet
 from xnn.training.validation import Validation
 from xnn.workflows.large.disk import DiskRows
 from xnn.workflows.plan.trials import Fit, Trial
-from xnn.workflows.prepare.rows import Sets
+from xnn.workflows.prepare.rows import Rows
 from xnn.workflows.run.store import Checkpoint, Store
 from xnn_backends import Backend, get_backend
 
@@ -55,15 +55,15 @@ class Runner:
 
     @classmethod
     def of(
-        cls, sets: Sets, device: str | Backend, store: Store, dtype: np.dtype | None = None
+        cls, rows: Rows, device: str | Backend, store: Store, dtype: np.dtype | None = None
     ) -> "Runner":
-        """A runner for the rows that the splits of these `sets` number."""
-        x = sets.x if dtype is None else sets.x.astype(dtype, copy=False)
+        """A runner for the training and validation examples of these `rows`."""
+        x = rows.x if dtype is None else rows.x.astype(dtype, copy=False)
         # A validation set is never trained on, and may have labels that no class stands for.
-        y = np.concatenate([sets.y, np.repeat(sets.y[:1], len(x) - len(sets.y), axis=0)])
-        weight = sets.weights(np.arange(len(sets.y)))
+        y = np.concatenate([rows.y, np.repeat(rows.y[:1], len(x) - len(rows.y), axis=0)])
+        weight = rows.loss_weights(np.arange(len(rows.y)))
         weight = None if weight is None else np.pad(weight, (0, len(x) - len(weight)))
-        return cls(sets.inputs, x, y, device, weight, store)
+        return cls(rows.problem.inputs, x, y, device, weight, store)
 
     @property
     def backend(self) -> Backend:

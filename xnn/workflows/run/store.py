@@ -3,23 +3,23 @@
 import json
 import re
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from xnn.files import write_atomically
 from xnn.model.container import pack, reading_tensors
 from xnn.model.serialization import deserialize, serialize
 from xnn.training import Progress, load_checkpoint, save_checkpoint
+from xnn.workflows.plan.plan import Plan
 from xnn.workflows.plan.trials import Fit, Trial
 from xnn.workflows.run.folders import RUNS
-
-T = TypeVar("T")
 
 CHECKPOINT_SECONDS = 5.0
 QUICKLY_REDONE = 0.05  # seconds; a fit that took less is not worth a file
 JOURNAL = "runs.jsonl"
+OUTCOME = "scores", "seconds", "device"  # of a trial, in the journal
 CHECKPOINTS = {
     "train": re.compile(r"checkpoint(-refit)?(-\d+)?\.safetensors"),
     "sweep": re.compile(r"checkpoint-[0-9a-f]{24}\.safetensors"),
@@ -58,8 +58,12 @@ class Store:
         self._plan = folder / f"{command}-plan.safetensors" if folder else None
 
     @classmethod
-    def latest_first(cls, command: Literal["train", "sweep"]) -> list["Store"]:
-        """The stores of the folders that the `command` made under runs/."""
+    def to_resume(
+        cls, command: Literal["train", "sweep"], options: Mapping[str, Any]
+    ) -> list["Store"]:
+        """The store in the folder `out`; or with `resume`, those under runs/, the latest first."""
+        if "out" in options or not options.get("resume"):
+            return [cls(command, Path(options["out"]))] if "out" in options else []
         folders = sorted(RUNS.glob(f"{command}-*"), key=lambda folder: -folder.stat().st_mtime)
         return [cls(command, folder) for folder in folders]
 
@@ -71,15 +75,16 @@ class Store:
     def is_unfinished(self) -> bool:
         return self.has_plan or bool(self.checkpoint_paths())
 
-    def save_plan(self, plan: object) -> None:
+    def save_plan(self, plan: Plan) -> None:
         if self._plan:
+            self._plan.parent.mkdir(parents=True, exist_ok=True)
             write_atomically(self._plan, pack("plan", *serialize(plan, shared=True)))
 
-    def load_plan(self, kind: type[T], custom: Collection[Any]) -> T:
-        """The plan. `custom` has any activations, losses and optimizers of the user's."""
+    def load_plan(self, settings: Iterable[Mapping[str, Any]]) -> Plan:
+        """The plan. A file holds no code, so a user's own maths is taken from these `settings`."""
         assert self._plan is not None
         with reading_tensors(self._plan, "plan") as (content, tensors):
-            return deserialize(kind, content, tensors, custom)
+            return deserialize(Plan, content, tensors, setting_values(settings))
 
     def checkpoint(self, trial: Trial) -> Checkpoint | None:
         if self.folder is None or trial.name is None:
@@ -105,20 +110,36 @@ class Store:
             return
         with (self.folder / JOURNAL).open("ab") as file:
             # The line end comes first, to part this entry from one that was cut short.
-            file.write(b"\n" * bool(file.tell()) + entry.encode())
+            file.write(f"\n{entry}".encode() if file.tell() else entry.encode())
         checkpoint.path.unlink(missing_ok=True)
 
     def journal(self) -> dict[str, dict[str, Any]]:
         """The entries by their `key`. A line that a crash cut short is skipped."""
         path, entries = self.folder and self.folder / JOURNAL, {}
         for line in path.read_bytes().splitlines() if path and path.exists() else []:
-            with suppress(ValueError, LookupError, TypeError):
+            with suppress(ValueError, LookupError, TypeError, AttributeError):
                 entry = json.loads(line)
-                entries[entry["key"]] = {n: entry[n] for n in ("scores", "seconds", "device")}
+                if entry.keys() >= {*OUTCOME}:
+                    entries[entry["key"]] = entry
         return entries
+
+    def finished(self, trials: Iterable[Trial]) -> dict[Trial, dict[str, Any]]:
+        """The outcome of each of these `trials` that the journal holds."""
+        journal = self.journal()
+        return {t: {n: journal[t.name][n] for n in OUTCOME} for t in trials if t.name in journal}
 
     def clear(self) -> None:
         """Remove the checkpoints and then the plan, so that the run counts as finished."""
         paths: Iterable[Path | None] = [*reversed(self.checkpoint_paths()), self._plan]
         for path in filter(None, paths):
             path.unlink(missing_ok=True)
+
+
+def setting_values(settings: Iterable[Mapping[str, Any]]) -> list[Any]:
+    """Every value in the `settings`, with lists such as each layer's activation flattened."""
+
+    def flat(value: Any) -> list[Any]:
+        is_list = isinstance(value, list | tuple) and not hasattr(value, "name")
+        return [one for item in value for one in flat(item)] if is_list else [value]
+
+    return flat([list(one.values()) for one in settings])

@@ -49,7 +49,7 @@ class CardCosts:
     pause_seconds: float = 2e-3
     stage_seconds: float = 3e-6
     kernel_terms: float = 1.5e10  # float32 multiply-adds, for each multiprocessor
-    library_terms: float = 6e10  # likewise, in products large enough for the library
+    library_terms: float = 6e10  # the same rate, in products large enough for the library
     library_step: float = 2**21  # terms in a step, for each multiprocessor, that hold such products
 
     def seconds(self, job: Job, limits: Limits) -> float:

@@ -43,19 +43,19 @@ class Kernel:
 
     @property
     def by_rows(self) -> bool:
-        """Whether it must finish one row before the next."""
+        """Whether the kernel must finish one row before the next."""
         return any(node.op in ("row_reduce", "rows") for node in self.nodes)
 
     def assigned(self) -> set[Node]:
         return {node.detail for node in self.nodes if node.op == "assign"}
 
     def operands(self) -> list[Node]:
-        """What it reads and does not compute."""
+        """The nodes that the kernel reads and does not compute."""
         args = dict.fromkeys(arg for node in self.nodes for arg in node.args)
         return [arg for arg in args if arg not in self.nodes]
 
     def reads(self) -> set[Node]:
-        """The nodes whose memory it reads."""
+        """The nodes whose memory the kernel reads."""
         extras = {node for one in self.passes() for node in (one.nonzeros, one.partials) if node}
         return {operand.base for operand in self.operands()} | extras
 

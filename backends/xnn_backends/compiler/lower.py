@@ -113,8 +113,9 @@ def lower_kernel(memory: AddressSpace, kernel: Kernel, share: Share) -> None:
 
 
 def _keeps_own_rows(place: Place) -> bool:
-    """With small batches the state outweighs the batch, so workers keep to their own strips of it
-    from kernel to kernel. With large ones they keep to their own rows, which divide more evenly.
+    """Whether workers divide a kernel by rows, which is more even, and not by strips.
+
+    With small batches the state outweighs the batch, so each worker keeps its own strips of it.
     """
     sequence, rows = place.memory.sequence, place.kernel.shape[0]
     return sequence.trace.batch >= LARGE_BATCH and rows >= 16 and sequence.target.strip_major
@@ -151,7 +152,7 @@ def _by_strips(place: Place, share: Share) -> None:
 
 
 def _goes_in_pairs(place: Place) -> bool:
-    """One example's update of a vector is so short that a CPU's loop would take as long again."""
+    """Whether to unroll by two: in one example's short update, looping costs half the time."""
     sequence, kernel = place.memory.sequence, place.kernel
     is_short = len(kernel.nodes) <= SHORT_KERNEL and kernel.shape[0] >= 16
     return is_short and sequence.trace.batch == 1 and sequence.target.strip_major

@@ -6,7 +6,7 @@ from xnn_backends.compiler.fusion import Kernel
 
 
 def is_matrix_by_vector(kernel: Kernel) -> bool:
-    """Whether all that it does is to multiply each of several rows by one row, and sum them."""
+    """Whether the kernel only takes the dot product of each of several rows with one row."""
     if [node.op for node in kernel.nodes] != ["multiply", "row_reduce"]:
         return False
     terms, total = kernel.nodes

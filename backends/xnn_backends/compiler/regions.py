@@ -17,7 +17,7 @@ class Part(IntEnum):
 
 
 class Region(NamedTuple):
-    """A part of the loop with this number. The end of a step comes `BEFORE` one loop more."""
+    """A `part` of the inner loop numbered `loop`. A step ends `BEFORE` a loop after its last."""
 
     loop: int = 0
     part: Part = Part.BEFORE

@@ -91,7 +91,7 @@ def _count_pointers(sequence: KernelSequence) -> int:
     return DATA + len(leaves((sequence.trace.data, sequence.trace.given, sequence.trace.outputs)))
 
 
-class Source(NamedTuple):
+class ProgramIR(NamedTuple):
     """A program's IR: its `functions` by name, and the `declarations` that they need."""
 
     functions: dict[str, str]
@@ -121,7 +121,7 @@ class Source(NamedTuple):
         return "\n".join([*self.declarations, *declared, *map(self.functions.__getitem__, names)])
 
 
-def write_source(sequence: KernelSequence, triple: str) -> Source:
+def write_source(sequence: KernelSequence, triple: str) -> ProgramIR:
     """The IR of a program, whose entry point is `run`."""
     b = LLVMBuilder(sequence.target.lanes)
     lower(sequence, b)
@@ -136,4 +136,4 @@ def write_source(sequence: KernelSequence, triple: str) -> Source:
     called = {name: CALLED.format(name=name, **f._asdict()) for name, f in b.functions.items()}
     barrier = BARRIER.format(spins=SPINS, pause=machine["pause"])
     declarations = [machine["declarations"], *b.declarations.values()]
-    return Source({"@barrier": barrier, **called, "@run": run}, declarations)
+    return ProgramIR({"@barrier": barrier, **called, "@run": run}, declarations)

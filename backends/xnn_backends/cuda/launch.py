@@ -48,13 +48,13 @@ class KernelLoop(CompiledLoop):
         return array.data.ptr
 
     def _store(self, state: Tree) -> None:
-        """One copy serves all the arrays, where each would take launches of its own."""
+        """Send the whole `state` in one copy, since each array would take launches of its own."""
         arena = np.zeros(self.state.shape, np.uint8)
         self._pack(state, arena)
         self.state.set(arena)
 
     def put_together(self, arrays: list[np.ndarray]) -> list[Array]:
-        """One copy serves them all."""
+        """Send all the `arrays` to the card in one copy."""
         sizes = [-(-array.nbytes // ALIGNMENT) * ALIGNMENT for array in arrays]
         starts, packed = np.cumsum([0, *sizes]).tolist(), np.zeros(sum(sizes), np.uint8)
         for array, start in zip(arrays, starts, strict=False):

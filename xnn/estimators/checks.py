@@ -8,16 +8,17 @@ from sklearn.base import is_regressor
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.validation import validate_data
 
-from xnn.arrays import as_matrix, on_gpu, on_host
+from xnn.arrays import as_matrix, on_gpu
 from xnn.errors import NotFiniteError, XnnError
 from xnn.maths import Array
+from xnn.model.inputs import from_gpu
 
 FLOATS = (np.float64, np.float32)
 SPARSE = ("csr", "csc")
 
 
 class Labelled(NamedTuple):
-    """Inputs with their labels or targets, and any weights. Checking brings those to the host."""
+    """Inputs, their labels or targets, and any weights. Once checked, only `x` may be on a GPU."""
 
     x: Array
     y: np.ndarray
@@ -26,10 +27,6 @@ class Labelled(NamedTuple):
     def rows(self, numbers: np.ndarray) -> "Labelled":
         weight = None if self.weight is None else self.weight[numbers]
         return Labelled(self.x[numbers], self.y[numbers], weight)
-
-
-def off_gpu(values: Any) -> Any:
-    return on_host(values) if on_gpu(values) else values
 
 
 def check_inputs(estimator: Any, x: Any, reset: bool = False) -> Array:
@@ -42,7 +39,7 @@ def check_inputs(estimator: Any, x: Any, reset: bool = False) -> Array:
 
 
 def ask(estimator: Any, method: Callable[[Array], Array], x: Any) -> Array:
-    """Call a model's `method` on `x`. It sees values that are not finite without an extra pass."""
+    """Call a model's `method` on `x`. The model finds NaN itself, which saves a pass over `x`."""
     try:
         return method(x if _is_familiar(estimator, x) else check_inputs(estimator, x))
     except NotFiniteError:
@@ -52,10 +49,9 @@ def ask(estimator: Any, method: Callable[[Array], Array], x: Any) -> Array:
 
 def check_targets(estimator: Any, y: Any, x: Array) -> np.ndarray:
     """`y` as a dense vector, or as a matrix if it has several columns, with a row for each of x."""
-    y, numeric = off_gpu(y), is_regressor(estimator)
-    is_plain = (
-        _is_plain(y, 1, "iubf" if numeric else "iubU") and y.shape == getattr(x, "shape", ())[:1]
-    )
+    y, numeric = from_gpu(y), is_regressor(estimator)
+    has_rows_of_x = getattr(y, "shape", None) == getattr(x, "shape", ())[:1]
+    is_plain = _is_plain(y, 1, "iubf" if numeric else "iubU") and has_rows_of_x
     if is_plain and (y.dtype.kind != "f" or np.isfinite(y).all()):
         return y
     if y is None:
@@ -74,7 +70,7 @@ def check_weights(weight: Any, y: np.ndarray) -> np.ndarray | None:
     """`weight`, which may be one number for all, as float64 with an entry for each of y."""
     if weight is None:
         return None
-    weight = np.full(len(y), weight) if np.isscalar(weight) else off_gpu(weight)
+    weight = np.full(len(y), weight) if np.isscalar(weight) else from_gpu(weight)
     weight = check_array(weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
     if weight.shape != (len(y),):
         raise XnnError(f"sample_weight has shape {weight.shape}, expected {(len(y),)}")

@@ -11,11 +11,12 @@ from sklearn.utils.multiclass import type_of_target, unique_labels
 
 from xnn import settings
 from xnn.errors import XnnError
-from xnn.estimators.checks import Labelled, ask, off_gpu
+from xnn.estimators.checks import Labelled, ask
 from xnn.estimators.hyperparameters import documented
 from xnn.estimators.mlp import MLP
 from xnn.maths import Array
 from xnn.maths.losses import HEADS, Loss
+from xnn.model.inputs import from_gpu
 from xnn.training.weights import class_weights, example_weights
 
 ClassLoss = Annotated[str | Loss, settings.Setting("Loss function.", choices=HEADS["classes"])]
@@ -39,7 +40,7 @@ class MLPClassifier(ClassifierMixin, MLP):
         if self.class_weight == "balanced":
             raise XnnError("partial_fit sees too few labels to balance; give class_weight a dict")
         with self._unchanged_on_failure():
-            known, classes = getattr(self, "classes_", None), off_gpu(classes)
+            known, classes = getattr(self, "classes_", None), from_gpu(classes)
             if classes is None and known is None:
                 raise XnnError("classes must be passed on the first call to partial_fit.")
             if known is None:

@@ -10,6 +10,8 @@ from xnn.training import Progress, Recipe
 
 
 class LastRun(NamedTuple):
+    """The parts of a `Progress` from which `partial_fit` and a warm start go on."""
+
     slots: tuple[Parameters, ...]
     initial_rate: float
     rate: float

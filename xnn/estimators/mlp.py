@@ -46,7 +46,7 @@ class MLP(Hyperparameters, Estimator):
     coefs_: list[np.ndarray]
     intercepts_: list[np.ndarray]
     _last_run: LastRun
-    _latest: tuple[list[Any], Recipe, KeptLoop]  # the parameters last seen, and what they gave
+    _latest: tuple[list[Any], Recipe, KeptLoop]  # the last hyperparameters, their recipe and loop
     _generator: np.random.RandomState
 
     def fit(
@@ -182,8 +182,8 @@ class MLP(Hyperparameters, Estimator):
         self.coefs_ = [layer.weights for layer in member.layers]
         self.intercepts_ = [layer.biases for layer in member.layers]
         self.n_layers_ = len(member.layers) + 1
-        self.n_outputs_ = len(member.layers[-1].biases)
-        self.out_activation_ = member.network.activations[-1].name
+        self.n_outputs_ = member.units
+        self.out_activation_ = model.link.name
         self.n_iter_, self.t_ = progress.epoch, progress.seen
         self.loss_curve_, self.loss_ = losses, losses[-1] if losses else math.nan
         if not self._is_stochastic() and math.isfinite(progress.best):
@@ -204,7 +204,7 @@ class MLP(Hyperparameters, Estimator):
         return self._latest[1:]
 
     def _random(self) -> np.random.RandomState:
-        """A seed starts its sequence anew at each call. Seeding is far quicker than making."""
+        """A seed starts its sequence anew at each call. Reseeding is quicker than a new state."""
         if not isinstance(self.random_state, Integral):
             return check_random_state(self.random_state)
         if not hasattr(self, "_generator"):

@@ -25,7 +25,7 @@ CALLER = 5  # the stack level of the code that called `fit`
 
 
 class Monitor:
-    """`callback` is asked after each epoch whether to stop."""
+    """Takes a `run` to its end. The `callback` is asked after each epoch whether to stop."""
 
     def __init__(self, run: Run, verbose: bool, callback: Callable[[], bool] | None) -> None:
         self._run, self._verbose, self._callback = run, verbose, callback

@@ -1,8 +1,7 @@
 """Training: a `Recipe` says what to do, and a `Run` does it on a back end."""
 
-from xnn.training.checkpoint import load_checkpoint, save_checkpoint
 from xnn.training.fit import begin, fit
-from xnn.training.progress import Progress
+from xnn.training.progress import Progress, load_checkpoint, save_checkpoint
 from xnn.training.recipe import Recipe
 from xnn.training.run import Run
 

@@ -17,10 +17,10 @@ from xnn_backends.tree import Tree, map_leaves
 GPU_BLOCK = 32
 CPU_BLOCK = 16
 LEAST_STEPS = 5000  # fewer would not repay the longer compilation
-LEAST_UNITS = 12  # on the CPU; with fewer, the Gram matrix costs more than it saves
-LEAST_INPUTS = 64  # likewise
-LEAST_WEIGHTS = 2**13  # likewise; fewer stay in the fastest cache
-LEAST_DENSITY = 0.3  # likewise; below it, skipping the zeros saves more
+# What the first layer and the data must have for blocks to gain on the CPU:
+LEAST_UNITS, LEAST_INPUTS = 12, 64  # with fewer, the Gram matrix costs more than it saves
+LEAST_WEIGHTS = 2**13  # fewer stay in the fastest cache
+LEAST_DENSITY = 0.3  # below it, skipping the zeros saves more
 
 
 def block_size(
@@ -30,7 +30,7 @@ def block_size(
     # A block keeps no momentum, and has one rate and one key for noise.
     is_plain = isinstance(step.optimizer, Descent) and recipe.schedule not in SCHEDULES
     is_exact = moves_along_examples(recipe) and is_plain and not recipe.dropout
-    is_exact = is_exact and examples.weight is state.parameters.scale is None
+    is_exact = is_exact and examples.weight is None and state.parameters.scale is None
     is_exact = is_exact and not isinstance(examples.x, SparseInputs)
     if not is_exact or steps < LEAST_STEPS or not isinstance(backend, Compiled):
         return 1

@@ -26,7 +26,7 @@ def check_derivatives(recipe: Recipe, task: Task, outputs: int) -> None:
 
 
 def _check_activation(g: Activation, units: int) -> None:
-    z = 2 * _random().standard_normal((-(-POINTS // units), units))
+    z = 2 * np.random.default_rng(0).standard_normal((-(-POINTS // units), units))
     with np.errstate(all="ignore"):
         claimed = np.broadcast_to(g.derivative(np, z, g.forward(np, z)), z.shape)
         _compare(f"the activation {g.name!r}", "z", partial(g.forward, np), z, claimed)
@@ -35,22 +35,18 @@ def _check_activation(g: Activation, units: int) -> None:
 def _check_loss(loss: Loss, task: Task, outputs: int) -> None:
     if loss.derivative is None:
         raise XnnError(f"the loss {loss.name!r} needs a derivative")
-    random, shape = _random(), (POINTS, outputs)
+    random, shape = np.random.default_rng(0), (POINTS, outputs)
     a, y = 2 * random.standard_normal((2, *shape))
     if task != "values":
-        a, y = (
-            random.uniform(0.05, 0.95, shape),
-            np.eye(outputs + 1)[random.integers(2, size=POINTS)],
-        )
-        y = y[:, :outputs]
+        a = random.uniform(0.05, 0.95, shape)
+        y = np.eye(outputs + 1)[random.integers(2, size=POINTS), :outputs]
     with np.errstate(all="ignore"):
         claimed = np.broadcast_to(loss.derivative(np, a, y), shape)
         for column in range(min(outputs, MOST_COLUMNS)):  # one at a time, since a loss may mix them
 
             def value(moved: np.ndarray, column: int = column) -> np.ndarray:
-                return loss.value(
-                    np, np.where(np.arange(outputs) == column, moved[:, None], a), y
-                ).sum(axis=1)
+                changed = np.where(np.arange(outputs) == column, moved[:, None], a)
+                return loss.value(np, changed, y).sum(axis=1)
 
             _compare(f"the loss {loss.name!r}", "a", value, a[:, column], claimed[:, column])
 
@@ -62,7 +58,7 @@ def _compare(
     x: np.ndarray,
     claimed: np.ndarray,
 ) -> None:
-    """At a kink, any slope from that on the left to that on the right will do."""
+    """Refuse `claimed` slopes that are wrong. At a kink, any between the two sides' will do."""
     below, middle, above = (np.asarray(function(x + step), float) for step in (-STEP, 0, STEP))
     left, right = (middle - below) / STEP, (above - middle) / STEP
     is_defined, slope = np.isfinite(left + right), (left + right) / 2
@@ -77,7 +73,3 @@ def _compare(
             f"the derivative of {what} is {float(claimed[worst]):.4g} at {variable} = "
             f"{x[worst]:.4g}, where its slope is {slope[worst]:.4g}. {ADVICE}"
         )
-
-
-def _random() -> np.random.Generator:
-    return np.random.default_rng(0)

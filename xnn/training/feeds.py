@@ -10,8 +10,7 @@ from xnn.encoders import Encoder
 from xnn.images.distortion import Distortion, distorted_inputs
 from xnn.maths.step import Examples
 from xnn.maths.warping import Shape
-from xnn.training.encoded import Encoded
-from xnn.training.on_demand import Rows, on_demand
+from xnn.training.encoded import Encoded, Rows, on_demand
 from xnn_backends import Backend
 from xnn_backends.base import concatenate
 from xnn_backends.tree import map_leaves

@@ -12,7 +12,7 @@ from xnn.maths.network import Layer, Parameters
 from xnn.training.recipe import Recipe
 
 SAMPLE_ROWS = 512
-ROWS_A_BIAS = 3
+ROWS_A_BIAS = 3  # each unit bends at its mean z over so many random rows
 EMBEDDING_WIDTH = 16
 
 

@@ -9,8 +9,8 @@ from xnn.maths import Array
 from xnn.training.recipe import Recipe
 from xnn_backends.costs import Job, Work
 
-PATIENCES = 3  # a run that may stop early is counted on for this many times its patience
-LBFGS_ITERATIONS = 50  # likewise for L-BFGS
+PATIENCES = 3  # a run that may stop early is assumed to last this many times its patience
+LBFGS_ITERATIONS = 50  # the most that L-BFGS is assumed to take
 
 
 class Planned(NamedTuple):

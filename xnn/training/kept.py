@@ -30,10 +30,10 @@ class KeptLoop:
         """The loop that `backend.loop` would make, or the previous one if it can be reused."""
         slots, self._slots = self._slots, None
         specs = [None if part is None else (part.shape[1], part.dtype) for part in examples]
-        if (backend.name, step, batch, specs) != self._job:
+        if (job := (backend.name, step, batch, specs)) != self._job:
             self._loop = backend.loop(step, state, examples, ticks, batch, steps)
             # Custom code may read anything, which may change before the next run.
-            self._job = (backend.name, step, batch, specs) if is_pure(step) else None
+            self._job = job if is_pure(step) else None
         elif state.slots is not slots or _contents(state) != self._parameters:
             self._loop.write(state)
         return self._loop

@@ -8,12 +8,9 @@ import numpy as np
 
 from xnn.maths import Array, Namespace
 from xnn.maths.network import Parameters
-from xnn.maths.step import Examples, Objective, Step
-from xnn.model import Model
-from xnn.training.feeds import FixedFeed
+from xnn.maths.step import Examples, Objective
 from xnn.training.progress import Progress
-from xnn.training.recipe import Recipe
-from xnn.training.run import LoopOptions, Run
+from xnn.training.run import Run
 from xnn_backends import in_batches
 from xnn_backends.tree import leaves, map_leaves, rebuild
 
@@ -51,19 +48,12 @@ class Lbfgs(Run):
     Afterwards, `message` says why the search ended.
     """
 
-    def __init__(
-        self,
-        recipe: Recipe,
-        step: Step,
-        untrained: Model,
-        progress: Progress,
-        options: LoopOptions,
-        feed: FixedFeed,
-    ) -> None:
-        super().__init__(recipe, step, untrained, progress, options)
-        backend, parameters = self.backend, progress.state.parameters
-        self.message, self._dtype = "", untrained.dtype
-        examples, weight = feed.examples, feed.examples.weight
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        recipe, step, backend, feed = self.recipe, self.step, self.backend, self.feed
+        self.message, self._dtype = "", self.untrained.dtype
+        parameters, examples = self.progress.state.parameters, feed.epoch(0)
+        weight = examples.weight
         if weight is None:
             weight = np.ones((examples.x.shape[0], 1), self._dtype)
         rows = np.arange(len(weight)) if feed.rows is None else feed.rows

@@ -1,13 +1,16 @@
-"""Where a training run stands: all that it needs to resume."""
+"""Where a training run stands: all that it needs to resume, and the file that holds that."""
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from xnn.files import StrPath, write_atomically
 from xnn.maths.network import Parameters
 from xnn.maths.step import State
+from xnn.model.container import pack, reading_tensors
+from xnn.model.serialization import deserialize, serialize
 from xnn.training.recipe import Recipe
 
 LEAST_ADAPTIVE_RATE = 1e-6
@@ -35,14 +38,12 @@ class Progress:
     scores: list[float] = field(default_factory=list)  # accuracy or R² on any validation set
     validation_losses: list[float] = field(default_factory=list)
     best: float = -math.inf  # the highest value of the monitored metric; NaN if not yet measured
-    best_parameters: Parameters | None = None  # those that had it, on a validation set
+    best_parameters: Parameters | None = None  # that gave `best`, if there is a validation set
     best_epoch: int = 0
-    relative_loss: float = (
-        math.inf
-    )  # the validation loss, or else the training loss, over a constant's
+    relative_loss: float = math.inf  # the validation or else training loss, over a constant's
     stale: int = 0  # epochs since the last improvement
     converged: bool = False
-    earlier: tuple[EarlierEpoch, ...] = ()  # from which an ensemble may choose
+    earlier: tuple[EarlierEpoch, ...] = ()  # from which an ensemble may choose its epoch
 
     @classmethod
     def start(
@@ -74,3 +75,16 @@ class Progress:
             self.stale = 0
         else:
             self.converged = True
+
+
+def save_checkpoint(path: StrPath, progress: Progress, metadata: Any = None) -> None:
+    """Save a run's `snapshot()`, with any JSON-able `metadata` of the caller's."""
+    description, tensors = serialize(progress)
+    content = {"progress": description, "metadata": metadata}
+    write_atomically(path, pack("checkpoint", content, tensors))
+
+
+def load_checkpoint(path: StrPath) -> tuple[Progress, Any]:
+    """The progress to pass to `begin` or `fit`, and the metadata that was saved with it."""
+    with reading_tensors(path, "checkpoint") as (content, tensors):
+        return deserialize(Progress, content["progress"], tensors), content["metadata"]

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -44,6 +44,7 @@ class LoopOptions:
     weighted_rates: bool = True
 
 
+@dataclass(eq=False, repr=False)
 class Run(ABC):
     """Takes `progress` forward. Iterating runs it, and yields the fraction done now and then.
 
@@ -51,14 +52,17 @@ class Run(ABC):
     which lacks only the parameters.
     """
 
-    loop: Loop
+    recipe: Recipe
+    step: Step
+    untrained: Model
+    progress: Progress
+    options: LoopOptions
+    feed: Feed
+    loop: Loop = field(init=False)
 
-    def __init__(
-        self, recipe: Recipe, step: Step, untrained: Model, progress: Progress, options: LoopOptions
-    ) -> None:
-        self.recipe, self.step, self.progress, self.options = recipe, step, progress, options
-        self.untrained, self.backend = untrained, get_backend(untrained.device)
-        self._report = options.report or (lambda done: None)
+    def __post_init__(self) -> None:
+        self.backend = get_backend(self.untrained.device)
+        self._report = self.options.report or (lambda done: None)
 
     @abstractmethod
     def __iter__(self) -> Iterator[float]: ...

@@ -11,13 +11,10 @@ from xnn.maths import Array
 from xnn.maths.noise import scramble
 from xnn.maths.optimizers import Tick
 from xnn.maths.schedules import SCHEDULES
-from xnn.maths.step import Examples, State, Step
-from xnn.model import Model
+from xnn.maths.step import Examples, State
 from xnn.training import blocks, eight_bit, span
-from xnn.training.feeds import Feed
 from xnn.training.progress import EarlierEpoch, Progress
-from xnn.training.recipe import Recipe
-from xnn.training.run import LoopOptions, Run
+from xnn.training.run import Run
 from xnn_backends import Loop, in_batches
 from xnn_backends.tree import leaves, map_leaves
 
@@ -32,17 +29,10 @@ ASSUMED_RUNS = 10
 class Training(Run):
     """A run that yields several times a second."""
 
-    def __init__(
-        self,
-        recipe: Recipe,
-        step: Step,
-        untrained: Model,
-        progress: Progress,
-        options: LoopOptions,
-        feed: Feed,
-    ) -> None:
-        super().__init__(recipe, step, untrained, progress, options)
-        self._feed, self._count, validation = feed, feed.count, options.validation
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        recipe, progress, options, feed = self.recipe, self.progress, self.options, self.feed
+        self._count, validation = feed.count, options.validation
         self._batch = min(recipe.batch_size, self._count)
         self._epoch_steps = -(-self._count // self._batch)
         self._each_epoch = bool(options.each_epoch or validation or feed.varies)
@@ -65,7 +55,7 @@ class Training(Run):
     def _fetch_epoch(self) -> Examples:
         """The feed's examples for this epoch. Their weights are noted, if they scale the rates."""
         self._fetched_epoch, self._lone_weights = self.progress.epoch, None
-        examples, rows = self._feed.epoch(self._fetched_epoch), self._feed.rows
+        examples, rows = self.feed.epoch(self._fetched_epoch), self.feed.rows
         if self.options.weighted_rates and self._batch == 1 and examples.weight is not None:
             weights = examples.weight[:, 0]
             self._lone_weights = weights / (weights if rows is None else weights[rows]).mean()
@@ -89,7 +79,7 @@ class Training(Run):
     def __iter__(self) -> Iterator[float]:
         progress, epochs = self.progress, self.recipe.epochs
         while progress.epoch < epochs and not progress.converged:
-            if self._feed.streams or self._epoch_steps > self.loop.pace or self._steps_into_epoch():
+            if self.feed.streams or self._epoch_steps > self.loop.pace or self._steps_into_epoch():
                 self._run_part_of_an_epoch()
             else:
                 self._run_whole_epochs()
@@ -123,7 +113,7 @@ class Training(Run):
     def _run_part_of_an_epoch(self) -> None:
         done, progress = self._steps_into_epoch(), self.progress
         start, end = done * self._batch, (done + self.loop.pace) * self._batch
-        if self._feed.streams:
+        if self.feed.streams:
             rows = np.arange(start, min(end, self._count))
         else:
             order = progress.order if done and progress.order is not None else self._next_order()
@@ -151,9 +141,9 @@ class Training(Run):
 
     def _run(self, order: np.ndarray) -> Array:
         """Take the steps in `order`, and return their losses."""
-        if self._feed.varies and self._fetched_epoch != self.progress.epoch:
+        if self.feed.varies and self._fetched_epoch != self.progress.epoch:
             self._examples = map_leaves(self.backend.put_rows, self._fetch_epoch())
-        if (rows := self._feed.rows) is not None:
+        if (rows := self.feed.rows) is not None:
             order = np.where(order < 0, order, rows[order].astype(np.int32))
         ticks = self._ticks(len(order))
         if self._lone_weights is None:
@@ -222,4 +212,4 @@ class Training(Run):
 
     def _diverged(self) -> XnnError:
         advice = f"Lower the learning rate (now {self.progress.rate:g}), or scale"
-        return self._divergence(None if self._feed.streams else self._examples, advice)
+        return self._divergence(None if self.feed.streams else self._examples, advice)

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from threading import Lock
 from typing import Any
 
@@ -93,19 +92,17 @@ class TrainingSet:
         """This set on the device for some `runs`: its own, unless that is `auto`."""
 
         def job() -> Job:
-            if any(encoder.bags for encoder in runs()):
+            planned = runs()
+            if any(encoder.bags for encoder in planned):
                 return ON_THE_CPU
-            sized = [
-                (run, width)
-                for encoder, own in runs().items()
-                for width in [width_after(encoder.stages, self.x)]
-                for run in own
-            ]
+            widths = {encoder: width_after(encoder.stages, self.x) for encoder in planned}
+            sized = [(run, widths[encoder]) for encoder, own in planned.items() for run in own]
             return training_job(sized, self.x, units)
 
         backend = self.backend.for_job(job)
-        if backend is self.backend:
-            return self
+        return self if backend is self.backend else self._on(backend)
+
+    def _on(self, backend: Backend) -> "TrainingSet":
         placed = copy(self)
         placed.backend = backend
         return placed
@@ -124,7 +121,7 @@ class TrainingSet:
         origin: int | np.random.RandomState | Progress,
         options: LoopOptions,
     ) -> Run:
-        """A run from a seed or from earlier progress. Any validation inputs are like `x`."""
+        """A run from a seed or from earlier progress. Validation inputs are prepared as `x` is."""
         rows = np.arange(len(self.y)) if options.rows is None else options.rows
         units, planned = outputs.units(self.y), Planned(recipe, len(rows), bool(options.validation))
         placed = self.on_device_for(lambda: {encoder: [planned]}, units)
@@ -188,14 +185,11 @@ class TrainingSet:
         network, units = members[0].network, len(members[0].layers[0].biases)
         work = len(rows) * sum(array.size for array in leaves(members[0].parameters))
         if self.backend.xp is not np and not on_gpu(self.x) and work < LEAST_GPU_WORK:
-            return self._on_cpu.logits(encoder, members, rows)
+            return self._on(get_backend("cpu")).logits(encoder, members, rows)
         kept = self._encodings.peek(self._key(encoder, units))
         if kept is not None and kept.is_whole:
-            x, layout = (
-                map_leaves(lambda m: self.backend.take_rows(m, rows), kept.whole()),
-                kept.layout,
-            )
-            network = replace(network, layout=layout)
+            x = map_leaves(lambda matrix: self.backend.take_rows(matrix, rows), kept.whole())
+            network = replace(network, layout=kept.layout)
         elif encoder.stages:
             encoded = Encoded(encoder, self.x[rows], self.backend, units)
             x, network = self._rows_of(encoded), replace(network, layout=encoded.layout)
@@ -204,12 +198,6 @@ class TrainingSet:
         each = (run_network(self.backend, network, m.parameters, x, logits=True) for m in members)
         pairs = zip(members, (np.concatenate(list(parts)) for parts in each), strict=True)
         return [m.with_trend(np, z, self.x[rows]) if m.trend else z for m, z in pairs]
-
-    @cached_property
-    def _on_cpu(self) -> "TrainingSet":
-        on_cpu = copy(self)
-        on_cpu.backend = get_backend("cpu")
-        return on_cpu
 
     def _first_progress(
         self,
@@ -262,6 +250,7 @@ class TrainingSet:
         return self._encodings.get(self._key(encoder, units), compute)
 
     def _key(self, encoder: Encoder, units: int) -> Hashable:
+        """All that an encoded matrix depends on: its encoder, its device and its sparse form."""
         form = None if self.inputs.image_shape or not units else is_narrow(units)
         return encoder, self.backend.xp is np, form
 

@@ -12,7 +12,7 @@ from xnn.model import Model
 from xnn.model.metrics import METRICS, relative_loss, score
 from xnn.model.predictions import Predictions, labels_only
 
-LOSS = "loss"  # as a metric: the one that training descends
+LOSS = "loss"  # the name, as a metric, of the loss that training minimises
 
 
 class Measurement(NamedTuple):
@@ -35,7 +35,7 @@ class Validation:
     weight: np.ndarray | None = None
     metric: str | None = None
     with_loss: bool = False
-    every: int = 1  # so many epochs, and after the last
+    every: int = 1  # the epochs between measurements; the last epoch is always measured
 
     def measure(
         self, parts: Iterable[np.ndarray], model: Model, objective: Objective
@@ -63,9 +63,8 @@ def mean_loss(
 def example_losses(objective: Objective, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """Each example's loss, without the penalty. `targets` are as `Examples` holds them."""
     with np.errstate(all="ignore"):
-        return objective.loss.value(np, outputs, objective.targets(np, targets, outputs)).sum(
-            axis=1
-        )
+        y = objective.targets(np, targets, outputs)
+        return objective.loss.value(np, outputs, y).sum(axis=1)
 
 
 def constant_loss(objective: Objective, targets: np.ndarray, units: int) -> float:

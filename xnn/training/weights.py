@@ -9,7 +9,7 @@ from xnn.arrays import on_host
 from xnn.errors import XnnError
 from xnn.model.predictions import in_common
 
-WEIGHT_RANGE = 1e-25, 1e25  # of their mean, within which float32 can sum and divide them
+WEIGHT_RANGE = 1e-25, 1e25  # for the mean weight, so that float32 can sum and divide the weights
 
 
 def class_weights(

@@ -2,6 +2,8 @@
 
 import errno
 import os
+import subprocess
+import sys
 
 import pytest
 
@@ -55,3 +57,13 @@ def test_links_and_permissions_are_kept(tmp_path):
     write_atomically(link, b"new")
     assert link.is_symlink()
     assert (path.read_bytes(), path.stat().st_mode & 0o777) == (b"new", 0o600)
+
+
+def test_a_killed_runs_draft_is_removed_by_the_next(tmp_path):
+    with subprocess.Popen([sys.executable, "-c", ""]) as ended:
+        pass
+    abandoned, live = (tmp_path / f".xnn-{pid}-00.part" for pid in (ended.pid, os.getpid()))
+    abandoned.touch()
+    with live.open("wb"):
+        write_atomically(tmp_path / "model", b"")
+    assert live.exists() and not abandoned.exists()

@@ -90,3 +90,13 @@ def test_image_features_are_refused():
     model = xnn.train(RANDOM.random((20, 8, 8)), np.arange(20) % 2, features="edges", epochs=1)
     with pytest.raises(xnn.XnnError, match="image features"):
         model.input_gradients(RANDOM.random((2, 8, 8)))
+
+
+def test_the_gradient_by_a_flag_is_its_effect():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {"garage": random.integers(2, size=500), "area": random.uniform(30, 200, 500)}
+    )
+    model = xnn.train(table, 5000 * table.garage + 100 * table.area, recipe="fast")
+    gradients = model.input_gradients(pd.DataFrame({"garage": [0, 1], "area": 99.5}))
+    assert_allclose(gradients[:, 0, 0], 5000, rtol=0.03)

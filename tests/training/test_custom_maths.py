@@ -1,5 +1,6 @@
 """A user's own losses and optimizers, and the check of their derivatives."""
 
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -116,3 +117,18 @@ def test_right_derivatives_pass_with_their_kinks_and_a_meant_difference_is_allow
     for recipe in recipes:
         _, progress = fit(replace(recipe, epochs=1), X[:50], Y[:50], regression=True)
         assert progress.epoch == 1
+
+
+def test_a_loss_may_see_the_targets_own_units():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(1500, 1))
+    y = 1000 * np.exp(x[:, 0] / 2 + random.normal(size=1500))
+    mape = xnn.Loss(
+        "mape",
+        lambda xp, a, y: xp.abs((a - y) / y),
+        lambda xp, a, y: xp.sign(a - y) / xp.abs(y),
+        own_units=True,
+    )
+    with warnings.catch_warnings(action="error"):  # it is compiled too
+        own, usual = (xnn.train(x, y, loss=loss, recipe="fast").predict(x) for loss in (mape, None))
+    assert np.mean(abs(own / y - 1)) < 0.7 and np.mean(abs(usual / y - 1)) > 1.5

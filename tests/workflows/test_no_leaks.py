@@ -11,6 +11,7 @@ from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, TimeSeriesS
 import xnn
 from xnn.workflows.plan.new_model import make_plan
 from xnn.workflows.prepare.reading import read_rows
+from xnn.workflows.prepare.splits import held_out
 from xnn.workflows.run.runner import Runner
 from xnn.workflows.run.store import Store
 from xnn_backends import get_backend
@@ -109,3 +110,13 @@ def test_fine_tuning_is_scored_only_on_rows_that_the_model_has_not_learnt(tmp_pa
     for model in (again, mixed):
         low, high = model.predict_interval(x)
         assert np.mean((low <= y) & (y <= high)) == pytest.approx(0.9, abs=0.06)
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(st.lists(st.integers(0, 5), min_size=1, max_size=80), st.floats(0, 0.9))
+def test_holding_out_divides_every_class_and_empties_none(labels, fraction):
+    kept = np.array(labels)[~held_out(np.array(labels), fraction, seed=0)]
+    for label in set(labels):
+        count = np.sum(kept == label)
+        assert count >= 1
+        assert abs(count - (1 - fraction) * labels.count(label)) <= 1 + 1e-9

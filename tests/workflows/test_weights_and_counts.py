@@ -194,3 +194,10 @@ def test_a_sweep_takes_weights_and_exposure():
     table = policies().drop(columns="cost")
     options = {"target": "claims", "exposure": "years", "metric": "deviance"}
     assert xnn.run_sweep(table, {"hidden": [()]}, **options).ranking[0]["mean"] < 1.3
+
+
+def test_no_bound_of_a_count_is_negative():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(500, 1))
+    model = xnn.train(x, random.poisson(np.exp(2 * x[:, 0] - 1)), loss="poisson", recipe="fast")
+    assert model.predict_interval(x)[0].min() == 0

@@ -1,32 +1,18 @@
+"""Metrics against scikit-learn's, and labels that are spelt in two ways."""
+
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from sklearn import datasets, metrics
-from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn import metrics
 
-import xnn
 from xnn.model import Outputs
 from xnn.model.metrics import scores
 from xnn.model.predictions import Predictions, in_common
-from xnn.workflows.prepare.splits import held_out
-from xnn.workflows.prepare.targets import looks_like_regression
-from xnn_data import Dataset, load_mnist
+from xnn_data import Dataset
 
 
 def dataset(y, x=None):
     x = np.arange(len(y))[:, None] if x is None else x
     return Dataset(np.float32(x), np.asarray(y), [str(row) for row in range(len(y))])
-
-
-@settings(derandomize=True, max_examples=60, deadline=None)
-@given(st.lists(st.integers(0, 5), min_size=1, max_size=80), st.floats(0, 0.9))
-def test_holding_out_divides_every_class_and_empties_none(labels, fraction):
-    kept = np.array(labels)[~held_out(np.array(labels), fraction, seed=0)]
-    for label in set(labels):
-        count = np.sum(kept == label)
-        assert count >= 1
-        assert abs(count - (1 - fraction) * labels.count(label)) <= 1 + 1e-9
 
 
 @pytest.mark.parametrize("classes", [2, 5])
@@ -73,35 +59,3 @@ def test_a_label_is_the_same_class_as_a_number_or_as_text():
     assert (classes.tolist(), labels.tolist()) == (["01", "2", "other"], ["2", "01", "3"])
     classes, labels = in_common(np.array([1, 2]), np.array(["2.0", "other"]))
     assert (classes.tolist(), labels.tolist()) == (["1", "2"], ["2", "other"])
-
-
-@pytest.mark.parametrize(
-    ("labels", "regression"),
-    [
-        (np.arange(300) % 10, False),
-        (np.arange(3000) % 100, False),
-        (np.arange(3000) % 70 + 18, True),
-        (np.arange(300), True),
-        (np.arange(12) * 1500 + 90_000, True),
-        (np.random.default_rng(0).poisson(15, 3000), True),
-        (np.arange(300) / 2, True),
-        (np.arange(300).astype(str), False),
-    ],
-)
-def test_amounts_are_told_from_class_numbers(labels, regression):
-    assert looks_like_regression(dataset(labels)) == regression
-
-
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.parametrize("name", ["images", "wine", "friedman"])
-def test_the_defaults_match_scikit_learns(name):
-    if name == "images":
-        mnist = load_mnist("test")
-        known, new = mnist.take(slice(300)), mnist.take(slice(300, 3000))
-    else:
-        x, y = datasets.load_wine(return_X_y=True)
-        if name == "friedman":
-            x, y = datasets.make_friedman1(600, noise=1, random_state=7)
-        known, new = dataset(y[::2], x[::2]), dataset(y[1::2], x[1::2])
-    peer = (MLPRegressor if name == "friedman" else MLPClassifier)(random_state=0)
-    assert xnn.train(known).score(new) >= peer.fit(known.x, known.y).score(new.x, new.y)

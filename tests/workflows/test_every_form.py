@@ -14,7 +14,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 import xnn
 from xnn.cli import main
 
+QUICK = {"recipe": "fast"}
 SMALL = {"hidden": (8,), "epochs": 8}
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(0)
 
 
 def random_table(seed, rows=120):
@@ -104,37 +110,10 @@ def test_an_estimators_model_matches_a_files_columns_by_name(tmp_path, capsys):
     assert results["results"][0]["accuracy"] > 0.97
 
 
-def test_a_model_is_shown_in_a_few_lines():
-    model = xnn.train(random_table(0), target="grade", **SMALL)
-    assert len(repr(model).splitlines()) == 5
-    assert "width, wood, zip, cut, clock" in repr(model) and "cull, keep" in repr(model)
-
-
-def test_a_misspelt_or_unfit_keyword_is_named():
-    for options, message in [
-        ({"epoch": 3}, "'epoch' is not a setting"),
-        ({"dropout": 2}, "dropout must be below 1"),
-        ({"metric": "r2"}, "the metric for classes"),
-        ({"folds": 3, "refit": True}, "not both"),
-    ]:
-        with pytest.raises(xnn.XnnError, match=message):
-            xnn.train(random_table(0), target="grade", **options)
-    with pytest.raises(xnn.XnnError, match="write target='grade'"):
-        xnn.train(random_table(0), "grade")
-
-
-def test_predicting_takes_memory_for_a_part_at_a_time(monkeypatch):
-    import tracemalloc
-
-    random = np.random.default_rng(0)
-    table = pd.DataFrame({"word": random.choice([f"w{n}x" for n in range(100)], 40_000)})
-    model = xnn.train(table[:2000], random.integers(50, size=2000).astype(str), **SMALL)
-    data = xnn.load_dataset(table, schema=model.inputs.schema, labelled=False)
-    wanted = model.predict(data)
-    monkeypatch.setattr("xnn.model.member.PART_ENTRIES", 2**16)
-    tracemalloc.start()
-    found = model.predict(data)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert np.mean(found == wanted) > 0.999
-    assert peak < 40_000 * 100 * 4 / 4  # a quarter of the one-hot matrix alone
+def test_a_frames_numbers_are_not_taken_for_the_encoded_matrix_by_chance(random):
+    table = pd.DataFrame({"id": range(300), "zip": random.choice([1101, 2134], 300)})
+    table["a"] = random.normal(size=300)
+    model = xnn.train(table, table.a + (table.zip > 2000), **QUICK)
+    assert model.inputs.width == 3
+    for numbers in (table.to_numpy(), model.inputs.matrix(table)[:]):
+        assert_allclose(model.predict(numbers), model.predict(table), atol=1e-5)

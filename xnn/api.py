@@ -14,7 +14,7 @@ from xnn.options import Data, TrainOptions
 from xnn.report.blocks import Section
 from xnn.report.notebook import in_notebook, progress_bar, summary_html
 from xnn.settings import check_options, describe
-from xnn.workflows.combine.lazy_summary import LazySummary
+from xnn.workflows.combine.importance import LazySummary
 from xnn.workflows.combine.result import TrainingResult, scored
 from xnn.workflows.combine.train import Bars, carry_out
 from xnn.workflows.plan.plan import Plan

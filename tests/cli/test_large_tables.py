@@ -11,8 +11,7 @@ import pytest
 
 from xnn import XnnError, train
 from xnn.training.stochastic import Training
-from xnn.workflows.large import sample as sampling
-from xnn.workflows.large import scratch
+from xnn.workflows.large import disk, sample
 from xnn.workflows.large.disk import DiskRows
 from xnn.workflows.run.resume import new_plan
 from xnn.workflows.run.runner import Runner
@@ -31,13 +30,13 @@ QUICK = {"hidden": (8,), "epochs": 2, "folds": 2}
 def small_is_large(monkeypatch, tmp_path):
     monkeypatch.setenv("XNN_SCRATCH", str(tmp_path / "scratch"))
     for module, name, value in (
-        (sampling, "LEAST_VALUES", 1000),
-        (sampling, "LEAST_ROWS", 1000),
-        (sampling, "SAMPLE_ROWS", (800, 800)),
+        (sample, "LEAST_VALUES", 1000),
+        (sample, "LEAST_ROWS", 1000),
+        (sample, "SAMPLE_ROWS", (800, 800)),
         (predict, "LEAST_VALUES", 1000),
         (arrow_files, "PART_VALUES", 4000),
         (csv_records, "BLOCK_BYTES", 40_000),
-        (scratch, "BLOCK_BYTES", 20_000),
+        (disk, "BLOCK_BYTES", 20_000),
     ):
         monkeypatch.setattr(module, name, value)
 
@@ -59,7 +58,7 @@ def trained_rows(path, table, **options):
     """For each scenario's kind, pairs of the rows that a trial holds out and trains on."""
     cpu = get_backend("cpu")
     rows, plan = new_plan(path, options, cpu)
-    rest = DiskRows(rows, plan.scenarios, sampling.request_of(options, rows.problem.inputs.schema))
+    rest = DiskRows(rows, plan.scenarios, sample.request_of(options, rows.problem.inputs.schema))
     examples, by_n = Runner.of(rows, cpu, Store("train", None)).examples, table.set_index("n")
     [n] = rows.problem.inputs.sources["n"]
     found = {}
@@ -236,7 +235,7 @@ def test_a_stopped_run_resumes_to_the_same_model_and_only_on_the_same_table(tmp_
 
 
 def test_workers_read_the_table_themselves(tmp_path, monkeypatch):
-    for module, name in ((arrow_files, "PART_VALUES"), (scratch, "BLOCK_BYTES")):
+    for module, name in ((arrow_files, "PART_VALUES"), (disk, "BLOCK_BYTES")):
         monkeypatch.setattr(module, name, 2**20)  # one part and one block, as on the worker
     distributed = pytest.importorskip("distributed")
     path = saved(made_up(), tmp_path / "t.parquet")
@@ -251,9 +250,9 @@ def test_what_does_not_fit_is_refused_before_any_work(xnn, tmp_path, monkeypatch
     path = saved(made_up(), tmp_path / "t.parquet")
     monkeypatch.setattr(shutil, "disk_usage", lambda _: namedtuple("Usage", "free")(1000))
     assert "XNN_SCRATCH" in xnn.error("train", path, "--out", "out")
-    monkeypatch.setattr(sampling, "memory_limit", lambda: 1000)
+    monkeypatch.setattr(sample, "memory_limit", lambda: 1000)
     assert "--solver lbfgs cannot be used" in xnn.error("train", path, "--solver", "lbfgs")
-    monkeypatch.setattr(sampling, "MAX_STREAMED_VALUES", 2000)
+    monkeypatch.setattr(sample, "MAX_STREAMED_VALUES", 2000)
     assert "over the limit of 2,000" in xnn.error("train", path)
     assert not Path("out").exists()
 

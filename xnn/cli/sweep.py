@@ -20,7 +20,7 @@ from xnn.settings import kinds_of, pick
 
 if TYPE_CHECKING:
     from xnn.cli.screen import Screen
-    from xnn.workflows.combine.ranking import SweepResult
+    from xnn.workflows.combine.sweep import SweepResult
 
 
 @taking(*names_in(SweepOptions), "resume", *RECIPE, repeatable=RECIPE)

@@ -22,7 +22,7 @@ from xnn.report.blocks import (
 from xnn.report.charts import WIDTH, Axis, Series, chart, label, linear_axis, marks, vertical_grid
 from xnn.report.data import data_section
 from xnn.report.parts import counted, design
-from xnn.workflows.combine.ranking import Choice, SweepResult
+from xnn.workflows.combine.sweep import Choice, SweepResult
 from xnn.workflows.plan.space import spelled
 from xnn.workflows.serve.writers import as_csv
 

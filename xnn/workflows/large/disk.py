@@ -1,19 +1,25 @@
 """The rows of a large table that its sample lacks: converted once, and trained on from disk."""
 
+import os
+import shutil
+import tempfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from pathlib import Path
 from threading import Lock
 from typing import Any
 
 import numpy as np
+from platformdirs import user_cache_path
 
 from xnn.errors import XnnError
+from xnn.files import draft_in
 from xnn.model.predictions import labels_of
 from xnn.training.feeds import DiskBlock, DiskBlocks
 from xnn.training.training_set import TrainingSet
 from xnn.workflows.large.census import is_within
-from xnn.workflows.large.scratch import Scratch
 from xnn.workflows.plan.plan import Scenario
 from xnn.workflows.plan.trials import Trial
 from xnn.workflows.prepare.rows import Rows
@@ -21,6 +27,86 @@ from xnn.workflows.prepare.splits import Split
 from xnn_data import Dataset, Table
 from xnn_data.request import Request
 from xnn_data.table_files import open_table, read_in_parts
+
+BLOCK_BYTES = 2**23
+MOST_BLOCKS = 2048  # past which they grow, since each part is written in so many pieces
+SPARE_BYTES = 2**26  # for the checkpoints and the model
+ADVICE = "set XNN_SCRATCH to a folder on another disk"
+
+
+def scratch_folder() -> Path:
+    """XNN_SCRATCH, or else the user's cache: the system's temporary folder may be in memory."""
+    return Path(os.environ.get("XNN_SCRATCH") or user_cache_path("xnn", appauthor=False))
+
+
+@contextmanager
+def _explaining() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        cause = error.strerror or error
+        raise XnnError(f"{scratch_folder()}: cannot hold the rows ({cause}); {ADVICE}") from None
+
+
+def check_space(size: int) -> None:
+    """Refuse to start unless the scratch folder can take so many bytes."""
+    folder = scratch_folder()
+    with _explaining():
+        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        with draft_in(folder) as trial:
+            trial.touch()
+        free = shutil.disk_usage(folder).free
+    if free < size + SPARE_BYTES:
+        raise XnnError(
+            f"{folder}: has {free / 1e9:.2f} GB free, but training on this table needs "
+            f"{(size + SPARE_BYTES) / 1e9:.2f} GB there; make room, or {ADVICE}"
+        )
+
+
+class Scratch:
+    """Room for so many `rows` of a structured `dtype`. Threads may read it at once.
+
+    Its file is the user's alone, and the system removes it when the process ends in any way.
+    """
+
+    def __init__(self, rows: int, dtype: np.dtype) -> None:
+        check_space(rows * dtype.itemsize)
+        self.blocks = min(max(-(-rows * dtype.itemsize // BLOCK_BYTES), 1), MOST_BLOCKS)
+        self._dtype, self._capacity = dtype, -(-rows // self.blocks)
+        self._sizes, self._lock = np.zeros(self.blocks, np.int64), Lock()
+        self._random = np.random.default_rng(0)
+        with _explaining():
+            self._file = tempfile.TemporaryFile(prefix="xnn-", dir=scratch_folder())  # noqa: SIM115
+
+    def deal(self, records: np.ndarray) -> np.ndarray:
+        """Spread the `records` evenly over the blocks, and return the block of each."""
+        order, first = self._random.permutation(len(records)), int(self._sizes.sum())
+        blocks = np.empty(len(records), np.intp)
+        for turn in range(min(self.blocks, len(records))):
+            block, rows = (first + turn) % self.blocks, order[turn :: self.blocks]
+            if self._sizes[block] + len(rows) > self._capacity:
+                raise XnnError("the table has grown since training began; start again")
+            with _explaining():
+                self._seek(block, int(self._sizes[block]))
+                self._file.write(records.take(rows).view(np.uint8).data)
+                self._file.flush()
+            blocks[rows] = block
+            self._sizes[block] += len(rows)
+        return blocks
+
+    def read(self, block: int) -> np.ndarray:
+        records = np.empty(self._sizes[block], self._dtype)
+        with self._lock, _explaining():
+            self._seek(block, 0)
+            self._file.readinto(records.view(np.uint8).data)
+        return records
+
+    def close(self) -> None:
+        with self._lock, suppress(OSError):  # a full disk refuses what is still buffered
+            self._file.close()
+
+    def _seek(self, block: int, row: int) -> None:
+        self._file.seek((block * self._capacity + row) * self._dtype.itemsize)
 
 
 class DiskRows:

@@ -13,7 +13,7 @@ from xnn.model import Inputs
 from xnn.model.predictions import labels_of
 from xnn.options import Data, TrainOptions
 from xnn.workflows.large.census import MOST_COUNTED, Census
-from xnn.workflows.large.scratch import check_space
+from xnn.workflows.large.disk import check_space
 from xnn.workflows.prepare.reading import looks_like_pixels, rows_of, training_reading
 from xnn.workflows.prepare.rows import Rows
 from xnn.workflows.prepare.targets import looks_like_regression

@@ -13,9 +13,9 @@ from xnn.model.learnt import row_hashes
 from xnn.model.predictions import labels_of, numbers_of
 from xnn.model.shares import typical_row
 from xnn.training.weights import example_weights
-from xnn.workflows.prepare.labels import as_learnt, as_scored
 from xnn.workflows.prepare.problem import Problem
 from xnn.workflows.prepare.splits import Split
+from xnn.workflows.prepare.targets import as_learnt, as_scored
 from xnn_data import Dataset
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ from xnn.model.inputs import name_of
 from xnn.model.metrics import METRICS, check_metric, score_name, scores
 from xnn.model.tally import Tally
 from xnn.options import Data, File, ReadingOptions
-from xnn.workflows.prepare.labels import UnknownLabels
+from xnn.workflows.prepare.targets import UnknownLabels
 from xnn_data import DataError, Dataset, as_digits
 from xnn_data.notes import PartNotes
 from xnn_data.request import Request

@@ -9,7 +9,7 @@ import xnn
 from xnn.exercises import digits, gestures, perceptron
 from xnn.exercises.method import choose
 from xnn.model.metrics import accuracy
-from xnn.report.digits import digits_section
+from xnn.report.exercises.digits import digits_section
 from xnn.workflows.prepare.splits import random_subset
 from xnn_data import Dataset, load_gestures, load_mnist
 

@@ -12,7 +12,7 @@ from xnn.exercises.gestures import METHODS, run_gestures
 from xnn.exercises.library import is_quick, run_library
 from xnn.exercises.method import choose
 from xnn.exercises.plateau import Plateau
-from xnn.report.gestures import gestures_section
+from xnn.report.exercises.gestures import gestures_section
 from xnn_backends import Plain
 from xnn_data import Dataset, load_gestures
 

@@ -20,10 +20,10 @@ from xnn.model import Model
 from xnn.model.predictions import Predictions
 from xnn.options import ExerciseOptions
 from xnn.report.blocks import Author, Section
-from xnn.report.digits import digits_section
+from xnn.report.exercises.digits import digits_section
+from xnn.report.exercises.gestures import better_gestures_section, gestures_section
+from xnn.report.exercises.perceptron import perceptron_section
 from xnn.report.fonts import can_typeset
-from xnn.report.gestures import better_gestures_section, gestures_section
-from xnn.report.perceptron import perceptron_section
 from xnn.training import Recipe
 from xnn.workflows.run.folders import output_folder, save_model
 from xnn.workflows.serve.writers import as_csv

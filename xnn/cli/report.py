@@ -28,8 +28,8 @@ def report(
     from xnn.cli.exercises import exercises
     from xnn.exercises.gestures import METHODS
     from xnn.images.frames import in_frames
-    from xnn.report.gestures import NOT_RUN
-    from xnn.report.sources import sources_section
+    from xnn.report.exercises.gestures import NOT_RUN
+    from xnn.report.exercises.sources import sources_section
     from xnn_data import load_gestures
 
     hands = None if gestures is None else load_gestures(gestures)

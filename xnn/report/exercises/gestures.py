@@ -8,9 +8,9 @@ from xnn.exercises.gestures import GesturesResult
 from xnn.model.metrics import accuracy
 from xnn.model.predictions import Predictions
 from xnn.report.blocks import Finding, Heading, Paragraph, Section, Table
-from xnn.report.challenges import challenges
-from xnn.report.implementation import data_structures, optimisations
-from xnn.report.library import comparison
+from xnn.report.exercises.challenges import challenges
+from xnn.report.exercises.implementation import data_structures, optimisations
+from xnn.report.exercises.library import comparison
 from xnn.report.parts import (
     compared,
     counted,

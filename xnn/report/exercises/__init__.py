@@ -1,0 +1,1 @@
+"""The write-ups of the three exercises."""

@@ -44,14 +44,6 @@ def require(source: StrPath, library: str) -> None:
 
 
 @contextmanager
-def fitting_in_memory(path: StrPath) -> Iterator[None]:
-    try:
-        yield
-    except MemoryError:
-        raise DataError(path, "does not fit in this computer's memory") from None
-
-
-@contextmanager
 def decoding(path: StrPath, kind: str) -> Iterator[None]:
     """Report a library's failure to decode `path` as a `DataError`.
 

@@ -130,6 +130,10 @@ def refuse_impostor(path: StrPath, data: bytes) -> None:
             raise DataError(path, cause)
 
 
+def read_text(path: StrPath, encoding: str | None) -> str:
+    return decode_text(path, read_bytes(path), encoding)
+
+
 def decode_text(path: StrPath, data: bytes, encoding: str | None = None) -> str:
     refuse_impostor(path, data)
     try:

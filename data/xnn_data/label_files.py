@@ -8,7 +8,7 @@ from xnn_data.arrays.idx import is_idx, read_idx
 from xnn_data.arrays.matlab import MATLAB_MAGIC, read_mat_labels
 from xnn_data.arrays.npy import NPY_MAGIC, read_npy
 from xnn_data.errors import DataError, StrPath
-from xnn_data.files import base_name, decode_text, read_bytes
+from xnn_data.files import base_name, read_bytes, read_text
 from xnn_data.labels import labels_from_array, labels_from_texts, stem, tidy
 from xnn_data.pictures.java import looks_like_java, read_java
 from xnn_data.pictures.lists import list_entries, looks_like_list
@@ -38,7 +38,7 @@ def read_labels(path: StrPath, names: Sequence[str], encoding: str | None = None
 
 
 def _text_labels(path: StrPath, names: Sequence[str], encoding: str | None) -> list[str]:
-    text = decode_text(path, read_bytes(path), encoding)
+    text = read_text(path, encoding)
     separator = choose_separator(path, text)
     if separator == " " and not all(map(is_number, text.strip().splitlines()[-1].split())):
         separator = ","  # A label may have spaces, as "type 2" has.

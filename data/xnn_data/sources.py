@@ -10,7 +10,7 @@ from xnn_data.arrays.matlab import read_mat
 from xnn_data.arrays.npy import read_npy, read_npz
 from xnn_data.arrays.shapes import dataset_from_array, transposed
 from xnn_data.dataset import Dataset
-from xnn_data.errors import DataError, StrPath, fitting_in_memory
+from xnn_data.errors import DataError, StrPath
 from xnn_data.exercises import GESTURE_WORD, gesture_lists, load_mnist
 from xnn_data.files import read_bytes, refuse_impostor, unpacked_name
 from xnn_data.folders import labels_beside, parquet_parts
@@ -95,7 +95,9 @@ def load_dataset(
     Raises:
         DataError: naming the file and the cause.
     """
-    return _load_training_part(source, _request(labels, label_field, options))
+    data = _load(source, _request(labels, label_field, options), "train")
+    assert data is not None
+    return data
 
 
 def load_split(
@@ -105,13 +107,12 @@ def load_split(
     **options: Unpack[Options],
 ) -> tuple[Dataset, Dataset | None]:
     """As `load_dataset`, with the test part too if `source` has a labelled one."""
-    request = _request(labels, label_field, options)
-    train = _load_training_part(source, request)
+    train = load_dataset(source, labels, label_field, **options)
     if not isinstance(source, str | PathLike):
         return train, None
+    request = _request(None, label_field, options)
     like_training = replace(
         request,
-        labels=None,
         labelled=None,
         schema=train.schema or request.schema,
         levels=request.levels or train.levels,
@@ -137,12 +138,6 @@ def _request(labels: StrPath | None, label_field: int | None, options: Options) 
     return replace(request, schema=schema, levels=as_levels(request.levels))
 
 
-def _load_training_part(source: Any, request: Request) -> Dataset:
-    data = _load(source, request, "train")
-    assert data is not None
-    return data
-
-
 def _load(source: Any, request: Request, part: Part) -> Dataset | None:
     if is_pair(source):
         x, y = source
@@ -154,7 +149,7 @@ def _load(source: Any, request: Request, part: Part) -> Dataset | None:
         return with_labels(data, y, saved=request.schema is not None)
     is_path = isinstance(source, str | PathLike)
     name = source if is_path else source_name(source)
-    with fitting_in_memory(name):
+    try:
         found = _find(source, request, part) if is_path else dataset_from_memory(source, request)
         if found is None:
             return None
@@ -163,6 +158,8 @@ def _load(source: Any, request: Request, part: Part) -> Dataset | None:
         else:
             data = conform(found, name, request) if is_path else found
             data = transposed(data, name) if request.transpose else data
+    except MemoryError:
+        raise DataError(name, "does not fit in this computer's memory") from None
     if isinstance(source, Dataset) and request.labelled is False and not request.paired:
         return data
     return _labelled(data, name, request)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from xnn_data.errors import DataError, StrPath
-from xnn_data.files import PICTURE_SUFFIX, decode_text, read_bytes
+from xnn_data.files import PICTURE_SUFFIX, read_text
 from xnn_data.pictures.decoding import is_picture_name
 
 _PADDING = " \t\xa0\"',;"
@@ -48,7 +48,7 @@ def read_list(path: StrPath, encoding: str | None = None) -> PictureFiles:
 
     A picture's class is the label on its line or else, in a list of several folders, its folder.
     """
-    entries = list_entries(decode_text(path, read_bytes(path), encoding))
+    entries = list_entries(read_text(path, encoding))
     folder = str(Path(path).parent)
     names, files, labels = [], [], []
     for number, name, label in entries:

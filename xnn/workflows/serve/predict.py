@@ -34,9 +34,9 @@ class Parts:
         inputs: Inputs,
         source: Data,
         reading: ReadingOptions,
-        labelled: bool = False,
         labels: File | None = None,
         weight: str | int | None = None,
+        labelled: bool = False,
     ) -> None:
         self.inputs, self.source, self._reading = inputs, source, reading
         self._request = Request(
@@ -101,9 +101,7 @@ def rank(
     for name, model in models.items():
         key = repr(replace(model.inputs, stages=(), ranges=None, typical=None))
         if key not in readings:
-            readings[key] = Parts(
-                model.inputs, source, reading, labelled=True, labels=labels, weight=weight
-            )
+            readings[key] = Parts(model.inputs, source, reading, labels, weight, labelled=True)
         results.append(_scored(name, model, readings[key]))
 
     def demerit(result: Scored) -> float:

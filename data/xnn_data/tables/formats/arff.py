@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from xnn_data.errors import DataError
-from xnn_data.files import decode_text, read_bytes
+from xnn_data.files import read_text
 from xnn_data.limits import check_values
 from xnn_data.tables.cells import column_from_objects
 from xnn_data.tables.table import Declared, Table, TypedColumn, make_table
@@ -34,9 +34,7 @@ _JAVA_FIELDS = {
 def read_arff(path: Path, encoding: str | None) -> Table:
     from sklearn.externals import _arff
 
-    lines = [
-        line.strip() for line in re.split("\r\n?|\n", decode_text(path, read_bytes(path), encoding))
-    ]
+    lines = [line.strip() for line in re.split("\r\n?|\n", read_text(path, encoding))]
     start = next((i + 1 for i, line in enumerate(lines) if line[:5].lower() == "@data"), len(lines))
     patterns = _rewrite_header(lines, start)
     weights = _cut_weights(lines, start)

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from xnn_data.errors import DataError, decoding
-from xnn_data.files import decode_text, open_seekable, read_bytes
+from xnn_data.files import open_seekable, read_bytes, read_text
 from xnn_data.limits import check_values
 from xnn_data.progress import tracked_sizes
 from xnn_data.request import Request
@@ -174,7 +174,7 @@ def read_feather(path: Path, request: Request) -> Noted:
 def read_json_lines(path: Path, request: Request) -> Noted:
     from pyarrow import json
 
-    text = decode_text(path, read_bytes(path), request.encoding)
+    text = read_text(path, request.encoding)
     if text.lstrip().startswith("["):
         raise DataError(path, "is one JSON array; save it as JSON lines, with one record a line")
     if "NaN" in text:  # Python writes it, though JSON has only null.

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from xnn_data.errors import DataError
-from xnn_data.files import decode_text, is_packed, read_bytes
+from xnn_data.files import decode_text, is_packed, read_bytes, read_text
 from xnn_data.limits import check_bytes, check_values
 from xnn_data.progress import tracked_sizes
 from xnn_data.request import Request
@@ -34,10 +34,8 @@ from xnn_data.tables.rows.layout import (
     known_keys,
     split_rows,
 )
-from xnn_data.tables.rows.skipped import Surroundings, without_filler
-from xnn_data.tables.spelling.numbers import (
-    decimal_mark,
-)
+from xnn_data.tables.rows.skipped import without_filler
+from xnn_data.tables.spelling.numbers import decimal_mark
 from xnn_data.tables.table import Header, Noted, Table, Text, TypedColumn
 
 SAMPLE_BYTES = 4 * 2**20
@@ -87,7 +85,7 @@ class CsvFile(TableFile):
         if path.is_dir():
             text = self._joined()
         elif request.encoding:
-            text = decode_text(path, read_bytes(path), request.encoding).encode()
+            text = read_text(path, request.encoding).encode()
         elif is_packed(path):
             text = read_bytes(path)
         start = read_bytes(path, SAMPLE_BYTES + 1) if text is None else text
@@ -207,8 +205,8 @@ def _read_rows(path: Path, text: bytes | None, dialect: Dialect, request: Reques
     table = replace(table, separator=separator, decimal=decimal)
     if splitter.quotes % 2:
         _refuse_open_quote(table)
-    around = Surroundings(layout.kinds, layout.skipped, uneven, splitter.empty_lines)
-    return without_filler(table, request, around)
+    layout = replace(layout, uneven=uneven, empty_lines=splitter.empty_lines)
+    return without_filler(table, request, layout)
 
 
 def _first_lines(data: bytes) -> bytes:

@@ -8,8 +8,8 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
@@ -39,6 +39,8 @@ class TableLayout:
     Attributes:
         skipped: the filled rows above the data, except the header, by their numbers from 1.
         kinds: judges any further row.
+        uneven: the rows below with too few or too many cells, once a text file has been split.
+        empty_lines: gives the numbers of that file's blank rows that have not even a separator.
     """
 
     titles: Row | None
@@ -46,6 +48,8 @@ class TableLayout:
     rows_above: int
     skipped: dict[int, Row]
     kinds: RowKinds
+    uneven: dict[int, Row] = field(default_factory=dict)
+    empty_lines: Callable[[], Collection[int]] = tuple
 
 
 def known_keys(request: Request) -> set[str]:

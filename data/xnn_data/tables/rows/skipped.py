@@ -1,8 +1,7 @@
 """Taking out of a table the rows that are no data: blanks, notes, totals and the header again."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterator
 from itertools import count, islice
 
 import numpy as np
@@ -11,7 +10,8 @@ from xnn_data.errors import DataError
 from xnn_data.notes import Caution, Note, listed_rows
 from xnn_data.request import Request
 from xnn_data.tables.cells import spell
-from xnn_data.tables.rows.kinds import Row, RowKinds
+from xnn_data.tables.rows.kinds import Row
+from xnn_data.tables.rows.layout import TableLayout
 from xnn_data.tables.spelling.numbers import is_number
 from xnn_data.tables.table import MANY_VALUES, Noted, Table, Text, name_key
 
@@ -30,35 +30,20 @@ _SUMMARY = re.compile(
 _HAS_TOTAL = re.compile(r"\b((sub-?)?totals?|sum|(zwischen)?summe)\b", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class Surroundings:
-    """What the reader of a text file or a sheet knows about its rows.
-
-    Attributes:
-        kinds: judges a row by the first ones.
-        above: the rows before the data that were neither blank nor the header, by their numbers.
-        uneven: the later rows that have too few or too many cells, by their numbers.
-        empty_lines: gives the numbers of the blank rows that have not even a separator.
-    """
-
-    kinds: RowKinds
-    above: Mapping[int, Row]
-    uneven: Mapping[int, Row] = field(default_factory=dict)
-    empty_lines: Callable[[], Collection[int]] = tuple
-
-
-def without_filler(table: Table, request: Request, around: Surroundings | None = None) -> Noted:
+def without_filler(table: Table, request: Request, layout: TableLayout | None = None) -> Noted:
     """`table` with only its rows of data, and notes that name the other rows unless blank.
 
-    When predicting, a row of empty cells stays, so that it gets its answer.
+    Headings and notes are sought only in a text file or a sheet, which has a `layout`. When
+    predicting, a row of empty cells stays, so that it gets its answer.
     """
     numbers, blank = table.row_numbers, _blank_rows(table)
     notes: list[str] = []
     skipped = np.zeros(len(table), bool)
     skipped[blank] = True
-    outside = _Outside(table, around).find(numbers[blank].tolist()) if around else {}
-    if around and (rows := {n: row for n, row in {**around.above, **outside}.items() if any(row)}):
-        notes.append(_skipped_note(rows, around))
+    outside = _Outside(table, layout).find(numbers[blank].tolist()) if layout else {}
+    others = {**layout.skipped, **outside} if layout else {}
+    if layout and (rows := {number: row for number, row in others.items() if any(row)}):
+        notes.append(_skipped_note(rows, layout))
     if outside:
         skipped |= np.isin(numbers, list(outside))
     if totals := _total_rows(table, skipped, request.saved_categories):
@@ -66,8 +51,8 @@ def without_filler(table: Table, request: Request, around: Surroundings | None =
         note = f"{listed_rows(numbers[totals].tolist())} {verb} left out."
         notes.append(Note(note, about_rows=True))
         skipped[totals] = True
-    if around and request.wants_every_row and len(blank):
-        answered, padding = _rows_to_answer(table, blank, skipped, outside, around)
+    if layout and request.wants_every_row and len(blank):
+        answered, padding = _rows_to_answer(table, blank, skipped, outside, layout)
         skipped[answered] = False
         if len(padding):
             note = f"{listed_rows(numbers[padding].tolist())}: empty, and so left out."
@@ -79,9 +64,9 @@ def without_filler(table: Table, request: Request, around: Surroundings | None =
     return table[slice(len(kept)) if kept[-1] == len(kept) - 1 else kept], notes
 
 
-def _skipped_note(rows: dict[int, Row], around: Surroundings) -> str:
+def _skipped_note(rows: dict[int, Row], layout: TableLayout) -> str:
     """The note that names skipped `rows`. It is a caution if any of them may have been data."""
-    numbers, kinds = sorted(rows), around.kinds
+    numbers, kinds = sorted(rows), layout.kinds
     first = ", ".join(filter(None, map(str.strip, rows[numbers[0]])))
     shown = first if len(first) <= 40 else first[:40] + "…"
     if len(rows) > 1:
@@ -90,7 +75,7 @@ def _skipped_note(rows: dict[int, Row], around: Surroundings) -> str:
         note = f"Row {numbers[0]} was skipped as a heading or a note: {shown!r}."
     like_data = (kinds.is_data(row) and not kinds.may_be_note(row) for row in rows.values())
     # A row of full width below the header may have been waiting for its prediction.
-    below = (row for number, row in rows.items() if number not in around.above and kinds.predicting)
+    below = (row for n, row in rows.items() if n not in layout.skipped and kinds.predicting)
     unanswered = (len(row) == kinds.width and not kinds.compare(row).clashing for row in below)
     return (Caution if any(like_data) or any(unanswered) else Note)(note, about_rows=True)
 
@@ -100,14 +85,14 @@ def _rows_to_answer(
     blank: np.ndarray,
     skipped: np.ndarray,
     outside: Collection[int],
-    around: Surroundings,
+    layout: TableLayout,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The `blank` rows that are examples, and those that pad a spreadsheet at its end.
 
     Empty lines belong to neither group, nor do the blank rows that set notes apart.
     """
     last = np.flatnonzero(~skipped).max(initial=-1)
-    lines, is_narrow = around.empty_lines(), table.header.width == 1
+    lines, is_narrow = layout.empty_lines(), table.header.width == 1
     if is_narrow:  # In a table of one column, an empty line may be an empty cell.
         lines = [number for number in lines if last < 0 or number > table.row_numbers[last]]
     rows = blank[~np.isin(table.row_numbers[blank], [*lines, *outside])]
@@ -140,8 +125,8 @@ class _Outside:
     the header again. Anywhere else, a cell that does not fit is an error.
     """
 
-    def __init__(self, table: Table, around: Surroundings) -> None:
-        self.table, self.kinds, self.uneven = table, around.kinds, around.uneven
+    def __init__(self, table: Table, layout: TableLayout) -> None:
+        self.table, self.kinds, self.uneven = table, layout.kinds, layout.uneven
         self.found: dict[int, Row] = {}
 
     def find(self, blanks: list[int]) -> dict[int, Row]:

@@ -9,9 +9,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from xnn_data.errors import DataError, StrPath
-from xnn_data.files import base_name
+from xnn_data.files import PICTURE_SUFFIX, base_name
 from xnn_data.limits import MAX_CATEGORIES, show_shape
-from xnn_data.pictures.decoding import PICTURE_SUFFIX
 
 SLIP_RATIO = 10
 LONGEST_LABEL = 200
@@ -40,20 +39,21 @@ def stem(name: str) -> str:
 
 
 def labels_from_numbers(numbers: np.ndarray) -> np.ndarray:
-    """int64 if all are whole, else float64."""
+    """The `numbers` as int64 if all are whole, else as float64."""
     whole = np.all(numbers == np.rint(numbers)) and np.abs(numbers).max() < 2.0**63
     return numbers.astype(np.int64 if whole else np.float64)
 
 
 def is_slip(count: int, usual: int) -> bool:
-    """Whether a spelling in `count` rows is plainly a slip for one in the `usual` number."""
+    """Whether a spelling in `count` rows is so rare that it is a slip for one in `usual` rows."""
     return SLIP_RATIO * count <= usual
 
 
 def is_padded(counts: Mapping[str, int]) -> bool:
-    """Whether whole numbers, spelled as often as `counts` says, are filled up with zeros.
+    """Whether whole numbers are padded with zeros. `counts` has the rows of each spelling.
 
-    Either many are, or several are and nearly all have their width. One 00 among prices is not.
+    A quarter of the rows must have a leading zero; or several must, and nearly all the rows have
+    the same width as those. A single 00 among prices is not padding.
     """
     padded = {text: count for text, count in counts.items() if has_leading_zero(text)}
     total = sum(counts.values())
@@ -66,9 +66,9 @@ def is_padded(counts: Mapping[str, int]) -> bool:
 
 
 def are_codes(counts: Mapping[str, int]) -> bool:
-    """Whether labels, spelled as often as `counts` says, are numbers whose spelling matters.
+    """Whether labels are numbers whose spelling matters. `counts` has the rows of each spelling.
 
-    So it is with leading zeros, and with repeating labels such as 1.1 and 1.10.
+    It matters if they are padded with zeros, or if both 1.1 and 1.10 are common among few labels.
     """
     if is_padded(counts):
         return True
@@ -86,9 +86,9 @@ def shortened(label: str) -> str:
 
 
 def without_outsized(labels: Sequence[str], counts: Sequence[int] | np.ndarray) -> list[str]:
-    """Distinct `labels`, with any that is far longer than the average row's `shortened`.
+    """The distinct `labels`, of which any that is far longer than the average is shortened.
 
-    An array of text gives every row the room of its longest.
+    One long label would otherwise waste memory, since NumPy pads every row to the longest.
     """
     average = np.average([len(label) for label in labels], weights=counts)
     longest = max(LONGEST_LABEL, 10 * average)
@@ -96,7 +96,7 @@ def without_outsized(labels: Sequence[str], counts: Sequence[int] | np.ndarray) 
 
 
 def text_array(texts: Sequence[str]) -> np.ndarray:
-    """Labels as an array, `without_outsized` ones."""
+    """Labels as an array of strings, with any outsized ones shortened."""
     counts = Counter(texts)
     labels = dict(zip(counts, without_outsized([*counts], [*counts.values()]), strict=True))
     return np.array([labels[text] for text in texts])

@@ -88,7 +88,7 @@ def _typed_labels(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         objects = y.tolist()
         empty = np.array([is_empty(value) for value in objects])
         filler = objects[empty.argmin()]
-        objects = [filler if gap else value for value, gap in zip(objects, empty, strict=True)]
+        objects = [filler if lacks else value for value, lacks in zip(objects, empty, strict=True)]
         if all(isinstance(value, int | np.integer | np.bool_) for value in objects):
             y = np.array(objects)
         elif isinstance(cells := cells_from_objects(objects), Text):

@@ -43,10 +43,12 @@ TRANSFORMS: dict[str, type] = {
 class Encoder:
     """The fitted `stages` that come before one network.
 
-    If they begin with target encodings, the `rows` that those were fitted on are trained with the
-    values `cross_fitted`, which leave out each row's own target. `complete` has the categorical
-    columns of which every training row has a value.
-    `bags` gives the lookups of the network's embedding.
+    Attributes:
+        rows: the rows on which any target encodings among the stages were fitted.
+        cross_fitted: the encodings with which those rows are trained, which leave out each row's
+            own target.
+        complete: the categorical columns in which every training row has a value.
+        bags: the stage that gives the lookups of the network's embedding.
     """
 
     stages: tuple[Stage, ...] = ()

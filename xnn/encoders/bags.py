@@ -11,17 +11,17 @@ from xnn.maths.rows import Lookups
 from xnn.preprocessing import Arrays, Stage
 from xnn_data import InputColumn
 
-SAMPLE_ROWS = 50_000  # in which the terms are counted
-PRIOR_ROWS = 5  # of average targets, by which a term's mean is shrunk
+SAMPLE_ROWS = 50_000  # the most rows in which terms are counted
+PRIOR_ROWS = 5  # a term's mean target is shrunk as if this many more rows were average
 LEAST_RELEVANCE, POWER = 0.05, 0.8
 
 
 @dataclass(frozen=True)
 class Bags:
-    """The lookups of some bags. Each is `lengths` columns of terms, from one of the `starts` on.
+    """Turns bags of terms into lookups. Bag n is the `lengths[n]` columns from `starts[n]` on.
 
-    There is an array for each bag, with a weight for each of its terms. The embedding has their
-    rows in the same order. If the bags are `valued`, as many columns again follow with the terms'
+    The stage has an array for each bag, with a weight for each of its terms. The embedding has a
+    row for each term, in the same order. If the bags are `valued`, each is followed by its terms'
     values, which multiply the weights. Otherwise a row's weights are scaled to a length of 1.
     """
 
@@ -67,7 +67,7 @@ def fit_bags(
     columns: Sequence[InputColumn],
     without: Collection[int] = (),
 ) -> Stage | None:
-    """The stage for any bags among the `columns`, but for those `without`.
+    """The stage for the bags among the `columns`, leaving out the places `without`; or None.
 
     A term weighs more the rarer it is in these `rows`, and the further the mean of their
     standardised `targets` lies from 0 where it occurs.

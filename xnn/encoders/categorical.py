@@ -13,25 +13,27 @@ from xnn.maths.network import Layer, Parameters
 from xnn.preprocessing import Arrays, Stage
 from xnn_data import InputColumn
 
-FEW_VALUES, REPEATS = 32, 20  # a numeric column with more values, repeated so often, may be encoded
+# A numeric column may be target encoded if it has more values, each in this many rows on average.
+FEW_VALUES, REPEATS = 32, 20
 LEAST_IRREGULARITY = 2.0
-MOST_CLASSES = 16  # whose shares describe a category
-LEAST_ENCODED = 5  # rows, of a value whose mean target a model may hold
+MOST_CLASSES = 16  # the commonest classes, whose frequencies are a category's target encoding
+LEAST_ENCODED = 5  # the rows that a value needs before a model may store its mean target
 PRIOR_RANGE = 1.0, 1e4  # in rows
 
 
 def as_codes(
     xp: Namespace, x: Array, columns: Sequence[InputColumn], kept: Sequence[InputColumn]
 ) -> Array:
-    """A table's matrix, which has those `columns`, with one column of codes for each category.
+    """The matrix `x` with each categorical column's indicators replaced by one column of codes.
 
-    `kept` are the columns of the result. A code is NaN where the value is missing or unknown.
+    `x` has the `columns`, and the result has the `kept` ones. A missing or unknown value is NaN.
     """
     places = {one: place for place, one in enumerate(columns)}
     indicators: dict[str, list[int]] = {}
     for place, one in enumerate(columns):
-        indicators.setdefault(one.source, []).extend([place] * (one.kind == "indicator"))
-    coded = [indicators[one.source] for one in kept if one not in places]
+        if one.kind == "indicator":
+            indicators.setdefault(one.source, []).append(place)
+    coded = [indicators.get(one.source, []) for one in kept if one not in places]
     if not coded:
         return xp.take(x, xp.asarray([places[one] for one in kept], dtype=xp.int64), axis=1)
     numbers = np.zeros((len(columns), len(coded)))
@@ -65,8 +67,8 @@ class Indicators(NamedTuple):
 def with_average_unknown(parameters: Parameters, columns: Sequence[Indicators]) -> Parameters:
     """The same network, but a row of zeros in one of these `columns` acts as its average value.
 
-    That is how an unknown category arrives. Training never met it, so without this its answer could
-    be anything. The mean of the values' weights moves into the biases, which changes no other row.
+    An unknown category arrives as zeros, which training never saw, so its answer could otherwise be
+    anything. The mean of the values' weights moves into the biases, which changes no other row.
     """
     if not columns:
         return parameters
@@ -191,9 +193,10 @@ def cross_fitted_means(
 
 
 def _edges_and_table(keys: np.ndarray, means: np.ndarray) -> list[np.ndarray]:
-    """The lookup table. An unseen value takes its nearest key's means, or 0 if it is an integer.
+    """The edges between the `keys`, and a row of means for each bin that they make.
 
-    That is the code of a category which only the held-out rows have.
+    An unseen value gets the means of its nearest key. Among whole numbers it gets 0 instead, since
+    it may be the code of a category that only the held-out rows have.
     """
     if len(keys) and not (keys % 1).any():
         absent = np.setdiff1d(np.concatenate([keys - 1, keys + 1]), keys)

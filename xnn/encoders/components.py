@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 from xnn.maths import Array, Namespace
 from xnn.preprocessing import Arrays, Stage
 
-LEAST_SPREAD = 1e-5  # of a component, against the first one's; less is mere rounding
+LEAST_SPREAD = 1e-5  # as a share of the first component's; a component with less is rounding
 LIMIT = 10.0  # in standard deviations
 
 
@@ -29,7 +29,7 @@ class Components:
 class Reduction(NamedTuple):
     """How many `components` to keep, and of which inputs: all, or the `screened` best.
 
-    Of their span, only so many `discriminants` may be kept: the directions that part the classes.
+    With `discriminants`, they are reduced further, to that many directions that part the classes.
     """
 
     components: int

@@ -7,9 +7,9 @@ import numpy as np
 from xnn.maths import Array, Namespace
 
 YEAR, WEEK = 365.25, 7.0  # in days
-SHORT_PERIODS = 6  # into which a span of under two years is cut
+SHORT_PERIODS = 6  # a span of under two years is cut into this many periods
 LEAST_SLOPE_PERIODS = 3
-LEAST_FACTOR = 0.1  # to which a falling level that multiplies may go
+LEAST_FACTOR = 0.1  # a multiplying level falls at most to this share of its lowest past value
 
 
 class Trend(NamedTuple):
@@ -44,8 +44,8 @@ class Trend(NamedTuple):
 class Level(NamedTuple):
     """The slowly moving level of some targets: a row of `values` at each of some `times`.
 
-    It is 1 at the last training time if it `multiplies`, and otherwise 0. The last two rows are
-    that time, and the furthest to which the level is carried on.
+    At the last training time the level is 1 if it `multiplies` the targets, and 0 if it is added.
+    The last two rows are for that time, and for the furthest time to which it is extrapolated.
     """
 
     times: np.ndarray

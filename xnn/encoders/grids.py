@@ -14,12 +14,13 @@ from xnn.maths import Array, Namespace
 from xnn.preprocessing import Arrays, Stage
 
 FINEST = 192  # quantile bins of a column
-MERGED = 1, 2, 4, 8  # of those bins, along each side of a grid's cells
-# Likewise, of the cells that are tested, and of those that they are tested within.
+MERGED = 1, 2, 4, 8  # for each of a pair's grids, the bins that are merged along a cell's side
+# The bins that are merged along a side of the fine and the coarse grid that test a pair.
 TESTED, COARSE = 4, 16
 LEAST_ROWS, LEAST_VALUES = 3000, 40
 MOST_COLUMNS, MOST_PAIRS, MOST_TESTED_ROWS = 8, 2, 20_000
-LEAST_GAIN, LEAST_ERRORS = 0.03, 6.0  # as a share of the residual variance; and in standard errors
+LEAST_GAIN = 0.03  # the share of the residual variance that a pair's grid must explain
+LEAST_ERRORS = 6.0  # the standard errors by which that must exceed chance
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from xnn.maths.rows import Lookups
 from xnn.preprocessing import Arrays, Stage
 
 RAMP_ARRAYS = len(Ramp._fields)
-LEAST_VALUES = 4  # of a category; fewer are quicker as dense values
+LEAST_VALUES = 4  # a categorical column with fewer is quicker as dense indicators than as a lookup
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Categories(NamedTuple):
 
 
 class SparseForm(NamedTuple):
-    """The arrays with which `SparseTable` stands for a stage. `few` are the dense indicators."""
+    """A stage's arrays, rearranged for `SparseTable`. `few` are the indicators that stay dense."""
 
     ramps: SparseRamps
     few: tuple[Array, Array] | None
@@ -72,7 +72,7 @@ class SparseForm(NamedTuple):
 
 @dataclass(frozen=True)
 class SparseTable:
-    """The row function that gives what a table's last stage does, as `SparseInputs`."""
+    """Computes the results of a table's last stage as `SparseInputs`, from its `SparseForm`."""
 
     impute: ClassVar[bool] = True
 
@@ -98,9 +98,9 @@ def is_narrow(units: int) -> bool:
 
 
 def sparse_form(stages: Sequence[Stage], units: int) -> tuple[InputLayout, SparseForm] | None:
-    """How a first layer of so many `units` can look up what these traced `stages` give.
+    """The layout and arrays by which a first layer of `units` can look up the `stages`' results.
 
-    None if they are not a table's, or if nothing would be gained.
+    None if the stages do not encode a table, or if nothing would be gained.
     """
     if len(stages) != 1 or not isinstance(stages[0].transform, Ramps | TableInputs):
         return None
@@ -110,14 +110,14 @@ def sparse_form(stages: Sequence[Stage], units: int) -> tuple[InputLayout, Spars
 
 @lru_cache(maxsize=32)  # folds and members have equal stages
 def _sparse_form(
-    contents: tuple[tuple[np.dtype, bytes], ...], slower: int
+    contents: tuple[tuple[np.dtype, bytes], ...], lookup_cost: int
 ) -> tuple[InputLayout, SparseForm] | None:
     arrays = [np.frombuffer(content, dtype) for dtype, content in contents]
-    layout, ramps = split_ramps(np, arrays[:RAMP_ARRAYS], LEAST_BINS * slower)
+    layout, ramps = split_ramps(np, arrays[:RAMP_ARRAYS], LEAST_BINS * lookup_cost)
     few, categories, first = None, None, len(arrays[0])
     if len(arrays) > RAMP_ARRAYS:
         sources, codes = arrays[RAMP_ARRAYS:]
-        is_many = np.bincount(sources)[sources] >= LEAST_VALUES * slower
+        is_many = np.bincount(sources)[sources] >= LEAST_VALUES * lookup_cost
         if not is_many.all():
             few = sources[~is_many], codes[~is_many]
             layout = replace(

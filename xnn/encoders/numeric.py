@@ -132,7 +132,7 @@ def fit_numeric(column: ColumnSummary, bins: int, linear: bool) -> list[Ramp]:
 def two_valued_columns(stages: Sequence[Stage]) -> dict[int, tuple[float, float]]:
     """The lower and the higher value of each column that these `stages` take as an indicator."""
     traced = untraced_first(stages)[1]
-    if not traced or len(traced[0].arrays) < len(Ramp._fields):  # only ramps have so many
+    if not traced or len(traced[0].arrays) < len(Ramp._fields):  # so it holds no ramps
         return {}
     ramps = map(Ramp, *(array.tolist() for array in traced[0].arrays[: len(Ramp._fields)]))
     return {
@@ -143,7 +143,7 @@ def two_valued_columns(stages: Sequence[Stage]) -> dict[int, tuple[float, float]
 
 
 def _edges(values: np.ndarray, bins: int) -> np.ndarray:
-    """Quantiles in which a value counts by the root of its frequency, so that none takes all."""
+    """Bin edges at quantiles. A value counts by the root of its frequency, so none fills many."""
     distinct, counts = np.unique(values, return_counts=True)
     if len(distinct) <= bins + 1:
         return distinct

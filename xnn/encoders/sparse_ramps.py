@@ -10,7 +10,7 @@ from xnn.maths.bins import Bin, Bins, cumulative, outward_runs
 from xnn.maths.lookup import InputLayout, Lookup, SparseInputs
 from xnn.maths.rows import Runs
 
-LEAST_BINS = 7  # of a column; fewer are quicker as dense values
+LEAST_BINS = 7  # a column with fewer is quicker as dense values than as a lookup
 TOLERANCE = 1e-5  # relative; a stage's numbers may have been rounded to float32
 
 
@@ -94,7 +94,7 @@ class _Ramp(Ramp):
 
 
 class _Column(NamedTuple):
-    """Bins of which each follows the one before, from the stage's result number `first` on."""
+    """The consecutive bins of one column. They are the stage's results from number `first` on."""
 
     first: int
     ramps: list[_Ramp]

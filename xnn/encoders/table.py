@@ -20,17 +20,18 @@ from xnn.preprocessing import Stage
 from xnn_data import InputColumn
 from xnn_data.limits import MAX_CATEGORIES
 
-SAMPLE_ROWS, SAMPLE_ENTRIES = 50_000, 2**23  # from which quantiles are taken
+SAMPLE_ROWS, SAMPLE_ENTRIES = 50_000, 2**23  # the limits of the sample for quantiles
 # In a target-encoded column, a value needs this many rows to have a learnt row of weights too. With
 # fewer, that row and an example's cross-fitted mean would together give away its own target.
 LEAST_INDICATED = 100
-MOST_INDICATED = 4096  # values of one such column
+MOST_INDICATED = 4096  # the most values of one column that have such a row
 
 
 class TableStatistics:
     """What some `rows` of the matrix `x` hold. No target is read, so folds may share it.
 
-    If they are a sample of `count` rows, `shares` may have those rows' categories, by column.
+    The rows may be a sample of a table of `count` rows. `shares` then gives, by a column's name,
+    each category's share of that whole table.
     """
 
     def __init__(
@@ -54,7 +55,7 @@ class TableStatistics:
             ColumnSummary(place, values[~np.isnan(values)], *others)
             for place, values, *others in each
         ]
-        self._shares = {}  # of each value of each column of codes
+        self._shares = {}  # by the place of a column of codes, each code's share of the rows
         for place, column in enumerate(columns):
             if column.kind == "index" and column.source in shares:
                 self._shares[place] = shares[column.source]
@@ -69,7 +70,7 @@ class TableStatistics:
     ) -> Stage:
         """The stage that encodes every column but those `without`, with up to `bins` bins each.
 
-        So many more columns, `appended` by a target encoding, pass through as they are.
+        The `appended` columns that a target encoding adds are only clipped.
         """
         ramps = [ramp for ramp in self.ramps(bins, linear, appended) if ramp.source not in without]
         return table_stage(
@@ -107,7 +108,7 @@ class TableStatistics:
         return indicated
 
     def complete_columns(self, stage: Stage) -> tuple[Indicators, ...]:
-        """The `stage`'s inputs for each column of which every row sets exactly one."""
+        """The `stage`'s indicators of each column in which every row has exactly one of them."""
         if not isinstance(stage.transform, TableInputs):
             return ()
         first, (*_, sources, codes) = len(stage.arrays[0]), stage.arrays
@@ -118,7 +119,7 @@ class TableStatistics:
         return tuple(one for one in found if abs(one.shares.sum() - 1) < 1e-9)
 
     def to_target_encode(self, rows: np.ndarray, targets: np.ndarray) -> list[int]:
-        """The columns of many categories, and the numeric ones that act so in these `rows`."""
+        """The columns with many categories, and numeric ones whose values act like categories."""
         sample = sample_of(np.arange(len(rows)), len(self._columns))
         irregular = [
             place

@@ -49,7 +49,7 @@ PART_ENTRIES = 2**21
 
 @dataclass(frozen=True, eq=False)
 class SingleRow:
-    """Stands for a matrix of this `shape`, by its row with any categories `coded` already."""
+    """A one-row matrix of this `shape`. `coded` is its row, in the form that the stages take."""
 
     coded: np.ndarray
     shape: tuple[int, int]
@@ -211,7 +211,7 @@ class Inputs:
         return None if self.exposure is None else self.columns[self.exposure].source
 
     def exposure_of(self, data: Dataset) -> np.ndarray | None:
-        """Each example's exposure; None without such a column, as in `labels_only`."""
+        """Each example's exposure; None if the model has none, or `data` holds only labels."""
         if self.exposure is None or not data.rows.shape[1]:
             return None
         return self._exposure_in(data.rows)
@@ -221,14 +221,14 @@ class Inputs:
         return np.concatenate([self.times_exposure(1.0, rows)[:, 0] for _, rows in parts])
 
     def times_exposure(self, values: Array, rows: Array) -> Array:
-        """`values` for a unit of exposure, as those for some prepared `rows`."""
+        """`values` per unit of exposure, multiplied by the exposure of each prepared row."""
         if self.exposure is None:
             return values
         exposure = rows[:, self.exposure : self.exposure + 1]
         return values * (exposure.toarray() if is_sparse(exposure) else exposure)
 
     def matrix(self, data: Any) -> Array:
-        """The matrix of `data` in the `precision`, which is the input `x` of an exported model."""
+        """The matrix of `data` in the model's precision: the input `x` of an exported model."""
         x = self.rows(data)
         return x if on_gpu(x) or is_sparse(x) else np.ascontiguousarray(x[:], self.precision)
 
@@ -257,7 +257,7 @@ class Inputs:
         return x
 
     def single_row(self, data: Any) -> SingleRow | None:
-        """A quicker `rows`, for `parts` alone; None unless `data` is one plain record."""
+        """The matrix of one plain record, which only `parts` can take; None for other `data`."""
         if self._row_reader is None or (row := self._row_reader(data)) is None:
             return None
         if self.exposure is not None:
@@ -281,15 +281,11 @@ class Inputs:
         return x.shape[1] != self.width or holds_table_columns(x, self.schema)
 
     def prepare(self, xp: Namespace, x: Array, dtype: Any, backend: Backend | None = None) -> Array:
-        """Some rows of the matrix as the members take them, in their `dtype`."""
+        """Some rows `x` of the matrix, as the members take them, in `dtype`."""
         if self.as_codes and self.schema:
             x = x.toarray() if is_sparse(x) else x
-            x = as_codes(
-                xp,
-                xp.astype(x, xp.result_type(x.dtype, xp.float32)),
-                input_columns(self.schema),
-                self.columns,
-            )
+            x = xp.astype(x, xp.result_type(x.dtype, xp.float32))
+            x = as_codes(xp, x, input_columns(self.schema), self.columns)
         return self._through_stages(xp, x, dtype, backend)
 
     def parts(
@@ -300,7 +296,7 @@ class Inputs:
         if isinstance(x, SingleRow):
             yield 0, self._through_stages(xp, x.coded, dtype)
             return
-        if self.as_codes and isinstance(x, TableRows):  # which need never make its indicators
+        if self.as_codes and isinstance(x, TableRows):  # It can give codes without indicators.
             x, prepare = x.with_codes(), self._through_stages
         starts = range(0, max(count, 1), length)
         for start in tracked(starts, "Features") if self.backbone else starts:

@@ -1,4 +1,4 @@
-"""The words of each text column that weigh most."""
+"""The words of each text column that move the prediction most."""
 
 from collections import Counter
 
@@ -57,7 +57,7 @@ def _changes(model: Model, column: Column, words: list[str]) -> np.ndarray:
 
 
 def _lines(model: Model, words: list[str], changes: np.ndarray) -> list[list[str]]:
-    """A line for each class, or two for each value."""
+    """The table's lines: the leading words for each class, or for each target's rise and fall."""
     if model.classes is not None:
         towards = list(zip(map(str, model.classes.tolist()), changes.T, strict=True))
     else:

@@ -36,7 +36,7 @@ def column_from_array(array: np.ndarray) -> TypedColumn:
 
 
 def column_from_objects(objects: Sequence[Any]) -> TypedColumn:
-    """`cells_from_objects`, with what the objects' types say: durations, and times' zones."""
+    """The cells of some `objects`, declared as durations or with time zones if they are such."""
     first = next((value for value in objects if not is_empty(value)), None)
     if isinstance(first, timedelta | time):
         lengths = [None if is_empty(value) else value for value in objects]
@@ -51,7 +51,7 @@ def column_from_objects(objects: Sequence[Any]) -> TypedColumn:
 
 
 def _seconds(length: timedelta | time | None) -> float:
-    """A spreadsheet's durations below one day may come as times of day."""
+    """A duration in seconds. A spreadsheet may give one below a day as a time of day."""
     if isinstance(length, time):
         length = datetime.combine(_EPOCH, length) - _EPOCH
     return np.nan if length is None else length.total_seconds()
@@ -75,7 +75,7 @@ def cells_from_objects(objects: Sequence[Any]) -> Cells:
 
 
 def _times(objects: Sequence[date | None]) -> np.ndarray:
-    """Many times quicker than NumPy's own conversion."""
+    """The `objects` as datetime64[us], many times more quickly than NumPy converts them."""
 
     def microseconds(value: date | None) -> int:
         if value is None:

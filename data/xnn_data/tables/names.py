@@ -72,7 +72,8 @@ def is_date_name(name: str) -> bool:
 
 def is_time_name(name: str) -> bool:
     """Whether `name` says "date", or suggests one as sold_at and birthday do."""
-    return is_date_name(name) or bool(_TIME.search(name_words(name)))
+    words = name_words(name)
+    return bool(_DATE.search(words) or _TIME.search(words))
 
 
 def is_birth_name(name: str) -> bool:

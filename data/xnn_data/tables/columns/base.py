@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +29,10 @@ class ColumnReader(ABC):
     def matrix_columns(self) -> list[InputColumn]:
         """The columns of the matrix that this column becomes."""
 
+    @cached_property
+    def width(self) -> int:
+        return len(self.matrix_columns())
+
     @abstractmethod
     def describe(self) -> str:
         """How the column is taken, in a few words."""
@@ -44,8 +49,8 @@ class ColumnReader(ABC):
         """Write the matrix columns for some of the `values` into `out`, which holds zeros."""
         out[:] = values
 
-    def read_one(self, value: Any, out: np.ndarray) -> None:
-        """Write the matrix columns for one Python `value` into the vector of zeros `out`.
+    def read_one(self, value: Any, row: np.ndarray, first: int) -> None:
+        """Write the matrix columns for one Python `value` into a `row` of zeros, from `first` on.
 
         This is a shortcut. It raises ValueError or KeyError to leave the value to `read`.
         """

@@ -12,7 +12,6 @@ import numpy as np
 import pyarrow as pa
 
 from xnn_data.labels import has_leading_zero
-from xnn_data.tables.formats.arrow import fixed_width_values
 from xnn_data.tables.spelling.numbers import (
     ALIKE,
     BOUNDS,
@@ -42,8 +41,9 @@ def read_in_bulk(
 ) -> BulkNumbers | None:
     """Arrow's strings as numbers, or None if they must be judged one by one.
 
-    That is so with words, several units, bounds, exponents, leading zeros or a doubtful decimal
-    mark. Without `decimal`, the strings tell it. Only those that are `used` count.
+    They must if they have words, several units, bounds, exponents, leading zeros or a doubtful
+    decimal mark. Without a `decimal` mark, it is inferred from the strings. Strings outside the
+    mask `used` are ignored.
     """
     if any(chunk.null_count for chunk in chunks):
         return None
@@ -53,7 +53,7 @@ def read_in_bulk(
     if len(coded[-1].dictionary) > MOST_PATTERNS:
         return None
     patterns = coded[-1].dictionary.to_pylist()
-    codes = fixed_width_values([part.indices for part in coded], "i4", np.intp, 0)
+    codes = np.concatenate([_view(part.indices, np.int32) for part in coded], dtype=np.intp)
     lengths = np.array([len(_DIGIT.findall(pattern)) for pattern in patterns])
     if used is not None:
         counts = np.bincount(codes[used], minlength=len(patterns))
@@ -102,6 +102,12 @@ def _bytes_of(chunk: pa.Array) -> tuple[np.ndarray, bytes]:
     return ends - ends[0], bytes(memoryview(data or b"")[ends[0] : ends[-1]])
 
 
+def _view(integers: pa.Array, dtype: type) -> np.ndarray:
+    """Arrow's `integers` for NumPy. Arrow's own `to_numpy` would import pandas."""
+    end = integers.offset + len(integers)
+    return np.frombuffer(integers.buffers()[1], dtype, end)[integers.offset :]
+
+
 def _strings(offsets: np.ndarray, data: bytes) -> pa.Array:
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
     return pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers)
@@ -113,5 +119,5 @@ def _whole_numbers(digits: bytes, lengths: np.ndarray) -> np.ndarray:
     offsets = np.concatenate([[0], np.cumsum(lengths[filled], dtype=np.int64)])
     parsed = _strings(offsets, digits).cast(pa.int64())
     numbers = np.full(len(lengths), np.nan)
-    numbers[filled] = fixed_width_values([parsed], "i8", np.int64, 0)
+    numbers[filled] = _view(parsed, np.int64)
     return numbers

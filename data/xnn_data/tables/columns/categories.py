@@ -111,12 +111,14 @@ class CategoryColumn(ColumnReader):
         if "values" in self.column:
             out[:, -1] = np.where(values >= 0, values, np.nan)
 
-    def read_one(self, value: Any, out: np.ndarray) -> None:
+    def read_one(self, value: Any, row: np.ndarray, first: int) -> None:
         code = self._codes[value if type(value) is str else spell(value)]
+        if "values" not in self.column:  # Each value then has an indicator, in the codes' order.
+            row[first + code] = 1
+            return
+        row[first + self.width - 1] = code
         if self.column["categories"] and (place := self._indicators[code]) >= 0:
-            out[place] = 1
-        if "values" in self.column:
-            out[-1] = code
+            row[first + place] = 1
 
     def describe_export(self) -> str:
         return "category"

@@ -104,12 +104,13 @@ class DateColumn(ColumnReader):
     def fill(self, values: np.ndarray, out: np.ndarray) -> None:
         fill_parts(self.column["parts"], values, out)
 
-    def read_one(self, value: Any, out: np.ndarray) -> None:
+    def read_one(self, value: Any, row: np.ndarray, first: int) -> None:
         if type(value) is date or (type(value) is str and _ISO_DATE.fullmatch(value)):
             value = datetime.fromisoformat(str(value))
         if not isinstance(value, datetime) or is_empty(value) or value.tzinfo:
             raise ValueError(value)
-        self.fill(np.array([(value - _EPOCH) // _TICK], np.float64), out[None])
+        time = np.array([(value - _EPOCH) // _TICK], np.float64)
+        self.fill(time, row[None, first : first + self.width])
 
     def describe_export(self) -> str:
         is_time = self.column["parts"] == "time of day"
@@ -215,9 +216,10 @@ def _parse_each(values: list[str], parse: Parser) -> tuple[np.ndarray, ...]:
 
 def _find_moments(field: Field, last_year: int = LAST_YEAR) -> Moments | None:
     """The distinct values as moments, if nearly all are. Numbers need a date's name."""
-    says_date, compact = is_date_name(field.name), is_time_name(field.name)
+    compact = is_time_name(field.name)
     if isinstance(field.cells, np.ndarray) and not compact:
         return None
+    says_date = compact and is_date_name(field.name)
 
     def parse(value: str) -> Moment | None:
         return parse_moment(value, compact, last_year) or (_serial(value) if says_date else None)

@@ -85,7 +85,10 @@ def _positions(header: Header, schema: Schema, request: Request) -> dict[int, in
 
 
 def _goes_by_position(header: Header, schema: Schema) -> bool:
-    """A frame's integer labels are names, if the saved columns are numbered too."""
+    """Whether columns are matched by position, as they are in a table without a header.
+
+    A frame's integer labels count as names, but only if some saved columns have numbers for names.
+    """
     if not header.is_numbered:
         return header.titles is None
     saved, inputs = [column["name"] for column in schema["columns"]], inputs_of(schema)
@@ -99,7 +102,7 @@ def _goes_by_position(header: Header, schema: Schema) -> bool:
 
 
 def _by_position(header: Header, schema: Schema, request: Request) -> dict[int, int]:
-    """A table without a header holds all the saved columns, or those that prediction needs."""
+    """As `_positions`, for a table with all the saved columns in order, or all that it needs."""
     places = list(range(header.width))
     if not targets_of(schema) and header.width > len(schema["columns"]):
         targets = set(map(header.find, as_list(request.target)))

@@ -1,5 +1,6 @@
 """From a table's typed columns to rows of numbers, as a schema says."""
 
+import math
 from collections.abc import Callable, Mapping
 from copy import copy
 from functools import partial
@@ -41,8 +42,8 @@ def parse_inputs(
 def _is_all_missing(array: np.ndarray) -> bool:
     # The first row usually settles it.
     if array.dtype.kind == "f":
-        return bool(np.isnan(array[:1]).all() and np.isnan(array).all())
-    return bool((array[:1] == EMPTY).all() and (array == EMPTY).all())
+        return bool(math.isnan(array[0]) and np.isnan(array).all())
+    return bool(array[0] == EMPTY and (array == EMPTY).all())
 
 
 class TableRows:
@@ -75,7 +76,7 @@ class TableRows:
                 continue
             for column, values in run:
                 reader = reader_for(column)
-                self._fillers.append((len(reader.matrix_columns()), partial(_fill, reader, values)))
+                self._fillers.append((reader.width, partial(_fill, reader, values)))
         self.shape = (len(parsed[0]), sum(width for width, _ in self._fillers))
 
     def __len__(self) -> int:

@@ -120,11 +120,11 @@ class NumericColumn(ColumnReader):
             raise field.error(np.arange(len(values)) == row, "the number is infinite or too large")
         return values
 
-    def read_one(self, value: Any, out: np.ndarray) -> None:
+    def read_one(self, value: Any, row: np.ndarray, first: int) -> None:
         is_exact = type(value) in _NUMBER_TYPES and abs(value) < EXACT_LIMIT
         if not is_exact or self.column.get("unit") == "%":  # where 15 may mean 15% or 1500%
             raise ValueError(value)
-        out[0] = value
+        row[first] = value
 
     def describe_export(self) -> str:
         unit = "seconds" if self.column.get("unit") == DURATION else self.column.get("unit")
@@ -135,8 +135,10 @@ class NumericColumn(ColumnReader):
 
 
 def _inferred(field: Field, numbers: np.ndarray, unit: str, decimal: str | None = None) -> Inferred:
-    column = new_input(field, "amount") | {"unit": unit}
-    return Inferred(column | {"decimal": decimal} if decimal else column, numbers)
+    column = Column(name=field.name, role="input", kind="amount", unit=unit)
+    if decimal:
+        column["decimal"] = decimal
+    return Inferred(column, numbers)
 
 
 def _unknown(field: Field) -> Column:

@@ -67,10 +67,10 @@ class TextColumn(TermsColumn):
         rows = self.read_strings(values)
         return rows if np.array_equal(codes, np.arange(len(rows))) else rows[codes]
 
-    def read_one(self, value: Any, out: np.ndarray) -> None:
+    def read_one(self, value: Any, row: np.ndarray, first: int) -> None:
         if type(value) is not str:
             raise ValueError(value)
-        out[:] = self.read_strings([value])[0]
+        row[first : first + self.width] = self.read_strings([value])[0]
 
     def read_strings(self, texts: list[str]) -> np.ndarray:
         """A row of terms for each of the `texts`."""

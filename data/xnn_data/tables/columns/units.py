@@ -30,11 +30,12 @@ def usual_unit(units: Counter[str]) -> str:
 
 
 def unit_test(column: Column, usual: str) -> Callable[[str], bool]:
-    """Whether a cell may have some unit, in a column whose cells have the `usual` one.
+    """A function that says whether a cell may have some unit, where most have the `usual` one.
 
-    A bare 12 may stand among numbers in kg or $, but not among 15% or 5k, and neither may 12 g.
+    A bare 12 may stand among numbers in kg or $, but not among 15% or 5k, and 12 g among none of
+    these. A saved column that records no one `unit` is more lenient: it always takes bare numbers.
     """
-    if "unit" not in column and ("kind" in column or "units" in column):  # saved up to 0.2.0
+    if "unit" not in column and ("kind" in column or "units" in column):
         allowed = {unit_key(unit.casefold()) for unit in ("", *column.get("units", [usual]))}
         return lambda unit: unit_key(unit.casefold()) in allowed
     if column.get("unit") == "" and is_scale(usual):
@@ -50,9 +51,9 @@ def _other_scale(unit: str, usual: str) -> str:
 
 
 def check_unit(field: Field, numbers: np.ndarray, column: Column) -> None:
-    """Refuse cells that are numbers already, if their unit is not the saved one."""
+    """Refuse cells that the file's reader has parsed already, if they had another unit."""
     unit, saved = field.declared.unit, column.get("unit", "")
-    if unit == DURATION or (saved == "%" and field.table.has_fractions_for_percent):
+    if unit in (saved, DURATION) or (saved == "%" and field.table.has_fractions_for_percent):
         return
     if not unit_test(column, saved or unit)(unit) and (faulty := np.abs(numbers) > 0).any():
         shown = numbers[faulty.argmax()] * (100 if unit == "%" else 1)
@@ -62,7 +63,7 @@ def check_unit(field: Field, numbers: np.ndarray, column: Column) -> None:
 def refuse_other_scale(
     field: Field, text: Text, parsed: Numbers, usual: str, column: Column
 ) -> None:
-    """15 among 15%, and MW among mW, are numbers on another scale, however many they are."""
+    """Refuse a number on another scale, such as 15 among 15% or MW among mW, however common."""
     pairs = zip(parsed, text.values, strict=True)
     if "unit" not in column and not all(each or is_placeholder(value) for each, value in pairs):
         return  # The column may be text.
@@ -74,8 +75,8 @@ def refuse_other_scale(
 
 
 def refuse_multipliers(field: Field, text: Text, column: Column, units: list[str]) -> None:
-    """Among 950 and 1.2k, the k is no unit that could be dropped."""
-    # A column saved without a unit had plain numbers, unless its schema predates kinds.
+    """Refuse 1.2k among numbers such as 950, since that k is no unit that could be dropped."""
+    # A column that is known to be numeric, and records no unit, had plain numbers.
     expected = column.get("units", [column.get("unit", "")] if "kind" in column else [])
     if len({unit.casefold() for unit in (*units, *expected)}) < 2:
         return

@@ -34,9 +34,9 @@ def zones_of(times: np.ndarray, offsets: np.ndarray | None) -> list[int]:
 def in_saved_zone(
     field: Field, times: np.ndarray, offsets: np.ndarray | None, column: Column, notes: list[str]
 ) -> np.ndarray:
-    """`times`, with those in a zone that training did not have converted to its commonest.
+    """`times`, of which any in a zone that training did not have go to its commonest zone.
 
-    Times without a zone stay as they are, and so do all if training had none.
+    Times without a zone stay as they are. If training had no zones, all the times do.
     """
     zones = column["zones"]
     if offsets is None or not zones:
@@ -52,7 +52,10 @@ def in_saved_zone(
 
 
 def _is_local(zone: int, zones: list[int]) -> bool:
-    """Whether `zone` is one of the `zones`, or the same place in another season, as UTC is not."""
+    """Whether `zone` is one of the `zones`, or is an hour from the commonest, as in summer time.
+
+    UTC has no summer time.
+    """
     return zone in zones or (0 not in (zone, zones[0]) and abs(zone - zones[0]) == SUMMER_TIME)
 
 

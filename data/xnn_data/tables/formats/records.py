@@ -1,7 +1,8 @@
 """Records: mappings from column names to values, as a service receives them."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -45,12 +46,9 @@ class RowReader:
     """
 
     def __init__(self, schema: Schema) -> None:
-        self._columns: list[tuple[str, slice, Callable[[Any, np.ndarray], None]]] = []
-        self._width = 0
-        for column in inputs_of(schema):
-            reader, start = reader_for(column), self._width
-            self._width += len(reader.matrix_columns())
-            self._columns.append((reader.name, slice(start, self._width), reader.read_one))
+        readers = [reader_for(column) for column in inputs_of(schema)]
+        *firsts, self._width = accumulate((reader.width for reader in readers), initial=0)
+        self._readers = list(zip(readers, firsts, strict=True))
 
     def __call__(self, source: Any) -> np.ndarray | None:
         """The matrix of one row; None unless `source` is one plain record, or a frame of one."""
@@ -58,12 +56,12 @@ class RowReader:
             return None
         row = np.zeros(self._width)
         try:
-            for name, places, read_one in self._columns:
-                value = record[name]
+            for reader, first in self._readers:
+                value = record[reader.name]
                 if value is None or (type(value) is float and math.isnan(value)):
-                    row[places] = np.nan
+                    row[first : first + reader.width] = np.nan
                 else:
-                    read_one(value, row[places])
+                    reader.read_one(value, row, first)
         except (KeyError, ValueError):
             return None
         return row[None]

@@ -41,7 +41,7 @@ _TIME = re.compile(
     r"(?: ?(?P<sign>[+-])(?P<hours>\d\d?)(?::?(?P<minutes>\d\d))?)?(?= |$)"
 )
 _COMPACT = re.compile(r"((?:19|20)\d\d)(\d\d)(\d\d)(?:t?(\d\d)(\d\d)(\d\d)(z?))?")
-# After a whole date, any mark may lead to the time and part it: 2024-01-05-10.30.00, 2024-01-05T10.
+# After a whole date, a time may have almost any separators: 2024-01-05-10.30.00, 2024-01-05T10.
 _STAMP = re.compile(
     r"(\d{4}[-/:.]\d\d[-/:.]\d\d|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?[-/]?[a-z]{3}[-/]?\d{4})"
     r"[-t_: ]([0-2]\d)(?:[-:.h]?([0-5]\d)(?:[-:.]?([0-5]\d(?:[.,]\d+)?))?)?h?"
@@ -128,7 +128,7 @@ def _parse_date(text: str, last_year: int) -> Days | None:
 
 
 def _named_month(tokens: list[str], last_year: int) -> int | None:
-    """5 Jan 2024, Jan 5, 2024, 2024-Jan-05, 5-Jan-24 or January 2024."""
+    """The day in 5 Jan 2024, Jan 5, 2024, 2024-Jan-05, 5-Jan-24 or January 2024; else None."""
     months = [_MONTHS[token] for token in tokens if token in _MONTHS]
     numbers = [token for token in tokens if token.isdecimal()]
     if len(months) != 1 or len(numbers) != len(tokens) - 1 or len(numbers) not in (1, 2):

@@ -40,7 +40,7 @@ def distinct_terms(count: int, owners: np.ndarray, terms: np.ndarray) -> Occurre
 
 
 def hashed(texts: Sequence[str], with_characters: bool) -> Iterator[Occurrences]:
-    """The hashes of the `texts`, for some of them at a time."""
+    """The hashed terms of the `texts`, in batches of about `PART_CHARACTERS` characters."""
     part, size = [], 0
     for text in texts:
         part.append(text)
@@ -76,7 +76,8 @@ def _hash(texts: Sequence[str], with_characters: bool) -> Occurrences:
     words, of_words = _hash_spans(points, starts, stops), owner[starts]
     is_pair = of_words[1:] == of_words[:-1]
     found = [(of_words, words), (of_words[1:][is_pair], _joined(words[:-1], words[1:])[is_pair])]
-    if (is_digit := classes == DIGIT).any():  # so that 07712 is like 08800, which never recur
+    # A number may never recur, so its shape is a term too, which 07712 shares with 08800.
+    if (is_digit := classes == DIGIT).any():
         shapes = _hash_spans(np.where(is_digit, np.uint64(1), points), starts, stops)
         found.append((of_words[shapes != words], shapes[shapes != words]))
     grams = points

@@ -19,15 +19,15 @@ _SYMBOL = r"(?:[a-z]{1,3}(?=\$))?[$€£¥₹₩₽₺₪₫₱₦₴฿]"
 _CURRENCY = rf"{_SYMBOL}|{_CURRENCY_CODES}|(?:rs|rp|rm|kr|fr)(?:\.|(?= ))"
 _UNIT = rf"%|{_SYMBOL}|[^\W\d_]{{1,5}}(?:/[^\W\d_]{{1,3}})?[23]?|(?<= )[^\W\d_]{{6,12}}|°[cf]?"
 _SAME_UNIT = {"eur": "€", "gbp": "£", "usd": "$", "us$": "$", "inr": "₹"}
-# Milli or mega, and bits or bytes.
+# The units in which a letter's case tells milli from mega, or bits from bytes.
 _CASE_MATTERS = re.compile(r"(?P<m>m)(?:[mgswvajnl]|wh|pa|hz|ah|ev)?|[kmgt](?P<b>b)(?:/s)?", re.I)
 _MULTIPLIERS = re.compile(rf"(?:{_CURRENCY})?(?:k|mn|mio|bn|thousand|million|billion)", re.I)
 _SHORT_MULTIPLIERS = re.compile(rf"(?:{_CURRENCY})(?i:[mb])|[MB]")
 
 
 def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
-    lakhs = rf"[1-9]\d?(?:[{thousands[0]}]\d\d)+,\d{{3}}"
-    whole = rf"[1-9]\d{{0,2}}(?:[{thousands}]\d{{3}})+|{f'{lakhs}|' * (decimal == '.')}\d+"
+    lakhs = r"[1-9]\d?(?:,\d\d)+,\d{3}|" if decimal == "." else ""  # India's 12,34,567
+    whole = rf"[1-9]\d{{0,2}}(?:[{thousands}]\d{{3}})+|{lakhs}\d+"
     digits = rf"(?:(?:{whole})(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:e[+-]?\d+)?|inf(?:inity)?(?!\w)"
     return re.compile(
         rf"(?:(?:[<>]=?|[≤≥]) ?)?(?P<open>\()?(?:(?P<sign>[+-]) ?)?"
@@ -39,7 +39,7 @@ def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
 
 _THOUSANDS = {".": ", '’", ",": ". '’"}  # the marks that go with each decimal mark
 _NUMBERS = {decimal: _number_pattern(decimal, marks) for decimal, marks in _THOUSANDS.items()}
-ALIKE = bytes.maketrans(b"23456789", b"11111111")  # cells that differ only so are spelt alike
+ALIKE = bytes.maketrans(b"23456789", b"11111111")  # turns a cell into its pattern of digits
 _PLAIN = {mark: re.compile(rf" *-?\d+([{mark}]\d*)?([eE][+-]?\d+)? *") for mark in _NUMBERS}
 _MULTIPLIER = re.compile(r"\d( ?(k|mn|mio|bn|thousand|million|billion)|m|b)\)?$", re.IGNORECASE)
 
@@ -76,7 +76,7 @@ def parse_number(cell: str, decimal: str) -> tuple[float, str] | None:
 
 
 def unit_key(unit: str) -> str:
-    """What the spellings of one unit share: kg and KG, month and months, but not mW and MW."""
+    """A key that is equal for kg and KG, or for month and months, but not for mW and MW."""
     key = unit.casefold().removesuffix(".")
     if match := _CASE_MATTERS.fullmatch(unit):
         return f"{key} {match['m'] or match['b']}"
@@ -122,7 +122,7 @@ def is_ambiguous(cell: str, separator: str) -> bool:
 
 
 def marked_spellings(cells: Iterable[str]) -> list[str]:
-    """One of the `cells` for each way in which points and commas stand among digits."""
+    """One example from the `cells` of each pattern of digits with points or commas."""
     marked = (cell for cell in cells if "." in cell or "," in cell)
     return list({cell.encode(errors="replace").translate(ALIKE): cell for cell in marked}.values())
 

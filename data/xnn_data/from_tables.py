@@ -21,7 +21,6 @@ from xnn_data.tables.columns.targets import read_targets, read_weights, unlabell
 from xnn_data.tables.columns.useless import is_row_number
 from xnn_data.tables.rows.layout import SAMPLE_ROWS
 from xnn_data.tables.table import Parsed, Table, listed
-from xnn_data.upgrade import upgrade
 
 # MNIST circulates without a header: a label, then 784 pixels.
 LABELLED_MNIST_WIDTH = 785
@@ -31,7 +30,6 @@ SMALL_TABLE_SHARE = 10
 
 def dataset_from_table(table: Table, request: Request, prefix: str, notes: list[str]) -> Dataset:
     """The examples in `table`, each named by `prefix` and its row's number."""
-    request = replace(request, schema=request.schema and upgrade(request.schema))
     header, schema = table.header, request.schema
     inputs = match_inputs(header, schema, request) if schema else []
     targets = _targets(table, request)

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from xnn_data.labels import has_leading_zero
+from xnn_data.tables.buffers import fixed_width_values
 from xnn_data.tables.spelling.numbers import (
     ALIKE,
     BOUNDS,
@@ -53,7 +54,7 @@ def read_in_bulk(
     if len(coded[-1].dictionary) > MOST_PATTERNS:
         return None
     patterns = coded[-1].dictionary.to_pylist()
-    codes = np.concatenate([_view(part.indices, np.int32) for part in coded], dtype=np.intp)
+    codes = fixed_width_values([part.indices for part in coded], "i4", np.intp, 0)
     lengths = np.array([len(_DIGIT.findall(pattern)) for pattern in patterns])
     if used is not None:
         counts = np.bincount(codes[used], minlength=len(patterns))
@@ -102,12 +103,6 @@ def _bytes_of(chunk: pa.Array) -> tuple[np.ndarray, bytes]:
     return ends - ends[0], bytes(memoryview(data or b"")[ends[0] : ends[-1]])
 
 
-def _view(integers: pa.Array, dtype: type) -> np.ndarray:
-    """Arrow's `integers` for NumPy. Arrow's own `to_numpy` would import pandas."""
-    end = integers.offset + len(integers)
-    return np.frombuffer(integers.buffers()[1], dtype, end)[integers.offset :]
-
-
 def _strings(offsets: np.ndarray, data: bytes) -> pa.Array:
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
     return pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers)
@@ -119,5 +114,5 @@ def _whole_numbers(digits: bytes, lengths: np.ndarray) -> np.ndarray:
     offsets = np.concatenate([[0], np.cumsum(lengths[filled], dtype=np.int64)])
     parsed = _strings(offsets, digits).cast(pa.int64())
     numbers = np.full(len(lengths), np.nan)
-    numbers[filled] = _view(parsed, np.int64)
+    numbers[filled] = fixed_width_values([parsed], "i8", np.int64, 0)
     return numbers

@@ -29,7 +29,7 @@ SWEEP = {"target": "claims", "ignore": ["late", "comment"], "folds": 2}
 
 
 def expected(name):
-    return np.load(FOLDER / "runs" / "expected.npz")[name]
+    return np.load(FOLDER / "plans" / "expected.npz")[name]
 
 
 def answers(model):
@@ -39,7 +39,7 @@ def answers(model):
 @pytest.mark.parametrize("name", RUNS)
 def test_an_unfinished_run_finishes_by_its_plan(name, tmp_path, monkeypatch):
     monkeypatch.setenv("XNN_SCRATCH", str(tmp_path / "scratch"))
-    folder = shutil.copytree(FOLDER / "runs" / name, tmp_path / name)
+    folder = shutil.copytree(FOLDER / "plans" / name, tmp_path / name)
     model = xnn.train(ORDERS, **RUNS[name], out=folder, resume=True)
     assert model.summary["notes"][-1] == f"Resumed the run in {folder}."
     assert model.summary["read_in_parts"] == (name == "large")
@@ -47,7 +47,7 @@ def test_an_unfinished_run_finishes_by_its_plan(name, tmp_path, monkeypatch):
 
 
 def test_a_sweep_keeps_the_runs_in_its_journal_and_takes_further_seeds(tmp_path):
-    folder = shutil.copytree(FOLDER / "runs" / "sweep", tmp_path / "sweep")
+    folder = shutil.copytree(FOLDER / "plans" / "sweep", tmp_path / "sweep")
     result = xnn.run_sweep(ORDERS, SPACE, **SWEEP, out=folder)
     assert result.resumed == 2
     assert_allclose(answers(result.model), expected("sweep"), rtol=1e-2, atol=1e-2)

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from xnn.encoders.columns import matrix_columns, takes_text
 from xnn.errors import XnnError
 from xnn.files import StrPath, write_atomically
 from xnn.model import Inputs, Member, Model
 from xnn_backends.tree import map_leaves
-from xnn_data.schema import DURATION, Column, inputs_of, kind_of
+from xnn_data.schema import Column, inputs_of, kind_of
+from xnn_data.tables.columns.kinds import reader_for
 
 
 def export_onnx(model: Any, path: StrPath, raw: bool = False) -> None:
@@ -39,7 +39,7 @@ def export_onnx(model: Any, path: StrPath, raw: bool = False) -> None:
     if raw:
         columns = _raw_columns(model.inputs)
         arguments, x = _raw_inputs(ndonnx, columns)
-        metadata = {"inputs": {column["name"]: _meaning(column) for column in columns}}
+        metadata = {"inputs": {one["name"]: reader_for(one).describe_export() for one in columns}}
     else:
         x = ndonnx.argument(shape=("examples", model.inputs.width), dtype=dtype)
         names: Any = [column.name for column in model.inputs.columns]
@@ -84,22 +84,12 @@ def _raw_inputs(xp: Any, columns: list[Column]) -> tuple[dict[str, Any], Any]:
 
     arguments = {
         one["name"]: xp.argument(
-            shape=("examples",), dtype=xp.utf8 if takes_text(one) else xp.float64
+            shape=("examples",), dtype=xp.utf8 if "categories" in one else xp.float64
         )
         for one in columns
     }
-    parts = [matrix_columns(xp, one, arguments[one["name"]], static_map) for one in columns]
+    parts = [reader_for(one).export(xp, arguments[one["name"]], static_map) for one in columns]
     return arguments, xp.concat(parts, axis=1)
-
-
-def _meaning(column: Column) -> str:
-    if takes_text(column):
-        return "category"
-    if kind_of(column) == "date":
-        is_time = column.get("parts") == "time of day"
-        return f"seconds since {'midnight' if is_time else '1970-01-01'}"
-    unit = "seconds" if column.get("unit") == DURATION else column.get("unit")
-    return f"number, in {unit}" if unit else "number"
 
 
 @dataclass(frozen=True)

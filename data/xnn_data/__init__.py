@@ -11,8 +11,9 @@ from xnn_data.pictures.arrays import as_pictures
 from xnn_data.pictures.decoding import read_picture
 from xnn_data.pictures.pgm import write_pgm
 from xnn_data.pictures.resizing import dataset_from_pictures, with_size
-from xnn_data.schema import InputColumn, Schema, describe_columns, input_columns
+from xnn_data.schema import InputColumn, Schema
 from xnn_data.sources import load_dataset, load_split
+from xnn_data.tables.columns.kinds import describe_columns, input_columns
 from xnn_data.tables.table import Table
 
 __all__ = [

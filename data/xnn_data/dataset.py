@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from xnn_data.levels import Levels, ScaledRows
-from xnn_data.schema import Schema, input_columns, targets_of
+from xnn_data.schema import Schema, targets_of
+from xnn_data.tables.columns.kinds import input_columns
 from xnn_data.tables.columns.matrix import TableRows
 from xnn_data.tables.table import Table
 

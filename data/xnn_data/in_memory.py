@@ -10,7 +10,8 @@ from xnn_data.dataset import Dataset, NumberedNames
 from xnn_data.errors import DataError, StrPath
 from xnn_data.from_tables import dataset_from_table
 from xnn_data.request import Request, as_list
-from xnn_data.schema import Schema, input_columns
+from xnn_data.schema import Schema
+from xnn_data.tables.columns.kinds import input_columns
 from xnn_data.tables.formats.frames import is_frame, table_from_array, table_from_frame
 from xnn_data.tables.formats.records import as_records, table_from_records
 from xnn_data.tables.formats.sparse import (

@@ -132,17 +132,3 @@ def with_codes(schema: Schema) -> Schema:
         for column in schema["columns"]
     ]
     return Schema(columns=columns)
-
-
-def input_columns(schema: Schema) -> list[InputColumn]:
-    """The columns of `x`, in order."""
-    from xnn_data.tables.columns import kinds
-
-    return kinds.input_columns(schema)
-
-
-def describe_columns(schema: Schema) -> list[tuple[str, str]]:
-    """Each column's name, and how it was taken in a few words."""
-    from xnn_data.tables.columns import kinds
-
-    return kinds.describe_columns(schema)

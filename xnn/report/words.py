@@ -52,7 +52,7 @@ def _changes(model: Model, column: Column, words: list[str]) -> np.ndarray:
     rows = np.tile(model.inputs.typical.astype(model.dtype), (1 + len(words), 1))
     places = model.inputs.sources[column["name"]][-column["length"] :]
     rows[:, places] = TextColumn(column).read_strings(["", *words])
-    answers = model.answers(np, rows, model.run(np, get_backend("cpu"), rows, 1)[0])
+    answers = model.answers_on(get_backend("cpu"), rows)
     return answers[1:] - answers[0]
 
 

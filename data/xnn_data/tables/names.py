@@ -2,8 +2,6 @@
 
 import re
 
-from xnn_data.tables.table import name_words
-
 # A column with one of these names is the target, unless another is asked for.
 TARGET_NAMES = ("label", "target", "class", "labels")
 # A target of whole numbers under one of these names holds classes, however many there are.
@@ -33,7 +31,12 @@ _DATE = re.compile(
     r"(?<!\bto )\b(date|datum|fecha|datetime|timestamp)\b|^(date|dte)|(?<![pi])(?<!man)\Bdate$"
 )
 _TIME = re.compile(r"\b(day|dt|time|ymd|yyyymmdd|dob|birthday|born|on|at)$")
-_BIRTH = re.compile(r"\bd ?o ?b\b|born|birth|geburt|naissance|nacimiento")
+_BIRTH = re.compile(r"\b(d ?o ?b|born)\b|birth|geburt|naissance|nacimiento")
+
+
+def name_words(name: str) -> str:
+    """A column's name as plain words: "sold at" for soldAt or SOLD_AT."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name).casefold()
 
 
 def is_identifier_name(name: str) -> bool:

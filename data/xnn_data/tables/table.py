@@ -1,7 +1,6 @@
 """A table as typed columns, whichever format it came from."""
 
 import dataclasses
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -95,11 +94,6 @@ class TypedColumn(NamedTuple):
 def name_key(name: str) -> str:
     """A column's name without case, padding, or the "# " that NumPy writes before a header."""
     return tidy(name).casefold().removeprefix("# ")
-
-
-def name_words(name: str) -> str:
-    """A column's name as plain words: "sold at" for soldAt or SOLD_AT."""
-    return re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name).casefold()
 
 
 @dataclass(frozen=True)

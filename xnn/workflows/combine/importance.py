@@ -58,7 +58,7 @@ def permutation_importance(parts: Sequence[HeldOut], backend: Backend) -> dict[s
         for copy, places in zip(copies[1:], sources.values(), strict=True):
             copy[:, places] = np.roll(copy[:, places], 1, axis=0)
         rows = copies.reshape(-1, x.shape[1]).astype(model.dtype)
-        answers = model.answers(np, rows, model.run(np, backend, rows, 1)[0])
+        answers = model.answers_on(backend, rows)
         results.append(answers.reshape(len(copies), len(x), answers.shape[1]))
     data = labels_only(
         np.concatenate([part.y for part in parts]), np.concatenate([part.weight for part in parts])

@@ -64,7 +64,7 @@ class Backbone:
         return Job((work,), pictures * 3 * SIDE**2 * 4, 4)
 
     def embed(self, xp: Namespace, x: Array, backend: Backend | None = None) -> Array:
-        """The embeddings of rows of pictures. Those on the host are worked out on the `backend`."""
+        """The embeddings of rows of pictures. The `backend` computes those of NumPy rows."""
         if xp is not np:
             return _embed(xp, map_leaves(xp.asarray, self.weights), x)
         x = np.ascontiguousarray(x, np.float32)

@@ -1,4 +1,4 @@
-"""Training on images that are distorted afresh for every epoch, less and less."""
+"""Training on images that are distorted afresh for every epoch, with a fading strength."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
@@ -29,7 +29,7 @@ class Distortion:
     turn: float = 0.1  # in radians
     stretch: float = 0.08  # of each axis, and the shear
     ripple: float = 0.025  # smooth local moves, like a hand's tremor
-    boldness: float = 0.5  # as `Distort` has it
+    boldness: float = 0.5  # how much strokes thicken or thin; see `Distort`
     epochs: int = 1
 
     def __post_init__(self) -> None:

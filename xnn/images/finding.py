@@ -49,7 +49,7 @@ def find_digit(picture: np.ndarray) -> np.ndarray | None:
 
 
 def _looked_at_closely(picture: np.ndarray, find: Find, scale: float) -> np.ndarray:
-    """The ink of a find in `picture` at `scale`, with more detail if it is short of that."""
+    """The ink of a find in `picture` at `scale`, found again in more detail if it is small."""
     size = max(find.ink.shape)
     if scale > 0.7 or size >= ENOUGH_DETAIL:
         return find.ink

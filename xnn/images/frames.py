@@ -19,7 +19,7 @@ LINES = np.hstack(list(np.indices(SHAPE).reshape(2, -1, 1) == np.arange(SIDE))).
 
 
 def frames_of(pictures: np.ndarray | Sequence[np.ndarray]) -> np.ndarray:
-    """Grey pictures from 0 to 1 as frames, one a row. Those that already are stay as they are."""
+    """Grey pictures from 0 to 1 as frames, one a row. A frame is returned unchanged."""
     if isinstance(pictures, np.ndarray) and pictures.shape[1:] == SHAPE:
         others = np.flatnonzero(~are_frames(pictures))
         frames = pictures.copy() if len(others) else pictures
@@ -43,12 +43,12 @@ def are_frames(images: np.ndarray) -> np.ndarray:
     flat, found = images.reshape(len(images), -1), np.empty(len(images), bool)
     for start in range(0, len(images), CHUNK):
         part = flat[start : start + CHUNK]
-        found[start : start + CHUNK] = _fit(part @ LINES, part.max(axis=1))
+        found[start : start + CHUNK] = _is_framed(part @ LINES, part.max(axis=1))
     return found
 
 
-def _fit(sums: np.ndarray, brightest: np.ndarray) -> np.ndarray:
-    """Judge by the ink in each row and then in each column."""
+def _is_framed(sums: np.ndarray, brightest: np.ndarray) -> np.ndarray:
+    """Which images are frames, judging by the `sums` of their rows and then of their columns."""
     sums = sums.reshape(-1, 2, SIDE)
     inked, mass = sums > 0, sums.sum(axis=2)
     size = (SIDE - inked.argmax(axis=2) - inked[..., ::-1].argmax(axis=2)).max(axis=1)

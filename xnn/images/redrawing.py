@@ -3,23 +3,51 @@
 import numpy as np
 from scipy import ndimage
 
-from xnn.images.borders import without_border
 from xnn.images.finding import LEAST_CONTRAST, NEIGHBOURS, find_digit, resized
 from xnn.images.geometry import BOX, SIDE
 
 LARGEST_SCAN = 48
 DRAWING_SIDE = 80
 STROKES = (0.11, 0.16)  # the finest and the boldest to keep, as shares of the digit's size
+EVEN = 0.1  # levels that differ by less than this share of the picture's range count as one
+CORNER = 0.15  # the share of a border's line, at each end, that may belong to the neighbouring side
 
 
 def redraw(picture: np.ndarray) -> np.ndarray:
     """A (height, width) picture with levels from 0 to 1, as (28, 28) float32."""
     ink, is_scan = None, max(picture.shape) <= LARGEST_SCAN
-    picture = without_border(picture) if is_scan else picture
+    picture = _without_border(picture) if is_scan else picture
     if min(picture.shape) > 1 and np.ptp(picture) >= LEAST_CONTRAST:
         ink = _ink_of_scan(picture) if is_scan else None
         ink = find_digit(picture) if ink is None else ink
     return np.zeros((SIDE, SIDE), np.float32) if ink is None else _centred(_redrawn(ink))
+
+
+def _without_border(picture: np.ndarray) -> np.ndarray:
+    """A small `picture` without the even border that a scanner, a crop or padding left."""
+    if max(picture.shape) <= BOX:  # so coarse that an even line may well be part of a stroke
+        return picture
+    tolerance = EVEN * np.ptp(picture)
+    for _ in range(4):
+        picture = np.rot90(picture[_border_depth(picture, tolerance) :])
+    return picture
+
+
+def _border_depth(picture: np.ndarray, tolerance: float) -> int:
+    """The number of rows of border at the top."""
+    corner = int(CORNER * picture.shape[1])
+    middle = picture[:, corner : picture.shape[1] - corner]
+    is_even = np.ptp(middle, axis=1) < tolerance
+    start = is_even.argmin()  # of the writing
+    if is_even.all() and len(picture) > BOX:  # a blank, whose border must be narrow
+        start = int(CORNER * len(picture)) + 1
+    if not start:
+        return 0
+    levels, rest = middle[:start].mean(axis=1), middle[start:]
+    # The last even row is a margin, a faint border, or a stroke that must stay.
+    kept = min(rest.min(), rest.max(), key=lambda level: abs(level - levels[-1]))
+    others = np.flatnonzero(abs(levels - kept) >= tolerance)
+    return int(others[-1]) + 1 if len(others) else 0
 
 
 def _ink_of_scan(picture: np.ndarray) -> np.ndarray | None:
@@ -36,7 +64,7 @@ def _ink_of_scan(picture: np.ndarray) -> np.ndarray | None:
 
 
 def _is_light_on_dark(levels: np.ndarray) -> bool:
-    """The ground has most of the border. If that is close, the ink is what hangs together."""
+    """The background fills most of the border. In a close case, the ink is more connected."""
     border = np.concatenate([levels[0], levels[-1], levels[:, 0], levels[:, -1]]).mean()
     if abs(border - 0.5) > 0.25:
         return bool(border < 0.5)

@@ -120,7 +120,8 @@ def _converted(name: str, kinds: tuple[Any, ...], value: Any) -> Any:
         elif kind is int and isinstance(value, float) and value.is_integer():
             return int(value)
     wanted = " or ".join(KIND_NAMES[kind] for kind in kinds if kind in KIND_NAMES)
-    wanted += " or None" * (NoneType in kinds and bool(wanted))
+    if wanted and NoneType in kinds:
+        wanted += " or None"
     raise XnnError(f"{name} takes {wanted or 'another type'}, not {value!r}")
 
 

@@ -49,7 +49,7 @@ def document(text):
         Finding(text),
         Facts(text, [(text, text)]),
         Table(text, [text], [[text]], "<"),
-        Figure("figure", gallery(np.zeros((1, 2, 2)), [[text]], columns=2), text),
+        Figure("figure", gallery(np.zeros((1, 2, 2)), [[text]]), text),
     ]
     return Document("Title", text, [Section(text, blocks, ("1", text))])
 

@@ -15,7 +15,7 @@ SHOWN_RECALLS = (0.25, 0.5, 0.75, 0.9)
 
 
 def has_rare_class(predictions: Predictions) -> bool:
-    """Whether one of two classes is rare, or a class of several has little of an equal share."""
+    """Whether one of two classes is rare, or all but one of several classes together are."""
     if predictions.is_regression or predictions.outputs.multilabel:
         return False
     totals = np.bincount(np.unique_inverse(predictions.labels).inverse_indices, predictions.weight)
@@ -40,7 +40,7 @@ def ranking_sentence(decision: Decision, where: str, threshold: np.ndarray | Non
             f"and {percent(decision.precision)} of the examples that are flagged belong to it."
         )
     advice = " To choose a threshold, give --metric f1, --metric balanced_accuracy or --threshold."
-    return text + advice * (threshold is None)
+    return text + advice if threshold is None else text
 
 
 def decision_blocks(predictions: Predictions) -> list[Block]:
@@ -91,7 +91,7 @@ def _thresholds(decision: Decision) -> Table:
 
 
 def _calibration(decision: Decision) -> list[Block]:
-    """Bins in which as many examples are expected to be of the class, so that each has some."""
+    """A calibration chart. Each bin has the same expected number of positive examples."""
     assert decision.probability is not None
     order = np.argsort(decision.probability)
     said, truth = decision.probability[order].astype(float), decision.truth[order]
@@ -143,7 +143,8 @@ def class_scores(predictions: Predictions) -> Table:
         for one in decisions
     ]
     header = ["Class", "Examples", "Precision", "Recall", "F1"]
-    header += ["AUC", "Average precision"] * outputs.multilabel
+    if outputs.multilabel:
+        header += ["AUC", "Average precision"]
     if outputs.multilabel and outputs.threshold is not None:
         header.append("Threshold")
         rows = [[*row, f"{x:.3g}"] for row, x in zip(rows, outputs.threshold, strict=True)]

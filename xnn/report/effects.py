@@ -16,7 +16,7 @@ from xnn_data.schema import inputs_of, kind_of
 from xnn_data.tables.cells import as_text
 
 MOST_BARS, MOST_EFFECTS, MOST_CATEGORIES = 20, 4, 12
-MOST_ROWS, MOST_SHARES = 300, 6000  # that are explained
+MOST_ROWS, MOST_SHARES = 300, 6000  # limits on the rows explained, and on rows × columns
 LEAST_IMPORTANCE = 0.002  # of the metric, below which an effect may be mere noise
 
 
@@ -40,7 +40,7 @@ def column_blocks(result: TrainingResult) -> list[Block]:
 
 
 def _effects(result: TrainingResult, names: list[str]) -> list[Block]:
-    """For each of these source columns, its shares of the output on which it has most effect."""
+    """A chart for each named column, of its effect on the output that it moves most."""
     model, rows = result.model, result.rows.whole.train
     sources = list(model.inputs.sources)
     count = min(MOST_ROWS, MOST_SHARES // len(sources))
@@ -84,7 +84,8 @@ def _effect(
         across, linear_axis("Effect", shares), [Series(title, x, shares, BLUE, "dots")], 170
     )
     spread = "Vertical scatter means that the effect also depends on other columns"
-    return Figure(file, drawing, f"{caption} {spread}{' or on the weekday' * has_days}.")
+    weekday = " or on the weekday" if has_days else ""
+    return Figure(file, drawing, f"{caption} {spread}{weekday}.")
 
 
 def _answer(outputs: Outputs, place: int) -> str:

@@ -17,7 +17,7 @@ def in_notebook() -> bool:
 
 
 def progress_bar(title: str) -> ProgressCallback:
-    """Display a bar, which needs no widgets, and give the means to move it."""
+    """Display a bar, which needs no widgets, and return its progress callback."""
     from IPython.display import HTML, display
 
     def bar(done: float) -> HTML:

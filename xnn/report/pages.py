@@ -47,7 +47,7 @@ def _files(document: Document, results: dict[str, Any], pdf: bool) -> Iterator[t
 
 
 def _write_each(folder: Path, files: Iterable[tuple[str, bytes]]) -> list[Path]:
-    """A file that cannot be written, such as a PDF that a viewer has locked, costs no other."""
+    """Write every file that can be written, even if one fails, as a PDF open in a viewer may."""
     written, failures = [], []
     for name, content in files:
         try:
@@ -56,6 +56,6 @@ def _write_each(folder: Path, files: Iterable[tuple[str, bytes]]) -> list[Path]:
         except XnnError as error:
             failures.append(error)
     if failures:
-        more = f"; nor can {len(failures) - 1} more of the files" * (len(failures) > 1)
+        more = f"; nor can {len(failures) - 1} more of the files" if len(failures) > 1 else ""
         raise XnnError(f"{failures[0]}{more}") from failures[0]
     return written

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from reportlab.graphics.shapes import Drawing
 
 from xnn.images.features import PRETRAINED
 from xnn.model import Model
@@ -14,7 +13,7 @@ from xnn.report.pictures import gallery
 from xnn.training import Recipe
 from xnn_data import Dataset
 
-MOST_CLASSES_DRAWN = 24
+MOST_CLASSES_DRAWN, MOST_MISTAKES = 24, 20
 UNITS = {"logistic": "sigmoid", "relu": "ReLU", "silu": "SiLU", "identity": "linear"}
 LOSSES = {"log_loss": "cross-entropy", "squared_error": "half the squared error"}
 SOLVERS = {"sgd": "gradient descent", "adam": "Adam", "lbfgs": "L-BFGS"}
@@ -39,7 +38,7 @@ def right(score: float, predictions: Predictions) -> str:
 
 
 def parameter_count(model: Model) -> int:
-    """The weights and biases of its first member."""
+    """The number of weights and biases in the `model`'s first member."""
     return sum(layer.weights.size + layer.biases.size for layer in model.members[0].layers)
 
 
@@ -107,13 +106,12 @@ def _ensemble(model: Model) -> str:
 def _inputs(model: Model, recipe: Recipe) -> str:
     layout, stages = model.inputs.layout, model.members[0].preprocessing
     if layout is None:
-        bins = f"; each numeric one also in up to {recipe.bins} quantile bins" * bool(recipe.bins)
-        return counted(len(model.inputs.sources), "column") + f", scaled{bins}" * bool(stages)
-    (height, width), features, backbone = (
-        layout.shape,
-        recipe.image_features(),
-        model.inputs.backbone,
-    )
+        columns = counted(len(model.inputs.sources), "column")
+        if stages and recipe.bins:
+            return f"{columns}, scaled; each numeric one also in up to {recipe.bins} quantile bins"
+        return f"{columns}, scaled" if stages else columns
+    height, width = layout.shape
+    features, backbone = recipe.image_features(), model.inputs.backbone
     kind = "grey levels" if features or layout.channels == 1 else "colours"
     text = f"the {kind} of {width} × {height} pixels"
     embedding = f"the fixed features of the pretrained {backbone.name}" if backbone else ""
@@ -169,33 +167,25 @@ def confusion(name: str, predictions: Predictions) -> list[Block]:
     return blocks
 
 
-def worst_mistakes(name: str, predictions: Predictions, most: int = 20) -> list[Block]:
+def worst_mistakes(name: str, predictions: Predictions) -> list[Block]:
     """The most confident wrong predictions, as pictures if they are images."""
     wrong, data = predictions.mistakes(), predictions.data
     if not len(wrong):
         return [Paragraph("There were no mistakes.")]
-    rows, confidence = wrong[:most], np.asarray(predictions.confidence)
+    rows, confidence = wrong[:MOST_MISTAKES], np.asarray(predictions.confidence)
     cells = [
         (str(predictions.labels[row]), str(predictions.predicted[row]), percent(confidence[row], 0))
         for row in rows
     ]
     caption = "Every mistake, the most confident first."
-    if len(wrong) > most:
-        caption = f"The worst {most} of {len(wrong):,} mistakes: those made most confidently."
+    if len(wrong) > MOST_MISTAKES:
+        caption = f"The worst {len(rows)} of {len(wrong):,} mistakes: those made most confidently."
     if data.image_shape is None:
         header = ("Example", "Label", "Predicted", "Confidence")
         lines = [(data.names[row], *cell) for row, cell in zip(rows, cells, strict=True)]
         return [Table(caption, header, lines, "<<<>", in_terminal=False)]
     captions = [(f"is {label}", f"said {said}", sure) for label, said, sure in cells]
-    return [Figure(name, examples(data, rows, captions), caption)]
-
-
-def examples(data: Dataset, rows: np.ndarray, captions: Sequence[Sequence[str]]) -> Drawing:
-    """Some of the images in `data`, fewer to a line if their captions are long."""
-    longest = max(len(line) for caption in captions for line in caption)
-    return gallery(
-        data.pictures(rows), captions, columns=10 if longest <= 9 else 5 if longest > 14 else 7
-    )
+    return [Figure(name, gallery(data.pictures(rows), captions), caption)]
 
 
 def samples(name: str, data: Dataset, labels: np.ndarray, most: int = 20) -> Figure:
@@ -208,4 +198,4 @@ def samples(name: str, data: Dataset, labels: np.ndarray, most: int = 20) -> Fig
         (f"{label:.4g}" if isinstance(label, float) else str(label),) for label in labels[rows]
     ]
     caption = "Some training images and their labels. Dim images are brightened for display."
-    return Figure(name, examples(data, rows, captions), caption)
+    return Figure(name, gallery(data.pictures(rows), captions), caption)

@@ -29,8 +29,10 @@ def encoded(image: Pillow.Image, kind: str) -> bytes:
     return file.getvalue()
 
 
-def gallery(images: np.ndarray, captions: Sequence[Sequence[str]], columns: int = 10) -> Drawing:
+def gallery(images: np.ndarray, captions: Sequence[Sequence[str]]) -> Drawing:
     """Grey or colour images in rows, above their captions. Dim ones are brightened."""
+    longest = max(len(line) for caption in captions for line in caption)
+    columns = 10 if longest <= 9 else 7 if longest <= 14 else 5
     step, lines = WIDTH / columns, max(map(len, captions))
     scale = (step - 5) / max(images.shape[1:3])
     height, width = images.shape[1] * scale, images.shape[2] * scale

@@ -6,19 +6,9 @@ from typing import Any
 import numpy as np
 from reportlab.graphics.shapes import Drawing
 
-from xnn.model.metrics import METRICS, Metric
+from xnn.model.metrics import METRICS
 from xnn.model.predictions import Predictions
-from xnn.report.blocks import (
-    BLUE,
-    INK,
-    RED,
-    Block,
-    Figure,
-    Finding,
-    Paragraph,
-    Section,
-    Table,
-)
+from xnn.report.blocks import BLUE, INK, RED, Block, Figure, Finding, Paragraph, Section, Table
 from xnn.report.charts import WIDTH, Axis, Series, chart, label, linear_axis, marks, vertical_grid
 from xnn.report.data import data_section
 from xnn.report.parts import counted, design
@@ -50,36 +40,19 @@ def sweep_sections(result: SweepResult, test: Predictions | None) -> list[Sectio
         for name in result.params
         if len({spelled(one.settings[name]) for one in result.candidates}) > 1
     ]
-    sections = [_ranking(result, varied, test)]
+    metric = METRICS[result.metric]
+    on_test = None if test is None else metric.show(metric.function(test))
+    sections = [_ranking(result, varied, on_test)]
     if varied:
         effects = [_effect(result, name) for name in varied]
         headline = f"{len(result.results):,}", f"runs of {len(result.candidates):,} settings"
         sections.append(Section("What each setting does", effects, headline))
     if result.model is not None:
         recipe = result.candidates[0].best_trial().recipe
-        facts, on_test = design(result.model, recipe), None
-        if test is not None:
-            on_test = (
-                _score(result, _metric(result).function(test)),
-                f"{_measure(result)} on the test set",
-            )
-        sections.append(Section("The saved model", [facts], on_test))
-    return [
-        *sections,
-        data_section(result.rows, result.plan, result.splits, result.rows.notes),
-    ]
-
-
-def _metric(result: SweepResult) -> Metric:
-    return METRICS[result.metric]
-
-
-def _measure(result: SweepResult) -> str:
-    return _metric(result).title
-
-
-def _score(result: SweepResult, score: float | None) -> str:
-    return _metric(result).show(score)
+        facts = design(result.model, recipe)
+        tested = None if on_test is None else (on_test, f"{metric.title} on the test set")
+        sections.append(Section("The saved model", [facts], tested))
+    return [*sections, data_section(result.rows, result.plan, result.splits, result.rows.notes)]
 
 
 def _scored_on(result: SweepResult) -> str:
@@ -89,20 +62,20 @@ def _scored_on(result: SweepResult) -> str:
     return f"{result.plan.scenarios[0].splitter.scored_on}, {how}".removeprefix(", ")
 
 
-def _ranking(result: SweepResult, varied: list[str], test: Predictions | None) -> Section:
-    shown = result.candidates[:MOST_ROWS]
+def _ranking(result: SweepResult, varied: list[str], on_test: str | None) -> Section:
+    shown, metric = result.candidates[:MOST_ROWS], METRICS[result.metric]
     rows = [
         [
             str(place),
             *(spelled(one.settings[name]) for name in varied),
-            _score(result, one.mean),
-            _score(result, one.spread),
+            metric.show(one.mean),
+            metric.show(one.spread),
             f"{one.diverged} of {len(one.runs)} diverged" if one.diverged else str(len(one.runs)),
         ]
         for place, one in enumerate(shown, 1)
     ]
     caption = (
-        f"The {_measure(result)} {_scored_on(result)}, best first. The spread is the standard "
+        f"The {metric.title} {_scored_on(result)}, best first. The spread is the standard "
         "deviation of the runs. Every row is in ranking.csv, and every run in runs.csv."
     )
     header = ["Rank", *varied, "Mean", "Spread", "Runs"]
@@ -113,28 +86,27 @@ def _ranking(result: SweepResult, varied: list[str], test: Predictions | None) -
     ]
     drawing = _dot_rows(result, dict(zip(names, ([one] for one in shown), strict=True)))
     blocks: list[Block] = [
-        Finding(" ".join(_findings(result, varied, test))),
+        Finding(" ".join(_findings(result, varied, on_test))),
         Table(caption, header, rows, ">" * len(header), marked),
         Figure("ranking", drawing, "The ranking. Each run is a dot, and each mean a red mark."),
     ]
-    headline = _score(result, shown[0].mean), f"mean {_measure(result)} of the best settings"
+    headline = metric.show(shown[0].mean), f"mean {metric.title} of the best settings"
     return Section("Ranking", blocks, headline)
 
 
-def _findings(result: SweepResult, varied: list[str], test: Predictions | None) -> list[str]:
-    best, count = result.candidates[0], len(result.candidates)
+def _findings(result: SweepResult, varied: list[str], on_test: str | None) -> list[str]:
+    best, count, metric = result.candidates[0], len(result.candidates), METRICS[result.metric]
     values = ", ".join(f"{name} {spelled(best.settings[name])}" for name in varied)
     subject = f"The best of {count:,} settings is {values}. Its" if varied else "The"
-    mean = _score(result, best.mean)
-    findings = [f"{subject} mean {_measure(result)} is {mean} {_scored_on(result)}."]
+    mean = metric.show(best.mean)
+    findings = [f"{subject} mean {metric.title} is {mean} {_scored_on(result)}."]
     if diverged := sum(one.diverged for one in result.candidates):
         findings.append(f"Of the {len(result.results):,} runs, {diverged:,} diverged.")
     examples = counted(best.settings.get("size") or len(result.rows.train), "example")
     if result.model is None:
         return [*findings, f"Retrained on {examples}, it diverged, so no model is saved."]
     saved = f"The saved model has those settings, and was retrained on {examples}."
-    if test is not None:
-        on_test = _score(result, _metric(result).function(test))
+    if on_test is not None:
         saved += f" On the test set, which played no part in the choice, it scores {on_test}."
     return [*findings, saved]
 
@@ -176,11 +148,13 @@ def _value_axis(name: str, values: list[float]) -> Axis:
 
 def _drawn(result: SweepResult, scores: Sequence[Any]) -> np.ndarray:
     """Scores in a chart's units. A hopeless R² would squeeze all others into one point."""
-    return np.maximum(scores, LEAST_R2_DRAWN) * (100 if "%" in _metric(result).pattern else 1)
+    is_percentage = "%" in METRICS[result.metric].pattern
+    return np.maximum(scores, LEAST_R2_DRAWN) * (100 if is_percentage else 1)
 
 
 def _score_axis(result: SweepResult, drawn: np.ndarray) -> Axis:
-    title = _metric(result).heading + ", %" * ("%" in _metric(result).pattern)
+    metric = METRICS[result.metric]
+    title = f"{metric.heading}, %" if "%" in metric.pattern else metric.heading
     is_cut = drawn.min() == LEAST_R2_DRAWN
     return linear_axis(f"{title}, cut off at {LEAST_R2_DRAWN}" if is_cut else title, drawn)
 

@@ -68,13 +68,17 @@ def _results(result: TrainingResult) -> Section:
         "auc" if by_ranking else own_metric(outputs.head) or score_name(predictions.is_regression)
     )
     name = result.plan.metric if result.plan.is_metric_given else usual
-    headline = METRICS[name].show(values[name]), f"{METRICS[name].title} {_place(result, part)}"
+    place = f"on the {part} set"
+    if part == "validation":
+        place = _held_place(result, result.validations[0])
+    headline = METRICS[name].show(values[name]), f"{METRICS[name].title} {place}"
     finding = _finding(predictions, values, where, by_ranking) + caveat
     finding += _other_scores(result, usual)
     if predictions.weight is not None:
         finding += " Every score counts the rows by their weights."
     blocks: list[Block] = [Finding(finding), _metrics(result)]
-    about_columns = [*_forecasts(result), *column_blocks(result), *word_blocks(result)]
+    forecasts = [block for one in result.validations for block in forecast(result.rows, one)]
+    about_columns = [*forecasts, *column_blocks(result), *word_blocks(result)]
     if predictions.is_regression:
         return Section("Results", [*blocks, *about_columns, *_residuals(predictions)], headline)
     blocks.append(class_scores(predictions))
@@ -123,12 +127,6 @@ def _finding(
     )
 
 
-def _place(result: TrainingResult, part: str) -> str:
-    if part != "validation":
-        return f"on the {part} set"
-    return _held_place(result, result.validations[0])
-
-
 def _held_place(result: TrainingResult, held: Validated) -> str:
     usual = "out of fold" if result.plan.is_ensemble else "on the validation set"
     usual = usual if len(result.plan.scenarios) == 1 else "on random folds"
@@ -137,21 +135,19 @@ def _held_place(result: TrainingResult, held: Validated) -> str:
 
 def _other_scores(result: TrainingResult, name: str) -> str:
     """A sentence for each validation but the one that is quoted."""
-    others = result.validations[result.judged_on == "validation" :]
+    if len(result.plan.scenarios) == 1:
+        return ""
+    others = result.validations[1:] if result.judged_on == "validation" else result.validations
     metric = METRICS[name]
     subject = (
         "it" if name == score_name(result.plan.problem.is_regression) else f"the {metric.title}"
     )
     sentences = []
-    for one in others if len(result.plan.scenarios) > 1 else ():
+    for one in others:
         place = one.scenario.splitter.scored_on or LIKE_TRAINING
         shown = metric.show(metric.function(one.predictions))
         sentences.append(f" {place[0].upper()}{place[1:]} {subject} is {shown}.")
     return "".join(sentences)
-
-
-def _forecasts(result: TrainingResult) -> list[Block]:
-    return [block for one in result.validations for block in forecast(result.rows, one)]
 
 
 def _metrics(result: TrainingResult) -> Table:
@@ -175,24 +171,18 @@ def _residuals(predictions: Predictions) -> list[Block]:
     pairs = list(zip(*columns, strict=True))[:MOST_TARGETS]
     for place, (labels, predicted) in enumerate(pairs):
         shown = slice(None, None, -(-count // MOST_DOTS))
-        axis = linear_axis("True value", [labels[shown], predicted[shown]])
+        x, y = labels[shown], predicted[shown]
+        axis = linear_axis("True value", [x, y])
         ends = [axis.ticks[0], axis.ticks[-1]]
         series = [
-            Series(
-                counted(len(labels[shown]), "example"),
-                labels[shown],
-                predicted[shown],
-                BLUE,
-                "dots",
-            ),
+            Series(counted(len(x), "example"), x, y, BLUE, "dots"),
             Series("Exactly right", ends, ends, RED, "dashed"),
         ]
         drawing = chart(axis, axis._replace(title="Predicted"), series, 280)
+        worst = np.argsort(-abs(predicted - labels), kind="stable")[: MOST_ROWS // len(pairs)]
         rows = [
             [predictions.data.names[row], f"{labels[row]:.10g}", f"{predicted[row]:.7g}"]
-            for row in np.argsort(-abs(predicted - labels), kind="stable")[
-                : MOST_ROWS // len(pairs)
-            ]
+            for row in worst
         ]
         names, header = predictions.outputs.names, ["Example", "True value", "Predicted"]
         blocks += [

@@ -18,9 +18,10 @@ CLEAR_GAIN = 0.75  # larger weights helped if the plateau shrank to this share
 def challenges(result: GesturesResult) -> list[Block]:
     blocks: list[Block] = [Heading("Challenges")]
     if (plateau := result.plateau) and plateau.losses:
-        penalty = " That loss includes the L2 penalty." * bool(result.method.recipe.alpha)
+        penalty = " That loss includes the L2 penalty." if result.method.recipe.alpha else ""
         blocks.append(Paragraph(_start(plateau) + penalty + _cause(plateau, result)))
-        blocks += [_first_epochs(plateau)] if plateau.is_slow else []
+        if plateau.is_slow:
+            blocks.append(_first_epochs(plateau))
     return [*blocks, Paragraph(_classes(result)), Paragraph(_gap(result))]
 
 
@@ -53,10 +54,13 @@ def _cause(plateau: Plateau, result: GesturesResult) -> str:
     )
     if not control.has_ended or control.epochs > CLEAR_GAIN * plateau.epochs:
         return f"{text}, so this does not show that the small weights were the cause."
-    return f"{text}, so the tiny weights held training back." + bool(recipe.hidden) * (
-        " They make the hidden units answer almost alike for every image, and they shrink the "
-        "error that is passed back to those units."
-    )
+    text += ", so the tiny weights held training back."
+    if recipe.hidden:
+        text += (
+            " They make the hidden units answer almost alike for every image, and they shrink the "
+            "error that is passed back to those units."
+        )
+    return text
 
 
 def _first_epochs(plateau: Plateau) -> Figure:
@@ -109,11 +113,10 @@ def _gap(result: GesturesResult) -> str:
     error = math.sqrt(seen * (1 - seen) / trained + unseen * (1 - unseen) / tested)
     if seen - unseen <= 2 * error:
         return f"{text} That is within two standard errors, and may be chance. {grain}"
-    size = parameter_count(result.model)
     text += (
         " That is more than two standard errors, so part of what it learnt does not carry over to "
         "the test images."
     )
-    return text + (size > trained) * (
-        f" With {size:,} weights and biases for {trained:,} images, it has room to overfit."
-    )
+    if (size := parameter_count(result.model)) > trained:
+        text += f" With {size:,} weights and biases for {trained:,} images, it has room to overfit."
+    return text

@@ -3,21 +3,8 @@
 import math
 
 from xnn.exercises.digits import DigitsResult, DigitsRun
-from xnn.report.blocks import (
-    Finding,
-    Heading,
-    Paragraph,
-    Section,
-    Table,
-)
-from xnn.report.parts import (
-    confusion,
-    counted,
-    design,
-    loss_curve,
-    percent,
-    worst_mistakes,
-)
+from xnn.report.blocks import Finding, Heading, Paragraph, Section, Table
+from xnn.report.parts import confusion, counted, design, loss_curve, percent, worst_mistakes
 
 
 def digits_section(result: DigitsResult) -> Section:
@@ -41,8 +28,9 @@ def digits_section(result: DigitsResult) -> Section:
         *worst_mistakes("digits-mistakes", predictions),
     ]
     members = result.model.members
-    one, many = "a {} network", f"an ensemble of {len(members)} networks of {{}}"
-    what = (one if len(members) == 1 else many).format(members[0].structure)
+    what = f"a {members[0].structure} network"
+    if len(members) > 1:
+        what = f"an ensemble of {len(members)} networks of {members[0].structure}"
     headline = f"Every digit: the test accuracy of {what}"
     return Section("A network that reads every digit", blocks, (percent(last.accuracy), headline))
 

@@ -61,29 +61,22 @@ def _size(count: int) -> str:
 
 def optimisations(result: GesturesResult) -> list[Block]:
     used, inputs = result.optimisations, len(result.model.members[0].layers[0].weights)
-    rows = [
-        ("Arrays", "The images are read from their files once, and kept in memory as one matrix.")
-    ]
+    rows = {
+        "Arrays": "The images are read from their files once, and kept in memory as one matrix."
+    }
     if used.compilation:
-        rows += _compiled(used.compilation, used.on_gpu)
+        rows |= _compiled(used.compilation, used.on_gpu)
     if used.span:
-        rows.append(
-            (
-                "The examples' span",
-                "Gradient descent only adds multiples of the examples to the first layer's "
-                "weights. So that layer was trained in the space that they span, with "
-                f"{used.span:,} inputs in place of {inputs:,}. The result is the same but for "
-                "rounding.",
-            )
+        rows["The examples' span"] = (
+            "Gradient descent only adds multiples of the examples to the first layer's weights. "
+            f"So that layer was trained in the space that they span, with {used.span:,} inputs in "
+            f"place of {inputs:,}. The result is the same but for rounding."
         )
     if used.block:
-        rows.append(
-            (
-                "Blocks",
-                f"The first layer took {used.block} examples at a time, as matrix products, with "
-                "a correction for the updates in between. The result is that of one example a "
-                "step, but for rounding.",
-            )
+        rows["Blocks"] = (
+            f"The first layer took {used.block} examples at a time, as matrix products, with a "
+            "correction for the updates in between. The result is that of one example a step, but "
+            "for rounding."
         )
     text = (
         f"Training took {result.seconds:.2f} s for {counted(len(result.losses), 'epoch')}, on the "
@@ -97,11 +90,11 @@ def optimisations(result: GesturesResult) -> list[Block]:
     return [
         Heading("Optimisations"),
         Paragraph(text),
-        Facts("The optimisations that this run used.", rows),
+        Facts("The optimisations that this run used.", [*rows.items()]),
     ]
 
 
-def _compiled(compiled: Compilation, on_gpu: bool) -> list[tuple[str, str]]:
+def _compiled(compiled: Compilation, on_gpu: bool) -> dict[str, str]:
     code = "CUDA" if on_gpu else "machine"
     rows = {
         "Compilation": f"The loop over the examples runs as {code} code, so that Python's overhead "
@@ -109,6 +102,7 @@ def _compiled(compiled: Compilation, on_gpu: bool) -> list[tuple[str, str]]:
         "Fusion": "Neighbouring operations share a loop, so that the values between them stay in "
         "registers.",
         "Vectors": f"The arithmetic works on {compiled.lanes} numbers at once.",
-        "Zeros": "Inputs that are zero are listed and skipped." * compiled.skips_zeros,
     }
-    return [row for row in rows.items() if row[1]]
+    if compiled.skips_zeros:
+        rows["Zeros"] = "Inputs that are zero are listed and skipped."
+    return rows

@@ -65,7 +65,7 @@ def _method(result: GesturesResult, library: LibraryResult) -> str:
         text += f" Only xnn's run had these: {', '.join(lacking)}."
     if member.preprocessing:
         text += " Only xnn's seconds include computing the inputs from the images."
-    return text + " It stopped before it had converged." * (not library.converged)
+    return text if library.converged else f"{text} It stopped before it had converged."
 
 
 def _finding(result: GesturesResult, library: LibraryResult) -> str:

@@ -1,4 +1,4 @@
-"""The `xnn` command. Each subcommand has a module, and a place in `COMMANDS`.
+"""The `xnn` command. Each subcommand is a function, with a place in `COMMANDS`.
 
 A command imports what it computes with inside its function, so that `xnn --help` answers at once.
 """
@@ -10,22 +10,11 @@ from typing import Annotated
 
 import typer
 
-from xnn.cli import (
-    devices,
-    digits,
-    evaluate,
-    export,
-    gestures,
-    perceptron,
-    predict,
-    report,
-    sweep,
-    train,
-)
+from xnn.cli import devices, evaluate, exercises, export, predict, sweep, train
 from xnn.errors import XnnError
 
 COMMANDS: dict[str, list[Callable[..., None]]] = {
-    "The exercises": [report.report, perceptron.perceptron, digits.digits, gestures.gestures],
+    "The exercises": [exercises.report, exercises.perceptron, exercises.digits, exercises.gestures],
     "Your own data": [train.train, sweep.sweep, predict.predict, evaluate.evaluate, export.export],
     "This machine": [devices.devices],
 }

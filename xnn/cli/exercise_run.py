@@ -3,9 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
-from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from typer import Context
 
@@ -14,7 +13,6 @@ from xnn.cli.screen import Screen
 from xnn.errors import XnnError
 from xnn.exercises import digits, gestures, library, perceptron
 from xnn.exercises.method import Method
-from xnn.exercises.sets import load_digits
 from xnn.files import write_atomically
 from xnn.model import Model
 from xnn.model.predictions import Predictions
@@ -24,26 +22,21 @@ from xnn.report.exercises.digits import digits_section
 from xnn.report.exercises.gestures import better_gestures_section, gestures_section
 from xnn.report.exercises.perceptron import perceptron_section
 from xnn.report.fonts import can_typeset
-from xnn.training import Recipe
 from xnn.workflows.run.folders import output_folder, save_model
 from xnn.workflows.serve.writers import as_csv
 from xnn_data import Dataset
 
 T = TypeVar("T")
-Parts = tuple[Dataset, Dataset]
+Sets = tuple[Dataset, Dataset]  # to train on, and to test on
+Results = dict[str, Any]
 NOT_COMPARED = (
     "scikit-learn would be slow at this size, so it was not compared: xnn gestures --compare does."
 )
 
 
-class WriteUp(NamedTuple):
-    section: Section
-    results: dict[str, Any]
-
-
 @dataclass(frozen=True)
-class Exercises:
-    """Runs them on the screen's device and seed."""
+class ExerciseRun:
+    """Runs exercises with the screen's device and seed, and gathers their write-ups."""
 
     source: Any
     options: ExerciseOptions
@@ -51,58 +44,55 @@ class Exercises:
     folder: Path
     authors: Sequence[Author]
     hand_in: HandIn | None
-    _parts: list[str] = field(default_factory=list)  # the exercises that have run
+    sections: list[Section] = field(default_factory=list)
+    _names: list[str] = field(default_factory=list)  # of the exercises that have run
     _saved: list[Path] = field(default_factory=list)  # their models and predictions
 
-    def load_digits(self) -> Parts:
-        train, test = load_digits(self.source, self.options)
+    def load_digits(self) -> Sets:
+        train, test = digits.load_digits(self.source, self.options)
         self.screen.pass_on(train.notes + test.notes)
         return train, test
 
-    def perceptron(
-        self,
-        parts: Parts,
-        digit: str = "7",
-        sizes: Sequence[int] | None = None,
-        runs: int = 5,
-        recipe: Recipe = perceptron.RECIPE,
-    ) -> WriteUp:
-        run = partial(perceptron.run_perceptron, digit=digit, sizes=sizes, runs=runs, recipe=recipe)
-        result = self._run("Perceptron", partial(run, *parts))
-        self._parts.append("perceptron")
-        return self._shown(perceptron_section(result), result.summary())
+    def perceptron(self, sets: Sets, **settings: Any) -> Results:
+        result = self._run("Perceptron", perceptron.run_perceptron, sets, **settings)
+        self._names.append("perceptron")
+        self.show(perceptron_section(result))
+        return result.summary()
 
-    def digits(
-        self,
-        parts: Parts,
-        method: Method = digits.METHODS["fast"],
-        sizes: Sequence[int] | None = None,
-    ) -> WriteUp:
-        result = self._run("Digits", partial(digits.run_digits, *parts, method, sizes=sizes))
+    def digits(self, sets: Sets, **settings: Any) -> Results:
+        result = self._run("Digits", digits.run_digits, sets, **settings)
         saved = self._save("digits", result.model, result.predictions)
-        self._parts.append("digits")
-        return self._shown(digits_section(result), result.summary() | saved)
+        self._names.append("digits")
+        self.show(digits_section(result))
+        return result.summary() | saved
 
-    def gestures(self, parts: Parts, method: Method, compare: bool | None = None) -> WriteUp:
-        """Unless `compare` says, scikit-learn trains the network too if it would be quick."""
-        result = self._run("Gestures", partial(gestures.run_gestures, *parts, method))
+    def gestures(self, sets: Sets, method: Method, compare: bool | None = None) -> Results:
+        """If `compare` is None, scikit-learn trains the network too only where that is quick."""
+        result = self._run("Gestures", gestures.run_gestures, sets, method=method)
         saved = self._save("gestures", result.model, result.test)
-        if compare is None and not (compare := library.is_quick(result.model, len(parts[0]))):
+        if compare is None and not (compare := library.is_quick(result.model, len(sets[0]))):
             self.screen.pass_on([NOT_COMPARED])
         if compare:
             self.screen.say("Training the same network with scikit-learn, to compare.")
-            theirs = library.run_library(*parts, result.model, method.recipe, self.screen.seed)
+            theirs = library.run_library(*sets, result.model, method.recipe, self.screen.seed)
             result = replace(result, library=theirs)
-        self._parts.append("gestures")
-        return self._shown(gestures_section(result), result.summary() | saved)
+        self._names.append("gestures")
+        self.show(gestures_section(result))
+        return result.summary() | saved
 
-    def better_gestures(self, parts: Parts) -> WriteUp:
-        run = partial(gestures.run_gestures, *parts, gestures.METHODS["best"])
-        result = self._run("Gestures, best", run)
+    def better_gestures(self, sets: Sets) -> Results:
+        method = gestures.METHODS["best"]
+        result = self._run("Gestures, best", gestures.run_gestures, sets, method=method)
         saved = self._save("gestures-best", result.model, result.test)
-        return self._shown(better_gestures_section(result), result.summary() | saved)
+        self.show(better_gestures_section(result))
+        return result.summary() | saved
 
-    def publish(self, title: str, sections: list[Section], results: dict[str, Any]) -> None:
+    def show(self, section: Section) -> None:
+        """Print a section now, and keep it for the report."""
+        self.screen.show(section)
+        self.sections.append(section)
+
+    def publish(self, title: str, results: Results) -> None:
         # Said only now, since the report's sources quote the notes that come before.
         self.screen.pass_on(
             f"The PDF cannot show every letter of “{text}”, and spells some as \\u escapes. To "
@@ -114,14 +104,15 @@ class Exercises:
         authors = {"authors": [asdict(author) for author in self.authors]}
         archive = self.hand_in.path if self.hand_in else None
         results = results | authors | {"archive": archive and str(archive)}
-        results, files = self.screen.write(self.folder, title, sections, results, pdf=True)
+        results, files = self.screen.write(self.folder, title, self.sections, results, pdf=True)
         if self.hand_in:
-            self.hand_in.pack(self.folder, [*files, *self._saved], self._parts)
+            self.hand_in.pack(self.folder, [*files, *self._saved], self._names)
         self.screen.finish(results, files, Packed=archive)
 
-    def _run(self, title: str, run: Callable[..., T]) -> T:
+    def _run(self, title: str, run: Callable[..., T], sets: Sets, **settings: Any) -> T:
+        seed, device = self.screen.seed, self.screen.backend
         with self.screen.bars() as bars:
-            return run(seed=self.screen.seed, device=self.screen.backend, report=bars(title))
+            return run(*sets, seed=seed, device=device, report=bars(title), **settings)
 
     def _save(self, name: str, model: Model, tested: Predictions) -> dict[str, str]:
         path, table = (self.folder / f"{name}{end}" for end in (".safetensors", "-predictions.csv"))
@@ -131,23 +122,19 @@ class Exercises:
         self._saved.extend([path, table])
         return {"model": str(path)}
 
-    def _shown(self, section: Section, results: dict[str, Any]) -> WriteUp:
-        self.screen.show(section)
-        return WriteUp(section, results)
-
 
 @contextmanager
-def exercises(
+def exercise_run(
     context: Context,
     source: Any,
     options: ExerciseOptions,
     authors: Sequence[str] | None,
     as_json: bool,
-) -> Iterator[Exercises]:
+) -> Iterator[ExerciseRun]:
     named, screen = [_author(text) for text in authors or ()], Screen(options, as_json)
     hand_in = HandIn.asked_for(context)
     with output_folder(str(context.info_name), source, options) as folder:
-        yield Exercises(source, options, screen, folder, named, hand_in)
+        yield ExerciseRun(source, options, screen, folder, named, hand_in)
 
 
 def _author(text: str) -> Author:

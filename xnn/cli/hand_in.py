@@ -100,10 +100,10 @@ class HandIn:
         inputs, places = _packed_inputs(sources)
         return cls(path, attachments, inputs, shlex.join(_arguments(context, places)))
 
-    def pack(self, folder: Path, results: Iterable[Path], parts: Iterable[str]) -> None:
-        """Write the archive, with the `results` in `folder` of the exercises named by `parts`."""
+    def pack(self, folder: Path, results: Iterable[Path], exercises: Iterable[str]) -> None:
+        """Write the archive, with the `results` that the named `exercises` left in `folder`."""
         contents: Contents = {one.relative_to(folder).as_posix(): one for one in results}
-        contents |= self.inputs | _own_source() | {"README.txt": self._readme(parts)}
+        contents |= self.inputs | _own_source() | {"README.txt": self._readme(exercises)}
         for attachment in self.attachments:
             contents[_free_name(attachment.name, contents)] = attachment
         name, form = _format_of(self.path)
@@ -118,8 +118,8 @@ class HandIn:
             with Path(shutil.make_archive(str(root), form, root, name)).open("rb") as made:
                 shutil.copyfileobj(made, archive)
 
-    def _readme(self, parts: Iterable[str]) -> str:
-        files = {f"exercises/{part}.py": ALGORITHMS[part] for part in parts} | SHARED_ALGORITHMS
+    def _readme(self, exercises: Iterable[str]) -> str:
+        files = {f"exercises/{one}.py": ALGORITHMS[one] for one in exercises} | SHARED_ALGORITHMS
         project = distribution("xnn")
         return README.format(
             version=project.version,

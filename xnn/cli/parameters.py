@@ -3,7 +3,6 @@
 import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import wraps
-from pathlib import Path
 from typing import Annotated, Any, get_origin
 
 from typer import Argument, Option
@@ -36,24 +35,6 @@ DataArgument = Annotated[str, Argument(help=DATA_HELP)]
 Data = Annotated[str, Option(help=DATA_HELP)]
 ModelFile = Annotated[str, Argument(help="A saved model.")]
 Sizes = Annotated[str | None, Option(metavar="A,B", help="Training-set sizes.")]
-Authors = Annotated[
-    list[str] | None,
-    Option(
-        "--author",
-        metavar="NAME",
-        help='Name an author: "Your Name", or "Your Name: what you did". Repeat it for each.',
-    ),
-]
-Archive = Annotated[
-    Path | None,
-    Option(
-        metavar="FILE", help="Pack the results, their data and xnn's source as .zip or .tar.gz."
-    ),
-]
-Attachments = Annotated[
-    list[Path] | None,
-    Option("--attach", metavar="FILE", help="Add a file, such as a cover sheet, to the archive."),
-]
 
 Command = Callable[..., None]
 
@@ -140,6 +121,4 @@ def sizes_from(text: str | None) -> tuple[int, ...] | None:
 
 DEVICE = ("device", "seed")
 READING = names_in(ReadingOptions)
-DIGIT_SETS = (*READING, "labels", "test", "test_labels")
 RECIPE = names_in(NetworkOptions, OptimizerOptions)
-IMAGE_RECIPE = [name for name in RECIPE if name not in ("bins", "adaptive_decay")]

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from rich.console import Console
 from typer import Exit
@@ -17,6 +17,10 @@ from xnn.report.blocks import Section, Table, printable
 from xnn.report.terminal import print_section, print_table
 from xnn.workflows.run.devices import local_backend
 from xnn_data.progress import showing_progress
+
+if TYPE_CHECKING:
+    from xnn.workflows.plan.plan import Plan
+    from xnn.workflows.prepare.rows import Rows
 
 INTERRUPTED = 130
 Options = TypeVar("Options", bound=RunOptions)
@@ -39,7 +43,7 @@ class Screen:
         return self._workers or self.backend.description
 
     def running(self, options: Options) -> Options:
-        """The `options` with this screen's back end, which keeps what `auto` chooses."""
+        """The `options` with this screen's back end, so that it records what `auto` chose."""
         return options if self._workers else cast(Options, options | {"device": self.backend})
 
     def say(self, text: str) -> None:
@@ -58,24 +62,28 @@ class Screen:
         show = warnings.showwarning
 
         def show_or_note(message: Any, category: type[Warning], *others: Any) -> None:
-            self.pass_on([str(message)]) if category is DataWarning else show(
-                message, category, *others
-            )
+            if category is DataWarning:
+                self.pass_on([str(message)])
+            else:
+                show(message, category, *others)
 
         with warnings.catch_warnings():
             warnings.simplefilter("always", DataWarning)
             warnings.showwarning = show_or_note  # type: ignore[assignment]
             yield
 
-    def explain(self, table: Table | None, sentence: str) -> None:
-        """Say how the data was taken."""
-        if table is not None:
+    def announce(self, rows: "Rows", plan: "Plan") -> None:
+        """Say how the data was read, and what the task is."""
+        from xnn.report.data import columns_table, task_sentence
+
+        self.pass_on(rows.notes)
+        if table := columns_table(plan.problem):
             print_table(self._errors, table)
-        self.say(sentence)
+        self.say(task_sentence(rows, plan))
 
     @contextmanager
     def bars(self) -> Iterator[Callable[[str], Callable[[float], None]]]:
-        """Yields a function that adds a titled bar, and returns the means to move it."""
+        """Yields a function that adds a titled bar, and returns its progress callback."""
         from rich import progress
 
         columns = progress.Progress.get_default_columns()[:-1]

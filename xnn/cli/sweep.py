@@ -33,7 +33,6 @@ def sweep(
     With --samples, a number may be a range: --lr 0.0001:0.1.
     """
     from xnn.cli.screen import Screen, resumable
-    from xnn.report.data import columns_table, task_sentence
     from xnn.report.parts import counted
     from xnn.workflows.combine.sweep import finish_sweep
     from xnn.workflows.plan.sweep import Search
@@ -47,8 +46,7 @@ def sweep(
     if sizes is not None:
         space["size"] = sorted(numbers("--sizes", sizes))
     planned, earlier = plan_sweep(Search.of(data, space, options), stores)
-    screen.pass_on(planned.rows.notes)
-    screen.explain(columns_table(planned.plan.problem), task_sentence(planned.rows, planned.plan))
+    screen.announce(planned.rows, planned.plan)
 
     if earlier:
         options["out"] = earlier

@@ -14,14 +14,17 @@ from xnn.images.frames import CHUNK
 from xnn.model import Model
 from xnn.model.metrics import accuracy
 from xnn.model.predictions import Predictions, labels_of, labels_only
+from xnn.options import ExerciseOptions
 from xnn.training import Recipe
 from xnn.training.parallel import shares
 from xnn.training.run import ProgressCallback
-from xnn.workflows.prepare.splits import Split, check_sizes, random_subset
+from xnn.workflows.prepare.reading import read_rows
+from xnn.workflows.prepare.splits import Split, check_sizes, held_out, random_subset
 from xnn_backends import Backend
-from xnn_data import Dataset
+from xnn_data import DataError, Dataset, as_digits
 from xnn_data.dataset import NumberedNames
 
+TEST_FRACTION = 0.2
 FAST = Recipe(
     hidden=(128,),
     activation="silu",
@@ -87,15 +90,15 @@ class DigitsRun:
     accuracy: float
     train_accuracy: float
     losses: list[float]  # one an epoch
-    drawn: int  # the digits that xnn drew and trained on besides
+    drawn: int  # the number of synthetic digits that were added to the training set
 
 
 @dataclass(frozen=True, eq=False)
 class DigitsResult:
     method: Method
     runs: list[DigitsRun]
-    model: Model  # of the largest size
-    predictions: Predictions  # its own, on the test set
+    model: Model  # trained at the largest size
+    predictions: Predictions  # the model's, for the test set
 
     def summary(self) -> dict[str, Any]:
         return {
@@ -106,6 +109,19 @@ class DigitsResult:
             "classes": self.predictions.classes.tolist(),
             "confusion": self.predictions.confusion().tolist(),
         }
+
+
+def load_digits(source: str, options: ExerciseOptions) -> tuple[Dataset, Dataset]:
+    """Images of digits to train on, and others to test on, held out if there is no test set."""
+    rows = read_rows(source, options, grey=True)
+    train, test = as_digits(rows.train, source), rows.test
+    if test is not None:
+        return train, as_digits(test, options.get("test", source))
+    is_held = held_out(labels_of(train), TEST_FRACTION, options.get("seed", 0))
+    if not is_held.any():
+        raise DataError(source, "has too few examples to keep some for testing: give --test")
+    note = f"There is no test set, so {np.sum(is_held):,} examples serve as one."
+    return train.take(~is_held), train.take(is_held).noting(note)
 
 
 def run_digits(
@@ -144,7 +160,7 @@ def run_digits(
 def _with_drawn_digits_and_test(train: Dataset, test: Dataset, share: float, seed: int) -> Dataset:
     """`train`, then that `share` of drawn digits if it holds the ten digits, then `test`.
 
-    The test images are there so that their features are computed once. Their labels are not.
+    The test images are included so that their features are computed once, but with dummy labels.
     """
     labels, width = labels_of(train), train.rows.shape[1]
     count = int(share * len(train)) if share and holds_digits(train) else 0

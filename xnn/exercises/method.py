@@ -33,8 +33,8 @@ class Method:
     """One choice of `--recipe`: its settings, and the reasons for them.
 
     With `poses` it trains an ensemble: a network on the recipe's features in each pose. A small set
-    gets more epochs, so that it takes at least `least_steps`. A set of digits is joined by
-    `drawn_share` as many again that xnn draws itself.
+    gets more epochs, so that it takes at least `least_steps`. To a set of digits, xnn adds
+    synthetic ones: `drawn_share` of them for each real one.
     """
 
     recipe: Recipe
@@ -78,7 +78,7 @@ def choose(methods: Mapping[str, Method], name: str, changes: Mapping[str, Any])
 def set_up(
     data: Dataset, classes: Any, inputs: Inputs, device: str | Backend
 ) -> tuple[TrialMaker, Runner]:
-    """The means to make and to run an exercise's trials on `data`."""
+    """The maker and the runner of an exercise's trials on `data`."""
     rows = Rows(Problem(inputs, len(data), outputs=Outputs(np.unique(classes))), data)
     return TrialMaker(rows, Splitter(rows.y, True, 0)), Runner(inputs, data.x, rows.y, device)
 

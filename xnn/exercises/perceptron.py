@@ -70,13 +70,9 @@ def run_perceptron(
         )
     sizes = check_sizes(default_sizes(len(train)) if sizes is None else sizes, len(train))
     subsets = [random_subset(len(train), n, seed, run) for n, run in product(sizes, range(runs))]
-    inputs, seeds = (
-        Inputs(train.x.shape[1]),
-        np.random.SeedSequence(seed).generate_state(len(subsets)),
-    )
-    maker, runner = set_up(
-        Dataset(train.x, wanted.astype(int), train.names), (0, 1), inputs, device
-    )
+    seeds = np.random.SeedSequence(seed).generate_state(len(subsets))
+    inputs, yes_or_no = Inputs(train.x.shape[1]), Dataset(train.x, wanted.astype(int), train.names)
+    maker, runner = set_up(yes_or_no, (0, 1), inputs, device)
     trials = [
         maker.trial(recipe, Split(rows), int(own)) for rows, own in zip(subsets, seeds, strict=True)
     ]

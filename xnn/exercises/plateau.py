@@ -16,7 +16,7 @@ SLOW_EPOCHS = 5
 
 @dataclass(frozen=True)
 class Plateau:
-    """The first `losses` of a run. Those of the `control` are from larger initial weights."""
+    """The first `losses` of a run. The `control` repeats it from larger initial weights."""
 
     constant_loss: float  # of always giving the share of ones among the labels
     losses: Sequence[float]
@@ -38,7 +38,7 @@ class Plateau:
 
 
 def plateau_of(fit: Fit, runner: Runner) -> Plateau | None:
-    """The plateau of a `fit` on labels of 0 and 1, unless they are all alike."""
+    """The plateau of a `fit` on labels of 0 and 1, or None if the labels are all alike."""
     y = runner.examples.y.astype(float)[:, None]
     if np.ptp(y) == 0 or fit.history is None:
         return None

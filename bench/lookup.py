@@ -16,7 +16,7 @@ from xnn.encoders.numeric import Ramps
 from xnn.encoders.sparse_ramps import sparse_inputs, split_ramps
 from xnn.maths.network import Network
 from xnn.maths.optimizers import Tick
-from xnn.maths.step import Examples
+from xnn.maths.step import Examples, State
 from xnn.training import Recipe
 from xnn.training.initial import uniform_parameters
 from xnn_backends import get_backend, in_batches
@@ -81,7 +81,8 @@ def measure(backend, columns, bins, batch, width, rows, rounds):
     }
     found = {}
     for name, (encode, encoder, predicting, weights) in forms.items():
-        job = step, step.start(np, parameters), Examples(encode(np, encoder, x), x[:, :1])
+        state = State.start(np, step.optimizer, parameters)
+        job = step, state, Examples(encode(np, encoder, x), x[:, :1])
         found[f"{name} step"] = microseconds_a_step(backend, *job, order, ticks, rounds)
         job = RowStep(Predict(encode, predicting)), (encoder, weights), x
         in_order = in_batches(np.arange(rows), backend.map_rows)

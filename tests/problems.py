@@ -174,7 +174,7 @@ def with_embedding(problem, count=50, lookups=5, width=None):
     )
     x = (x if isinstance(x, SparseInputs) else SparseInputs(x))._replace(embedded=embedded)
     step = replace(problem.step, groups=(*problem.step.groups, Group(".table", weight_decay=0.5)))
-    state = step.start(np, parameters._replace(embedding=embedding))
+    state = State.start(np, step.optimizer, parameters._replace(embedding=embedding))
     return replace(problem, step=step, state=state, examples=problem.examples._replace(x=x))
 
 

@@ -187,8 +187,8 @@ def test_a_table_takes_adamw_steps_in_the_visited_rows_alone():
             table[row] -= rate * mean[row] / (np.sqrt(square[row]) + 1e-3)
         state, _ = step(np, state, batch, mask, tick)
     assert 10 < len(visited) < 40
-    assert_close(step.trained(state).embedding.table, table, 1e-12)
-    assert_close(step.trained(state).layers, state.slots[-1].layers, 0)
+    assert_close(state.trained(step.optimizer).embedding.table, table, 1e-12)
+    assert_close(state.trained(step.optimizer).layers, state.slots[-1].layers, 0)
 
 
 def test_a_state_that_would_average_a_table_is_refused():

@@ -91,7 +91,9 @@ def cumulative(
 def outward_runs(first: int, below: int, count: int) -> Runs:
     """The runs of a column's `count` bins, as `cumulative` looks them up."""
     middle = first + below
-    return ((middle - 1, first),) * (below > 0) + ((middle, first + count - 1),) * (below < count)
+    down = ((middle - 1, first),) if below > 0 else ()
+    up = ((middle, first + count - 1),) if below < count else ()
+    return down + up
 
 
 def joined(xp: Namespace, *parts: Lookups) -> Lookups:

@@ -128,12 +128,6 @@ class Step:
         parameters, *slots = self._update(xp, tick, "", gradients, state.parameters, *state.slots)
         return State(parameters, tuple(slots)), loss
 
-    def start(self, xp: Namespace, parameters: Parameters) -> State:
-        return State.start(xp, self.optimizer, parameters)
-
-    def trained(self, state: State) -> Parameters:
-        return state.trained(self.optimizer)
-
     def _update(self, xp: Namespace, tick: Tick, path: str, gradient: Any, *trees: Any) -> Any:
         """The next values of `trees`: one branch of the parameters, then that of each slot."""
         if gradient is None:
@@ -167,7 +161,7 @@ class Step:
         """
         if isinstance(self.optimizer, Averaged):
             if tables[-1] is not None:
-                raise ValueError("an embedding's table has no average: begin from `Step.start`")
+                raise ValueError("an embedding's table has no average: begin from `State.start`")
             unaveraged = replace(self, optimizer=self.optimizer.optimizer)
             return *unaveraged._update_rows(xp, tick, path, gradient, *tables[:-1]), None
         olds = [take_rows(xp, table, xp.maximum(gradient.rows, 0)) for table in tables]

@@ -46,7 +46,7 @@ class Cpu(Compiled):
     @property
     def description(self) -> str:
         cores = self.threads or core_limit()
-        return f"cpu ({cores} core{'s' * (cores > 1)})"
+        return f"cpu ({cores} cores)" if cores > 1 else f"cpu ({cores} core)"
 
     @property
     def loops_at_once(self) -> int:

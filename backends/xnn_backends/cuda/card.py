@@ -5,6 +5,7 @@ keeps order with CuPy's default one, and so with the caller's own arrays. Whatev
 thread is finished before it is handed out.
 """
 
+import os
 import threading
 import time
 import weakref
@@ -16,7 +17,7 @@ import numpy as np
 
 from xnn_backends.base import Array, DeviceError, Loop, RowFunction, StepFunction, Streamed
 from xnn_backends.cuda.driver import is_open
-from xnn_backends.cuda.precision import WITHOUT_TF32
+from xnn_backends.locks import Lock
 from xnn_backends.plain import Plain, PlainLoop
 from xnn_backends.tree import Tree
 
@@ -40,6 +41,38 @@ class Lease:
         except IndexError:
             self.stream = cuda.Stream()
         weakref.finalize(self, idle.append, self.stream)
+
+
+class WithoutTf32:
+    """Keeps float32 products in full precision where CUPY_TF32 asks CuPy for less.
+
+    CuPy has one setting for the whole process. It is put back when the last thread leaves.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._threads, self._before = Lock(), 0, 0
+
+    @contextmanager
+    def applied(self, cupy: Any) -> Iterator[None]:
+        if os.environ.get("CUPY_TF32", "0") in ("", "0"):
+            yield
+            return
+        core = cupy._core
+        with self._lock:
+            if not self._threads:
+                self._before = core.get_compute_type(np.float32)
+                core.set_compute_type(np.float32, core._routines_linalg.COMPUTE_TYPE_DEFAULT)
+            self._threads += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._threads -= 1
+                if not self._threads:
+                    core.set_compute_type(np.float32, self._before)
+
+
+WITHOUT_TF32 = WithoutTf32()
 
 
 class Card(Plain):

@@ -91,6 +91,9 @@ class TaskOptions(TypedDict, total=False):
     ]
     metric: Metric
     threshold: Threshold
+    positive: Annotated[
+        Data, Setting("The class that thresholds and precision are about.", metavar="CLASS")
+    ]
     folds: Annotated[
         int | Any,
         Setting(

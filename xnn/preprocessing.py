@@ -106,6 +106,35 @@ def standardiser(x: Array, impute: bool | None = None) -> Stage:
     return Stage(Standardise(bool(impute)), (mean, deviation))
 
 
+def known_mean(
+    values: np.ndarray, weight: np.ndarray | None = None, y: np.ndarray | None = None
+) -> np.ndarray:
+    """Each column's weighted mean over the rows in which its target is not missing; NaN if none.
+
+    The targets are `y`, or else the `values` themselves. Only one of several can be missing.
+    """
+    if not has_missing(y := values if y is None else y) or values.ndim == 1:
+        return np.average(values, axis=0, weights=weight)
+    cells = known_weights(y, weight)
+    with np.errstate(invalid="ignore"):
+        return np.sum(values * cells, axis=0, where=cells > 0) / cells.sum(axis=0)
+
+
+def has_missing(y: np.ndarray) -> bool:
+    """Whether some row of a matrix of several targets lacks one of them."""
+    return y.dtype.kind == "f" and y.size > len(y) and bool(np.isnan(y).any())
+
+
+def known_weights(y: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
+    """For each entry of the matrix `y`, its row's weight, or 0 if the entry is missing."""
+    return ~np.isnan(y) * (1.0 if weight is None else weight[:, None])
+
+
+def with_means_filled(y: np.ndarray) -> np.ndarray:
+    """The targets `y`, with each missing one replaced by the mean of its column."""
+    return np.where(np.isnan(y), np.nan_to_num(known_mean(y)), y) if has_missing(y) else y
+
+
 def moments(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each column's mean and standard deviation in float64, without its NaNs."""
     known = ~np.isnan(x)

@@ -144,7 +144,8 @@ def _labels_from_matrix(path: StrPath, array: np.ndarray, count: int) -> np.ndar
         raise DataError(path, "has several targets, which must all be numbers")
     if np.isin(array, (0, 1)).all() and (array.sum(axis=1) == 1).all():
         return array.argmax(axis=1)
-    _check_finite(path, array)
+    # An example may lack some of its targets, but not all.
+    _check_finite(path, np.where(np.isnan(array), np.fmax.reduce(array, axis=1)[:, None], array))
     return np.ascontiguousarray(array, np.float64)
 
 

@@ -81,7 +81,7 @@ def fit_bags(
     from scipy.sparse import csr_array
 
     stride, valued = -(-len(rows) // SAMPLE_ROWS), columns[-1].kind == "value"
-    rows, targets, tables = rows[::stride], targets[::stride], []
+    rows, targets, tables = rows[::stride], np.nan_to_num(targets[::stride]), []
     for places in bags.values():
         start, stop = places[0], places[-1] + 1
         terms = x[rows, start:stop]

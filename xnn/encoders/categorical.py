@@ -10,7 +10,7 @@ import numpy as np
 from xnn.encoders.numeric import ColumnSummary, Ramp
 from xnn.maths import Array, Namespace
 from xnn.maths.network import Layer, Parameters
-from xnn.preprocessing import Arrays, Stage
+from xnn.preprocessing import Arrays, Stage, has_missing, known_mean, known_weights
 from xnn_data import InputColumn
 
 # A numeric column may be target encoded if it has more values, each in this many rows on average.
@@ -176,8 +176,18 @@ def cross_fitted_means(
 
     `values` numbers each row's value. The number `count` itself is for a missing one, whose means
     are 0. Rows count by their `weight`, scaled so that the sum is their effective number (Kish's).
+    Each target's means are of the rows that have it.
     """
-    weight = np.ones(len(values)) if weight is None else weight * weight.sum() / np.sum(weight**2)
+    if has_missing(targets):
+        each = [
+            cross_fitted_means(values, count, own[:, None], folds, prior, least_rows, cells)
+            for own, cells in zip(
+                np.nan_to_num(targets).T, known_weights(targets, weight).T, strict=True
+            )
+        ]
+        return np.hstack([means for means, _ in each]), np.hstack([outside for _, outside in each])
+    weight = np.ones(len(values)) if weight is None else weight
+    weight = weight * weight.sum() / (np.sum(weight**2) or 1)
     is_known, shape = values < count, (folds.max() + 1, count + 1, -1)
     cells = folds * (count + 1) + values
     counted = weight * is_known
@@ -187,7 +197,7 @@ def cross_fitted_means(
     counts, totals = counts.reshape(shape), np.stack(sums, axis=1).reshape(shape)
     rows, total = counts.sum(axis=0), totals.sum(axis=0)
     shrinkage = _prior(rows, total, targets[is_known], weight[is_known]) if prior is None else prior
-    is_kept = np.bincount(values, minlength=count + 1)[:, None] >= least_rows
+    is_kept = np.bincount(values[weight > 0], minlength=count + 1)[:, None] >= least_rows
     outside = (is_kept * (total - totals) / (rows - counts + shrinkage)).astype(np.float32)
     return is_kept * total / (rows + shrinkage), outside.reshape(-1, targets.shape[1])[cells]
 
@@ -226,12 +236,15 @@ def _prior(
 
 
 def as_columns(targets: np.ndarray, weight: np.ndarray | None = None) -> np.ndarray:
-    """Standardised targets; for class numbers, a standardised indicator of each common class."""
+    """Standardised targets; for class numbers, a standardised indicator of each common class.
+
+    A missing target stays NaN.
+    """
     if targets.dtype.kind == "i":
         targets = targets == np.argsort(-np.bincount(targets[:, 0]), kind="stable")[:MOST_CLASSES]
     targets = targets.astype(np.float32)
-    centred = targets - np.average(targets, 0, weight)
-    return centred / np.maximum(np.sqrt(np.average(centred**2, 0, weight)), 1e-12)
+    centred = targets - known_mean(targets, weight)
+    return centred / np.maximum(np.sqrt(known_mean(centred**2, weight)), 1e-12)
 
 
 def repeats_like_categories(sorted_values: np.ndarray) -> bool:
@@ -242,6 +255,7 @@ def repeats_like_categories(sorted_values: np.ndarray) -> bool:
 
 def is_irregular(ranks: np.ndarray, target: np.ndarray) -> bool:
     """Whether values, given by their `ranks`, differ from their neighbours in mean `target`."""
+    ranks, target = ranks[~np.isnan(target)], target[~np.isnan(target)]
     counts, sums = np.bincount(ranks), np.bincount(ranks, target)
     if np.count_nonzero(counts) < 3:
         return False

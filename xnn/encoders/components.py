@@ -48,7 +48,7 @@ def fit_components(x: np.ndarray, targets: np.ndarray, reduction: Reduction) -> 
     them supervised principal components (Bair and others, 2006).
     """
     mean, kept = x.mean(axis=0), np.arange(x.shape[1])
-    centred = (x - mean).astype(np.float64)
+    centred, targets = (x - mean).astype(np.float64), np.nan_to_num(targets)
     with threadpool_limits(1, "blas"):  # so that the bits do not depend on the cores
         if reduction.screened:
             strength = abs(centred.T @ targets) / np.maximum(centred.std(axis=0), 1e-9)[:, None]

@@ -67,6 +67,14 @@ class Level(NamedTuple):
         return Trend(column, *span, np.where(logged, 1, ends), shift)  # type: ignore[call-arg]
 
 
+def _interpolated(times: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """The `target`, with each missing value interpolated between its means at the nearest times."""
+    is_known = ~np.isnan(target)
+    distinct, _, places, counts = np.unique_all(times[is_known])
+    means = np.bincount(places, target[is_known]) / counts
+    return np.where(is_known, target, np.interp(times, distinct, means))
+
+
 def fit_level(times: np.ndarray, y: np.ndarray, in_days: bool, with_slope: bool) -> Level | None:
     """The mean of `y` period by period, carried on flat or `with_slope`; None if too short.
 
@@ -75,8 +83,10 @@ def fit_level(times: np.ndarray, y: np.ndarray, in_days: bool, with_slope: bool)
     """
     times, y = times[~np.isnan(times)].astype(np.float64), y[~np.isnan(times)]
     distinct = np.unique(times)
-    if len(distinct) < 2 * SHORT_PERIODS:
+    if len(distinct) < 2 * SHORT_PERIODS or np.isnan(y).all(axis=0).any():
         return None
+    if np.isnan(y).any():
+        y = np.stack([_interpolated(times, own) for own in y.T], axis=1)
     step, first, last = np.median(np.diff(distinct)), distinct[0], distinct[-1]
     span = last - first + step
     period = span / SHORT_PERIODS

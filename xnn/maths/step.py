@@ -48,12 +48,16 @@ class State(NamedTuple):
 
 @dataclass(frozen=True)
 class Objective:
-    """(Σ weight·loss + ½ α Σ W²) / Σ weight, over the examples of a batch."""
+    """(Σ weight·loss + ½ α Σ W²) / Σ weight, over the examples of a batch.
+
+    If it `skips_missing`, a target that is NaN adds nothing to its example's loss.
+    """
 
     network: Network
     loss: Loss
     alpha: float = 0.0
     label_smoothing: float = 0.0
+    skips_missing: bool = False
 
     def __call__(
         self,
@@ -76,6 +80,9 @@ class Objective:
             x = x._replace(embedded=x.embedded.only_where(xp, mask))
         signals = self.network.forward(xp, parameters, x, key)
         y = self.targets(xp, batch.y, signals[-1].a)
+        if self.skips_missing:  # the output stands in for the target, to keep every term finite
+            share = share * xp.astype(~xp.isnan(y), share.dtype)
+            y = xp.where(xp.isnan(y), signals[-1].a, y)
         value = xp.sum(share * cast_like(xp, share, self.loss.value(xp, signals[-1].a, y)))
         delta = share * self.network.output_delta(xp, self.loss, signals[-1], y)
         gradients = self.network.backward(xp, parameters, signals, delta)

@@ -66,8 +66,8 @@ class Decision:
     def share(self, chosen: np.ndarray) -> float:
         """The weighted share of the examples that are `chosen`."""
         if self.weight is None:
-            return np.count_nonzero(chosen) / len(chosen)
-        return float(np.average(chosen, weights=self.weight))
+            return _ratio(int(np.count_nonzero(chosen)), len(chosen))
+        return _ratio(float(np.sum(chosen * self.weight)), float(self.weight.sum()))
 
     @property
     def precision(self) -> float:

@@ -1,6 +1,7 @@
-"""How good some predictions are. Several targets count equally."""
+"""How good some predictions are. Several targets count equally, each over the rows that have it."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,8 +17,10 @@ LEAST_LIKELIHOOD = 1e-7  # about the smallest that float32 tells from 0 beside 1
 
 
 def accuracy(p: Predictions) -> float:
-    """The fraction of examples that are wholly right."""
-    return _mean(p, (p.predicted == p.labels).reshape(len(p.labels), -1).all(axis=1))
+    """The fraction of examples that are right in every label that they have."""
+    is_right = p.predicted == p.labels
+    is_right = is_right if p.missing is None else is_right | p.missing
+    return float(np.average(is_right.reshape(len(p.labels), -1).all(axis=1), weights=p.weight))
 
 
 def balanced_accuracy(p: Predictions) -> float:
@@ -40,14 +43,23 @@ def mean_recall(found: np.ndarray, totals: np.ndarray) -> float:
 
 
 def log_loss(p: Predictions) -> float:
-    return _mean(p, row_losses(p))
+    return p.mean(row_losses(p) if p.missing is None else _losses(p))
 
 
-def brier(p: Predictions) -> float:
-    """The squared error of the probabilities, summed over the classes."""
+def _losses(p: Predictions) -> np.ndarray:
+    """The log loss or, for a regression, the squared error, with a column for each target."""
     if p.outputs.multilabel:
-        return _mean(p, 2 * (p.probabilities - p.labels) ** 2)
-    return _mean(p, np.asarray(p.squares, float) - 2 * np.asarray(p.likelihood) + 1)
+        return binary_cross_entropy(np, p.probabilities, p.labels.astype(float))
+    if p.likelihood is None:
+        return ((p.predicted - p.labels) ** 2).reshape(len(p.labels), -1)
+    return -np.log(np.maximum(p.likelihood, LEAST_LIKELIHOOD, dtype=float))[:, None]
+
+
+def _brier_scores(p: Predictions) -> np.ndarray:
+    """The squared error of the probabilities, summed over the classes: both of them, if two."""
+    if p.outputs.multilabel:
+        return 2 * (p.probabilities - p.labels) ** 2
+    return np.asarray(p.squares, float) - 2 * np.asarray(p.likelihood) + 1
 
 
 def auc(p: Predictions) -> float:
@@ -67,44 +79,58 @@ def f1(p: Predictions) -> float:
 
 def r2(p: Predictions) -> float:
     """1 − squared error / variance."""
-    mean = np.average(p.labels, axis=0, weights=p.weight)
-    return explained(_squared_errors(p, p.predicted), _squared_errors(p, mean))
+    errors, spread = (_squared_errors(p, guess) for guess in (p.predicted, p.means(p.labels)))
+    return 1 - p.over_targets(unexplained(errors, spread))
 
 
-def explained(errors: np.ndarray, spread: np.ndarray) -> float:
-    """R², from each target's squared `errors` and its squares about its mean."""
-    return float(1 - np.divide(errors, spread, out=np.sign(errors), where=spread > 0).mean())
+def unexplained(errors: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    """Each target's 1 − R², from its squared `errors` and its squares about its mean."""
+    return np.divide(errors, spread, out=np.sign(errors), where=spread > 0)
 
 
 def rmse(p: Predictions) -> float:
-    return float(np.sqrt(_squared_errors(p, p.predicted)).mean())
+    return p.over_targets(np.sqrt(_squared_errors(p, p.predicted)))
 
 
-def mae(p: Predictions) -> float:
-    return _mean(p, abs(p.predicted - p.labels))
+def _absolute_errors(p: Predictions) -> np.ndarray:
+    return abs(p.predicted - p.labels)
 
 
-def deviance(p: Predictions) -> float:
-    """The mean Poisson or Tweedie deviance, for a model that was trained with that loss."""
+def _deviances(p: Predictions) -> np.ndarray:
+    """The Poisson or Tweedie deviance, for a model that was trained with that loss."""
     power = p.outputs.head.power if p.outputs.head else None
-    if power is None or p.labels.min() < 0:
-        return np.nan
+    if power is None or (p.labels < 0).any():
+        return np.full(p.labels.shape, np.nan)
     half: Any = poisson if power == 1 else Tweedie(power)
     with np.errstate(all="ignore"):
-        return 2 * _mean(p, half(np, np.maximum(p.predicted, 1e-12, dtype=float), p.labels))
+        return 2 * half(np, np.maximum(p.predicted, 1e-12, dtype=float), p.labels)
 
 
-def pinball(p: Predictions) -> float:
-    """The mean pinball loss, for a model that predicts a quantile."""
+def _pinball_losses(p: Predictions) -> np.ndarray:
+    """The pinball loss, for a model that predicts a quantile."""
     quantile = p.outputs.head.quantile if p.outputs.head else None
-    return np.nan if quantile is None else _mean(p, Pinball(quantile)(np, p.predicted, p.labels))
+    return Pinball(np.nan if quantile is None else quantile)(np, p.predicted, p.labels)
+
+
+# The metrics that are the mean of a term for each example and target.
+TERMS = {
+    "log_loss": _losses,
+    "brier": _brier_scores,
+    "mae": _absolute_errors,
+    "deviance": _deviances,
+    "pinball": _pinball_losses,
+}
+
+
+def mean_term(name: str, p: Predictions) -> float:
+    return p.mean(TERMS[name](p))
 
 
 def relative_loss(p: Predictions) -> float:
     """The squared error or the log loss, as a share of that of the best constant prediction."""
     if p.outputs.multilabel:
-        shares = np.average(p.labels, axis=0, weights=p.weight)
-        return log_loss(p) / max(float(binary_cross_entropy(np, shares, shares).mean()), 1e-9)
+        shares = p.means(p.labels)
+        return log_loss(p) / max(p.over_targets(binary_cross_entropy(np, shares, shares)), 1e-9)
     if p.likelihood is None:
         return 1 - r2(p)
     totals = np.bincount(np.unique_inverse(p.labels).inverse_indices, p.weight)
@@ -114,20 +140,12 @@ def relative_loss(p: Predictions) -> float:
 
 def row_losses(p: Predictions) -> np.ndarray:
     """Each example's log loss or, for a regression, its squared error."""
-    if p.outputs.multilabel:
-        return binary_cross_entropy(np, p.probabilities, p.labels.astype(float)).mean(axis=1)
-    if p.likelihood is None:
-        return ((p.predicted - p.labels) ** 2).reshape(len(p.labels), -1).mean(axis=1)
-    return -np.log(np.maximum(p.likelihood, LEAST_LIKELIHOOD, dtype=float))
+    return _losses(p).mean(axis=1, where=True if p.missing is None else ~p.missing)
 
 
 def _squared_errors(p: Predictions, guess: np.ndarray) -> np.ndarray:
     with np.errstate(over="ignore"):
-        return np.atleast_1d(np.average((guess - p.labels) ** 2, axis=0, weights=p.weight))
-
-
-def _mean(p: Predictions, values: np.ndarray) -> float:
-    return float(np.mean(np.average(values, axis=0, weights=p.weight)))
+        return p.means((guess - p.labels) ** 2)
 
 
 def _mean_of(values: Iterable[float]) -> float:
@@ -156,15 +174,15 @@ METRICS = {
     "accuracy": Metric(accuracy, "accuracy", pattern=".2%"),
     "balanced_accuracy": Metric(balanced_accuracy, "balanced accuracy", pattern=".2%"),
     "log_loss": Metric(log_loss, "log loss", -1),
-    "brier": Metric(brier, "Brier score", -1),
+    "brier": Metric(partial(mean_term, "brier"), "Brier score", -1),
     "auc": Metric(auc, "AUC", pattern=".4f"),
     "average_precision": Metric(average_precision, "average precision", pattern=".4f"),
     "f1": Metric(f1, "F1", pattern=".4f"),
     "r2": Metric(r2, "R²", pattern=".4f"),
     "rmse": Metric(rmse, "RMSE", -1, ".5g"),
-    "mae": Metric(mae, "mean absolute error", -1, ".5g"),
-    "deviance": Metric(deviance, "deviance", -1, ".5g"),
-    "pinball": Metric(pinball, "pinball loss", -1, ".5g"),
+    "mae": Metric(partial(mean_term, "mae"), "mean absolute error", -1, ".5g"),
+    "deviance": Metric(partial(mean_term, "deviance"), "deviance", -1, ".5g"),
+    "pinball": Metric(partial(mean_term, "pinball"), "pinball loss", -1, ".5g"),
 }
 
 

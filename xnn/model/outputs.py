@@ -9,7 +9,7 @@ import numpy as np
 from xnn.errors import XnnError
 from xnn.maths import Array, Namespace
 from xnn.maths.losses import Head, Task
-from xnn.preprocessing import moments
+from xnn.preprocessing import known_mean, moments
 
 BLANK = "blank"  # among text classes, the prediction for a picture with nothing written on it
 LARGEST_LOG = 700.0
@@ -38,8 +38,8 @@ class TargetScale(NamedTuple):
         y = cls(np.zeros(1), np.ones(1), logged).encode(y)
         mean, deviation = moments(y)
         if weight is not None:
-            mean = np.average(y, axis=0, weights=weight)
-            deviation = np.sqrt(np.average((y - mean) ** 2, 0, weight)) * (deviation > 0)
+            mean = np.nan_to_num(known_mean(y, weight))
+            deviation = np.sqrt(known_mean((y - mean) ** 2, weight)) * (deviation > 0)
         return cls(mean, np.where(deviation > 0, deviation, 1), logged, floor)
 
     def encode(self, y: np.ndarray) -> np.ndarray:
@@ -175,10 +175,9 @@ class Outputs:
         """
         if (scale := self.scale) is None or scale.logged is None:
             return 0.0
-        wanted, found = (
-            np.average(one, 0, weight) for one in (y.reshape(len(y), -1), scale.decode(np, outputs))
-        )
-        ratio = np.divide(wanted, found, np.ones_like(found), where=scale.logged)
+        y = y.reshape(len(y), -1)
+        wanted, found = (known_mean(one, weight, y) for one in (y, scale.decode(np, outputs)))
+        ratio = np.divide(wanted, found, np.ones_like(found), where=scale.logged & (wanted > 0))
         return np.log(ratio) / scale.deviation
 
     def choose(self, xp: Namespace, probabilities: Array) -> Array:

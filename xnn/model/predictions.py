@@ -10,6 +10,7 @@ import numpy as np
 from xnn.errors import XnnError
 from xnn.model.decisions import Decision
 from xnn.model.outputs import BLANK, Outputs, or_blank
+from xnn.preprocessing import has_missing, known_mean
 from xnn_data import Dataset
 from xnn_data.dataset import NumberedNames
 
@@ -80,12 +81,32 @@ class Predictions:
         return self.outputs.classes is None
 
     @cached_property
+    def missing(self) -> np.ndarray | None:
+        """Which entries of several targets have no label; None if all have one."""
+        return np.isnan(self.labels) if has_missing(self.labels) else None
+
+    def means(self, values: np.ndarray) -> np.ndarray:
+        """The weighted mean of each target's `values`, over the examples that have that target."""
+        return np.atleast_1d(known_mean(values, self.weight, self.labels))
+
+    def mean(self, values: np.ndarray) -> float:
+        """The mean of those `means`, among the targets that some example has."""
+        return self.over_targets(self.means(values))
+
+    def over_targets(self, values: np.ndarray) -> float:
+        """The mean of one value for each target, without the targets that no example has."""
+        return float(np.mean(values if self.missing is None else values[~self.missing.all(axis=0)]))
+
+    @cached_property
     def classes(self) -> np.ndarray:
         """The classes that occur, as a label or as a prediction."""
         return np.union1d(self.labels, self.predicted)
 
     def decisions(self) -> Iterator[Decision]:
-        """The positive one of two classes; or else each class, against the rest."""
+        """The positive one of two classes; or else each class, against the rest.
+
+        A label's decision is over the examples that have that label.
+        """
         outputs, probabilities = self.outputs, self.probabilities
         assert outputs.classes is not None
         classes, labels, predicted = outputs.classes, self.labels, self.predicted
@@ -94,12 +115,14 @@ class Predictions:
             found = (find_classes(classes, one) for one in (labels, predicted))
             labels, predicted = (np.where(is_known, places, -1) for places, is_known in found)
         for place in [outputs.positive] if outputs.is_binary else range(len(classes)):
+            rows = slice(None) if self.missing is None else ~self.missing[:, place]
             if outputs.multilabel:
-                truth, said = labels[:, place] == 1, predicted[:, place] == 1
+                truth, said = labels[rows, place] == 1, predicted[rows, place] == 1
             else:
                 truth, said = labels == place, predicted == place
-            own = None if probabilities is None else probabilities[:, place].copy()
-            yield Decision(str(classes[place]), truth, said, own, self.weight)
+            own = None if probabilities is None else probabilities[rows, place].copy()
+            weight = None if self.weight is None else self.weight[rows]
+            yield Decision(str(classes[place]), truth, said, own, weight)
 
     def class_numbers(self) -> np.ndarray:
         """Two rows of places in `classes`: of the labels, and of the predictions."""
@@ -121,6 +144,8 @@ class Predictions:
         columns: dict[str, Any] = {"name": self.data.names}
         if self.known_labels is not None:
             columns["label"] = self.known_labels.tolist()
+            if self.missing is not None:  # JSON has no NaN
+                columns["label"] = np.where(self.missing, np.array(None), self.labels).tolist()
         columns["predicted"] = self.predicted.tolist()
         missing = [None] * len(self.data)
         columns["confidence"] = missing if self.confidence is None else self.confidence.tolist()

@@ -74,6 +74,6 @@ def fitted_parameters(
         layers.append(Layer(weights.astype(dtype), biases.astype(dtype)))
         with np.errstate(over="ignore"):
             x = g.forward(np, z + biases)
-    biases = head.logits_of(np, mean).astype(dtype)
+    biases = np.nan_to_num(head.logits_of(np, mean)).astype(dtype)  # a target may have no mean
     layers.append(Layer(np.zeros((x.shape[1], len(mean)), dtype), biases))
     return Parameters(tuple(layers), np.ones(inputs, dtype) if recipe.input_scale else None)

@@ -18,6 +18,7 @@ from xnn.maths.step import Examples
 from xnn.model import Inputs, Member, Model, Outputs
 from xnn.model.ensemble import ON_THE_CPU
 from xnn.model.member import run_network
+from xnn.preprocessing import has_missing, known_mean
 from xnn.training import eight_bit
 from xnn.training.derivatives import check_derivatives
 from xnn.training.encoded import Encoded, width_after
@@ -129,7 +130,7 @@ class TrainingSet:
             return placed.start(recipe, outputs, encoder, origin, options)
         head, distortion = head_for(outputs.task, recipe.loss), recipe.distortion()
         check_derivatives(recipe, outputs.task, units)
-        if head.link == "exp" and (outputs.scale is not None or self.y.min() < 0):
+        if head.link == "exp" and (outputs.scale is not None or (self.y < 0).any()):
             raise XnnError(f"the {head.name} loss needs targets that are unscaled and not negative")
         if encoder.bags and recipe.solver == "lbfgs":
             raise XnnError("text and sparse matrices need the solver adam or sgd, not lbfgs")
@@ -164,6 +165,8 @@ class TrainingSet:
         if layout is not None:
             objective = replace(step.objective, network=replace(network, layout=layout))
             step = replace(step, objective=objective)
+        if has_missing(targets):
+            step = replace(step, objective=replace(step.objective, skips_missing=True))
         if recipe.adaptive_decay:
             sample = targets[rows[:: -(-len(rows) // SAMPLE_TARGETS)]]
             options = replace(options, constant_loss=constant_loss(step.objective, sample, units))
@@ -214,7 +217,7 @@ class TrainingSet:
         if recipe.fitted_start:
             weight = None if self.weight is None else self.weight[rows, 0].astype(float)
             weight = weight if weight is not None and weight.any() else np.ones(len(rows))
-            mean = np.average(targets[rows], axis=0, weights=weight)
+            mean = known_mean(targets[rows], weight)
             if outputs.task == "classes":
                 mean = np.bincount(targets[rows, 0], weight, units) / weight.sum()
             sampled = random.permutation(rows)[: SAMPLE_ROWS if recipe.hidden else 1]

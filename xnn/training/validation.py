@@ -11,6 +11,7 @@ from xnn.maths.step import Objective
 from xnn.model import Model
 from xnn.model.metrics import METRICS, relative_loss, score
 from xnn.model.predictions import Predictions, labels_only
+from xnn.preprocessing import has_missing, known_mean
 
 LOSS = "loss"  # the name, as a metric, of the loss that training minimises
 
@@ -64,11 +65,12 @@ def example_losses(objective: Objective, outputs: np.ndarray, targets: np.ndarra
     """Each example's loss, without the penalty. `targets` are as `Examples` holds them."""
     with np.errstate(all="ignore"):
         y = objective.targets(np, targets, outputs)
-        return objective.loss.value(np, outputs, y).sum(axis=1)
+        losses = objective.loss.value(np, outputs, y)
+        return (np.where(np.isnan(y), 0, losses) if has_missing(targets) else losses).sum(axis=1)
 
 
 def constant_loss(objective: Objective, targets: np.ndarray, units: int) -> float:
     """The loss of always predicting the mean of some `targets`."""
     like = np.empty((0, units), np.float32)
-    mean = objective.targets(np, targets, like).mean(axis=0, keepdims=True)
+    mean = known_mean(objective.targets(np, targets, like))[None]
     return mean_loss(objective, np.repeat(mean, len(targets), axis=0), targets, None)

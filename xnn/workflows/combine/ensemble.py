@@ -11,6 +11,7 @@ from xnn.model import Inputs, Member, Model, Outputs
 from xnn.model.intervals import Spread
 from xnn.model.metrics import METRICS, score
 from xnn.model.predictions import Predictions, labels_only
+from xnn.preprocessing import known_mean, with_means_filled
 from xnn.training import Progress
 from xnn.training.validation import example_losses
 from xnn.workflows.combine.intervals import calibrate
@@ -190,12 +191,16 @@ class _Loss:
         if scenario.splitter.groups is not None and common.head:
             self._factors = np.union1d(self._factors, SHRINKAGES)
             targets = self._objective.targets(np, self._targets, self.centre[None])
-            mean = np.average(targets, axis=0, weights=self._weights)
+            mean = known_mean(targets, self._weights)
             if quantile := common.head.quantile:
                 mean = np.quantile(
-                    targets, quantile, 0, method="inverted_cdf", weights=self._weights
+                    with_means_filled(targets),
+                    quantile,
+                    0,
+                    method="inverted_cdf",
+                    weights=self._weights,
                 )
-            self.centre = common.head.logits_of(np, mean).astype(np.float32)
+            self.centre = np.nan_to_num(common.head.logits_of(np, mean)).astype(np.float32)
 
     def __call__(self, logits: np.ndarray) -> float:
         return float(np.average(self._of_rows(logits), weights=self._weights))

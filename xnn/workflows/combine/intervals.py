@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from xnn.encoders.inputs import RAMP_ARRAYS
 from xnn.encoders.table import TableStatistics
 from xnn.model.intervals import QUANTILES, Spread
-from xnn.preprocessing import Stage
+from xnn.preprocessing import Stage, known_weights
 from xnn.workflows.prepare.rows import Rows
 from xnn.workflows.prepare.splitters.base import CROSS_FITS, Splitter
 from xnn_data import InputColumn
@@ -57,7 +57,7 @@ def calibrate(
         without = problem.columns_of(splitter.column) if splitter.is_unfamiliar else []
         stage, features = _features(x, problem.inputs.columns, without)
         folds = splitter.error_folds(held, sample) * FOLDS // CROSS_FITS
-        drift = splitter.drift(held, errors)  # which says nothing about which rows are noisy
+        drift = splitter.drift(held, np.nan_to_num(errors))  # which tells no row's noise
         with threadpool_limits(1, "blas"):  # so that the bits do not depend on the cores
             found = _fit(stage, features, abs(errors[sample]), weight[sample], folds, drift)
         if found is not None:
@@ -75,7 +75,9 @@ def calibrate(
 def _quantiles(errors: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """Weibull's quantiles, which cover a new example at their level however few the errors."""
     order = np.argsort(errors)
-    order = order[weight[order] > 0]
+    order = order[(weight[order] > 0) & ~np.isnan(errors[order])]
+    if not len(order):  # no held-out row had this target, so it may vary as much as in training
+        return _quantiles(np.array([-1.0, 1.0]), np.ones(2))
     weight = weight[order] / weight[order].mean()
     levels = (np.cumsum(weight) - (weight - 1) / 2) / (len(weight) + 1)
     return np.interp(QUANTILES, levels, errors[order])
@@ -115,19 +117,21 @@ def _fit(
 
     None if no output's errors can be told apart by their size.
     """
-    if not (weight.any() and (weight @ sizes).all()):
+    cells, sizes = np.ascontiguousarray(known_weights(sizes, weight).T), np.nan_to_num(sizes)
+    if not np.vecdot(cells, sizes.T).all():
         return None
-    weight = weight * weight.sum() / (weight @ weight)  # so that it sums to the effective rows
-    width = np.maximum(np.ptp(features, axis=0), 1e-9)
-    centre = np.average(features, 0, weight.astype(np.float32))
-    regression = _Regression((features - centre) / width, weight, folds)
-    columns = []
-    for own in sizes.T:
+    each = [own * own.sum() / (own @ own) for own in cells]  # which sum to the effective rows
+    count = int(np.clip(np.sqrt(min(own.sum() for own in each)) / 5, 2, MOST_KNOTS))
+    width, columns = np.maximum(np.ptp(features, axis=0), 1e-9), list[tuple[np.ndarray, ...]]()
+    for own, weight in zip(sizes.T, each, strict=True):
+        if not columns or (cells != cells[0]).any():  # else one regression serves every output
+            centre = np.average(features, 0, weight.astype(np.float32))
+            regression = _Regression((features - centre) / width, weight, folds)
         coefficients, scores = regression.fit(
             np.log(own + SMALL_ERROR * np.average(own, 0, weight))
         )
         scores += centre @ (coefficients / width)
-        columns.append((coefficients / width, *_levels(scores, own, weight), scores))
+        columns.append((coefficients / width, *_levels(scores, own, weight, count), scores))
     weights, knots, levels, scores = (np.stack(own, axis=1) for own in zip(*columns, strict=True))
     levels = levels * (1 - drift)
     spread = Spread(stage, *(one.astype(np.float32) for one in (weights, knots, levels)))
@@ -173,13 +177,14 @@ def _without_each(parts: list[np.ndarray]) -> np.ndarray:
     return np.sum(parts, axis=0, dtype=float) - np.stack([*parts, 0 * parts[0]])
 
 
-def _levels(scores: np.ndarray, sizes: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The mean score in each of its quantile bins, and the logarithm of the mean error there.
+def _levels(
+    scores: np.ndarray, sizes: np.ndarray, weight: np.ndarray, count: int
+) -> tuple[np.ndarray, ...]:
+    """The mean score in each of `count` quantile bins, and the logarithm of the mean error there.
 
     The levels are made monotone. They are all 0 unless they clearly beat a constant spread in
     Laplace log-likelihood.
     """
-    count = int(np.clip(np.sqrt(weight.sum()) / 5, 2, MOST_KNOTS))
     order = np.argsort(scores, kind="stable")
     bins = np.empty(len(order), int)
     bins[order] = np.minimum(np.cumsum(weight[order]) * count // weight.sum(), count - 1)

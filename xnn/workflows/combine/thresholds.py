@@ -21,17 +21,20 @@ def best_thresholds(
     A threshold is learnt from labels too. So the `rows` are dealt into parts, and each part is
     decided by the threshold that is best for the others.
     """
-    truth, probability = (
-        np.concatenate([np.stack([getattr(d, name) for d in p.decisions()], axis=1) for p in held])
-        for name in ("truth", "probability")
-    )
+    truth, probability = map(np.concatenate, zip(*map(_columns, held), strict=True))
     weight = np.concatenate([np.ones(len(p.data)) if p.weight is None else p.weight for p in held])
 
-    def best(chosen: np.ndarray | slice) -> list[float]:
-        columns = zip(truth[chosen].T, probability[chosen].T, strict=True)
-        return [Decision("", y, y, p, weight[chosen]).best_threshold(metric) for y, p in columns]
+    def best(chosen: np.ndarray | bool) -> list[float]:
+        thresholds = []
+        for y, p in zip(truth.T, probability.T, strict=True):
+            own = chosen & ~np.isnan(y)
+            is_true = y[own] == 1
+            thresholds.append(
+                Decision("", is_true, is_true, p[own], weight[own]).best_threshold(metric)
+            )
+        return thresholds
 
-    every, overall = np.concatenate(rows), np.array(best(slice(None)))
+    every, overall = np.concatenate(rows), np.array(best(True))
     parts = np.random.default_rng(0).permutation(every.max() + 1) % PARTS
     others = (parts[every] != part for part in range(PARTS))
     by_part = np.array([best(one) if weight[one].any() else overall for one in others])
@@ -41,6 +44,14 @@ def best_thresholds(
         anew = Predictions.gather(p.data, outputs, [np.asarray(p.probabilities)], p.weight)
         decided.append(replace(anew, outputs=replace(outputs, threshold=overall)))
     return overall, decided
+
+
+def _columns(p: Predictions) -> tuple[np.ndarray, np.ndarray]:
+    """The truth, which is NaN if it is missing, and the probability: a column for each decision."""
+    if p.outputs.multilabel:
+        return p.labels, np.asarray(p.probabilities)
+    [decision] = p.decisions()
+    return decision.truth[:, None], np.asarray(decision.probability)[:, None]
 
 
 def decision_summary(outputs: Outputs) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from xnn.model import Outputs
 from xnn.model.learnt import row_hashes
 from xnn.model.predictions import labels_of, numbers_of
 from xnn.model.shares import typical_row
+from xnn.preprocessing import with_means_filled
 from xnn.training.weights import example_weights
 from xnn.workflows.prepare.problem import Problem
 from xnn.workflows.prepare.splits import Split
@@ -75,6 +76,11 @@ class Rows:
     def y(self) -> np.ndarray:
         """What the networks learn: the training labels, for a unit of any exposure."""
         return self._rates(self.train)
+
+    @property
+    def filled_y(self) -> np.ndarray:
+        """`y` with its column's mean for each missing target, by which to choose splits."""
+        return with_means_filled(self.y)
 
     @cached_property
     def hashes(self) -> np.ndarray:

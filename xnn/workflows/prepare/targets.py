@@ -82,8 +82,11 @@ def wild_rows(y: np.ndarray) -> np.ndarray:
     """
     found = [np.empty(0, np.intp)]
     for column in y.reshape(len(y), -1).T:
-        distances, most = abs(column - np.median(column)), max(MOST_WILD, len(y) // 1000)
-        tail = min(int(np.count_nonzero(distances)) - most - 1, max(TAIL, 3 * most), len(y) // 3)
+        if not (known := int(np.count_nonzero(~np.isnan(column)))):
+            continue
+        distances = np.nan_to_num(abs(column - np.nanmedian(column)))
+        most = max(MOST_WILD, known // 1000)
+        tail = min(int(np.count_nonzero(distances)) - most - 1, max(TAIL, 3 * most), known // 3)
         if tail < 5:
             continue
         rows = np.argpartition(-distances, most + tail)[: most + tail + 1]

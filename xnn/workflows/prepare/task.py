@@ -12,6 +12,7 @@ from xnn.model import Outputs
 from xnn.model.outputs import TargetScale
 from xnn.model.predictions import labels_of
 from xnn.options import TaskOptions, TrainOptions
+from xnn.preprocessing import has_missing
 from xnn.settings import LOSS_PARAMETERS
 from xnn.training.recipe import head_for
 from xnn.training.weights import class_weights
@@ -29,7 +30,10 @@ def choose_task(rows: Rows, options: TaskOptions, losses: Collection[str | Loss 
     """The `rows` with their problem settled. `losses` are those that will be tried."""
     inputs, train = rows.problem.inputs, rows.train
     regression, labels = options.get("regression"), labels_of(train)
-    are_yes_or_no = labels.ndim > 1 and bool(np.isin(labels, (0, 1)).all())
+    are_yes_or_no = labels.ndim > 1 and bool((np.isin(labels, (0, 1)) | np.isnan(labels)).all())
+    if has_missing(labels) and (is_empty := np.isnan(labels).all(axis=0)).any():
+        name = (train.targets or range(labels.shape[1]))[int(is_empty.argmax())]
+        raise XnnError(f"the target {name!r} is empty in every row")
     if regression is None:
         regression = implies_regression(losses)
         regression = regression or (not are_yes_or_no and looks_like_regression(train))
@@ -119,7 +123,7 @@ def fit_outputs(
 
 
 def floor_of(y: np.ndarray) -> np.ndarray:
-    return np.where(y.reshape(len(y), -1).min(axis=0) >= 0, 0, -np.inf)
+    return np.where((y.reshape(len(y), -1) < 0).any(axis=0), -np.inf, 0)
 
 
 def with_logarithms(outputs: Outputs, y: np.ndarray, trained: np.ndarray) -> Outputs:
@@ -132,9 +136,9 @@ def with_logarithms(outputs: Outputs, y: np.ndarray, trained: np.ndarray) -> Out
         return float(np.mean(((values - values.mean()) / (values.std() or 1)) ** 3))
 
     def gains(target: np.ndarray) -> bool:
-        before = skew(target[trained])
-        is_skewed = target.min() > 0 and before > LEAST_SKEW
-        return bool(is_skewed and abs(skew(np.log(target[trained]))) < before / 2)
+        known = target[trained][~np.isnan(target[trained])]
+        is_skewed = len(known) and np.nanmin(target) > 0 and skew(known) > LEAST_SKEW
+        return bool(is_skewed and abs(skew(np.log(known))) < skew(known) / 2)
 
     y = y.reshape(len(y), -1)
     logged = np.array([gains(target) for target in y.T])

@@ -12,7 +12,7 @@ from xnn_data.labels import (
     shortened,
     without_outsized,
 )
-from xnn_data.notes import Note
+from xnn_data.notes import Caution, Note
 from xnn_data.request import Request
 from xnn_data.schema import DURATION, WEIGHTS, Column, Kind, Schema, left_out_for
 from xnn_data.tables.cells import as_text
@@ -31,7 +31,7 @@ _WHOLE_NUMBER = re.compile(r"0|-?[1-9]\d{0,14}")
 def read_targets(
     table: Table, targets: Placed, forced: dict[int, Kind], saved: bool, notes: list[str]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The labels of the rows that have them, and the mask of those rows.
+    """The labels of the rows that have any, and the mask of those rows. A missing label is NaN.
 
     Unless the `targets` are from a `saved` schema, their kinds and classes are recorded in them.
     """
@@ -55,7 +55,7 @@ def read_targets(
             notes.append(f"The target {field.name!r} holds durations, and is taken in seconds.")
         columns.append(cells)
     y = columns[0] if len(columns) == 1 else np.column_stack(columns)
-    labelled = ~np.isnan(y).reshape(len(y), -1).any(axis=1)
+    labelled = ~np.isnan(y).reshape(len(y), -1).all(axis=1)
     y = y if labelled.all() else y[labelled]
     return labels_from_numbers(y) if y.ndim == 1 and len(y) else y, labelled
 
@@ -173,7 +173,7 @@ def _are_abbreviations(text: Text) -> bool:
 
 def unlabelled_note(count: int, first: str) -> Note:
     before, after = "Rows with an empty target were left out: ", f", first {first}."
-    return Note.counting(before, count, after, about_rows=True)
+    return Caution.counting(before, count, after, about_rows=True)
 
 
 def read_weights(table: Table, schema: Schema, request: Request) -> np.ndarray | None:

@@ -21,7 +21,8 @@ def find_splitters(rows: Rows, options: TaskOptions) -> tuple[Splitter, list[ByC
     The first is random, but holds any copies together.
     """
     problem, wanted = rows.problem, options.get("split", "auto")
-    common = rows.y, not (problem.is_regression or problem.outputs.multilabel), problem.seed
+    are_classes = not (problem.is_regression or problem.outputs.multilabel)
+    common = rows.filled_y, are_classes, problem.seed
     if wanted == "random" or rows.validation:
         return Splitter(*common), []
     unfamiliar = []

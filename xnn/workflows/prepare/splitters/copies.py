@@ -40,7 +40,7 @@ def find_copies(rows: Rows) -> np.ndarray | None:
     Chance is measured with the columns shuffled apart, so that a table of a few small categories,
     which repeats by nature, is not taken for copies.
     """
-    inputs, count, y = rows.problem.inputs, len(rows.train), rows.y
+    inputs, count, y = rows.problem.inputs, len(rows.train), rows.filled_y
     if inputs.photographs:  # whose embeddings may never be needed
         parts = (slice(n, n + PHOTOGRAPHS_AT_ONCE) for n in range(0, count, PHOTOGRAPHS_AT_ONCE))
         hashes = np.concatenate([row_hashes(rows.train.rows[part]) for part in parts])

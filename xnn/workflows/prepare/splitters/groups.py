@@ -142,7 +142,7 @@ def _acts_smoothly(groups: np.ndarray, rows: Rows) -> bool:
     Unrelated groups differ from their neighbours as much as from any others.
     """
     if rows.problem.is_regression or rows.problem.outputs.multilabel:
-        columns = rows.y.reshape(len(groups), -1).T
+        columns = rows.filled_y.reshape(len(groups), -1).T
     else:
         labels = np.unique(rows.y, return_inverse=True)[1]
         columns = labels == np.argsort(-np.bincount(labels))[:8, None]

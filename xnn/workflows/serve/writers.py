@@ -3,6 +3,7 @@
 import csv
 import io
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from datetime import date
 from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -10,13 +11,16 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from xnn.errors import XnnError
-from xnn.files import replacing
+from xnn.files import draft_in, replacing
 from xnn_data.errors import require
 from xnn_data.locations import WORKBOOK_SUFFIXES
 
 FORMULA_STARTS = ("=", "+", "-", "@")
 SHEET_ROWS, SHEET_COLUMNS, CELL_LENGTH = 1_048_576, 16_384, 32_767
 SHEET_DIGITS = 15  # A spreadsheet keeps only so many digits of a number.
+FIRST_SHEET_MONTH = 1900, 3  # Spreadsheets lack earlier dates, or disagree about them.
+DATE_FORMAT = "yyyy-mm-dd hh:mm:ss"
+NUMBER_WIDTH, MOST_WIDTH = 12, 40  # of a column, in characters
 
 # Some rows, as a vector for each column. A missing value is masked, or None among text.
 Part = Mapping[str, np.ndarray]
@@ -84,33 +88,63 @@ def _write_parquet(file: BinaryIO, names: list[str], parts: Iterator[Part]) -> N
             writer.write_table(one.cast(first.schema))
 
 
+class _OpenBuffer(io.BytesIO):
+    """Stays open, since a zip archive that was given up still writes its end when it is freed."""
+
+    def close(self) -> None:
+        pass
+
+
 def _write_workbook(file: BinaryIO, names: list[str], parts: Iterator[Part]) -> None:
     from xlsxwriter import Workbook
+    from xlsxwriter.exceptions import FileCreateError
 
     options = {"constant_memory": True, "nan_inf_to_errors": True, "use_zip64": True}
-    with Workbook(file, options | {"default_date_format": "yyyy-mm-dd hh:mm:ss"}) as book:
-        sheet = book.add_worksheet("Predictions")
-        sheet.freeze_panes(1, 0)
-        rows = (
-            row for part in parts for row in zip(*(c.tolist() for c in part.values()), strict=True)
-        )
-        for number, row in enumerate(chain([names], rows)):
-            if number == SHEET_ROWS or len(row) > SHEET_COLUMNS:
-                raise XnnError(
-                    f"a sheet holds at most {SHEET_ROWS:,} rows and {SHEET_COLUMNS:,} columns: "
-                    "write .csv or .parquet instead"
-                )
-            for place, cell in enumerate(row):
-                is_long = isinstance(cell, int) and abs(cell) >= 10**SHEET_DIGITS
-                if is_long or isinstance(cell, str):
-                    if len(text := _in_utf8(str(cell))) > CELL_LENGTH:
-                        raise XnnError(
-                            f"row {number}, column {names[place]!r}: is too long for a sheet; "
-                            "write .csv or .parquet instead"
-                        )
-                    sheet.write_string(number, place, text)  # so never a formula, number or link
-                else:
-                    sheet.write(number, place, cell)
+    packed = _OpenBuffer()
+    # XlsxWriter removes its own files only if it succeeds.
+    with draft_in(Path(file.name).parent) as scratch:
+        scratch.mkdir()
+        try:
+            with Workbook(packed, options | {"tmpdir": scratch}) as book:
+                _fill_sheet(book, names, parts)
+        except FileCreateError as error:
+            raise error.args[0] from None
+    file.write(packed.getbuffer())
+
+
+def _fill_sheet(book: Any, names: list[str], parts: Iterator[Part]) -> None:
+    sheet, as_date = book.add_worksheet("Predictions"), book.add_format({"num_format": DATE_FORMAT})
+    sheet.freeze_panes(1, 0)
+    first = next(parts)
+    for place, (name, column) in enumerate(list(first.items())[:SHEET_COLUMNS]):
+        # Excel widens no column on opening, and shows a date that does not fit as ####.
+        width = len(DATE_FORMAT) if column.dtype.kind == "M" else NUMBER_WIDTH
+        sheet.set_column(place, place, min(max(width, len(name)), MOST_WIDTH) + 1)
+    columns = ([column.tolist() for column in part.values()] for part in chain([first], parts))
+    rows = (row for own in columns for row in zip(*own, strict=True))
+    for number, row in enumerate(chain([names], rows)):
+        if number == SHEET_ROWS or len(row) > SHEET_COLUMNS:
+            raise XnnError(
+                f"a sheet holds at most {SHEET_ROWS:,} rows and {SHEET_COLUMNS:,} columns: "
+                "write .csv or .parquet instead"
+            )
+        for place, cell in enumerate(row):
+            if _must_be_text(cell):
+                if len(text := _in_utf8(str(cell))) > CELL_LENGTH:
+                    raise XnnError(
+                        f"row {number}, column {names[place]!r}: is too long for a sheet; "
+                        "write .csv or .parquet instead"
+                    )
+                sheet.write_string(number, place, text)  # so never a formula, number or link
+            else:
+                sheet.write(number, place, cell, as_date if isinstance(cell, date) else None)
+
+
+def _must_be_text(cell: object) -> bool:
+    """Whether a cell is text, or is a number or a date that a sheet would change."""
+    if isinstance(cell, date):
+        return (cell.year, cell.month) < FIRST_SHEET_MONTH
+    return isinstance(cell, str) or (isinstance(cell, int) and abs(cell) >= 10**SHEET_DIGITS)
 
 
 def _is_text(column: np.ndarray) -> bool:

@@ -68,6 +68,7 @@ def train_and_report(
     """Do all that the checked `options` ask. `announce` is told the plan before training."""
     options = with_loss(options)
     backend, out = local_backend(options), Path(options["out"]) if "out" in options else None
+    stamps = {store.folder: store.stamp for store in Store.to_resume("train", options)}
     if out and _is_finished(out, options):
         return Finished(finished_model(out, data, options, backend), [], [])
     resumed = resumed_plan(data, options, backend) if options.get("resume") else None
@@ -75,8 +76,10 @@ def train_and_report(
     if earlier:
         options, with_folder = options | {"out": earlier}, True
     with output_folder("train", data, options) if with_folder else nullcontext() as folder:
-        announce(rows, plan)
         store = Store("train", folder, options.get("checkpoint_seconds", CHECKPOINT_SECONDS))
+        if store.stamp != stamps.get(folder):  # It was not locked while the data was read.
+            raise XnnError(f"{folder}: another run has used it meanwhile; give another --out")
+        announce(rows, plan)
         result = _train(rows, plan, options, backend, store, bars)
         if resumed:
             result.notes.append(f"Resumed the run in {folder}.")

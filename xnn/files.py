@@ -1,7 +1,8 @@
-"""Writing a file so that a failure, such as a full disk, leaves any earlier file as it was."""
+"""Writing files so that neither a failure, such as a full disk, nor another run spoils them."""
 
 import os
 import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -10,11 +11,47 @@ from typing import BinaryIO
 from xnn.errors import XnnError
 
 StrPath = str | os.PathLike[str]
+LOCK = ".xnn.lock"
+
+
+@contextmanager
+def locking(folder: Path) -> Iterator[None]:
+    """Keep other runs out of `folder`. The system frees the lock if the process is killed."""
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / LOCK
+    file = os.open(path, os.O_RDWR | os.O_CREAT | getattr(os, "O_TEMPORARY", 0), 0o666)
+    try:
+        if not _takes_lock(file, path):
+            raise XnnError(f"{folder}: is in use by another run; wait, or give another --out")
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                path.unlink()
+    finally:
+        os.close(file)
+
+
+def _takes_lock(file: int, path: Path) -> bool:
+    try:
+        if sys.platform == "win32":
+            import msvcrt
+
+            msvcrt.locking(file, msvcrt.LK_NBLCK, 1)
+        else:
+            import fcntl
+
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return os.path.samestat(os.fstat(file), path.stat())  # Its last holder may have removed it.
+    except (BlockingIOError, PermissionError, FileNotFoundError):
+        return False
+    except OSError:  # Some network file systems have no locks.
+        return True
 
 
 @contextmanager
 def draft_in(folder: Path) -> Iterator[Path]:
-    """A free name in `folder`. A file that still has it afterwards is removed.
+    """A free name in `folder`. A file or folder that still has it afterwards is removed.
 
     `tempfile` is avoided: on Windows it can retry for hours in a folder that it may not write to.
     """
@@ -22,6 +59,13 @@ def draft_in(folder: Path) -> Iterator[Path]:
     try:
         yield draft
     finally:
+        _remove(draft)
+
+
+def _remove(draft: Path) -> None:
+    if draft.is_dir():
+        shutil.rmtree(draft, ignore_errors=True)
+    else:
         with suppress(OSError):
             draft.chmod(0o600)  # Windows deletes no read-only file
         draft.unlink(missing_ok=True)
@@ -32,7 +76,7 @@ def remove_abandoned_drafts(folder: Path) -> None:
     for draft in folder.glob(".xnn-*.part"):
         with suppress(OSError):  # Windows itself refuses to delete a file that is being written
             if not _is_running(draft.stem.split("-")[1]):
-                draft.unlink()
+                _remove(draft)
 
 
 def _is_running(process: str) -> bool:

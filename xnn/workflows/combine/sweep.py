@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Mapping
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Unpack
 
 import numpy as np
 
+from xnn.files import locking
 from xnn.model import Model
 from xnn.model.inputs import warn_of
 from xnn.model.learnt import LearntRows
@@ -176,7 +177,8 @@ def run_sweep(
     store = Store("sweep", Path(given["out"]) if "out" in given else None)
     sweep, _ = plan_sweep(Search.of(data, space, given), [store])
     warn_of(sweep.rows.notes)
-    return finish_sweep(sweep, store, given, report)
+    with locking(store.folder) if store.folder else nullcontext():
+        return finish_sweep(sweep, store, given, report)
 
 
 run_sweep.__doc__ = f"{run_sweep.__doc__}{describe(SweepOptions.__annotations__)}"

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from xnn.errors import XnnError
-from xnn.files import draft_in, write_atomically
+from xnn.files import draft_in, locking, write_atomically
 from xnn.model import Model
 from xnn_data import is_input
 
@@ -28,7 +28,7 @@ RESULT_FILES = (
 def output_folder(command: str, source: Any, options: Mapping[str, Any]) -> Iterator[Path]:
     """The option `out`, or a new folder under runs/. A new one is removed if it is left empty.
 
-    It is proved writable, and no result will replace what `source` or the `options` name.
+    It is locked and proved writable, and no result will replace what `source` or `options` name.
     """
     out = Path(options["out"]) if "out" in options else None
     for path in (path for pattern in RESULT_FILES for path in out.glob(pattern)) if out else ():
@@ -45,7 +45,8 @@ def output_folder(command: str, source: Any, options: Mapping[str, Any]) -> Iter
             f"{out or RUNS}: cannot hold the results ({cause}); give another --out"
         ) from None
     try:
-        yield folder
+        with locking(folder):
+            yield folder
     finally:
         if is_new:
             with suppress(OSError):

@@ -75,9 +75,16 @@ class Store:
     def is_unfinished(self) -> bool:
         return self.has_plan or bool(self.checkpoint_paths())
 
+    @property
+    def stamp(self) -> tuple[int, int] | None:
+        """Tells the plan's file from any that another run writes later; None without one."""
+        with suppress(OSError):
+            status = self._plan.stat() if self._plan else None
+            return status and (status.st_mtime_ns, status.st_size)
+        return None
+
     def save_plan(self, plan: Plan) -> None:
         if self._plan:
-            self._plan.parent.mkdir(parents=True, exist_ok=True)
             write_atomically(self._plan, pack("plan", *serialize(plan, shared=True)))
 
     def load_plan(self, settings: Iterable[Mapping[str, Any]]) -> Plan:

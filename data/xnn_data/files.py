@@ -78,16 +78,20 @@ def _only_member(path: StrPath, archive: zipfile.ZipFile) -> zipfile.ZipInfo:
 
 
 @contextmanager
-def _unpacking(path: StrPath, packing: str) -> Iterator[IO[bytes]]:
-    if packing == "zip":
-        with zipfile.ZipFile(path) as archive, archive.open(_only_member(path, archive)) as stream:
-            yield stream
-    else:
-        library: Any = (
-            gzip if packing == "gzip" else import_module({"bzip2": "bz2", "xz": "lzma"}[packing])
-        )
-        with library.open(os.fspath(path)) as stream:
-            yield stream
+def open_unpacked(path: StrPath) -> Iterator[IO[bytes]]:
+    """The content of `path` as a stream, unpacked if it `is_packed`."""
+    with Path(path).open("rb") as file:
+        packing = _packing(path, file.peek(MAGIC_BYTES))
+        if packing is None:
+            yield file
+        elif packing == "zip":
+            with zipfile.ZipFile(file) as archive, archive.open(_only_member(path, archive)) as one:
+                yield one
+        else:
+            names = {"bzip2": "bz2", "xz": "lzma"}
+            library: Any = import_module(names[packing]) if packing in names else gzip
+            with library.open(os.fspath(path)) as stream:
+                yield stream
 
 
 def unpacked_name(path: Path) -> str:
@@ -99,7 +103,7 @@ def unpacked_name(path: Path) -> str:
 
 
 def _unpack(path: StrPath, packing: str, count: int) -> bytes:
-    with decoding(path, packing), _unpacking(path, packing) as stream:
+    with decoding(path, packing), open_unpacked(path) as stream:
         data = stream.read(min(count, UNMEASURED_BYTES))
         size = len(data)
         while size <= count and (chunk := stream.read(CHUNK_BYTES)):

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from urllib.parse import unquote
 
 from xnn_data.errors import DataError, StrPath
 from xnn_data.pictures.decoding import is_picture_name
@@ -15,6 +16,8 @@ LITTER = ("__macosx", "thumbs.db", "desktop.ini", "@eadir", "_success")
 PART_NAMES = {"train": ("train", "training"), "test": ("test", "testing", "t10k")}
 VALIDATION_NAMES = ("val", "valid", "validation")
 PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
+HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+VERSIONED = {"_delta_log": "Delta", ".hoodie": "Hudi"}  # tables, by their folders of metadata
 _PART = re.compile(
     rf"\b({'|'.join((*PART_NAMES['train'], *PART_NAMES['test'], *VALIDATION_NAMES))})"
     r"(?=\b|\d|set|data)"
@@ -23,7 +26,7 @@ _SET_NAME = re.compile(
     r"(?<![a-z])(train|test|t10k|val|label)(ing|id|idation|s)?(?=set|data|[^a-z])"
 )
 _GENERAL_WORDS = re.compile(r"sets?|data|images?|imgs?|pictures|split|folder|dir|files|[\d ]")
-_CSV_NAME = re.compile(r"[^_].*\.(?i:csv|tsv)(\.gz|\.bz2)?")
+_CSV_NAME = re.compile(r"[^_].*\.(?i:csv|tsv)(\.gz|\.bz2|\.xz)?")
 _NUMBER = re.compile(r"\d+")
 
 
@@ -74,11 +77,20 @@ def _pictures_under(folder: str, visited: set[Path]) -> list[str]:
 
 def _partition_entries(folder: StrPath) -> Iterator[os.DirEntry[str]]:
     """What `folder` holds, with each folder like `year=2024` replaced by what that holds."""
+    for name, kind in VERSIONED.items():
+        if Path(folder, name).exists():
+            raise DataError(folder, f"is a {kind} table, whose files hold deleted rows; export it")
     for entry in entries_in(folder):
         if entry.is_dir(follow_symlinks=False) and "=" in entry.name:
             yield from _partition_entries(entry.path)
         else:
             yield entry
+
+
+def partition_values(folder: Path, file: Path) -> dict[str, str]:
+    """The columns that folders like `year=2024` add to a `file` under `folder`; "" for a null."""
+    pairs = (name.partition("=") for name in file.relative_to(folder).parts[:-1])
+    return {unquote(key): "" if value == HIVE_NULL else unquote(value) for key, _, value in pairs}
 
 
 def _are_of_several_sets(files: Iterable[Path]) -> bool:
@@ -91,8 +103,6 @@ def parquet_parts(folder: StrPath) -> list[Path]:
     """The Parquet files that make up one table: in `folder`, or in its folders like `year=2024`."""
     files = []
     for entry in _partition_entries(folder):
-        if entry.name == "_delta_log":
-            raise DataError(folder, "is a Delta table, whose files hold deleted rows; export it")
         if entry.name[0] != "_" and entry.name.lower().endswith(PARQUET_SUFFIXES):
             files.append(Path(entry.path))
     if _are_of_several_sets(files):

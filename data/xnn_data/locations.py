@@ -47,7 +47,7 @@ START_BYTES = 4096  # by which a file's format is told
 WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _PICTURE_START = re.compile(rb"P[1-6]\s+[#\d]|\x89PNG|\xff\xd8\xff")
-FEATHER_MAGIC = b"ARROW1\0\0"
+FEATHER_MAGIC, FIRST_FEATHER_MAGIC = b"ARROW1\0\0", b"FEA1"
 _JSON_RECORD = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"[^"\n]*"\s*:')
 _ARFF = re.compile(rb"^\s*@relation\s", re.IGNORECASE | re.MULTILINE)
 _TEXT_NAME = re.compile(
@@ -90,25 +90,35 @@ def file_format(name: str, start: bytes, encoding: str | None = None) -> Format:
     return "arff" if name.endswith(".arff") or _ARFF.search(start) else "text"
 
 
+def part_path(path: Path, part: Part) -> Path | None:
+    """The file or the innermost folder that holds the `part` of the source at `path`.
+
+    Only a test part can be None.
+    """
+    entries = entries_in(path) if path.is_dir() else []
+    names = [entry.name for entry in entries]
+    if parts := [*(gesture_lists(path, names) or find_parts(path, names)).values()]:
+        if part == "test" and len(parts) == 1:
+            return None
+        # A lone part is trained on, whatever its name.
+        return part_path(parts[1 if part == "test" else 0], "train")
+    is_partitioned = any("=" in name for name in names)
+    if not is_partitioned and (inner := wrapped_folder(entries)):
+        return part_path(inner, part)
+    return None if part == "test" else path
+
+
 def locate(
-    folder: Path, part: Part, labels: StrPath | None = None
+    source: Path, part: Part, labels: StrPath | None = None
 ) -> Path | PictureFiles | list[str] | None:
-    """Where `folder` holds its `part`: in one file, in pictures or in Java-form files.
+    """Where the folder `source` holds its `part`: in one file, in pictures or in Java-form files.
 
     A folder of Parquet or CSV files counts as one file. Only a test part can be None.
     """
+    folder = part_path(source, part)
+    if folder is None or not folder.is_dir():
+        return folder
     entries = entries_in(folder)
-    names = [entry.name for entry in entries]
-    if parts := [*(gesture_lists(folder, names) or find_parts(folder, names)).values()]:
-        if part == "test" and len(parts) == 1:
-            return None
-        path = parts[1 if part == "test" else 0]  # A lone part is trained on, whatever its name.
-        return locate(path, "train", labels) if path.is_dir() else path
-    is_partitioned = any("=" in name for name in names)
-    if not is_partitioned and (inner := wrapped_folder(entries)):
-        return locate(inner, part, labels)
-    if part == "test":
-        return None
     if (pictures := find_pictures(folder, entries)).files:
         return pictures
     if parquet_parts(folder) or csv_parts(folder):

@@ -10,7 +10,7 @@ from xnn_data.arrays.matlab import read_mat
 from xnn_data.arrays.npy import read_npy, read_npz
 from xnn_data.arrays.shapes import dataset_from_array, transposed
 from xnn_data.dataset import Dataset
-from xnn_data.errors import DataError, StrPath
+from xnn_data.errors import DataError, StrPath, lacks_memory
 from xnn_data.exercises import GESTURE_WORD, gesture_lists, load_mnist
 from xnn_data.files import read_bytes, refuse_impostor, unpacked_name
 from xnn_data.folders import labels_beside, parquet_parts
@@ -158,8 +158,14 @@ def _load(source: Any, request: Request, part: Part) -> Dataset | None:
         else:
             data = conform(found, name, request) if is_path else found
             data = transposed(data, name) if request.transpose else data
-    except MemoryError:
-        raise DataError(name, "does not fit in this computer's memory") from None
+    except DataError:
+        raise
+    except Exception as error:
+        if lacks_memory(error):
+            raise DataError(name, "does not fit in this computer's memory") from error
+        if type(error).__module__.startswith("pyarrow"):
+            raise DataError(name, f"cannot be read ({error})") from error
+        raise
     if isinstance(source, Dataset) and request.labelled is False and not request.paired:
         return data
     return _labelled(data, name, request)

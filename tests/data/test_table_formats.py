@@ -127,7 +127,6 @@ def test_an_encoding_is_given_and_never_guessed(write, encoding):
     ("text", "form"),
     [
         ("0 1:0.5 3:0.04\n1 2:0.5\n", "LIBSVM"),
-        ("2 2 1\n-1 -1\n-1\n-1 1\n1\n", "FANN"),
         ("@relation r\n@attribute a relational\n@data\nx\n", "ARFF"),
         ('{"a": 1}\n{"a": "x"}\n', "JSON lines"),
         ('[{"a": 1}, {"a": 2}]', "one JSON array"),

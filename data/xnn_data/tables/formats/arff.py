@@ -1,6 +1,7 @@
 """Weka's ARFF, through the liac-arff parser that scikit-learn ships.
 
-That parser knows neither dates nor the weights of rows, so both are read here.
+That parser knows no dates, weights of rows, comments within a line, or separators but commas, so
+those are read here.
 """
 
 import re
@@ -19,6 +20,9 @@ from xnn_data.tables.table import Declared, Table, TypedColumn, make_table
 
 WEIGHT_COLUMN = "instance weight"
 _ATTRIBUTE = re.compile(r"""@attribute\s+("[^"]*"|'[^']*'|[^\s{]+)\s*(.*)""", re.IGNORECASE)
+_QUOTED = r"""("(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')"""
+_COMMENT = re.compile(rf"{_QUOTED}|(?!(?<=\d)%(?:[,}}]|$))%.*")  # but 50% may be a value
+_BARE_SPACE = re.compile(rf"{_QUOTED}|(?<=[^\s,{{])\s+(?=[^\s,}}])")
 _WEIGHT = re.compile(r",\s*\{\s*(\d*\.?\d+(?:[eE][-+]?\d+)?)\s*\}$")
 _JAVA_FIELDS = {
     "yyyy": "%Y",
@@ -34,7 +38,7 @@ _JAVA_FIELDS = {
 def read_arff(path: Path, encoding: str | None) -> Table:
     from sklearn.externals import _arff
 
-    lines = [line.strip() for line in re.split("\r\n?|\n", read_text(path, encoding))]
+    lines = [_without_comment(line) for line in re.split("\r\n?|\n", read_text(path, encoding))]
     start = next((i + 1 for i, line in enumerate(lines) if line[:5].lower() == "@data"), len(lines))
     patterns = _rewrite_header(lines, start)
     weights = _cut_weights(lines, start)
@@ -58,6 +62,16 @@ def read_arff(path: Path, encoding: str | None) -> Table:
     return replace(table, header=replace(table.header, added=1))
 
 
+def _without_comment(line: str) -> str:
+    return (_COMMENT.sub(r"\1", line) if "%" in line else line).strip()
+
+
+def _with_commas(values: str) -> str:
+    """The `values` with a comma wherever only white space parts two of them."""
+    has_space = " " in values or "\t" in values
+    return _BARE_SPACE.sub(lambda match: match[1] or ",", values) if has_space else values
+
+
 def _rewrite_header(lines: list[str], end: int) -> list[str | None]:
     """Declare dates as strings. Gives each attribute's `strptime` pattern, if it needs one."""
     patterns = []
@@ -69,25 +83,26 @@ def _rewrite_header(lines: list[str], end: int) -> list[str | None]:
             is_date = kind[:4].lower() == "date"
             patterns.append(_strptime_pattern(kind[4:].strip(" \t\"'")) if is_date else None)
             # Weka takes "integer" for "numeric", while this parser would round.
-            word = "" if kind.startswith("{") else kind.partition("%")[0].partition("[")[0].strip()
-            kind = "string" if is_date else "numeric" if word.lower() == "integer" else word or kind
+            word = _with_commas(kind) if kind.startswith("{") else kind.partition("[")[0].strip()
+            kind = "string" if is_date else "numeric" if word.lower() == "integer" else word
             lines[index] = f"@attribute {name} {kind}"
     return patterns
 
 
 def _strptime_pattern(java: str) -> str | None:
     """A Java date pattern in strptime's form; None if it has names or zones in it."""
-    parts = re.findall(r"'[^']*'|[a-zA-Z]+|[^a-zA-Z'%]+", java)
+    parts = [part[0] for part in re.finditer(r"'[^']*'|([a-zA-Z])\1*|[^a-zA-Z'%]+", java)]
     if any(part.isalpha() and part not in _JAVA_FIELDS for part in parts) or "yy" not in java:
         return None
     return "".join(_JAVA_FIELDS.get(part, part.strip("'")) for part in parts)
 
 
 def _cut_weights(lines: list[str], start: int) -> np.ndarray:
-    """Each row's weight, which is cut off its line."""
+    """Each row's weight, which is cut off its line. The values are left between commas."""
     weights = []
     for index, line in enumerate(lines[start:], start):
-        if line and not line.startswith("%"):
+        if line:
+            line = line.replace("\t", " ") if line.startswith("{") else _with_commas(line)
             weight = _WEIGHT.search(line) if line.endswith("}") else None
             weights.append(float(weight[1]) if weight else 1.0)
             lines[index] = line[: weight.start()] if weight else line

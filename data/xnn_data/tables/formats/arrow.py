@@ -35,7 +35,7 @@ from xnn_data.tables.table import (
 
 # Arrow keeps freed memory for itself, so it is told to return it after this many cells.
 RELEASE_CELLS = 4_000_000
-_UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
+UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
 _BRACKETS = {"right": "({}]", "left": "[{})", "both": "[{}]", "neither": "({})"}
 
 # A column that is still Arrow's, or is typed already.
@@ -84,9 +84,7 @@ def table_from_arrow(
     index = [name for name in about.get("index_columns", ()) if isinstance(name, str)]
     index = [name for name in index if name in table.column_names and name_key(name) not in known]
     names = enumerate(table.column_names)
-    table = table.select(
-        [i for i, n in names if n not in index and not _UNNAMED_INDEX.fullmatch(n)]
-    )
+    table = table.select([i for i, n in names if n not in index and not UNNAMED_INDEX.fullmatch(n)])
     check_shape(source, table.shape)
     described = about.get("columns", ())
     categorical = {c.get("field_name") for c in described if c.get("pandas_type") == "categorical"}
@@ -100,7 +98,7 @@ def table_from_arrow(
         else column
         for title, column in zip(titles, convert_columns(columns), strict=True)
     ]
-    index = [name for name in index if not _UNNAMED_INDEX.fullmatch(name)]
+    index = [name for name in index if not UNNAMED_INDEX.fullmatch(name)]
     note = f"The frame's index, {listed(index)}, is no input; reset_index() makes it a column."
     return make_table(source, titles, typed), [note] if index else []
 
@@ -150,10 +148,11 @@ def is_string(kind: pa.DataType) -> bool:
 def _cells(column: pa.ChunkedArray) -> Cells:
     kind = column.type
     if pa.types.is_dictionary(kind):
-        if not is_string(kind.value_type):
-            return _cells(pa.chunked_array([c.dictionary.take(c.indices) for c in column.chunks]))
-        if not _share_dictionary(column.chunks):
-            column = column.unify_dictionaries()
+        # Arrow cannot unify dictionaries that hold a null, or outgrow their type of index.
+        if not (is_string(kind.value_type) and _share_dictionary(column.chunks)):
+            plain = pa.large_string() if is_string(kind.value_type) else kind.value_type
+            decoded = [one.dictionary.cast(plain).take(one.indices) for one in column.chunks]
+            return _cells(pa.chunked_array(decoded))
         values = Strings(column.chunk(0).dictionary)
         indices = [chunk.indices for chunk in column.chunks]
         return Text(
@@ -180,7 +179,6 @@ def _cells(column: pa.ChunkedArray) -> Cells:
 
 
 def _share_dictionary(chunks: list[pa.Array]) -> bool:
-    """Whether unifying can be skipped. Arrow would unify even a shared dictionary, slowly."""
     return all(chunk.dictionary.equals(chunks[0].dictionary) for chunk in chunks[1:])
 
 
@@ -205,29 +203,35 @@ def _flat_columns(
     source: StrPath, table: pa.Table, whole: Collection[str], schema: Schema | None
 ) -> list[Named]:
     ordinals = {one["name"] for one in inputs_of(schema) if one.get("ordinals")} if schema else ()
+    saved = [one["name"] for one in schema["columns"]] if schema else []
     named: list[Named] = []
     for field, column in zip(table.schema, table.columns, strict=True):
         if field.name not in ordinals and (typed := _pandas_column(source, field, column)):
             named.append((field.name, typed))
         else:
-            named += _flattened(field.name, column, whole)
+            named += _flattened(field.name, column, whole, saved)
     return named
 
 
-def _flattened(name: str, column: pa.ChunkedArray, whole: Collection[str]) -> Iterator[Named]:
+def _flattened(
+    name: str, column: pa.ChunkedArray, whole: Collection[str], saved: Sequence[str] = ()
+) -> Iterator[Named]:
     """The columns in `column`, named `point.x` or `embedding[0]`, or else `column` itself.
 
     The column stays as it is if its `name_key` is in `whole`, or if its lists differ in length.
+    If it is empty, it shows no shape, and stands for those of the `saved` columns that it made.
     """
-    kind = column.type
-    if not pa.types.is_nested(kind) or name_key(name) in whole:
+    kind, starts = column.type, (f"{name}[", f"{name}.")
+    if not (pa.types.is_nested(kind) or pa.types.is_null(kind)) or name_key(name) in whole:
         yield name, column
     elif pa.types.is_struct(kind) and kind.num_fields:
         for member, part in zip(kind, column.flatten(), strict=True):
-            yield from _flattened(f"{name}.{member.name}", part, whole)
+            yield from _flattened(f"{name}.{member.name}", part, whole, saved)
     elif (matrix := _as_matrix(column)) is not None:
         for index, numbers in enumerate(matrix):
             yield f"{name}[{index}]", TypedColumn(numbers)
+    elif (made := [one for one in saved if one.startswith(starts)]) and not any(column.to_pylist()):
+        yield from ((one, TypedColumn(np.full(len(column), np.nan))) for one in made)
     else:
         yield name, column
 

@@ -4,18 +4,16 @@ import codecs
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import unquote
 
 import numpy as np
-import pyarrow as pa
 
 from xnn_data.errors import DataError, decoding
-from xnn_data.files import decode_text
+from xnn_data.files import decode_text, open_unpacked
+from xnn_data.folders import partition_values
 
 BLOCK_BYTES = 2**24
 LONGEST_RECORD = 2**26  # bytes
 QUOTE, LINE_FEED, RETURN = b'"\n\r'
-HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 class Records(NamedTuple):
@@ -54,12 +52,12 @@ def blank_bytes(separator: str) -> bytes:
 
 
 def read_blocks(file: Path, encoding: str | None, size: int) -> Iterator[bytes]:
-    """The content of `file` as UTF-8, unpacked if its name says so, `size` bytes at a time."""
+    """The content of `file` as UTF-8, unpacked, `size` bytes at a time."""
     try:
         decoder = codecs.getincrementaldecoder(encoding)() if encoding else None
     except LookupError:
         raise DataError(file, f"cannot be read with the unknown --encoding {encoding!r}") from None
-    with decoding(file, "text"), pa.input_stream(file) as stream:
+    with decoding(file, "text"), open_unpacked(file) as stream:
         is_first = True
         while block := stream.read(size):
             try:
@@ -98,9 +96,9 @@ def folder_records(
 
     A folder named `year=2024` adds a column in front.
     """
-    header, keys = None, list(_partition(folder, files[0]))
+    header, keys = None, list(partition_values(folder, files[0]))
     for file in files:
-        values, is_first = _partition(folder, file), True
+        values, is_first = partition_values(folder, file), True
         if list(values) != keys:
             raise DataError(file, f"lies in other kinds of folders than {files[0].name}")
         for records in file_records(file, separator, encoding):
@@ -118,11 +116,6 @@ def folder_records(
                 records, is_first = records.after(1), False
             cells = _cells([values[key] for key in added], separator)
             yield records.prefixed(cells) if cells else records
-
-
-def _partition(folder: Path, file: Path) -> dict[str, str]:
-    pairs = (name.partition("=") for name in file.relative_to(folder).parts[:-1])
-    return {key: "" if value == HIVE_NULL else unquote(value) for key, _, value in pairs}
 
 
 def _cells(values: list[str], separator: str) -> str:

@@ -1,6 +1,7 @@
 """A `Table` to a `Dataset`: find the targets, and infer a schema or follow a saved one."""
 
 from dataclasses import replace
+from functools import cache, partial
 from math import ceil
 
 import numpy as np
@@ -10,15 +11,27 @@ from xnn_data.errors import DataError, NoLabelsError
 from xnn_data.limits import check_values
 from xnn_data.notes import Caution
 from xnn_data.request import Request, as_list
-from xnn_data.schema import AS_ASKED, IS_EMPTY, ROW_NUMBERS, WEIGHTS, Column, Kind, Schema, left_out
+from xnn_data.schema import (
+    AS_ASKED,
+    IS_EMPTY,
+    ROW_NUMBERS,
+    WEIGHTS,
+    Column,
+    Kind,
+    Schema,
+    inputs_of,
+    left_out,
+)
 from xnn_data.tables.cells import as_text
 from xnn_data.tables.columns.base import Inference
+from xnn_data.tables.columns.copies import counted_rows
 from xnn_data.tables.columns.dates import AmbiguousDates
 from xnn_data.tables.columns.kinds import infer_input, input_columns
 from xnn_data.tables.columns.match import Placed, find_targets, match_inputs
 from xnn_data.tables.columns.matrix import parse_inputs
 from xnn_data.tables.columns.targets import read_targets, read_weights, unlabelled_note
-from xnn_data.tables.columns.useless import is_row_number
+from xnn_data.tables.columns.useless import is_row_number, tells_rows_apart
+from xnn_data.tables.formats.index import with_absent_index
 from xnn_data.tables.rows.layout import SAMPLE_ROWS
 from xnn_data.tables.table import Parsed, Table, listed
 
@@ -30,8 +43,12 @@ SMALL_TABLE_SHARE = 10
 
 def dataset_from_table(table: Table, request: Request, prefix: str, notes: list[str]) -> Dataset:
     """The examples in `table`, each named by `prefix` and its row's number."""
-    header, schema = table.header, request.schema
-    inputs = match_inputs(header, schema, request) if schema else []
+    schema = request.schema
+    inputs = match_inputs(table.header, schema, request) if schema else []
+    if schema and len(inputs) < len(inputs_of(schema)):
+        table = with_absent_index(table, schema, [column["name"] for _, column in inputs])
+        inputs = match_inputs(table.header, schema, request)
+    header = table.header
     targets = _targets(table, request)
     forced = {} if schema else _forced_kinds(table, request)
     # Row numbers are found before unlabelled rows leave holes in them.
@@ -55,9 +72,13 @@ def dataset_from_table(table: Table, request: Request, prefix: str, notes: list[
     if schema is None:
         fewest = min(request.min_category_rows, ceil(len(table) / SMALL_TABLE_SHARE))
         how = Inference(fewest, notes, None if request.text is False else request.min_category_rows)
+        how = replace(how, counted=cache(partial(_counted_rows, table, columns.copy())))
         schema, ready = Schema(columns=columns), _infer_inputs(table, columns, forced, how)
         notes += _left_out_notes(columns)
-        inputs = [(i, column) for i, column in enumerate(columns) if column["role"] == "input"]
+        for level, column in enumerate(columns[header.width - len(header.index) :]):
+            column["level"] = level
+        places = {id(column): place for place, column in enumerate(columns)}
+        inputs = [(places[id(column)], column) for column in inputs_of(schema)]
         if not inputs:
             raise DataError(header.source, "has no columns to learn from. " + " ".join(notes))
         check_values(header.source, (len(table), len(input_columns(schema))))
@@ -125,6 +146,14 @@ def _plan_columns(
     for index in counters if header.titles or counters != inputs else ():
         columns[index] = left_out(header.names[index], ROW_NUMBERS)
     return columns
+
+
+def _counted_rows(table: Table, columns: list[Column]) -> np.ndarray | None:
+    """The mask of the rows that are no copies, but for their numbers; None if that is all."""
+    fields = [(column["role"], table.field(index)) for index, column in enumerate(columns)]
+    inputs = [one.cells for role, one in fields if role == "input" and not tells_rows_apart(one)]
+    targets = [one.cells for role, one in fields if role == "target"]
+    return counted_rows(inputs, targets) if inputs else None
 
 
 def _infer_inputs(

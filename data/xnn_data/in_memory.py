@@ -119,7 +119,8 @@ def holds_table_columns(array: np.ndarray, schema: Schema) -> bool:
 
     If its width fits both, it counts as encoded only if the indicators hold nothing but 0 and 1.
     """
-    roles, encoded = [column["role"] for column in schema["columns"]], input_columns(schema)
+    roles = [column["role"] for column in schema["columns"] if "level" not in column]
+    encoded = input_columns(schema)
     widths = (roles.count("input"), len(roles) - roles.count("target"), len(roles))
     if array.shape[1] != len(encoded) or array.shape[1] not in widths:
         return array.shape[1] in widths

@@ -5,6 +5,18 @@ from typing import Literal, NamedTuple, NotRequired, TypedDict
 Kind = Literal["amount", "category", "code", "date", "text", "sparse"]
 DateOrder = Literal["day first", "month first", "year first"]
 DateParts = Literal["date", "date and time", "time of day"]
+Notation = Literal[
+    "year",
+    "year and quarter",
+    "year and month",
+    "year and week",
+    "year, month and day",
+    "month and short year",
+    "Unix seconds",
+    "Unix milliseconds",
+    "Unix microseconds",
+    "Unix nanoseconds",
+]
 
 # The `unit` of a numeric column that holds lengths of time.
 DURATION = "duration"
@@ -33,9 +45,11 @@ class Column(TypedDict):
         unit: the unit or currency of a numeric column; "" for none, or "duration" for seconds.
         parts: whether a date column holds days, times or both.
         order: how dates such as 01/02/2024 are read.
+        notation: how cells such as 202101, Jan-12 or 1710000000 stand for dates.
         last_year: the latest year that two digits can stand for, if it is not 2068.
         zones: the minutes from UTC of the times that had a zone, the commonest first. Times in
             any other zone are converted to that one.
+        level: the place of this input in the index of a frame. A later table may lack it.
         output: the position of this target among several.
         terms: of text and of a category that is read as text too, the hashes of the n-grams that
             are learnt; of a sparse matrix, those columns. They are little-endian uint32 in base64.
@@ -63,8 +77,10 @@ class Column(TypedDict):
     unit: NotRequired[str]
     parts: NotRequired[DateParts]
     order: NotRequired[DateOrder]
+    notation: NotRequired[Notation]
     last_year: NotRequired[int]
     zones: NotRequired[list[int]]
+    level: NotRequired[int]
     output: NotRequired[int]
     terms: NotRequired[str]
     length: NotRequired[int]
@@ -101,7 +117,9 @@ def kind_of(column: Column) -> Kind:
 
 
 def inputs_of(schema: Schema) -> list[Column]:
-    return [column for column in schema["columns"] if column["role"] == "input"]
+    """The inputs in the order of `x`. Those from an index lead, as after `reset_index`."""
+    inputs = [column for column in schema["columns"] if column["role"] == "input"]
+    return sorted(inputs, key=lambda column: "level" not in column)
 
 
 def targets_of(schema: Schema) -> list[Column]:

@@ -81,7 +81,8 @@ def test_a_rare_word_is_no_term_and_a_long_cell_is_cut():
     data = load_dataset(pd.DataFrame({"note": texts}))
     assert np.isnan(data.x[100:]).all()
     assert "first 10,000 characters" in data.notes[0] and "row 104" in data.notes[0]
-    assert np.isfinite(load_dataset(pd.DataFrame({"note": [*texts, "xyzzy"]})).x[100]).any()
+    texts[100:104] = [f"xyzzy {number}" for number in range(5)]
+    assert np.isfinite(load_dataset(pd.DataFrame({"note": texts})).x[100]).any()
 
 
 def test_a_sparse_matrix_keeps_its_entries():

@@ -16,7 +16,7 @@ from xnn_data.tables.spelling.ngrams import words_of
 
 MOST_COLUMNS, MOST_LINES, MOST_SHOWN, LONGEST_WORD = 4, 20, 10, 30
 SAMPLE_ROWS, MOST_TRIED = 3000, 1000
-LEAST_ROWS = 5  # a rarer word could name a person
+LEAST_TEXTS = 5  # a rarer word could name a person
 CAPTION = (
     "The common words of column {!r} that move the prediction most, each tried alone in a typical "
     "row."
@@ -40,10 +40,9 @@ def word_blocks(result: TrainingResult) -> list[Block]:
 
 def _common_words(table: DataTable, name: str) -> list[str]:
     text = as_text(table.columns[table.header.find(name)][:: -(-len(table) // SAMPLE_ROWS)])
-    counts: Counter[str] = Counter()
-    for value, rows in zip(text.values, text.counts.tolist(), strict=True):
-        counts.update(dict.fromkeys(words_of(value), rows))
-    return [word for word, rows in counts.most_common(MOST_TRIED) if rows >= LEAST_ROWS]
+    # Copies of one text count once.
+    counts = Counter(word for value in text.values for word in dict.fromkeys(words_of(value)))
+    return [word for word, texts in counts.most_common(MOST_TRIED) if texts >= LEAST_TEXTS]
 
 
 def _changes(model: Model, column: Column, words: list[str]) -> np.ndarray:

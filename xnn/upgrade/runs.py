@@ -4,6 +4,7 @@ A plan is worked out once, as those releases did, and checked against their chec
 saved, and the run resumes like any other.
 """
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import takewhile
@@ -34,13 +35,17 @@ from xnn.workflows.prepare.splits import Split
 from xnn.workflows.prepare.splitters import Splitter
 from xnn.workflows.run.store import Store, setting_values
 from xnn_backends import Backend
-from xnn_data import DataError, Dataset, Schema, load_dataset
+from xnn_data import DataError, Dataset, Schema, Table, load_dataset
 from xnn_data.labels import PLAIN_NUMBER, labels_from_numbers, labels_from_texts
-from xnn_data.schema import HARDLY_REPEATS
+from xnn_data.request import as_list
+from xnn_data.schema import HARDLY_REPEATS, inputs_of
+from xnn_data.tables.cells import as_text as as_cell_text
+from xnn_data.tables.columns.useless import hardly_repeats
 from xnn_data.tables.names import is_identifier_name
 from xnn_data.upgrade import upgrade
 
 FEW_VALUES = 12
+PERIOD = re.compile(r"\d-?[QMW]\d|^Q\d|-\d\d/\d{4}-")  # as in 2000Q1, or a week of pandas
 PRIOR_ROWS = 10  # by which 0.2.0 shrank a target encoding
 CHECKS, MOST_MONITORED = 10, 3000  # how often, and on how many rows, a member was monitored
 AS_RELEASED: Any = {"split": "random", "keep_outliers": True, "min_category_rows": 1, "text": False}
@@ -66,6 +71,7 @@ def plan_of_old_run(
         as_then["folds"] = options.get("folds", folds)
     options = cast(TrainOptions, record["options"] | options | as_then)
     if start is None:
+        options = _without_new_dates(source, options)
         rows = _in_utc(_read_with_indicators(source, options))
         rows = rows if "number of folds" in before else _rows_of_version_1(source, options, rows)
         rows, plan = make_plan(rows, options, backend)
@@ -107,6 +113,26 @@ def plan_of_old_run(
         outputs=replace(plan.outputs, smoothing=0.0),
         record=replace(plan.record, values=values),
     )
+
+
+def _without_new_dates(source: Data, options: TrainOptions) -> TrainOptions:
+    """The options under which an index, periods and Unix times are no dates, as they were not."""
+    data = read_rows(source, options).train
+    if data.schema is None or not isinstance(table := data.values, Table):
+        return options
+    given: Any = {name: as_list(options.get(name)) for name in ("ignore", "numeric", "categorical")}  # type: ignore[arg-type]
+    for column in inputs_of(data.schema):
+        name, notation = column["name"], column.get("notation")
+        if "level" in column:
+            given["ignore"].append(name)
+        elif notation not in (None, "month and short year"):
+            given["numeric"].append(name)
+        elif column.get("kind") == "date":
+            text = as_cell_text(table.columns[table.header.find(name)])
+            if notation or any(map(PERIOD.search, text.values)):
+                is_varied = hardly_repeats(len(text.values), len(text))
+                given["ignore" if is_varied else "categorical"].append(name)
+    return cast(TrainOptions, options | {name: names for name, names in given.items() if names})
 
 
 def _read_with_indicators(source: Data, options: TrainOptions) -> Rows:
@@ -217,7 +243,9 @@ def _with_old_inputs(source: Data, options: TrainOptions, today: Rows) -> Rows:
         return today
     columns = [one for one in today.train.schema["columns"] if one["role"] != "target"]
     numeric = [one["name"] for one in columns if _was_amount(one, source, options)]
+    numeric += map(str, as_list(options.get("numeric")))
     dates = [one["name"] for one in columns if one.get("kind") == "date"]
+    dates += map(str, as_list(options.get("categorical")))
     rows = _read_with_indicators(source, options | {"numeric": numeric, "categorical": dates})
     schema: Any = rows.train.schema
     schema = Schema(columns=[_as_text(one, len(rows.train)) for one in schema["columns"]])

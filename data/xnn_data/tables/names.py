@@ -31,6 +31,9 @@ _DATE = re.compile(
     r"(?<!\bto )\b(date|datum|fecha|datetime|timestamp)\b|^(date|dte)|(?<![pi])(?<!man)\Bdate$"
 )
 _TIME = re.compile(r"\b(day|dt|time|ymd|yyyymmdd|dob|birthday|born|on|at)$")
+_STAMP = re.compile(r"\b(ts|epoch|unix|unixtime|utc|created|updated|modified|period|ym|yyyymm)\b")
+_QUANTITY = re.compile(r"\b(per|total|sum|amount|price|sales|revenue|cost|count|bytes|cpu)\b")
+_PERIOD = re.compile(r"(?:\b|year)(quarter|month|week)(?: ?(?:id|no|num|number|code|key))?$")
 _BIRTH = re.compile(r"\b(d ?o ?b|born)\b|birth|geburt|naissance|nacimiento")
 
 
@@ -77,6 +80,20 @@ def is_time_name(name: str) -> bool:
     """Whether `name` says "date", or suggests one as sold_at and birthday do."""
     words = name_words(name)
     return bool(_DATE.search(words) or _TIME.search(words))
+
+
+def is_moment_name(name: str) -> bool:
+    """Whether a large number under this `name`, such as ts or created_utc, may be a time."""
+    words = name_words(name)
+    is_quantity = is_duration_name(name) or bool(_QUANTITY.search(words))
+    is_time = is_time_name(name) or bool(_STAMP.search(words)) or "time" in words.split()
+    return is_date_name(name) or (is_time and not is_quantity)
+
+
+def period_in_name(name: str) -> str | None:
+    """The "quarter", "month" or "week" in a `name` like fiscal_week, but not "rent per month"."""
+    words = name_words(name)
+    return match[1] if (match := _PERIOD.search(words)) and not _QUANTITY.search(words) else None
 
 
 def is_birth_name(name: str) -> bool:

@@ -65,13 +65,14 @@ class Declared(NamedTuple):
     """What a file or frame says about a column, beyond its cells.
 
     Attributes:
-        kind: "category" for a categorical or nominal type, "weight" for the rows' weights.
+        kind: "category" for a categorical or nominal type, "period" for pandas' periods, "weight"
+            for the rows' weights, and "absent" for the stand-in for an index that a table lacks.
         unit: the unit that the numbers were written with, or `DURATION` for seconds.
         decimal: the decimal mark that numbers were written with.
         offsets: for times with a zone, each row's minutes from UTC.
     """
 
-    kind: Literal["category", "weight"] | None = None
+    kind: Literal["category", "period", "weight", "absent"] | None = None
     unit: str = ""
     decimal: str | None = None
     offsets: np.ndarray | None = None
@@ -87,7 +88,7 @@ class TypedColumn(NamedTuple):
     cells: Cells
     declared: Declared = UNDECLARED
 
-    def of_kind(self, kind: Literal["category"] | None) -> "TypedColumn":
+    def of_kind(self, kind: Literal["category", "period"] | None) -> "TypedColumn":
         return TypedColumn(self.cells, self.declared._replace(kind=kind))
 
 
@@ -100,8 +101,8 @@ def name_key(name: str) -> str:
 class Header:
     """The column names of the table in `source`. Without `titles`, the names are 0, 1, ...
 
-    `is_numbered` says that the names are the integer labels of a pandas frame. The last `added`
-    columns were made by a reader, and cannot be picked by position.
+    `is_numbered` says that the names are the integer labels of a pandas frame. The last columns
+    are those `added` by a reader, or the levels of a frame's `index`. Neither has a position.
     """
 
     source: StrPath
@@ -109,13 +110,14 @@ class Header:
     width: int
     is_numbered: bool = False
     added: int = 0
+    index: tuple[str, ...] = ()
 
     @cached_property
     def names(self) -> list[str]:
         """The names, with repeats numbered."""
         seen: Counter[str] = Counter()
         names = []
-        for name in self.titles or map(str, range(self.width)):
+        for name in self.titles or (*map(str, range(self.width - len(self.index))), *self.index):
             seen[name] += 1
             names.append(f"{name} ({seen[name]})" if name and seen[name] > 1 else name)
         return names
@@ -128,7 +130,7 @@ class Header:
                 return self.names.index(text)
             if name_key(text) in (keys := list(map(name_key, self.names))):
                 return keys.index(name_key(text))
-        count = self.width - self.added
+        count = self.width - self.added - len(self.index)
         if text.removeprefix("-").isdecimal() and -count <= int(text) < count:
             return int(text) % count
         raise self.error(f"has no column {wanted!r}")

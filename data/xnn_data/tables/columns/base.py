@@ -74,12 +74,14 @@ class Inference:
         notes: receives what the user should be told.
         fewest_for_text: the rows that an n-gram needs; None if no column is to be text.
         order: the order of day and month, for a column whose own dates do not tell it.
+        counted: gives the mask of the rows that count towards `fewest`, or None if all do.
     """
 
     fewest: int
     notes: list[str]
     fewest_for_text: int | None = None
     order: DateOrder | None = None
+    counted: Callable[[], np.ndarray | None] = lambda: None
 
 
 class Inferred(NamedTuple):

@@ -15,6 +15,7 @@ from xnn_data.notes import Caution
 from xnn_data.schema import HARDLY_REPEATS, Column, InputColumn, Kind, left_out, stored_values
 from xnn_data.tables.cells import EXACT_LIMIT, are_whole, as_text, first_values, spell
 from xnn_data.tables.columns.base import ColumnReader, Inference, Inferred, LookUp, new_input
+from xnn_data.tables.columns.copies import MOST_COPIES
 from xnn_data.tables.columns.useless import hardly_repeats
 from xnn_data.tables.names import is_code_name, is_reference_name
 from xnn_data.tables.spelling.numbers import (
@@ -54,18 +55,21 @@ class CategoryColumn(ColumnReader):
     def forced(cls, field: Field, how: Inference) -> Inferred:
         """The column as categories, whatever it looks like."""
         text = in_one_spelling(field, as_text(field.cells), how.notes)
-        return cls._from_counts(field, count_values(text), how)
+        return cls._from_text(field, text, how)
 
     @classmethod
     def _if_repeating(cls, field: Field, text: Text, how: Inference) -> Inferred:
         counts = count_values(text)
         if hardly_repeats(len(counts), sum(counts.values())):
             return Inferred(left_out(field.name, HARDLY_REPEATS))
-        return cls._from_counts(field, counts, how)
+        return cls._from_text(field, text, how)
 
     @classmethod
-    def _from_counts(cls, field: Field, counts: dict[str, int], how: Inference) -> Inferred:
-        column = new_input(field, cls.kind)
+    def _from_text(cls, field: Field, text: Text, how: Inference) -> Inferred:
+        column, counts = new_input(field, cls.kind), count_values(text)
+        may_be_copies = any(1 < how.fewest <= n < how.fewest * MOST_COPIES for n in counts.values())
+        if may_be_copies and (rows := how.counted()) is not None:
+            counts |= {v: n for v, n in count_values(text[rows]).items() if n < how.fewest}
         record_categories(column, counts, how.fewest)
         reason = f"each {cls.kind} in it is in fewer than {how.fewest} rows"
         return Inferred(column if column["categories"] else left_out(field.name, reason))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import date, datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from xnn_data.schema import Column, DateOrder, InputColumn
 from xnn_data.tables.cells import as_text, first_values, is_empty
 from xnn_data.tables.columns.base import ColumnReader, Inferred, LookUp, are_few, new_input
 from xnn_data.tables.columns.calendar import DAY, export_parts, fill_parts, part_columns
+from xnn_data.tables.columns.notations import TICKS_A_SECOND, evenness, find_notation, times_in
 from xnn_data.tables.columns.zones import MINUTE, in_saved_zone, zones_of
 from xnn_data.tables.names import is_birth_name, is_date_name, is_duration_name, is_time_name
 from xnn_data.tables.spelling.dates import LAST_YEAR, ORDERS, Moment, parse_moment
@@ -22,13 +24,17 @@ from xnn_data.tables.table import MANY_VALUES, Cells, Field, Text
 # Spreadsheets count days from 30 December 1899. Under a date's name, these are 1954 to 2064.
 SERIAL_EPOCH = 25_569
 SERIAL_RANGE = (20_000, 60_000)
-# Two-digit years that lie in the past may still run this far beyond the training table's time.
+# Two-digit years of birth may run this far beyond the year of training.
 YEARS_AHEAD = 10
+# So many dates tell day from month if they fill this share of an even run in just one order.
+FEWEST_EVEN, LEAST_EVENNESS = 4, 0.5
 NO_DATE = ("NaT", "0000-00-00", "0000-00-00 00:00:00")
 _EPOCH, _TICK = datetime(1970, 1, 1), timedelta(microseconds=1)
 _ISO_DATE = re.compile(r"(19|20)\d\d-\d\d-\d\d([ T][012]\d:\d\d(:\d\d)?)?", re.ASCII)
 
 Parser = Callable[[str], Moment | None]
+# Each row's time on its own clock, and that clock's minutes from UTC if any row has a zone.
+Times = tuple[np.ndarray, np.ndarray | None]
 
 
 class AmbiguousDates(DataError):
@@ -66,14 +72,17 @@ class DateColumn(ColumnReader):
         cells, column = field.cells, new_input(field, "date")
         if isinstance(cells, np.ndarray) and cells.dtype.kind in "Mm":
             (times, offsets), has_day = _typed_times(field, cells), cells.dtype.kind == "M"
-        else:
-            if (moments := _find_moments(field)) is None:
-                return None
+        elif moments := _find_moments(field):
             has_day, order = bool(moments.has_day.any()), _find_order(field, moments, order)
             if (moments.days[:, 0] != moments.days[:, 1]).any():
                 column["order"] = order
             times, offsets = _times(field, moments, order)
-            times = _in_likely_century(field, times, order, column)
+            times = _born_in_the_past(field, times, order, column)
+        elif notation := find_notation(field):
+            column["notation"], has_day = notation, True
+            times, offsets = _in_notation(field, column)
+        else:
+            return None
         # The first rows usually settle it.
         has_time = any((part > np.floor(part / DAY) * DAY).any() for part in (times[:1000], times))
         column["parts"] = "time of day" if not has_day else "date and time" if has_time else "date"
@@ -84,21 +93,17 @@ class DateColumn(ColumnReader):
         return part_columns(self.name, self.column["parts"])
 
     def describe(self) -> str:
-        return ", ".join(filter(None, (self.column["parts"], self.column.get("order"))))
+        column = self.column
+        form = column.get("order") or ("notation" in column and f"from {column['notation']}")
+        return f"{column['parts']}, {form}" if form else column["parts"]
 
     def read(self, field: Field, notes: list[str]) -> np.ndarray:
         cells, column = field.cells, self.column
-        needs_day = column["parts"] != "time of day"
-        if isinstance(cells, np.ndarray) and cells.dtype.kind in ("M" if needs_day else "Mm"):
+        kinds = "Mm" if column["parts"] == "time of day" else "M"
+        if isinstance(cells, np.ndarray) and cells.dtype.kind in kinds:
             times, offsets = _typed_times(field, cells)
         else:
-            last_year = column.get("last_year", LAST_YEAR)
-            moments = _parse_values(cells, lambda v: parse_moment(v, True, last_year) or _serial(v))
-            if (bad := moments.unread(needs_day)).any():
-                cause = "is not a date; write it as 2024-01-31 or empty the cell"
-                raise field.bad_value(moments.text, bad, cause)
-            order = column.get("order") or _find_order(field, moments, None)
-            times, offsets = _times(field, moments, order)
+            times, offsets = (_in_notation if "notation" in column else _spelled)(field, column)
         return in_saved_zone(field, times, offsets, column, notes)
 
     def fill(self, values: np.ndarray, out: np.ndarray) -> None:
@@ -107,9 +112,13 @@ class DateColumn(ColumnReader):
     def read_one(self, value: Any, row: np.ndarray, first: int) -> None:
         if type(value) is date or (type(value) is str and _ISO_DATE.fullmatch(value)):
             value = datetime.fromisoformat(str(value))
-        if not isinstance(value, datetime) or is_empty(value) or value.tzinfo:
+        time = np.array([np.nan])
+        if type(value) in (int, float) and "notation" in self.column:
+            time = times_in(np.array([value], np.float64), self.column["notation"])
+        elif isinstance(value, datetime) and not is_empty(value) and not value.tzinfo:
+            time[0] = (value - _EPOCH) // _TICK
+        if np.isnan(time[0]):
             raise ValueError(value)
-        time = np.array([(value - _EPOCH) // _TICK], np.float64)
         self.fill(time, row[None, first : first + self.width])
 
     def describe_export(self) -> str:
@@ -129,22 +138,41 @@ def looks_like_durations(dates: Inferred) -> bool:
     return is_short or is_duration_name(column["name"])
 
 
-def _in_likely_century(
+def _spelled(field: Field, column: Column) -> Times:
+    """The times of cells that are spelled in any form, as a saved `column` reads them."""
+    last_year = column.get("last_year", LAST_YEAR)
+    takes_serials = "notation" not in column
+    moments = _parse_values(
+        field.cells,
+        lambda v: parse_moment(v, True, last_year) or (_serial(v) if takes_serials else None),
+    )
+    if (bad := moments.unread(column["parts"] != "time of day")).any():
+        cause = "is not a date; write it as 2024-01-31 or empty the cell"
+        raise field.bad_value(moments.text, bad, cause)
+    return _times(field, moments, column.get("order") or _find_order(field, moments, None))
+
+
+def _in_notation(field: Field, column: Column) -> Times:
+    """The times of cells in the `column`'s notation. Any other cell must be a date on its own."""
+    times = times_in(field.cells, column["notation"])
+    offsets = np.full(len(times), 0.0 if column["notation"] in TICKS_A_SECOND else np.nan)
+    if len(rows := np.flatnonzero(np.isnan(times))):
+        table = replace(field.table, row_numbers=field.table.row_numbers[rows])
+        times[rows], zones = _spelled(Field(table, field.name, field.cells[rows]), column)
+        offsets[rows] = np.nan if zones is None else zones
+    return times, None if np.isnan(offsets).all() else offsets
+
+
+def _born_in_the_past(
     field: Field, times: np.ndarray, order: DateOrder, column: Column
 ) -> np.ndarray:
-    """`times`, with two-digit years that would lie in the future moved back by a century.
-
-    That is done for birth dates, or if it brings the dates closer together. `column` records it.
-    """
-    this_year, latest = date.today().year, _year(np.fmax.reduce(times))
-    if latest <= this_year or all(re.search(r"\d{4}|^$", value) for value in first_values(field)):
+    """`times`, with two-digit years of birth in the last hundred years. `column` records that."""
+    this_year = date.today().year
+    if not is_birth_name(field.name) or _year(np.fmax.reduce(times)) <= this_year:
         return times
     if (moments := _find_moments(field, this_year)) is None:
         return times
     past = _times(field, moments, order)[0]
-    spans = [np.fmax.reduce(each) - np.fmin.reduce(each) for each in (past, times)]
-    if not (is_birth_name(field.name) or spans[0] < spans[1]):
-        return times
     earliest = max(_year(np.fmin.reduce(past)), this_year - 99)
     column["last_year"] = min(this_year + YEARS_AHEAD, earliest + 99)
     return past
@@ -154,8 +182,7 @@ def _year(time: float) -> int:
     return 1970 + int(np.datetime64(int(time), "us").astype("datetime64[Y]").astype(int))
 
 
-def _typed_times(field: Field, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-    """Each row's time on its own clock, and that clock's minutes from UTC if any row has a zone."""
+def _typed_times(field: Field, cells: np.ndarray) -> Times:
     times, offsets = cells.view(np.int64).astype(np.float64), field.declared.offsets
     times[np.isnat(cells)] = np.nan
     if offsets is not None and offsets.any():
@@ -240,7 +267,10 @@ def _find_moments(field: Field, last_year: int = LAST_YEAR) -> Moments | None:
 
 
 def _find_order(field: Field, moments: Moments, usual: DateOrder | None) -> DateOrder:
-    """The order of day and month that fits every value. Of several, the `usual` one."""
+    """The order of day and month that fits every value.
+
+    Of several, it is the `usual` one, or else the only one that spaces the dates evenly.
+    """
     text, days = moments.text, moments.days
     fits = ~np.isnan(days)
     possible = [order for index, order in enumerate(ORDERS) if fits[:, index].all()]
@@ -249,6 +279,10 @@ def _find_order(field: Field, moments: Moments, usual: DateOrder | None) -> Date
         best = fits[:, text.counts.dot(fits).argmax()]
         raise field.bad_value(text, ~best, "has day and month in another order than other rows")
     if usual not in possible and possible[:2] == list(ORDERS[:2]) and differ.any():
+        dates = np.unique(days[moments.has_day, :2], axis=0).T
+        are_even = [len(each) >= FEWEST_EVEN and evenness(each) >= LEAST_EVENNESS for each in dates]
+        if sum(are_even) == 1:
+            return ORDERS[are_even.index(True)]
         cause = (
             "may have the day or the month first, and no other row tells; "
             "write the dates as 2024-01-31, or leave the column out with --ignore"
@@ -257,10 +291,7 @@ def _find_order(field: Field, moments: Moments, usual: DateOrder | None) -> Date
     return usual if usual and usual in possible else possible[0]
 
 
-def _times(
-    field: Field, moments: Moments, order: DateOrder
-) -> tuple[np.ndarray, np.ndarray | None]:
-    """Each row's time, and its minutes from UTC if any row has a zone, from the parsed text."""
+def _times(field: Field, moments: Moments, order: DateOrder) -> Times:
     text, days = moments.text, moments.days[:, ORDERS.index(order)]
     if np.isnan(days).any():
         cause = f"is no date with the {order}, as in training; write it so, or as 2024-01-31"

@@ -57,20 +57,21 @@ def _named_like_targets(header: Header, request: Request) -> list[int]:
 
 
 def match_inputs(header: Header, schema: Schema, request: Request) -> Placed:
-    """Where each of the schema's inputs lies in the table."""
+    """Where each of the schema's inputs lies in the table. Only an index may be absent."""
     found, inputs = _positions(header, schema, request), inputs_of(schema)
-    if absent := [column["name"] for column in inputs if id(column) not in found]:
+    if absent := [c["name"] for c in inputs if id(c) not in found and "level" not in c]:
         raise header.error(f"lacks {listed(absent)}")
-    return [(found[id(column)], column) for column in inputs]
+    return [(found[id(column)], column) for column in inputs if id(column) in found]
 
 
 def _positions(header: Header, schema: Schema, request: Request) -> dict[int, int]:
     """The position of each saved column that the table has, under the column's `id`."""
-    if _goes_by_position(header, schema):
-        return _by_position(header, schema, request)
-    found: dict[int, int] = {}
+    own = Schema(columns=[column for column in schema["columns"] if "level" not in column])
+    by_position = _goes_by_position(header, own)
+    found = _by_position(header, own, request) if by_position else {}
+    named = [column for column in schema["columns"] if "level" in column or not by_position]
     for spelling in (str, name_key):  # Exact names come first.
-        left = [column for column in schema["columns"] if id(column) not in found]
+        left = [column for column in named if id(column) not in found]
         if not left:
             break
         free: dict[str, list[int]] = {}
@@ -81,6 +82,10 @@ def _positions(header: Header, schema: Schema, request: Request) -> dict[int, in
             # An unnamed input must not lose its place to an unnamed index that is now absent.
             if len(candidates) > (column["role"] == "ignored"):
                 found[id(column)] = candidates.pop(0)
+    # The name of a frame's only index does not matter.
+    levels, last = [column for column in named if "level" in column], header.width - 1
+    if len(levels) == len(header.index) == 1 and last not in found.values():
+        found.setdefault(id(levels[0]), last)
     return found
 
 
@@ -103,8 +108,8 @@ def _goes_by_position(header: Header, schema: Schema) -> bool:
 
 def _by_position(header: Header, schema: Schema, request: Request) -> dict[int, int]:
     """As `_positions`, for a table with all the saved columns in order, or all that it needs."""
-    places = list(range(header.width))
-    if not targets_of(schema) and header.width > len(schema["columns"]):
+    places = list(range(width := header.width - len(header.index)))
+    if not targets_of(schema) and width > len(schema["columns"]):
         targets = set(map(header.find, as_list(request.target)))
         places = [index for index in places if index not in targets]
     for left_out in ((), ("target",), ("target", "ignored")):
@@ -112,5 +117,5 @@ def _by_position(header: Header, schema: Schema, request: Request) -> dict[int, 
         if len(columns) == len(places):
             return dict(zip(map(id, columns), places, strict=True))
     needed = listed([column["name"] for column in inputs_of(schema)])
-    cause = f"has {header.width} columns and no header, but the model needs {needed}"
+    cause = f"has {width} columns and no header, but the model needs {needed}"
     raise DataError(header.source, cause)

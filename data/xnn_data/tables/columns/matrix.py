@@ -32,7 +32,12 @@ def parse_inputs(
     for index, column in inputs:
         field, reader, values = table.field(index), reader_for(column), ready.get(index)
         values = reader.checked(field, reader.read(field, notes) if values is None else values)
-        if len(values) > 1 and values.ndim == 1 and _is_all_missing(values):
+        if field.declared.kind == "absent":
+            note = f"The rows lack the index {field.name!r} that the model was trained with"
+            notes.append(
+                Caution(f"{note}, so it counts as missing. Give it as an index or a column.")
+            )
+        elif len(values) > 1 and values.ndim == 1 and _is_all_missing(values):
             note = f"Column {field.name!r} has only missing values."
             notes.append(Caution(note, needs_all_parts=True))
         arrays.append(values)

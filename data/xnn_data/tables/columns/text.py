@@ -36,7 +36,8 @@ class TextColumn(TermsColumn):
     @staticmethod
     def infer(field: Field, how: Inference) -> Inferred | None:
         """The column as text, or None if none of its n-grams is in enough rows."""
-        values, _, counts = _distinct(field.cells)
+        counted = how.counted()
+        values, _, counts = _distinct(field.cells if counted is None else field.cells[counted])
         lengths = np.array(list(map(len, values))).clip(max=LONGEST_CELL)
         stride = int(lengths.sum()) // SAMPLE_CHARACTERS + 1
         characters = bool(np.median(lengths) <= LONGEST_SPELLED)

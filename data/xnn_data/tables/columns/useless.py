@@ -4,7 +4,7 @@ import numpy as np
 
 from xnn_data.limits import MAX_CATEGORIES
 from xnn_data.tables.cells import are_whole, first_values
-from xnn_data.tables.names import is_counter_name, is_identifier_name
+from xnn_data.tables.names import is_counter_name, is_identifier_name, is_reference_name
 from xnn_data.tables.spelling.numbers import is_number
 from xnn_data.tables.table import FEW_VALUES, MANY_VALUES, Cells, Field, Text
 
@@ -23,6 +23,8 @@ def is_row_number(field: Field) -> bool:
     if field.table.header.titles is not None and not is_counter_name(field.name):
         return False
     cells = field.cells
+    if field.declared.kind == "period":
+        return False
     if len(cells) < FEWEST_ROW_NUMBERS or not _all_differ(cells[:FEWEST_ROW_NUMBERS]):
         return False
     if isinstance(cells, Text):
@@ -38,6 +40,12 @@ def is_row_number(field: Field) -> bool:
 def identifies_rows(field: Field) -> bool:
     """Whether the column has an identifier's name, and another value in each row."""
     return is_identifier_name(field.name) and len(field.cells) > 1 and _all_differ(field.cells)
+
+
+def tells_rows_apart(field: Field) -> bool:
+    """Whether the column is like an order number, in which even copies of a row may differ."""
+    is_named = is_counter_name(field.name) or is_reference_name(field.name)
+    return is_named and _all_differ(field.cells)
 
 
 def hardly_repeats(distinct: int, filled: int) -> bool:

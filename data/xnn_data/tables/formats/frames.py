@@ -8,11 +8,13 @@ import numpy as np
 from xnn_data.errors import DataError, StrPath, require
 from xnn_data.request import Request
 from xnn_data.tables.cells import column_from_array, column_from_objects, is_empty
+from xnn_data.tables.formats.index import with_index
 from xnn_data.tables.rows.layout import known_keys
 from xnn_data.tables.table import Declared, Table, TypedColumn, check_shape, make_table
 
 # Arrow has no such types, so they are read as text.
 POLARS_LONG_INTEGERS = ("Int128", "UInt128")
+TIME_TYPES = ("datetime64", "datetime", "date", "period")  # as pandas infers them
 
 
 def is_frame(source: Any) -> bool:
@@ -32,7 +34,11 @@ def table_from_frame(source: StrPath, frame: Any, request: Request) -> Table:
     titles, columns = [title for title, _ in named], [column for _, column in named]
     is_numbered = all(isinstance(label, int | np.integer) for label in labels)
     has_positions = is_numbered and labels == list(range(len(columns)))
-    return make_table(source, None if has_positions else titles, columns, is_numbered)
+    table = make_table(source, None if has_positions else titles, columns, is_numbered)
+    levels = list(map(frame.index.get_level_values, range(frame.index.nlevels)))
+    if not any(level.inferred_type in TIME_TYPES for level in levels):
+        return table
+    return with_index(table, [(one.name, _column_from_series(one.to_series())) for one in levels])
 
 
 def table_from_array(source: StrPath, array: np.ndarray, titles: list[str] | None = None) -> Table:
@@ -84,6 +90,6 @@ def _column_from_series(series: Any) -> TypedColumn:
         return column_from_arrow(pa.chunked_array(series.array.__arrow_array__()))
     codes, distinct = series.array.factorize()  # A missing value has the code -1.
     cells, declared = column_from_objects([*distinct.tolist(), None])
-    if dtype.name == "category":
-        declared = declared._replace(kind="category")
+    if dtype.name == "category" or dtype.name.startswith("period"):
+        declared = declared._replace(kind="category" if dtype.name == "category" else "period")
     return TypedColumn(cells[codes], declared.for_rows(codes))

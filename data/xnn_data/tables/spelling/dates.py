@@ -32,12 +32,13 @@ _MONTHS = {
     for length in (3, 4, None)
     if name[:length] != "jui"
 }
-_ZONE_HOURS = {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8}
-_ZONE_HOURS |= {"pdt": -7, "z": 0, "utc": 0, "gmt": 0, "bst": 1, "cet": 1, "cest": 2, "jst": 9}
+_ZONE_HOURS = {"est": -5, "edt": -4, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
+_ZONE_HOURS |= {"z": 0, "utc": 0, "gmt": 0, "cet": 1, "cest": 2, "jst": 9}
+# CST and BST each name several zones, so a time in one of them is taken as its clock shows it.
 _TIME = re.compile(
     r"(?:^|(?<=\d)t|[ ,_]+(?:at |- )?)(?P<hour>\d\d?)(?=:\d\d| ?[ap]\.?m)"
     r"(?::(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:[.,]\d+)?))?)?"
-    rf"(?: ?(?P<half>[ap])\.?m\.?)?(?: ?(?P<zone>{'|'.join(_ZONE_HOURS)}))?"
+    rf"(?: ?(?P<half>[ap])\.?m\.?)?(?: ?(?P<zone>{'|'.join(_ZONE_HOURS)})| ?[bc]st)?"
     r"(?: ?(?P<sign>[+-])(?P<hours>\d\d?)(?::?(?P<minutes>\d\d))?)?(?= |$)"
 )
 _COMPACT = re.compile(r"((?:19|20)\d\d)(\d\d)(\d\d)(?:t?(\d\d)(\d\d)(\d\d)(z?))?")
@@ -50,6 +51,20 @@ _STAMP = re.compile(
 _YEAR_FIRST = re.compile(r"(\d{4})(?:[-/年]|\. ?(?=\d+\.))(\d\d?)(?:(?:[-/月]|\. ?)(\d\d?)[.日]?)?")
 _MONTH_AND_YEAR = re.compile(r"(\d\d?)/(\d{4})")
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)")
+_YEAR = r"(?:fy ?)?(?P<year>(?:1[6-9]|20)\d\d)"
+_QUARTER, _WEEK = r"(?:q|qtr ?|quarter )(?P<quarter>[1-4])", r"(?:k?w|wk ?|week )(?P<week>\d\d?)"
+_PERIODS = [
+    re.compile(pattern)
+    for pattern in (
+        rf"{_YEAR}[-/:_. ]?(?:{_QUARTER}|m(?P<month>\d\d?)|{_WEEK}(?:-(?P<weekday>[1-7]))?)",
+        rf"(?:{_QUARTER}|{_WEEK})(?:[-/_ ]|, ){_YEAR}",
+        r"(?P<quarter>[1-4])q[- ]?(?P<year>(?:19|20)?\d\d)",
+        r"q(?P<quarter>[1-4])(?:[-/ ]| ?'| fy)(?P<year>\d\d)",
+    )
+]
+# pandas writes a week as its first and its last day.
+_SPAN = re.compile(r"(\d{4}-\d\d-\d\d)/\d{4}-\d\d-\d\d")
+_MONTH_AND_NUMBER = re.compile(r"([^\W\d_]+)\.?(?:[-/ ]| ?')?(\d\d)")
 _FILLER = re.compile(
     r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? |(?<=\d)(st|nd|rd|th)\b|\b(of|de) "
 )
@@ -118,13 +133,29 @@ def _parse_date(text: str, last_year: int) -> Days | None:
             return None if is_version else (day_of(last, second, first),) * len(ORDERS)
         year_first = day_of(first, second, last) if len(first) == len(last) else None
         return day_of(last, second, first), day_of(last, first, second), year_first
-    if match := _YEAR_FIRST.fullmatch(text):
+    if match := _YEAR_FIRST.fullmatch(span[1] if (span := _SPAN.fullmatch(text)) else text):
         day = _day(match[1], match[2], match[3] or 1)
+    elif match := next(filter(None, (period.fullmatch(text) for period in _PERIODS)), None):
+        day = _start_of_period(match.groupdict(), last_year)
     elif match := _MONTH_AND_YEAR.fullmatch(text):
         day = _day(match[2], match[1], 1)
     else:
         day = _named_month(_TOKEN.findall(text), last_year)
     return (day,) * len(ORDERS)
+
+
+def _start_of_period(parts: dict[str, str], last_year: int) -> int | None:
+    """The first day of 2000Q1, 2020M01 or 2020-W05. As in ISO 8601, week 1 has 4 January."""
+    if week := parts.get("week"):
+        first = date.fromisocalendar(int(parts["year"]), 1, int(parts.get("weekday") or 1))
+        return first.toordinal() - EPOCH + 7 * (int(week) - 1) if int(week) <= 53 else None
+    return _day(parts["year"], parts.get("month") or 3 * int(parts["quarter"]) - 2, 1, last_year)
+
+
+def month_and_number(cell: str) -> tuple[int, int] | None:
+    """The month in Jan-12, and the number, which could be a year or a day. Else None."""
+    match = _MONTH_AND_NUMBER.fullmatch(cell.strip().casefold())
+    return (_MONTHS[match[1]], int(match[2])) if match and match[1] in _MONTHS else None
 
 
 def _named_month(tokens: list[str], last_year: int) -> int | None:

@@ -5,7 +5,6 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from urllib.parse import unquote
 
 from xnn_data.errors import DataError, StrPath
 from xnn_data.pictures.decoding import is_picture_name
@@ -16,7 +15,6 @@ LITTER = ("__macosx", "thumbs.db", "desktop.ini", "@eadir", "_success")
 PART_NAMES = {"train": ("train", "training"), "test": ("test", "testing", "t10k")}
 VALIDATION_NAMES = ("val", "valid", "validation")
 PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
-HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 VERSIONED = {"_delta_log": "Delta", ".hoodie": "Hudi"}  # tables, by their folders of metadata
 _PART = re.compile(
     rf"\b({'|'.join((*PART_NAMES['train'], *PART_NAMES['test'], *VALIDATION_NAMES))})"
@@ -85,12 +83,6 @@ def _partition_entries(folder: StrPath) -> Iterator[os.DirEntry[str]]:
             yield from _partition_entries(entry.path)
         else:
             yield entry
-
-
-def partition_values(folder: Path, file: Path) -> dict[str, str]:
-    """The columns that folders like `year=2024` add to a `file` under `folder`; "" for a null."""
-    pairs = (name.partition("=") for name in file.relative_to(folder).parts[:-1])
-    return {unquote(key): "" if value == HIVE_NULL else unquote(value) for key, _, value in pairs}
 
 
 def _are_of_several_sets(files: Iterable[Path]) -> bool:

@@ -17,14 +17,12 @@ import pyarrow as pa
 
 from xnn_data.errors import DataError, decoding
 from xnn_data.files import open_seekable, read_bytes, read_text
-from xnn_data.folders import partition_values
 from xnn_data.limits import check_values
-from xnn_data.locations import FIRST_FEATHER_MAGIC
 from xnn_data.progress import tracked_sizes
 from xnn_data.request import Request
 from xnn_data.tables.buffers import arrow_buffer
 from xnn_data.tables.formats.arrow import UNNAMED_INDEX, is_string, table_from_arrow
-from xnn_data.tables.formats.table_file import TableFile, positions_in_part
+from xnn_data.tables.formats.table_file import TableFile, partition_values, positions_in_part
 from xnn_data.tables.table import Noted, listed
 
 if TYPE_CHECKING:
@@ -34,7 +32,7 @@ PART_VALUES, PART_BYTES = 2**21, 2**25
 CODED = pa.dictionary(pa.int32(), pa.string())
 BUFFER_BYTES = 2**16  # for each Parquet column, so that no row group is in memory whole
 INT96_UNIT = "us"  # Nanoseconds end in 2262, and Spark's times often run to 9999.
-STREAM_MAGIC = b"\xff\xff\xff\xff"
+STREAM_MAGIC, FIRST_FEATHER_MAGIC = b"\xff\xff\xff\xff", b"FEA1"
 JSON_BLOCK_BYTES = 8 * 2**20
 _STRING_OR_NAN = re.compile(r'("(?:[^"\\\n]|\\.)*+")|NaN')
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from xnn_data.errors import DataError, decoding
 from xnn_data.files import decode_text, open_unpacked
-from xnn_data.folders import partition_values
+from xnn_data.tables.formats.table_file import partition_values
 
 BLOCK_BYTES = 2**24
 LONGEST_RECORD = 2**26  # bytes

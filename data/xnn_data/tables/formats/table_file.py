@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
+from urllib.parse import unquote
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from xnn_data.request import Request
 from xnn_data.tables.table import Noted
 
 CHECKSUM_BYTES = 2**22
+HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 class TableFile(ABC):
@@ -61,6 +63,12 @@ class TableFile(ABC):
                 while block := stream.read(CHECKSUM_BYTES):
                     crc = zlib.crc32(block, crc)
         return f"{self.rows:,} rows in files with checksum {crc:08x}"
+
+
+def partition_values(folder: Path, file: Path) -> dict[str, str]:
+    """The columns that folders like `year=2024` add to a `file` under `folder`; "" for a null."""
+    pairs = (name.partition("=") for name in file.relative_to(folder).parts[:-1])
+    return {unquote(key): "" if value == HIVE_NULL else unquote(value) for key, _, value in pairs}
 
 
 def positions_in_part(numbers: np.ndarray, start: int, count: int) -> np.ndarray:

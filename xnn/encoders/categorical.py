@@ -9,6 +9,7 @@ import numpy as np
 
 from xnn.encoders.numeric import ColumnSummary, Ramp
 from xnn.maths import Array, Namespace
+from xnn.maths.bins import searchsorted
 from xnn.maths.network import Layer, Parameters
 from xnn.preprocessing import Arrays, Stage, has_missing, known_mean, known_weights
 from xnn_data import InputColumn
@@ -131,7 +132,7 @@ def side_by_side(encodings: Sequence[Arrays]) -> Arrays:
 def bin_numbers(xp: Namespace, edges: np.ndarray, values: Array) -> Array:
     """Each value's bin between the `edges`. Missing values have the one after the last."""
     is_missing = xp.isnan(values)
-    rows = xp.searchsorted(xp.asarray(edges), xp.where(is_missing, xp.zeros_like(values), values))
+    rows = searchsorted(xp, xp.asarray(edges), xp.where(is_missing, xp.zeros_like(values), values))
     return xp.where(is_missing, xp.full_like(rows, len(edges) + 1), rows)
 
 

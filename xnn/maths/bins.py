@@ -72,6 +72,23 @@ class Bins(NamedTuple):
         return Position(number.mT, fraction.mT)
 
 
+def searchsorted(xp: Namespace, edges: Array, values: Array) -> Array:
+    """How many of the ascending `edges` lie below each of the `values`.
+
+    A graph for any number of values, as in ONNX, has no operator for this, and would compare each
+    value with each edge. So it gets a binary search.
+    """
+    if values.shape[0] is not None:
+        return xp.searchsorted(edges, values)
+    stride = 1 << edges.shape[0].bit_length()
+    padded = xp.concat([edges, xp.full((stride - edges.shape[0],), math.inf, dtype=edges.dtype)])
+    count = xp.zeros_like(values, dtype=xp.int64)
+    while stride := stride // 2:
+        is_above = values > xp.take(padded, count + (stride - 1), axis=0)
+        count = count + xp.astype(is_above, xp.int64) * stride
+    return count
+
+
 def cumulative(
     xp: Namespace, position: Position, first: Array, below: Array, height: Array
 ) -> Lookups:

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from xnn.maths import Array, Namespace
+from xnn.maths.bins import searchsorted
 from xnn.model.intervals import Spread
 from xnn.model.member import Member
 
@@ -35,7 +36,7 @@ class Familiar(NamedTuple):
         """A column that is true for each of some prepared `rows` that is unfamiliar."""
         value = xp.astype(rows[:, self.column], xp.float64)
         value = xp.where(xp.isnan(value), LOWEST, value)
-        return (xp.searchsorted(xp.asarray(self.edges), value) % 2 == 0)[:, None]
+        return (searchsorted(xp, xp.asarray(self.edges), value) % 2 == 0)[:, None]
 
 
 @dataclass(frozen=True, eq=False)

@@ -80,7 +80,7 @@ def fit_bags(
         return None
     from scipy.sparse import csr_array
 
-    stride, valued = -(-len(rows) // SAMPLE_ROWS), columns[-1].kind == "value"
+    stride, valued = -(-len(rows) // SAMPLE_ROWS), any(one.kind == "value" for one in columns)
     rows, targets, tables = rows[::stride], np.nan_to_num(targets[::stride]), []
     for places in bags.values():
         start, stop = places[0], places[-1] + 1

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from xnn.maths import Array, Namespace
 from xnn.preprocessing import Arrays, Stage
+from xnn_backends.blas import one_blas_thread
 
 LEAST_SPREAD = 1e-5  # as a share of the first component's; a component with less is rounding
 LIMIT = 10.0  # in standard deviations
@@ -49,7 +49,7 @@ def fit_components(x: np.ndarray, targets: np.ndarray, reduction: Reduction) -> 
     """
     mean, kept = x.mean(axis=0), np.arange(x.shape[1])
     centred, targets = (x - mean).astype(np.float64), np.nan_to_num(targets)
-    with threadpool_limits(1, "blas"):  # so that the bits do not depend on the cores
+    with one_blas_thread():
         if reduction.screened:
             strength = abs(centred.T @ targets) / np.maximum(centred.std(axis=0), 1e-9)[:, None]
             kept = np.unique(np.argsort(-strength, axis=0, kind="stable")[: reduction.screened])

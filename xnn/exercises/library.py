@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from xnn.model import Model
 from xnn.model.predictions import labels_of
 from xnn.preprocessing import chain
 from xnn.training import Recipe
 from xnn_backends import Plain
+from xnn_backends.blas import one_blas_thread
 from xnn_data import Dataset
 
 ACTIVATIONS = ("relu", "logistic", "tanh", "identity")  # scikit-learn's, its default first
@@ -59,7 +59,7 @@ def run_library(
 
     def fit(**settings: Any) -> tuple[Any, float, bool]:
         network = MLPClassifier(recipe.hidden, activation, random_state=seed, **settings)
-        with threadpool_limits(1, "blas"), warnings.catch_warnings(record=True) as caught:
+        with one_blas_thread(), warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             started = time.perf_counter()
             network.fit(x, y)

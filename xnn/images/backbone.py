@@ -13,6 +13,7 @@ from xnn.images.dinov2 import FOLDER_VARIABLE, NAME, SIDE, find_weights, read_we
 from xnn.maths import Array, Namespace
 from xnn.maths.transformer import CELLS, Transformer, embedding
 from xnn_backends import Backend
+from xnn_backends.blas import one_blas_thread
 from xnn_backends.costs import Job, Work
 from xnn_backends.tree import leaves, map_leaves
 
@@ -83,16 +84,14 @@ class Backbone:
             parts = (backend.put(np.stack(rows[start : start + GPU_BATCH])) for start in starts)
             with backend.working():
                 return [row for x in parts for row in backend.get(_embed(backend.xp, weights, x))]
-        from threadpoolctl import ThreadpoolController
 
         def one(row: np.ndarray) -> np.ndarray:
             with np.errstate(all="ignore"):
                 return _embed(np, weights, row[None])[0]
 
         # A picture to a thread: all steps then run in parallel, and the bits never depend on it.
-        weights, blas = self.weights, ThreadpoolController().select(user_api="blas")
-        threads = max((library["num_threads"] for library in blas.info()), default=1)
-        with blas.limit(limits=1), ThreadPoolExecutor(threads) as pool:
+        weights = self.weights
+        with one_blas_thread() as threads, ThreadPoolExecutor(threads) as pool:
             return list(pool.map(one, rows))
 
 

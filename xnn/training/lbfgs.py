@@ -12,6 +12,7 @@ from xnn.maths.step import Examples, Objective
 from xnn.training.progress import Progress
 from xnn.training.run import Run
 from xnn_backends import in_batches
+from xnn_backends.blas import one_blas_thread
 from xnn_backends.tree import leaves, map_leaves, rebuild
 
 BATCH = 256  # examples are taken this many at a time, so that memory does not grow with them
@@ -85,14 +86,15 @@ class Lbfgs(Run):
 
         recipe, progress = self.recipe, self.progress
         limits = {"maxiter": recipe.epochs - progress.epoch, "maxfun": recipe.evaluations}
-        result = minimize(
-            self._evaluate,
-            _pack(progress.state.parameters),
-            jac=True,
-            method="L-BFGS-B",
-            callback=self._record,
-            options={**limits, "gtol": recipe.tolerance},
-        )
+        with one_blas_thread():  # SciPy has a BLAS of its own, which the import may have loaded
+            result = minimize(
+                self._evaluate,
+                _pack(progress.state.parameters),
+                jac=True,
+                method="L-BFGS-B",
+                callback=self._record,
+                options={**limits, "gtol": recipe.tolerance},
+            )
         if not (np.isfinite(result.fun) and np.isfinite(result.x).all()):
             raise self._divergence(self._examples)
         progress.best, progress.converged = -float(result.fun), bool(result.success)

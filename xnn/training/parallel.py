@@ -12,10 +12,10 @@ from threading import Event
 from typing import TypeAlias, TypeVar
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from xnn.training.run import ProgressCallback
 from xnn_backends import Backend, get_backend
+from xnn_backends.blas import one_blas_thread
 
 T = TypeVar("T")
 
@@ -55,7 +55,7 @@ def run_in_parallel(
         finally:
             done[place] = 1
 
-    with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads) as pool:
+    with one_blas_thread(), ThreadPoolExecutor(threads) as pool:
         try:
             places = deque(sorted(range(len(jobs)), key=lambda n: -costs[n] if costs else 0))
             waiting, due = dict[Future[T], int](), 0.0

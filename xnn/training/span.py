@@ -6,7 +6,6 @@ weights QᵀW, and turn the change back with Q. The result is the same but for r
 """
 
 from dataclasses import fields
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ import numpy as np
 from xnn.maths.optimizers import Descent
 from xnn.maths.step import State
 from xnn.training.recipe import Recipe
+from xnn_backends.blas import one_blas_thread
 
 # The settings that may have any value without changing the direction of the first layer's moves.
 HARMLESS = {
@@ -50,7 +50,7 @@ class Span:
     """The examples `x` and a `state` in the span's own axes, and the way back."""
 
     def __init__(self, x: np.ndarray, state: State) -> None:
-        with _one_thread():
+        with one_blas_thread():
             self._axes, triangle = np.linalg.qr(x.T.astype(np.float64))
             self.x = np.ascontiguousarray(triangle.T, x.dtype)
             turned = [(self._axes.T @ full).astype(x.dtype) for full in _facing_inputs(state)]
@@ -62,7 +62,7 @@ class Span:
 
         Outside the span nothing moves, since the optimizer's slots start at zero.
         """
-        with _one_thread():
+        with one_blas_thread():
             lifted = [
                 (full + self._axes @ (now.astype(np.float64) - turned)).astype(full.dtype)
                 for (full, turned), now in zip(self._starts, _facing_inputs(state), strict=True)
@@ -81,15 +81,3 @@ def _replace_facing_inputs(state: State, arrays: list[np.ndarray]) -> State:
         for tree, array in zip((state.parameters, *state.slots), arrays, strict=True)
     )
     return State(parameters, tuple(slots))
-
-
-def _one_thread() -> Any:
-    """Keep BLAS to one thread, so that the bits do not depend on the number of cores."""
-    return _thread_pools().limit(limits=1, user_api="blas")
-
-
-@cache
-def _thread_pools() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()

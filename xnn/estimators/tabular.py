@@ -1,5 +1,8 @@
 """`xnn.train` on tables, as scikit-learn estimators."""
 
+import re
+from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Self
 
@@ -17,6 +20,7 @@ from xnn.estimators.hyperparameters import RandomState, checked_parameters, docu
 from xnn.maths.activations import Activation
 from xnn.model.inputs import from_gpu
 from xnn.settings import ClassWeight, Device, Setting, setting_of
+from xnn_data.labels import tidy
 from xnn_data.tables.formats.records import as_records
 from xnn_data.tables.formats.sparse import is_of_sparse_matrix
 
@@ -31,6 +35,7 @@ Folds = Annotated[
     Any, Setting("Folds of the ensemble: a number, a splitter, or (train, held) pairs.")
 ]
 Time = Annotated[str | int | None, Setting("Column that orders the rows in time.")]
+Positive = Annotated[Any, Setting("The class that thresholds and precision are about.")]
 Exposure = Annotated[str | int | None, Setting("Column to which the target is proportional.")]
 
 
@@ -96,20 +101,25 @@ class Tabular(Estimator):
         """
         from xnn.workflows.combine.importance import MOST_COLUMNS
 
-        inputs = self.model_.inputs
-        if is_of_sparse_matrix(inputs.schema):
+        if is_of_sparse_matrix(self.model_.inputs.schema):
             raise AttributeError("feature_importances_ is not found for a wide sparse matrix")
         if not (importance := self.summary_["importance"]):
             raise AttributeError(
                 f"feature_importances_ needs held-out rows, and at most {MOST_COLUMNS} columns"
             )
-        names = [c["name"] for c in inputs.schema["columns"]] if inputs.schema else inputs.sources
-        values = np.array([max(importance.get(name, 0.0), 0.0) for name in names])
-        return values[: self.n_features_in_] / (values.sum() or 1)
+        values = np.array(
+            [sum(max(importance.get(name, 0.0), 0.0) for name in own) for own in self._sources()]
+        )
+        return values / (values.sum() or 1)
 
     def explain(self, X: Any) -> np.ndarray:
-        """Each source column's share of each answer, as `Model.explain` gives it."""
-        return self.model_.explain(self._check_inputs(X))
+        """Each source column's share of each answer, as `Model.explain` gives it.
+
+        A frame's index is no column of `X`, so its share is left out.
+        """
+        shares = self.model_.explain(self._check_inputs(X))
+        own = {name for names in self._sources() for name in names}
+        return shares[..., [name in own for name in self.model_.inputs.sources]]
 
     def predict(self, X: Any) -> np.ndarray:
         """The class or the values for each row of `X`."""
@@ -120,6 +130,19 @@ class Tabular(Estimator):
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
         tags.input_tags.sparse = True
         return tags
+
+    def _sources(self) -> Iterator[list[str]]:
+        """For each column of `X`, its names in the model: `v[0]` and `v[1]`, if `v` holds lists."""
+        inputs, labels = self.model_.inputs, getattr(self, "feature_names_in_", None)
+        names = deque(
+            [c["name"] for c in inputs.schema["columns"]] if inputs.schema else inputs.sources
+        )
+        for place in range(min(self.n_features_in_, len(names))):
+            own = [names.popleft()]
+            label = re.split(r"[\[.]", own[0])[0] if labels is None else tidy(labels[place])
+            while own[0] != label and names and names[0].startswith((f"{label}[", f"{label}.")):
+                own.append(names.popleft())
+            yield own
 
     def _check_inputs(self, X: Any, reset: bool = False) -> Any:
         if hasattr(X, "__arrow_c_stream__") or (not reset and as_records(X)):
@@ -136,6 +159,7 @@ class TabularClassifier(ClassifierMixin, Tabular):
 
     class_weight: ClassWeight = None
     threshold: Annotated[float | None, setting_of(known.Threshold)] = None
+    positive: Positive = None
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """A probability for each row of `X` and each of `classes_`."""

@@ -126,7 +126,9 @@ def blend(rows: Rows, plan: Plan, scenario: Scenario, fits: Sequence[Sequence[Fi
     if plan.problem.is_regression:
         outputs = model.activate(np, mean + bias)
         errors = common.encode(y, np.float64) - outputs
-        residuals, spread = calibrate(rows, splitter, held, outputs, errors)
+        residuals, spread = calibrate(
+            rows, splitter, held, outputs, errors, model.link.name == "exp"
+        )
     if splitter.is_forward and residuals is not None:
         residuals *= np.sqrt(1 + 1 / len(scenario.splits))  # a few periods understate the drift
     linear = [k for k, own in enumerate(fits) if not own[0].trial.recipe.hidden]

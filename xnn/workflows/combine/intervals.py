@@ -5,15 +5,16 @@ how large each row's error tends to be. The intervals are quantiles of the error
 which for each row comes from a regression that did not see it.
 """
 
+import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from xnn.encoders.inputs import RAMP_ARRAYS
 from xnn.encoders.table import TableStatistics
-from xnn.model.intervals import QUANTILES, Spread
+from xnn.model.intervals import DOWN_TO_ZERO, QUANTILES, Bands, Spread
 from xnn.preprocessing import Stage, known_weights
 from xnn.workflows.prepare.rows import Rows
 from xnn.workflows.prepare.splitters.base import CROSS_FITS, Splitter
@@ -26,6 +27,8 @@ PENALTIES = (4.0, 20.0, 100.0)
 LEAST_GAIN = 3.0  # in log-likelihood over all rows, for which a constant spread is given up
 SMALL_ERROR = 0.1  # of the mean error; it is added to each, to keep its logarithm finite
 LEAST_SPREAD = 0.01  # likewise a share of the mean error
+MOST_BANDS, ROWS_A_BAND = 10, 150
+LEAST_TAIL = 2e-4  # the share of the errors beyond the outermost quantile
 
 
 class Calibration(NamedTuple):
@@ -41,14 +44,17 @@ def calibrate(
     held: np.ndarray,
     outputs: np.ndarray,
     errors: np.ndarray,
+    are_counts: bool,
     spread: Spread | None = None,
 ) -> Calibration:
     """Conformal intervals, from the `outputs` and `errors` of the rows `held`, in training scale.
 
     Errors on unfamiliar rows share a cause, whose sign need not recur, so they count with both
-    signs. A `spread` from earlier training is kept.
+    signs. Otherwise the errors of targets that `are_counts`, or amounts that may be 0, have
+    quantiles for each band of predictions. A `spread` from earlier training is kept.
     """
     problem, weight = rows.problem, rows.given_weights[held]
+    is_zero = errors == -outputs
     if spread is not None:
         errors = errors / spread(np, rows.x[held], outputs)
     elif problem.encodes_table and len(held) >= LEAST_ROWS:
@@ -58,8 +64,7 @@ def calibrate(
         stage, features = _features(x, problem.inputs.columns, without)
         folds = splitter.error_folds(held, sample) * FOLDS // CROSS_FITS
         drift = splitter.drift(held, np.nan_to_num(errors))  # which tells no row's noise
-        with threadpool_limits(1, "blas"):  # so that the bits do not depend on the cores
-            found = _fit(stage, features, abs(errors[sample]), weight[sample], folds, drift)
+        found = _fit(stage, features, abs(errors[sample]), weight[sample], folds, drift)
         if found is not None:
             spread, cross_fitted = found
             others = np.setdiff1d(np.arange(len(held)), sample)
@@ -67,20 +72,52 @@ def calibrate(
             of_others = spread(np, rows.x[held[others]], outputs[others].astype(np.float32))
             used = np.append(sample, others)
             errors, weight = errors[used] / np.vstack([cross_fitted, of_others]), weight[used]
+            held, outputs, is_zero = held[used], outputs[used], is_zero[used]
     if splitter.is_unfamiliar:
         errors, weight = np.concatenate([errors, -errors]), np.tile(weight, 2)
+    elif are_counts:
+        errors, exposure = np.where(is_zero, DOWN_TO_ZERO, errors), problem.inputs.exposure
+        if spread is not None:
+            sizes = outputs if exposure is None else outputs * rows.x[held, exposure, None]
+            spread = replace(spread, bands=Bands(*_bands(sizes, errors, weight), exposure))
     return Calibration(np.stack([_quantiles(own, weight) for own in errors.T], axis=1), spread)
 
 
+def _bands(
+    sizes: np.ndarray, errors: np.ndarray, weight: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The edges between equally full bands of `sizes`, and the quantiles of each band's errors."""
+    known = int(np.count_nonzero(~np.isnan(errors), axis=0).min())
+    count = min(max(known // ROWS_A_BAND, 1), MOST_BANDS)
+    edges = np.quantile(sizes, np.arange(1, count) / count, axis=0)
+    bands, residuals = np.count_nonzero(sizes[:, None] > edges, axis=1), []
+    for band in range(count):
+        inside = weight * (bands == band).T
+        residuals.append(list(map(_quantiles, errors.T, inside)))
+    return edges, np.ascontiguousarray(np.array(residuals).mT)
+
+
 def _quantiles(errors: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """Weibull's quantiles, which cover a new example at their level however few the errors."""
+    """Weibull's quantiles, which cover a new example at their level however few the errors.
+
+    Beyond the outermost errors, each tail goes on as an exponential one.
+    """
     order = np.argsort(errors)
     order = order[(weight[order] > 0) & ~np.isnan(errors[order])]
     if not len(order):  # no held-out row had this target, so it may vary as much as in training
         return _quantiles(np.array([-1.0, 1.0]), np.ones(2))
     weight = weight[order] / weight[order].mean()
     levels = (np.cumsum(weight) - (weight - 1) / 2) / (len(weight) + 1)
-    return np.interp(QUANTILES, levels, errors[order])
+    errors, tail = errors[order], min(math.isqrt(len(order)), len(order) - 1)
+
+    def beyond(outward: np.ndarray, last_share: float, shares: np.ndarray) -> np.ndarray:
+        step = np.sum(outward[len(outward) - tail :] - outward[-tail - 1]) / max(tail, 1)
+        return step * np.log(np.maximum(last_share / np.maximum(shares, LEAST_TAIL), 1))
+
+    below = beyond(-errors[::-1], levels[0], QUANTILES)
+    return (
+        np.interp(QUANTILES, levels, errors) - below + beyond(errors, 1 - levels[-1], 1 - QUANTILES)
+    )
 
 
 def _features(
@@ -134,7 +171,8 @@ def _fit(
         columns.append((coefficients / width, *_levels(scores, own, weight, count), scores))
     weights, knots, levels, scores = (np.stack(own, axis=1) for own in zip(*columns, strict=True))
     levels = levels * (1 - drift)
-    spread = Spread(stage, *(one.astype(np.float32) for one in (weights, knots, levels)))
+    weights, knots, levels = (one.astype(np.float32) for one in (weights, knots, levels))
+    spread = Spread(stage, weights, knots, levels)
     return (spread, spread.of_scores(np, scores)) if levels.any() else None
 
 

@@ -22,6 +22,7 @@ from xnn.workflows.plan.plan import Plan, Scenario
 from xnn.workflows.plan.trials import Fit, Trial
 from xnn.workflows.prepare.rows import Rows
 from xnn.workflows.run.runner import Runner
+from xnn_backends.blas import one_blas_thread
 
 LEAST_RESIDUALS = 50
 # A few held-out examples can favour a network that has hardly begun, so a refit takes at least:
@@ -33,6 +34,7 @@ Bars = Callable[[str], ProgressCallback]
 Run = Callable[[Sequence[Sequence[Trial]], str], list[list[Fit]]]
 
 
+@one_blas_thread()
 def carry_out(rows: Rows, plan: Plan, runner: Runner, bars: Bars | None = None) -> TrainingResult:
     """Train the plan's networks and combine them. `scored` completes the result."""
 
@@ -150,12 +152,13 @@ def _with_intervals(rows: Rows, model: Model, validated: Validated) -> Model:
     x, is_free = rows.x[held], np.ones(len(held), bool)
     outputs = np.concatenate(list(validated.by_split[0].forward(validated.predictions.data.rows)))
     errors = model.outputs.encode(rows.labels(held), np.float64) - outputs
+    are_counts = model.link.name == "exp"
 
     def calibrated(chosen: np.ndarray, before: Calibration) -> Calibration:
         if before.residuals is not None and chosen.sum() < LEAST_RESIDUALS:
             return before
         return calibrate(
-            rows, splitter, held[chosen], outputs[chosen], errors[chosen], before.spread
+            rows, splitter, held[chosen], outputs[chosen], errors[chosen], are_counts, before.spread
         )
 
     specialists: list[Specialist] = []

@@ -15,6 +15,7 @@ FEW_CLASSES, MOST_UNORDERED = 20, 10
 SAMPLE_ENTRIES, MOST_VALUES = 2**21, 200
 LEAST_SIGNAL = 3.0  # in standard errors, of the differences between the values' mean rows
 LEAST_LIKENESS = 0.6, 0.35  # of the mean rows of values that lie one apart, and two
+LEAST_GROWTH = 0.55  # Kendall's τ, of the steps between the values against their order
 TAIL, MOST_WILD = 30, 3  # the values whose spacing describes a tail; and how many may be wild
 LEAST_GAP, LEAST_GAPS = np.log(3), 7.0  # as a logarithm, and in the tail's own steps
 
@@ -23,7 +24,8 @@ def looks_like_regression(data: Dataset) -> bool:
     """Whether the labels are quantities rather than the names of classes.
 
     Whole numbers are classes if they label images, are declared or named so, or repeat and are at
-    most ten. More are quantities if neighbouring values have like rows.
+    most ten. More are quantities if they lie further apart as they grow, or if neighbouring values
+    have like rows.
     """
     labels, columns = labels_of(data), targets_of(data.schema) if data.schema else []
     if (
@@ -41,11 +43,23 @@ def looks_like_regression(data: Dataset) -> bool:
         return bool(abs(values).max() > FEW_CLASSES or len(values) > MOST_UNORDERED)
     if len(values) <= MOST_UNORDERED or "".join(data.targets).casefold() in CLASS_NAMES:
         return False
+    if _thin_out(values):
+        return True
     if (is_ordered := _neighbours_are_alike(data, places)) is not None:
         return is_ordered
     is_numbered = values[0] in (0, 1) and values[-1] - values[0] + 1 == len(values)
     none_is_rare = 4 * counts.min() >= counts.mean()
     return not (none_is_rare and (is_numbered or len(values) <= FEW_CLASSES))
+
+
+def _thin_out(values: np.ndarray) -> bool:
+    """Whether the steps between sorted `values` grow with them, as the sizes of packs do.
+
+    Codes are spaced evenly, or in blocks, or with a few far ones such as 99.
+    """
+    steps = np.diff(values.astype(float))[:: -(-len(values) // MOST_VALUES)]
+    growth = np.sign(steps - steps[:, None])[np.triu_indices(len(steps), 1)]
+    return bool(growth.mean() > LEAST_GROWTH)
 
 
 def _neighbours_are_alike(data: Dataset, places: np.ndarray) -> bool | None:

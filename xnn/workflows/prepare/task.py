@@ -1,5 +1,6 @@
 """Choosing what is to be learnt: classes or values, and the scale on which values are learnt."""
 
+import re
 from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
@@ -10,7 +11,7 @@ from xnn.errors import XnnError
 from xnn.maths.losses import HEADS, Loss
 from xnn.model import Outputs
 from xnn.model.outputs import TargetScale
-from xnn.model.predictions import labels_of
+from xnn.model.predictions import in_common, labels_of
 from xnn.options import TaskOptions, TrainOptions
 from xnn.preprocessing import has_missing
 from xnn.settings import LOSS_PARAMETERS
@@ -24,6 +25,10 @@ from xnn_data.tables.spelling.numbers import YES_OR_NO
 MAX_CLASSES = 10_000
 LEAST_SKEW = 0.75
 MOST_NAMED = 3  # of the rows that are left out
+ANSWERS = YES_OR_NO | {
+    **dict.fromkeys(("positive", "pos", "+", "present", "detected"), 1),
+    **dict.fromkeys(("negative", "neg", "-", "absent", "undetected"), 0),
+}
 
 
 def choose_task(rows: Rows, options: TaskOptions, losses: Collection[str | Loss | None]) -> Rows:
@@ -47,13 +52,15 @@ def choose_task(rows: Rows, options: TaskOptions, losses: Collection[str | Loss 
         outputs = replace(outputs, classes=classes, multilabel=True)
     else:
         classes = _classes(labels)
-        outputs = replace(outputs, classes=classes, positive=_positive(classes, train))
+        outputs = replace(outputs, classes=classes, positive=_usual_positive(classes, train))
     return with_task(rows, outputs, options)
 
 
 def with_task(rows: Rows, outputs: Outputs, options: TaskOptions) -> Rows:
-    """The `rows` for these `outputs`, with any threshold, class weights and rows to leave out."""
+    """The `rows` for these `outputs`, with what the `options` say of classes and of outliers."""
     rows = rows.with_outputs(outputs)
+    if "positive" in options:
+        outputs = _with_positive(outputs, options["positive"])
     if "threshold" in options:
         outputs = outputs.with_threshold(options["threshold"])
     left_out = np.empty(0, int)
@@ -158,11 +165,35 @@ def _classes(labels: np.ndarray) -> np.ndarray:
     return classes
 
 
-def _positive(classes: np.ndarray, data: Dataset) -> int:
-    """The place of the one of two classes that is looked for: 1, true or yes, or else the rarer."""
+def _usual_positive(classes: np.ndarray, data: Dataset) -> int:
+    """The place of the one of two classes that is looked for: the yes, or else the rarer."""
     if len(classes) != 2:
         return 1
-    answers = [YES_OR_NO.get(str(name).casefold()) for name in classes.tolist()]
-    if classes.tolist() in ([0, 1], [-1, 1]) or set(answers) == {0, 1}:
-        return int(answers[0] != 1)
+    if classes.tolist() in ([0, 1], [-1, 1]):
+        return 1
+    first, second = (str(name).casefold() for name in classes.tolist())
+    if _denies(first, second) != _denies(second, first):
+        return int(_denies(first, second))
     return int(np.average(labels_of(data) == classes[1], weights=data.weight) <= 0.5)
+
+
+def _denies(name: str, other: str) -> bool:
+    """Whether a class is the no to the `other`'s yes, as "negative" and "not fraud" may be."""
+    is_negation = re.fullmatch(rf"(no|not|non)[\s_-]*{re.escape(other)}", name) is not None
+    return is_negation or (ANSWERS.get(name), ANSWERS.get(other)) == (0, 1)
+
+
+def _with_positive(outputs: Outputs, wanted: Any) -> Outputs:
+    """The `outputs` in which the class `wanted` is looked for. Their decisions stay the same."""
+    if outputs.classes is None or not outputs.is_binary:
+        raise XnnError(f"--positive is for two classes, not for {outputs}")
+    names, [name] = in_common(outputs.classes, np.array([wanted]))
+    is_named = names == name
+    if not is_named.any():
+        is_named = np.char.lower(names.astype(str)) == str(name).lower()
+    if is_named.sum() != 1:
+        raise XnnError(f"--positive {wanted!r} is not one of the {outputs}")
+    place, threshold = int(is_named.argmax()), outputs.threshold
+    if threshold is not None and place != outputs.positive:
+        threshold = 1 - threshold
+    return replace(outputs, positive=place, threshold=threshold)

@@ -1,13 +1,13 @@
 """`xnn.train`: from data to a model, and to the files that describe it."""
 
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack
 
-from xnn.errors import DivergenceError, XnnError
+from xnn.errors import DivergenceError, OutOfMemoryError, XnnError
 from xnn.model import Model
 from xnn.model.inputs import name_of, warn_of
 from xnn.options import Data, TrainOptions
@@ -17,6 +17,8 @@ from xnn.settings import check_options, describe
 from xnn.workflows.combine.importance import LazySummary
 from xnn.workflows.combine.result import TrainingResult, scored
 from xnn.workflows.combine.train import Bars, carry_out
+from xnn.workflows.large.disk import DiskRows
+from xnn.workflows.large.sample import request_of
 from xnn.workflows.plan.plan import Plan
 from xnn.workflows.prepare.rows import Rows
 from xnn.workflows.prepare.task import with_loss
@@ -24,7 +26,9 @@ from xnn.workflows.run.devices import local_backend, open_runner
 from xnn.workflows.run.folders import MODEL, output_folder, save_model
 from xnn.workflows.run.resume import finished_model, new_plan, resumed_plan
 from xnn.workflows.run.store import CHECKPOINT_SECONDS, Store
-from xnn_backends import Backend
+from xnn_backends import Backend, DeviceError
+from xnn_data import DataError
+from xnn_data.errors import lacks_memory
 
 
 class Finished(NamedTuple):
@@ -58,6 +62,19 @@ def _warn(rows: Rows, plan: Plan) -> None:
 train.__doc__ = f"{train.__doc__}{describe(TrainOptions.__annotations__)}"
 
 
+@contextmanager
+def _explaining_memory() -> Iterator[None]:
+    try:
+        yield
+    except (XnnError, DataError, DeviceError):
+        raise
+    except Exception as error:
+        if not lacks_memory(error):
+            raise
+        raise OutOfMemoryError(str(error)) from error
+
+
+@_explaining_memory()
 def train_and_report(
     data: Data,
     options: TrainOptions,
@@ -116,7 +133,14 @@ def _train(
     rows: Rows, plan: Plan, options: TrainOptions, backend: Backend, store: Store, bars: Bars | None
 ) -> TrainingResult:
     """Train, from any checkpoints in the `store`. The model is saved there before it is scored."""
-    with open_runner(rows, plan, plan.trials, options, backend, store) as runner:
+    with ExitStack() as stack:
+        rest = None
+        if rows.table:
+            rest = DiskRows(rows, plan.scenarios, request_of(options, rows.problem.inputs.schema))
+            plan = stack.enter_context(closing(rest)).refitted(rows, plan)
+        runner = stack.enter_context(
+            open_runner(rows, plan, plan.trials, options, backend, store, rest)
+        )
         if store.folder and not store.has_plan:
             plan = replace(plan, record=plan.record.with_checksums(rows))
             store.save_plan(plan)

@@ -13,5 +13,12 @@ class NotFiniteError(XnnError):
     """An example's inputs or outputs are NaN or infinite."""
 
 
+class OutOfMemoryError(XnnError):
+    """The process could not get the memory that it needed, for the `cause` that is given."""
+
+    def __str__(self) -> str:
+        return f"not enough memory: allow more, or use smaller layers or less data. {self.args[0]}"
+
+
 class DataWarning(UserWarning):
     """Some data was left out, or is unlike what the model has learnt from."""

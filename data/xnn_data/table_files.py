@@ -83,7 +83,7 @@ def read_in_parts(
     If labels are wanted, a part that has none, or no weight above 0, is passed over.
     """
     assert request.schema is not None
-    most = MOST_PART_ENTRIES // len(input_columns(with_codes(request.schema))) + 1
+    most = MOST_PART_ENTRIES // (len(input_columns(with_codes(request.schema))) + 1) + 1
     for read, said in table.parts(request, title):
         for start in range(0, len(read), most):
             part, own = read if len(read) <= most else read[start : start + most], list(said)

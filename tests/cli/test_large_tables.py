@@ -3,7 +3,9 @@
 import gzip
 import shutil
 from collections import namedtuple
+from contextlib import closing
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -30,8 +32,7 @@ QUICK = {"hidden": (8,), "epochs": 2, "folds": 2}
 def small_is_large(monkeypatch, tmp_path):
     monkeypatch.setenv("XNN_SCRATCH", str(tmp_path / "scratch"))
     for module, name, value in (
-        (sample, "LEAST_VALUES", 1000),
-        (sample, "LEAST_ROWS", 1000),
+        (sample, "MOST_WHOLE_BYTES", 1000),
         (sample, "SAMPLE_ROWS", (800, 800)),
         (predict, "LEAST_VALUES", 1000),
         (arrow_files, "PART_VALUES", 4000),
@@ -158,11 +159,117 @@ def test_a_closing_total_is_left_out_and_named_once(tmp_path, label):
     assert np.nanmax(model.inputs.ranges) <= ROWS
 
 
-def test_free_text_is_left_out_with_a_note(tmp_path):
-    table = made_up().assign(review=[f"a fine stay in room {n} for us" for n in range(ROWS)])
-    rows, _ = new_plan(saved(table, tmp_path / "t.parquet"), {}, get_backend("cpu"))
-    assert "review" not in rows.problem.inputs.sources
-    assert any(note.startswith("Column 'review' was left out") for note in rows.notes)
+@pytest.mark.parametrize("others", [[], ["a", "shop"]])
+def test_text_is_learnt_in_parts(tmp_path, monkeypatch, others):
+    monkeypatch.setattr(table_files, "MOST_PART_ENTRIES", 40_000)
+    words = [
+        "good",
+        "bad",
+        "fine",
+        "late",
+        "cold",
+        "warm",
+        "staff",
+        "food",
+        "order",
+        "price",
+        "never",
+        "awful",
+        "quick",
+        "slow",
+        "tea",
+    ]
+    drawn = np.random.default_rng(0).choice(words, (ROWS + 500, 6))
+    table = made_up(ROWS + 500)[others].assign(review=list(map(" ".join, drawn)))
+    table["label"] = np.isin(drawn, ["bad", "awful"]).any(axis=1)
+    path = saved(table[:ROWS], tmp_path / "t.parquet")
+    model = train(path, **QUICK)
+    assert model.summary["read_in_parts"]
+    assert model.score(table[ROWS:]) > 0.95
+    assert list(model.inputs.sources) == [*others, "review"]
+
+
+def shops(rows, count, signal=1):
+    random = np.random.default_rng(rows)
+    own, shop = np.random.default_rng(0).normal(size=count), random.integers(count, size=rows)
+    target = signal * own[shop] + 0.5 * random.normal(size=rows)
+    kinds = [f"k{n}x" for n in shop]
+    return pd.DataFrame({"kind": kinds, "a": random.normal(size=rows), "target": target})
+
+
+@pytest.mark.filterwarnings("ignore:Column .kind. has a value outside")
+@pytest.mark.parametrize("count", [400, 1500])  # the second hardly repeats in the sample
+@pytest.mark.parametrize("classes", [0, 3])
+def test_a_large_category_is_learnt_from_all_rows(tmp_path, count, classes):
+    table, test = shops(20_000, count), shops(2000, count)
+    for one in (table, test) if classes else ():
+        one["target"] = np.array(list("abc"))[np.digitize(one.target, [-0.5, 0.5])]
+    parts, whole = (train(one, **QUICK) for one in (saved(table, tmp_path / "t.parquet"), table))
+    assert parts.inputs.schema == whole.inputs.schema
+    assert parts.summary["notes"][:-1] == whole.summary["notes"]
+    assert parts.score(test) > whole.score(test) - 0.03
+    reported = parts.summary["accuracy" if classes else "r2"]
+    assert reported == pytest.approx(parts.score(test), abs=0.05)
+
+
+@pytest.mark.filterwarnings("ignore:Column .kind. has a value outside")
+def test_a_large_category_learns_nothing_from_noise(tmp_path):
+    table, test = shops(20_000, 1500, signal=0), shops(2000, 1500, signal=0)
+    model = train(saved(table, tmp_path / "t.parquet"), **QUICK)
+    assert abs(model.summary["r2"]) < 0.02
+    assert abs(model.score(test)) < 0.02
+
+
+def test_no_held_out_target_reaches_a_mean(tmp_path):
+    path = saved(shops(ROWS, 150), tmp_path / "t.parquet")
+    rows, plan = new_plan(path, QUICK, get_backend("cpu"))
+    tables = []
+    for shift in (0, 100):
+        rows.y[plan.trials[0].split.held] += shift
+        rest = DiskRows(rows, plan.scenarios, sample.request_of({}, rows.problem.inputs.schema))
+        with closing(rest):
+            tables.append(rest.refitted(rows, plan).trials[0].encoder.stages[0].arrays[1])
+    assert np.array_equal(*tables)
+    means = pd.read_parquet(path).groupby("kind").target.mean()
+    assert np.corrcoef(tables[0][:-1, 0], means)[0, 1] > 0.995
+
+
+def test_memory_alone_decides_and_text_takes_more(tmp_path, monkeypatch):
+    monkeypatch.setattr(sample, "MOST_WHOLE_BYTES", 2**33)
+    plain = saved(made_up(), tmp_path / "plain.parquet")
+    texts = made_up().assign(review=[f"a fine stay in room {n} for us" for n in range(ROWS)])
+    texts = saved(texts, tmp_path / "texts.parquet")
+    for memory, in_parts in ((10**6, [1, 1]), (4 * 10**6, [0, 1]), (10**9, [0, 0])):
+        monkeypatch.setattr(sample, "memory_limit", lambda memory=memory: memory)
+        assert [bool(sample.sample_rows(path, {})) for path in (plain, texts)] == in_parts
+
+
+@pytest.mark.parametrize("tested", [200, 3000])
+def test_a_test_part_is_scored_and_never_trained_on(xnn, tmp_path, tested):
+    table = made_up().assign(split=np.where(np.arange(ROWS) < tested, "test", "train"))
+    table.to_parquet("parts", partition_cols=["split"])
+    model = train("parts", out="out", **QUICK)
+    assert f"train on its {ROWS - tested:,} rows" in "".join(model.summary["notes"])
+    assert "split" not in model.inputs.sources
+    assert model.summary["accuracy"] == pytest.approx(model.score(table[:tested]), abs=0.04)
+    scored = xnn.json("evaluate", "out/model.safetensors", "--data", "parts")["results"][0]
+    assert scored["accuracy"] == pytest.approx(model.score(table[:tested]))
+    shutil.rmtree("parts/split=test")
+    Path("parts/split=test").mkdir()
+    saved(made_up(50).drop(columns="label"), Path("parts/split=test/unlabelled.parquet"))
+    assert sample.sample_rows("parts", {}).test is None
+
+
+def test_a_lack_of_memory_is_named(xnn, tmp_path, monkeypatch):
+    path = saved(made_up(), tmp_path / "t.parquet")
+    for error in (MemoryError(), RuntimeError("can't start new thread")):
+        monkeypatch.setattr(Runner, "run", Mock(side_effect=error))
+        with pytest.raises(XnnError, match="not enough memory"):
+            train(path, **QUICK)
+    monkeypatch.setattr(table_files, "process_limit", lambda: 10**8)
+    monkeypatch.setattr(table_files, "ARROW_BYTES", 2**60)
+    monkeypatch.setenv("ARROW_DEFAULT_MEMORY_POOL", "system")
+    assert "not enough memory" in xnn.error("train", path)
 
 
 @pytest.mark.parametrize("cell", ["oops", "1,2"])
@@ -212,7 +319,7 @@ def test_a_partitioned_folder_is_one_table(tmp_path, suffix):
 
 
 def test_a_stopped_run_resumes_to_the_same_model_and_only_on_the_same_table(tmp_path, monkeypatch):
-    table = made_up()
+    table = made_up().assign(kind=shops(ROWS, 150).kind)
     path, out = saved(table, tmp_path / "t.parquet"), tmp_path / "out"
     options = {"hidden": (8,), "epochs": 3, "validation_fraction": 0.2, "refit": False}
     unbroken, finish = train(path, **options), Training._finish_epochs
@@ -238,7 +345,7 @@ def test_workers_read_the_table_themselves(tmp_path, monkeypatch):
     for module, name in ((arrow_files, "PART_VALUES"), (disk, "BLOCK_BYTES")):
         monkeypatch.setattr(module, name, 2**20)  # one part and one block, as on the worker
     distributed = pytest.importorskip("distributed")
-    path = saved(made_up(), tmp_path / "t.parquet")
+    path = saved(made_up().assign(kind=shops(ROWS, 150).kind), tmp_path / "t.parquet")
     loopback = {"host": "127.0.0.1", "dashboard_address": None}
     pages = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with distributed.LocalCluster(n_workers=1, scheduler_kwargs=pages, **loopback) as cluster:

@@ -11,7 +11,7 @@ from xnn_data import Dataset, Schema, Table
 from xnn_data.request import Request
 from xnn_data.schema import inputs_of
 from xnn_data.tables.cells import as_text
-from xnn_data.tables.columns.categories import EMPTY, UNKNOWN
+from xnn_data.tables.columns.categories import EMPTY, UNKNOWN, count_values
 from xnn_data.tables.columns.match import match_inputs
 from xnn_data.tables.table import Text
 
@@ -100,7 +100,7 @@ class Census:
         counts.update({known[code]: int(found[code]) for code in np.flatnonzero(found).tolist()})
         if (is_new := codes == UNKNOWN).any():
             text = as_text(table.columns[index][is_new])
-            counts.update(dict(zip(text.values, text.counts.tolist(), strict=True)))
+            counts.update(count_values(text))
         if len(counts) > 2 * MOST_COUNTED:
             self.counts[table.header.names[index]] = Counter(dict(counts.most_common(MOST_COUNTED)))
 

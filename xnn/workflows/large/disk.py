@@ -4,7 +4,7 @@ import os
 import shutil
 import tempfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -14,14 +14,16 @@ from typing import Any
 import numpy as np
 from platformdirs import user_cache_path
 
+from xnn.encoders import Encoder
 from xnn.errors import XnnError
 from xnn.files import draft_in
 from xnn.model.predictions import labels_of
 from xnn.training.feeds import DiskBlock, DiskBlocks
 from xnn.training.training_set import TrainingSet
 from xnn.workflows.large.census import is_within
-from xnn.workflows.plan.plan import Scenario
-from xnn.workflows.plan.trials import Trial
+from xnn.workflows.large.means import CategoryMeans, encoded_categories, folds_of
+from xnn.workflows.plan.plan import Plan, Scenario
+from xnn.workflows.plan.trials import Candidate, Trial
 from xnn.workflows.prepare.rows import Rows
 from xnn.workflows.prepare.splits import Split
 from xnn_data import Dataset, Table
@@ -131,6 +133,7 @@ class DiskRows:
             for split in splits:
                 self._marks.setdefault(_key(split), []).extend([marks] if exclusion else [])
                 marks += bool(exclusion)
+        self._means = _category_means(sample, scenarios)
         y, is_weighted = _stored_labels(sample), sample.loss_weights(np.arange(1)) is not None
         self._dtype = np.dtype(
             [
@@ -138,6 +141,7 @@ class DiskRows:
                 ("y", y.dtype, y.shape[1:]),
                 ("weight", np.float32, (int(is_weighted),)),
                 ("marks", bool, (marks,)),
+                ("fold", np.uint8, (int(bool(self._means)),)),
             ],
             align=True,
         )
@@ -168,6 +172,37 @@ class DiskRows:
         if self._scratch:
             self._scratch.close()
 
+    def refitted(self, sample: Rows, plan: Plan) -> Plan:
+        """The `plan`, with its categories' target encodings fitted on the whole table."""
+        if not self._means:
+            return plan
+        scratch, y = self.convert(), _stored_labels(sample)
+        for block in range(scratch.blocks):
+            records = scratch.read(block)
+            weight = records["weight"].prod(axis=1)
+            for key, means in self._means.items():
+                allowed = weight * self._allows(key, records)
+                means.add(records["x"], records["y"], allowed, records["fold"][:, 0])
+        splits = {_key(trial.split): trial.split.train for trial in _trials(plan.scenarios)}
+        for key, means in self._means.items():
+            x, weight = sample.x[splits[key]], sample.loss_weights(splits[key])
+            means.add(x, y[splits[key]], np.ones(len(x)) if weight is None else weight, folds_of(x))
+            means.finish()
+        encoders: dict[Encoder, Encoder] = {}  # so that trials go on sharing them
+
+        def refit(trial: Trial) -> Trial:
+            if (means := self._means_of(trial)) and trial.encoder not in encoders:
+                encoders[trial.encoder] = means.refitted(trial.encoder, sample.x)
+            return replace(trial, encoder=encoders.get(trial.encoder, trial.encoder))
+
+        def candidates(scenario: Scenario) -> Iterator[Candidate]:
+            for one in scenario.candidates:
+                trials, refits = (tuple(map(refit, own)) for own in (one.trials, one.refits))
+                yield replace(one, trials=trials, refits=refits)
+
+        scenarios = (replace(one, candidates=tuple(candidates(one))) for one in plan.scenarios)
+        return replace(plan, scenarios=tuple(scenarios))
+
     def rows(self, split: Split) -> int:
         """How many rows of the whole table a `split` of the sample trains on."""
         self.convert()
@@ -175,7 +210,7 @@ class DiskRows:
 
     def blocks(self, trial: Trial, sample: TrainingSet) -> DiskBlocks:
         """All that the `trial` trains on. Each block gets a share of the `sample`'s rows too."""
-        scratch, key = self.convert(), _key(trial.split)
+        scratch, key, means = self.convert(), _key(trial.split), self._means_of(trial)
         places = np.random.default_rng(0).permutation(len(trial.split.train))
         shares = [np.sort(places[block :: scratch.blocks]) for block in range(scratch.blocks)]
 
@@ -184,9 +219,11 @@ class DiskRows:
             if self._marks[key]:
                 records = records.compress(self._allows(key, records))
             rows, encoder, weight = trial.split.train[own], trial.encoder, None
-            if encoder.cross_fitted is not None:  # the other rows' targets are in no mean
+            if encoder.cross_fitted is not None:
                 fitted = encoder.cross_fitted[own]
                 encoder = replace(encoder, rows=np.arange(len(own)), cross_fitted=fitted)
+            if means:  # Otherwise the targets of the rows on disk are in no mean.
+                encoder = means.for_training(encoder, np.pad(records["fold"][:, 0], (len(own), 0)))
             if sample.weight is not None:
                 weight = np.concatenate([sample.weight[rows], records["weight"]])
             targets = [trial.outputs.encode(sample.y[rows], np.float32)] if len(rows) else []
@@ -195,6 +232,10 @@ class DiskRows:
             return DiskBlock(encoder, x, np.concatenate(targets), weight)
 
         return DiskBlocks(self._counts[key] + [len(own) for own in shares], read, trial.seed)
+
+    def _means_of(self, trial: Trial) -> CategoryMeans | None:
+        has_any = encoded_categories(trial.encoder, self._problem.inputs.columns)
+        return self._means.get(_key(trial.split)) if has_any else None
 
     def _fill(self, scratch: Scratch) -> None:
         table = self._table or open_table(self._path, self._request)
@@ -225,6 +266,8 @@ class DiskRows:
             records["weight"] = (weight * rows.mean_weight / self._mean_weight)[:, None]
         if self._exclusions:
             records["marks"] = np.hstack([exclusion(rows) for exclusion in self._exclusions])
+        if self._means:
+            records["fold"] = folds_of(rows.x)[:, None]
         numbers = part.values.row_numbers
         first, last = np.searchsorted(problem.sampled, [numbers[0], numbers[-1] + 1])
         is_kept = ~np.isin(numbers, problem.sampled[first:last])
@@ -237,6 +280,27 @@ class DiskRows:
 
     def _allows(self, key: int, records: np.ndarray) -> np.ndarray:
         return np.count_nonzero(records["marks"][:, self._marks[key]], axis=1) == 0
+
+
+def _trials(scenarios: Iterable[Scenario]) -> list[Trial]:
+    candidates = (one for scenario in scenarios for one in scenario.candidates)
+    return [trial for one in candidates for trial in (*one.trials, *one.refits)]
+
+
+def _category_means(sample: Rows, scenarios: Sequence[Scenario]) -> dict[int, CategoryMeans]:
+    """Empty sums for each split whose trials target-encode categories.
+
+    Members for new groups keep the sample's means, since these folds would divide a group.
+    """
+    if not sample.problem.encodes_all_rows:
+        return {}
+    sizes: dict[int, dict[int, int]] = {}
+    found, y = {}, _stored_labels(sample)
+    for trial in _trials(one for one in scenarios if one.splitter.for_encoders.groups is None):
+        if own := encoded_categories(trial.encoder, sample.problem.inputs.columns):
+            found[key := _key(trial.split)] = trial
+            sizes.setdefault(key, {}).update(own)
+    return {key: CategoryMeans(sizes[key], t.outputs, y[t.split.train]) for key, t in found.items()}
 
 
 def _stored_labels(rows: Rows) -> np.ndarray:

@@ -19,6 +19,8 @@ class Problem:
         sampled: for a table that is read in parts, the numbers of the rows that are in memory.
         target_bounds: for such a table, the two rows of values between which the targets of any
             other row must lie for it to be trained on.
+        encodes_all_rows: for such a table, whether its categories' means come from the other rows
+            too.
     """
 
     inputs: Inputs
@@ -30,6 +32,7 @@ class Problem:
     left_out: np.ndarray | None = None
     sampled: np.ndarray | None = None
     target_bounds: np.ndarray | None = None
+    encodes_all_rows: bool = False
 
     @property
     def is_regression(self) -> bool:

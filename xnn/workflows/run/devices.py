@@ -1,11 +1,10 @@
 """Opening a runner where the options say: on this machine's device, or on a Dask cluster."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 
 from xnn.options import RunOptions
 from xnn.workflows.large.disk import DiskRows
-from xnn.workflows.large.sample import request_of
 from xnn.workflows.plan.plan import Plan
 from xnn.workflows.plan.trials import Trial
 from xnn.workflows.prepare.rows import Rows
@@ -27,13 +26,15 @@ def open_runner(
     options: RunOptions,
     backend: Backend,
     store: Store,
+    rest: DiskRows | None = None,
 ) -> Iterator[Runner]:
-    """A runner for these `trials` of the `plan`, and any others. `backend` is the local one."""
+    """A runner for these `trials` of the `plan`, and any others. `backend` is the local one.
+
+    If the `rows` are a sample of a large table, the `rest` of that is trained on too.
+    """
     runner = Runner.of(rows, backend, store, plan.dtype)
+    runner.rest = rest
     with ExitStack() as stack:
-        if rows.table:
-            rest = DiskRows(rows, plan.scenarios, request_of(options, rows.problem.inputs.schema))
-            runner.rest = stack.enter_context(closing(rest))
         if "scheduler" in options:
             from xnn.workflows.run.cluster import on_cluster
 

@@ -20,6 +20,7 @@ from xnn_data.request import Request
 from xnn_data.table_files import open_table, read_in_parts
 
 LEAST_VALUES = 2**23  # A table with more values is answered a part at a time.
+TEST_PART = "Using the test part of {}."
 
 
 class Parts:
@@ -46,6 +47,11 @@ class Parts:
         is_table = inputs.schema and not inputs.image_shape
         may_split = is_table and (not labelled or self._request.wants_own_labels)
         self._table = open_table(source, self._request, LEAST_VALUES) if may_split else None
+        self._is_test = False
+        if may_split and labelled:  # A small test part spares reading a large training part.
+            least = 0 if self._table else LEAST_VALUES
+            test = open_table(source, self._request, least, "test")
+            self._table, self._is_test = test or self._table, test is not None
 
     @property
     def is_large(self) -> bool:
@@ -60,6 +66,7 @@ class Parts:
         self.notes = notes = PartNotes()
         for part in read_in_parts(self._table, self._request, title, notes):
             yield self.inputs.conform(part, name_of(self.source))
+        self.notes = [*notes, TEST_PART.format(self.source)] if self._is_test else notes
 
     @cached_property
     def _whole(self) -> Dataset:
@@ -67,7 +74,7 @@ class Parts:
         if not self._request.labelled:
             return self.inputs.read(source, **self._reading)
         first, test = self.inputs.read_split(source, labels, weight, **self._reading)
-        return test.noting(f"Using the test part of {source}.") if test and not labels else first
+        return test.noting(TEST_PART.format(source)) if test and not labels else first
 
 
 class Scored(NamedTuple):

@@ -102,13 +102,18 @@ class TaskOptions(TypedDict, total=False):
         ),
     ]
     time: Annotated[
-        Data,
-        Setting("Column that orders the rows; the latest are held out.", metavar="COLUMN"),
+        Columns | Data,
+        Setting(
+            "Column that orders the rows; the latest are held out. Repeatable, as for a year and "
+            "a month.",
+            metavar="COLUMN",
+        ),
     ]
     group: Annotated[
-        Data,
+        Columns | Data,
         Setting(
-            "Column, such as a patient's id, whose rows are held out together.", metavar="COLUMN"
+            "Column, such as a patient's id, whose rows are held out together. Repeatable.",
+            metavar="COLUMN",
         ),
     ]
     split: SplitKind

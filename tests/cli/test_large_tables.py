@@ -80,7 +80,9 @@ def test_members_train_on_just_the_rows_that_their_splits_allow(tmp_path, suffix
         patient=np.random.default_rng(1).integers(150, size=ROWS),
         date=pd.Timestamp("2020-01-01") + pd.to_timedelta(np.arange(ROWS) // 7, "D"),
     )
-    found = trained_rows(saved(table, tmp_path / f"t{suffix}"), table)
+    found = trained_rows(saved(table, tmp_path / f"t{suffix}"), table, time="date")
+    for held, trained in found.pop("time and group"):
+        assert trained.date.max() < held.date.min() and not trained.patient.isin(held.patient).any()
     assert set(found) == {"random", "time", "group"}
     for kind, pairs in found.items():
         for held, trained in pairs:

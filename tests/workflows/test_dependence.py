@@ -10,9 +10,7 @@ from numpy.testing import assert_allclose
 import xnn
 from xnn.cli import main
 from xnn.encoders.dates import fit_level
-from xnn.workflows.prepare.reading import read_rows
-from xnn.workflows.prepare.splitters import BY_COLUMN, find_splitters
-from xnn.workflows.prepare.task import choose_task
+from xnn.workflows.prepare.splitters import Groups, Time
 
 QUICK = {"recipe": "fast"}
 DAYS = pd.date_range("2019-01-01", periods=1800)
@@ -40,11 +38,6 @@ def rmse(model, table):
 
 def coverage(model, table):
     return table.target.between(*model.predict_interval(table)).mean()
-
-
-def found(table, **options):
-    usual, others = find_splitters(choose_task(read_rows(table, options), options, []), options)
-    return [usual.kind, *(f"{one.kind} {one.column}" for one in others)]
 
 
 @pytest.fixture(scope="module")
@@ -101,7 +94,8 @@ def test_scores_that_agree_are_said_once():
     table = patients(0, 50).assign(
         target=lambda t: t.dose + np.random.default_rng(5).normal(size=1000)
     )
-    assert [one["split"] for one in xnn.train(table, **QUICK).summary["validations"]] == ["group"]
+    summary = xnn.train(table, group="patient", **QUICK).summary
+    assert [one["split"] for one in summary["validations"]] == ["group"]
 
 
 @pytest.mark.parametrize("options", [QUICK, {"validation_fraction": 0.3}])
@@ -119,31 +113,6 @@ def test_copies_of_a_picture_are_held_out_together():
     assert summary["split"] == "copies" and summary["accuracy"] < 0.75
 
 
-def test_what_is_found_without_an_option():
-    random = np.random.default_rng(0)
-    table, number = patients(0, 30), np.repeat(np.arange(30), 20)
-    plain = table.drop(columns="patient")
-    mixed = random.permutation(DAYS[:600])
-    assert found(table.sample(frac=1, random_state=0)) == ["random", "group patient"]
-    assert found(plain.assign(V1=number)) == ["random", "group V1"]
-    assert found(plain.assign(storeId=random.permutation(number))) == ["random", "group storeId"]
-    assert found(plain.assign(seen=mixed)) == ["random", "time seen"]
-    assert found(table.assign(a=mixed, b=DAYS[:600][::-1]))[1:] == ["time b", "group patient"]
-    for harmless in (
-        plain.assign(age=number, target=number / 4 + plain.dose),
-        plain.assign(town=random.permutation(table.patient)),
-        plain.assign(region_id=random.integers(6, size=600)),
-        plain.assign(date_of_birth=mixed),
-        plain.assign(Geburtsdatum=mixed),
-        plain.assign(DoB=mixed),
-        plain.assign(a=mixed, b=mixed[::-1]),
-        pd.DataFrame(random.integers(3, size=(600, 4)), columns=[*"abc", "label"]),
-    ):
-        assert found(harmless) == ["random"]
-    assert found(table.assign(seen=mixed), split="random") == ["random"]
-    assert found(table.assign(seen=mixed), split="time") == ["random", "time seen"]
-
-
 def test_a_column_that_is_no_input_splits_every_member():
     table = patients(0, 30)
     for model in (
@@ -159,7 +128,7 @@ def test_a_column_that_is_no_input_splits_every_member():
     ("options", "message"),
     [
         ({"time": "when"}, "no column 'when'"),
-        ({"time": "patient"}, "neither dates nor numbers"),
+        ({"time": "ward"}, "neither dates nor numbers"),
         ({"time": "same"}, "the time column 'same' is constant"),
         ({"group": "same"}, "the group column 'same' is constant"),
         ({"group": "same", "refit": False}, "the group column 'same' is constant"),
@@ -171,7 +140,7 @@ def test_a_column_that_is_no_input_splits_every_member():
 )
 def test_a_column_that_cannot_serve_is_explained(options, message):
     with pytest.raises(ValueError, match=message):
-        xnn.train(patients(0, 4).assign(same=1), **options)
+        xnn.train(patients(0, 4).assign(same=1, ward=["east", "west"] * 40), **options)
 
 
 @settings(max_examples=40, derandomize=True, deadline=None)
@@ -181,7 +150,9 @@ def test_a_column_that_cannot_serve_is_explained(options, message):
 def test_no_split_parts_a_group_or_trains_on_the_future(keys, folds, fraction):
     keys = np.array([0, 1, 2, 3, 4, *keys], float)
     for kind in ("time", "group"):
-        splitter = BY_COLUMN[kind](np.arange(len(keys)) % 3, True, 0, keys=keys)
+        splitter = {"time": Time, "group": Groups}[kind](
+            np.arange(len(keys)) % 3, True, 0, keys=keys
+        )
         splits = splitter.folds(folds)
         for split in [*splits, splitter.hold_out(fraction)]:
             trained, held = keys[split.train], keys[split.held]
@@ -195,7 +166,7 @@ def test_the_level_of_a_line_with_seasons_is_the_line(lowest):
     times = np.arange(1461.0)
     line, seasons = lowest + times / 20, np.sin(2 * np.pi * times / 365.25)
     y = line * (1 + 0.2 * seasons) if lowest > 0 else line + 5 * seasons
-    level = fit_level(times, y[:, None], in_days=True, with_slope=True)
+    level = fit_level(times, y[:, None], day=1, with_slope=True)
     later = np.array([0.0, 700, 1460, 2000])
     flat = level.taken_out(later, lowest + later[:, None] / 20)
     assert_allclose(flat, line[-1], rtol=0.04)
@@ -207,7 +178,7 @@ def test_the_command_says_what_was_held_out_and_draws_the_forecast(tmp_path, cap
         with pytest.raises(SystemExit, match="0"):
             main([command, str(tmp_path / "sales.csv"), "--epochs", "5", "--out", str(tmp_path)])
         said, asides = (" ".join(text.split()) for text in capsys.readouterr())
-        assert "ordered in time by 'date', so the latest are held out" in asides
+        assert "The latest rows by 'date' are held out, so the score is that of a" in asides
         assert "on later values of date" in said
     assert "2020-" in (tmp_path / "figures/forecast.svg").read_text("utf-8")
 

@@ -95,6 +95,8 @@ def parsed(name: str, value: Any) -> Any:
         value = () if value.strip().lower() in ("", "0", "none") else numbers("--hidden", value)
     elif name == "activation" and "," in value:
         value = [each.strip() for each in value.split(",")]
+    elif name in ("time", "group") and len(value) == 1:
+        [value] = value
     elif name == "class_weight" and value != "balanced":
         value = _class_weights(value)
     return checked(name, ANNOTATIONS[name], value)

@@ -13,6 +13,7 @@ from xnn.encoders.categorical import Indicators, TargetEncoding
 from xnn.encoders.components import Components
 from xnn.encoders.grids import GridEncoding
 from xnn.encoders.inputs import TableInputs
+from xnn.encoders.keys import FractionalYear, KnownValues
 from xnn.encoders.numeric import Centre, Ramps
 from xnn.encoders.pictures import Photographs
 from xnn.maths.edges import Edges
@@ -24,6 +25,8 @@ from xnn.preprocessing import Stage, Standardise
 TRANSFORMS: dict[str, type] = {
     "standardise": Standardise,
     "centre": Centre,
+    "fractional_year": FractionalYear,
+    "known_values": KnownValues,
     "ramps": Ramps,
     "target_encoding": TargetEncoding,
     "grid_encoding": GridEncoding,

@@ -75,11 +75,13 @@ def _interpolated(times: np.ndarray, target: np.ndarray) -> np.ndarray:
     return np.where(is_known, target, np.interp(times, distinct, means))
 
 
-def fit_level(times: np.ndarray, y: np.ndarray, in_days: bool, with_slope: bool) -> Level | None:
+def fit_level(
+    times: np.ndarray, y: np.ndarray, day: float | None, with_slope: bool
+) -> Level | None:
     """The mean of `y` period by period, carried on flat or `with_slope`; None if too short.
 
-    Periods are whole years or weeks where the times are `in_days`, so that no season is taken for a
-    level. The level multiplies targets that are all positive.
+    Periods are whole years or weeks if the length of a `day` is known, so that no season is taken
+    for a level. The level multiplies targets that are all positive.
     """
     times, y = times[~np.isnan(times)].astype(np.float64), y[~np.isnan(times)]
     distinct = np.unique(times)
@@ -90,8 +92,9 @@ def fit_level(times: np.ndarray, y: np.ndarray, in_days: bool, with_slope: bool)
     step, first, last = np.median(np.diff(distinct)), distinct[0], distinct[-1]
     span = last - first + step
     period = span / SHORT_PERIODS
-    if in_days:
-        period = YEAR if span >= 2 * YEAR - step else WEEK * (period // WEEK) or period
+    if day:
+        year, week = YEAR * day, WEEK * day
+        period = year if span >= 2 * year - step else week * (period // week) or period
     ago = ((last + step / 2 - times) // period).astype(int)  # whole periods before the last time
     is_whole = ago < max(int(span / period + 0.02), 2)
     _, places, counts = np.unique(-ago[is_whole], return_inverse=True, return_counts=True)

@@ -35,7 +35,7 @@ def check_parts_fit(model: Ensemble) -> None:
         if member.with_trend(np, outputs, x).shape != outputs.shape:
             raise ValueError("a trend does not match the outputs")
     for specialist in model.specialists:
-        specialist.familiar.excludes(np, x)
+        specialist.answers_for(np, x)
     for residuals in (model.outputs.residuals, *(one.residuals for one in model.specialists)):
         if residuals is not None and margins(residuals, 0.5).shape != (2, units):
             raise ValueError("the residuals do not match the outputs")

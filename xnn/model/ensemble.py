@@ -114,7 +114,7 @@ class Ensemble:
         """
         members, teams = self.members, list[tuple[Array, Sequence[Member]]]()
         for specialist in self.specialists:
-            is_unfamiliar = specialist.familiar.excludes(xp, rows)
+            is_unfamiliar = specialist.answers_for(xp, rows)
             if not symbolic and is_unfamiliar.all():
                 members, teams = specialist.members, []
             elif symbolic or is_unfamiliar.any():
@@ -150,7 +150,7 @@ class Ensemble:
 
         ends = ends_by(self.outputs.residuals, self.spread)
         for one in self.specialists:
-            chosen = one.familiar.excludes(xp, rows)
+            chosen = one.answers_for(xp, rows)
             ends = list(map(xp.where, (chosen, chosen), ends_by(one.residuals, one.spread), ends))
         unit = 1.0 if self.outputs.scale else outputs
         wider = WIDENING * unit * excess(xp, self.inputs.ranges, rows).sum(axis=1, keepdims=True)

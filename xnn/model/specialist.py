@@ -44,12 +44,18 @@ class Specialist:
     """The `members` for rows that are not `familiar` in the time or group `column`.
 
     Held-out rows of that kind gave the members' weights and calibration, and the `residuals` and
-    the `spread` for intervals.
+    the `spread` for intervals. With a second rule, `also`, a row must be unfamiliar by both.
     """
 
-    kind: Literal["time", "group"]
+    kind: Literal["time", "group", "time and group"]
     column: str
     familiar: Familiar
     members: tuple[Member, ...]
     residuals: np.ndarray | None = None
     spread: Spread | None = None
+    also: Familiar | None = None
+
+    def answers_for(self, xp: Namespace, rows: Array) -> Array:
+        """A column that is true for each of some prepared `rows` that is of this kind."""
+        is_unfamiliar = self.familiar.excludes(xp, rows)
+        return is_unfamiliar if self.also is None else is_unfamiliar & self.also.excludes(xp, rows)

@@ -1,5 +1,6 @@
 """How the data was taken: its columns, its task and its division."""
 
+import shlex
 from collections.abc import Sequence
 
 from xnn.model.predictions import labels_of
@@ -9,6 +10,7 @@ from xnn.workflows.plan.plan import Plan
 from xnn.workflows.prepare.problem import Problem
 from xnn.workflows.prepare.rows import Rows
 from xnn.workflows.prepare.splits import Split
+from xnn.workflows.prepare.splitters import ByColumn
 from xnn_data import describe_columns
 
 MOST_ROWS, MOST_NAMES = 16, 6
@@ -40,10 +42,16 @@ def _listed(names: list[str]) -> str:
 
 def task_sentence(rows: Rows, plan: Plan) -> str:
     """The task, and how rows are held out if it is not at random."""
-    splitters = [scenario.splitter for scenario in plan.scenarios]
-    sentences = [_task(rows), *(one.sentence for one in splitters if one.sentence)]
-    if any(one.is_unfamiliar for one in splitters):
-        sentences.append("For random folds, give --split random.")
+    quoted = plan.scenarios[plan.quoted].splitter
+    sentences = [_task(rows)]
+    if quoted.sentence:
+        sentences.append(f"{quoted.sentence}; for random folds, give --split random.")
+    for one in (scenario.splitter for scenario in plan.scenarios):
+        if isinstance(one, ByColumn) and not one.is_sure:
+            command = " ".join(f"--{one.option} {shlex.quote(name)}" for name in one.columns)
+            sentences.append(
+                f"It is also scored {one.scored_on}; if that is its job, give {command}."
+            )
     return " ".join(sentences)
 
 

@@ -7,13 +7,12 @@ import numpy as np
 from xnn.report.blocks import BLUE, RED, Block, Figure, Heading
 from xnn.report.charts import Axis, Series, chart, linear_axis
 from xnn.workflows.combine.result import Validated
-from xnn.workflows.prepare.rows import Rows
 from xnn.workflows.prepare.splitters import Time
 
 MOST_POINTS, DATE_TICKS = 200, 5
 
 
-def forecast(rows: Rows, validated: Validated) -> list[Block]:
+def forecast(validated: Validated) -> list[Block]:
     """The predictions for the latest rows against the truth, as means over stretches of time."""
     splitter, predictions = validated.scenario.splitter, validated.predictions
     if not isinstance(splitter, Time):
@@ -39,7 +38,7 @@ def forecast(rows: Rows, validated: Validated) -> list[Block]:
     )
     if len(x) < 2:
         return []
-    axis_of, show = (date_axis, _date) if splitter.is_date(rows) else (linear_axis, "{:g}".format)
+    axis_of, show = (date_axis, _date) if splitter.day == 1 else (linear_axis, "{:g}".format)
     axis = axis_of(splitter.column[:40], x)
     *earlier, last = (show(splitter.keys[split.held].min()) for split in validated.scenario.splits)
     starts = f"{', '.join(earlier)} and {last}" if earlier else last

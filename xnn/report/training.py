@@ -32,7 +32,6 @@ from xnn.report.parts import (
 )
 from xnn.report.words import word_blocks
 from xnn.workflows.combine.result import NO_NEW_ROWS, TrainingResult, Validated
-from xnn.workflows.prepare.splitters import BY_COLUMN
 
 MOST_ROWS, MOST_TARGETS, MOST_DOTS = 20, 6, 400
 LIKE_TRAINING = "on random folds, which resemble the training rows,"
@@ -77,7 +76,7 @@ def _results(result: TrainingResult) -> Section:
     if predictions.weight is not None:
         finding += " Every score counts the rows by their weights."
     blocks: list[Block] = [Finding(finding), _metrics(result)]
-    forecasts = [block for one in result.validations for block in forecast(result.rows, one)]
+    forecasts = next(filter(None, map(forecast, result.validations)), [])
     about_columns = [*forecasts, *column_blocks(result), *word_blocks(result)]
     if predictions.is_regression:
         return Section("Results", [*blocks, *about_columns, *_residuals(predictions)], headline)
@@ -223,12 +222,10 @@ def _training(result: TrainingResult) -> Section:
             " To learn from the held-out examples too, the saved model was then "
             f"retrained on all of them, for {counted(result.refit_epochs, 'epoch')}."
         )
-    for specialist in result.model.specialists:
-        relation = BY_COLUMN[specialist.kind].relation
-        text += (
-            f" A row {relation} {specialist.column[:40]!r} is answered by "
-            f"{counted(len(specialist.members), 'other member')}, selected for such rows."
-        )
+    scenarios = [one for one in plan.scenarios if one.familiar]
+    for scenario, specialist in zip(scenarios, result.model.specialists, strict=False):
+        members = counted(len(specialist.members), "other member")
+        text += f" It answers {scenario.splitter.scored_on} with {members}, selected for such rows."
     first, *others = result.model.all_members
     headline = (first.structure, f"network, after {counted(epochs, 'epoch')}")
     if others:

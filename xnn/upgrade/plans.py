@@ -35,10 +35,11 @@ def plan_from_3(old: Content) -> Content:
             "splits": old["splits"],
             "candidates": [{"trials": [trial]} for trial in old["trials"]],
         }
-        rest = {"scenarios": [scenario]}
+        rest: Content = {"scenarios": [scenario]}
     else:
-        scenarios = [one | {"splitter": _splitter(one["splitter"])} for one in old["scenarios"]]
+        scenarios = [_scenario(one) for one in old["scenarios"]]
         rest = {"scenarios": scenarios, "is_ensemble": old["is_ensemble"], "start": old["start"]}
+        rest["quoted"] = min(len(scenarios) - 1, 1)
     asked = old.get("asked", {}) | (BEGUN_BY_OLD_RELEASE if old.get("is_released") else {})
     wants = record.get("metric") in ("f1", "balanced_accuracy") and "threshold" not in record
     return {
@@ -52,11 +53,17 @@ def plan_from_3(old: Content) -> Content:
     }
 
 
+def _scenario(old: Content) -> Content:
+    familiar = [old["familiar"]] if old["familiar"] else []
+    return old | {"splitter": _splitter(old["splitter"]), "familiar": familiar}
+
+
 def _splitter(old: Content | None) -> Content:
     """The user's own splits had no splitter. Their trials are made, so none is needed now."""
     if old is None:
         return _given({"labels": [], "are_classes": False, "seed": 0})
-    return {name: value for name, value in old.items() if value is not None}
+    kept = {name: value for name, value in old.items() if value is not None and name != "column"}
+    return kept | {"columns": [old["column"]] if old["column"] else []}
 
 
 def _given(found: Content) -> Content:

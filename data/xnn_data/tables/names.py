@@ -17,10 +17,14 @@ _CODE = re.compile(
     r"(?i:(.*[ _.-])?(zip|(zip|post|postal)[ _-]?code|plz|fips|sku|id|(?<!of.)code))"
     r"|.*[a-z](I[dD]|(?<!Of)Code|Zip)"
 )
+_PERSON = (
+    "(subject|subj|patient|participant|respondent|person|individual|customer|client|user|member"
+    "|employee|student|pupil|player|speaker|writer|donor|animal|household|account)"
+)
+_UNNAMED = re.compile(r"(?i)(column|col|field|var|v|x|c|f)?[ _.]?\d+")
 _SUBJECT = re.compile(
-    r"(.*[ _.-])?(subject|subj|patient|participant|respondent|person|individual|customer|client"
-    r"|user|member|employee|student|pupil|player|speaker|writer|donor|animal|household|account)"
-    r"[ _.-]*(#|id|no\.?|nr|num|number|name|code|key)?",
+    rf"(id[ _.-]*)?{_PERSON}"
+    rf"|(.*[ _.-])?{_PERSON}[ _.-]*(#|u?u?id|no\.?|nr|num|number|name|code|key)",
     re.IGNORECASE,
 )
 
@@ -34,6 +38,16 @@ _TIME = re.compile(r"\b(day|dt|time|ymd|yyyymmdd|dob|birthday|born|on|at)$")
 _STAMP = re.compile(r"\b(ts|epoch|unix|unixtime|utc|created|updated|modified|period|ym|yyyymm)\b")
 _QUANTITY = re.compile(r"\b(per|total|sum|amount|price|sales|revenue|cost|count|bytes|cpu)\b")
 _PERIOD = re.compile(r"(?:\b|year)(quarter|month|week)(?: ?(?:id|no|num|number|code|key))?$")
+_ORIGIN = re.compile(r"built|build|constr|model|made|manufact|found|establ|renov|remod|graduat")
+_STEP = re.compile(
+    r"^(t|time|step|period|day|week|month|tick|epoch)( (no|num|number|index|idx|id))?$"
+)
+_PERIODS = {
+    "quarter": re.compile(r"\b(quarter|qtr|quartal|trimestre)\b|^q$"),
+    "month": re.compile(r"\b(month|mo|mon|mnth|monat|mois|mes|maand)\b"),
+    "week": re.compile(r"\b(week|wk|woche|kw|semaine|semana)\b"),
+    "day": re.compile(r"^(day|tag|jour|dia|dag)( of month)?$|\bday$"),
+}
 _BIRTH = re.compile(r"\b(d ?o ?b|born)\b|birth|geburt|naissance|nacimiento")
 
 
@@ -98,3 +112,24 @@ def period_in_name(name: str) -> str | None:
 
 def is_birth_name(name: str) -> bool:
     return bool(_BIRTH.search(name_words(name)))
+
+
+def is_origin_name(name: str) -> bool:
+    """Whether a year under this `name` is that in which a thing was made, or someone born."""
+    return is_birth_name(name) or bool(_ORIGIN.search(name_words(name)))
+
+
+def is_step_name(name: str) -> bool:
+    """Whether `name`, like day or step, suits a number that counts the time."""
+    return bool(_STEP.search(name_words(name)))
+
+
+def is_unnamed(name: str) -> bool:
+    """Whether `name`, like V3, says nothing about its column."""
+    return bool(_UNNAMED.fullmatch(name))
+
+
+def period_named(name: str) -> str | None:
+    """The part of a year that `name` speaks of: a quarter, a month, a week or a day."""
+    words = name_words(name)
+    return next((one for one in reversed(_PERIODS) if _PERIODS[one].search(words)), None)

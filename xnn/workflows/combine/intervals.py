@@ -60,7 +60,9 @@ def calibrate(
     elif problem.encodes_table and len(held) >= LEAST_ROWS:
         sample = np.sort(np.random.default_rng(0).permutation(len(held))[:MOST_ROWS])
         x = np.hstack([rows.x[held[sample]], outputs[sample]], dtype=np.float32)
-        without = problem.columns_of(splitter.column) if splitter.is_unfamiliar else []
+        without = [
+            p for part in splitter.parts for n in part.columns for p in problem.columns_of(n)
+        ]
         stage, features = _features(x, problem.inputs.columns, without)
         folds = splitter.error_folds(held, sample) * FOLDS // CROSS_FITS
         drift = splitter.drift(held, np.nan_to_num(errors))  # which tells no row's noise

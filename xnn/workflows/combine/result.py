@@ -21,6 +21,7 @@ from xnn_backends import Backend
 
 MOST_SCORED = 2000  # of the training examples, evenly spaced
 LEAST_GAP = 0.05  # of the loss, below which two scores say the same
+LEAST_SKILL = 0.05  # the share of a constant's squared error that a model must explain
 NO_NEW_ROWS = (
     "The starting model had learnt from these rows already, so none of them can score it. Give "
     "--test with new rows for a score."
@@ -48,7 +49,7 @@ class Validated:
 
 @dataclass(frozen=True, eq=False)
 class TrainingResult:
-    """A trained model, and its `validations`: the scores worth quoting, the most cautious first.
+    """A trained model, and its `validations`: the scores worth quoting, the likeliest job first.
 
     `predictions` are for those of "test", "validation" and "training" that it has, in that order.
     """
@@ -123,12 +124,14 @@ class TrainingResult:
 def scored(result: TrainingResult, backend: Backend) -> TrainingResult:
     """The `result` with its model on the `backend`, its predictions for each set, and its notes."""
     rows, model = result.rows, replace(result.model, device=backend)
-    validations, learnt = _worth_quoting(result.validations), result.learnt_rows
+    validations, learnt = _worth_quoting(result.validations, result.plan), result.learnt_rows
     predictions = {"test": model.predictions(rows.test)} if rows.test else {}
     samples = []
     if validations:
         predictions["validation"] = validations[0].predictions
-        samples = held_out_samples(rows, validations[0].by_split, validations[0].scenario.splits)
+        # A model that has learnt nothing about new groups cannot tell which columns matter.
+        telling = next((one for one in validations if _has_learnt(one)), validations[0])
+        samples = held_out_samples(rows, telling.by_split, telling.scenario.splits)
     predictions["training"] = model.predictions(
         rows.take(learnt[:: -(-len(learnt) // MOST_SCORED)])
     )
@@ -147,15 +150,27 @@ def scored(result: TrainingResult, backend: Backend) -> TrainingResult:
     return result
 
 
-def _worth_quoting(validations: list[Validated]) -> list[Validated]:
-    """The scores on unfamiliar rows, worst first; then the usual one, if it is clearly better."""
+def _worth_quoting(validations: list[Validated], plan: Plan) -> list[Validated]:
+    """The score for the likeliest job, then the others, the worst first.
+
+    Of two scores that say the same, one on random folds and one on unfamiliar rows, one will do.
+    """
     if len(validations) < 2:
         return validations
-    usual, *others = validations
-    if usual.scenario.splitter.is_unfamiliar:
-        return sorted(validations, key=lambda one: -row_losses(one.predictions).mean())
-    others.sort(key=lambda one: -row_losses(one.predictions).mean())
-    return [*others, usual] if _is_clearly_better(usual, others[0]) else others
+    usual, quoted = validations[0], validations[plan.quoted]
+
+    def says_more(one: Validated) -> bool:
+        if usual.scenario.splitter.is_unfamiliar or usual not in (one, quoted):
+            return True
+        return _is_clearly_better(usual, quoted if one is usual else one)
+
+    others = [one for one in validations if one is not quoted and says_more(one)]
+    return [quoted, *sorted(others, key=lambda one: -row_losses(one.predictions).mean())]
+
+
+def _has_learnt(validated: Validated) -> bool:
+    found = scores(validated.predictions)
+    return max(found.get("r2") or 0, 2 * (found.get("auc") or 0) - 1) > LEAST_SKILL
 
 
 def _is_clearly_better(usual: Validated, cautious: Validated) -> bool:

@@ -21,6 +21,8 @@ from xnn.workflows.combine.thresholds import best_thresholds
 from xnn.workflows.plan.plan import Plan, Scenario
 from xnn.workflows.plan.trials import Fit, Trial
 from xnn.workflows.prepare.rows import Rows
+from xnn.workflows.prepare.splitters.columns import date_inputs
+from xnn.workflows.prepare.splitters.time import LATEST_SHARE
 from xnn.workflows.run.runner import Runner
 from xnn_backends.blas import one_blas_thread
 
@@ -50,7 +52,7 @@ def carry_out(rows: Rows, plan: Plan, runner: Runner, bars: Bars | None = None) 
     # A record of a large table's rows would be many times the size of the model.
     earlier = plan.start.learnt if plan.start else None if rows.table else LearntRows()
     learnt = earlier and earlier.adding(rows.hashes[result.learnt_rows])
-    inputs = _with_ranges(rows, result.model)
+    inputs = _with_ranges(rows, plan, result.model)
     return replace(result, model=replace(result.model, inputs=inputs, learnt=learnt))
 
 
@@ -73,16 +75,17 @@ def _ensemble(
         models.append(mix.model([next(refitted) or folds for folds in by_candidate]))
         by_split = [mix.model([[fit] for fit in fold]) for fold in zip(*by_candidate, strict=True)]
         validations.append(Validated(scenario, mix.held, mix.predictions, by_split, mix.linear))
-    specialists = tuple(map(_specialist, plan.scenarios[1:], models[1:]))
+    pairs = zip(plan.scenarios, models, strict=True)
+    specialists = tuple(_specialist(scenario, own) for scenario, own in pairs if scenario.familiar)
     model = replace(models[0], specialists=specialists)
     return TrainingResult(rows, plan, model, _history(chosen[0][0][0]), validations)
 
 
 def _specialist(scenario: Scenario, model: Model) -> Specialist:
-    assert scenario.familiar is not None
     kind: Any = scenario.splitter.kind
-    column, residuals = scenario.splitter.column, model.outputs.residuals
-    return Specialist(kind, column, scenario.familiar, model.members, residuals, model.spread)
+    (familiar, *also), column = scenario.familiar, scenario.splitter.column
+    residuals, spread = model.outputs.residuals, model.spread
+    return Specialist(kind, column, familiar, model.members, residuals, spread, *also)
 
 
 def _networks(
@@ -163,7 +166,7 @@ def _with_intervals(rows: Rows, model: Model, validated: Validated) -> Model:
 
     specialists: list[Specialist] = []
     for one in reversed(model.specialists):
-        is_own = is_free & one.familiar.excludes(np, x)[:, 0]
+        is_own = is_free & one.answers_for(np, x)[:, 0]
         residuals, spread = calibrated(is_own, Calibration(one.residuals, one.spread))
         specialists.insert(0, replace(one, residuals=residuals, spread=spread))
         is_free &= ~is_own
@@ -172,24 +175,30 @@ def _with_intervals(rows: Rows, model: Model, validated: Validated) -> Model:
     return replace(model, outputs=own, spread=spread, specialists=tuple(specialists))
 
 
-def _with_ranges(rows: Rows, model: Model) -> Inputs:
+def _with_ranges(rows: Rows, plan: Plan, model: Model) -> Inputs:
     """The model's inputs, with a typical row and the range of each numeric column.
 
-    A column that a specialist answers for has no range, nor has the exposure.
+    A date, a group and the exposure have none. But the time of a forecast has one, which runs as
+    far past the last row as the held-out periods were long.
     """
-    inputs = model.inputs
+    inputs, problem = model.inputs, rows.problem
     if inputs.image_shape:
         return inputs
-    x = rows.x[: len(rows.train)]
+    x = rows.x[: len(rows.train)] if problem.left_out is None else rows.x[rows.whole.train]
     ranges = np.stack([np.fmin.reduce(x), np.fmax.reduce(x)])
+    has_none = np.array([one.kind != "amount" for one in inputs.columns])
+    for name in date_inputs(rows):
+        has_none[problem.columns_of(name)] = True
+    for part in {part for scenario in plan.scenarios for part in scenario.splitter.parts}:
+        places = part.places(problem)
+        has_none[places] = not part.is_forward
+        ranges[1, places] += LATEST_SHARE * (ranges[1, places] - ranges[0, places])
     if inputs.ranges is not None:
+        has_none = np.isnan(inputs.ranges[0])
         ranges = np.stack(
             [np.fmin(ranges[0], inputs.ranges[0]), np.fmax(ranges[1], inputs.ranges[1])]
         )
-    has_none = np.array([one.kind != "amount" for one in inputs.columns]) | (ranges[0] == ranges[1])
-    for specialist in model.specialists:
-        has_none[rows.problem.columns_of(specialist.column)] = True
-    has_none |= np.arange(len(has_none)) == inputs.exposure
+    has_none |= ~(ranges[0] < ranges[1]) | (np.arange(len(has_none)) == inputs.exposure)
     ranges = np.where(has_none, np.nan, ranges).astype(np.float32)
     return replace(
         inputs, ranges=ranges, typical=rows.typical if inputs.typical is None else inputs.typical

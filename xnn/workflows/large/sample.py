@@ -153,11 +153,16 @@ def _bytes_if_whole(table: "TableFile", request: Request) -> float:
     return table.rows * row + sum(file.stat().st_size for file in table.files)
 
 
+def _names_columns(value: Any) -> bool:
+    several = isinstance(value, list | tuple) and len(value) < SAMPLE_ROWS[0]
+    return several or isinstance(value, str | int)
+
+
 def _obstacle(options: Mapping[str, Any]) -> str | None:
     """The first of the `options` that needs every row in memory, if there is one."""
     keys, whole = ("weight", "time", "group"), ("from_", "frame", "label_field", "label_word")
     applies = {
-        **{f"an array as {n}": not isinstance(options.get(n, 0), str | int) for n in keys},
+        **{f"an array as {n}": not _names_columns(options.get(n, 0)) for n in keys},
         **{f"--{name.strip('_').replace('_', '-')}": name in options for name in whole},
         "folds that are not a number": not isinstance(options.get("folds", 0), int),
         "--solver lbfgs": options.get("solver") == "lbfgs",

@@ -15,7 +15,7 @@ from xnn.workflows.plan.trials import Candidate, Trial, TrialMaker
 from xnn.workflows.prepare.problem import Problem
 from xnn.workflows.prepare.rows import Rows
 from xnn.workflows.prepare.splits import Split, trained_on
-from xnn.workflows.prepare.splitters import Groups, Splitter, Time
+from xnn.workflows.prepare.splitters import Groups, Splitter, Time, TimeAndGroups
 
 FEW_EPOCHS = 6
 
@@ -33,30 +33,43 @@ class Variant(NamedTuple):
 
 
 def for_later_times(
-    problem: Problem, size: int, given: dict[str, Any], places: list[int]
+    problem: Problem, size: int, given: dict[str, Any], time: Time
 ) -> list[Variant]:
-    """Members with the time column at these `places`; and without it, but with a level along it."""
-    tried = recipes.later_time_recipes(problem, size, given)
+    """Members with the time column; and without it, but with a level along it."""
+    tried, places = recipes.later_time_recipes(problem, size, given), time.places(problem)
     variants = [Variant(recipe) for recipe in tried]
     if places and problem.inputs.columns[places[0]].kind == "amount":
         levels: list[Any] = [None]
         if problem.is_regression and head_for("values", given.get("loss")).takes_any_value:
             levels += ["flat", "slope"]
-        variants += [Variant(recipe, places[:1], level) for recipe in tried for level in levels]
+        variants += [Variant(recipe, places, level) for recipe in tried for level in levels]
     return variants
 
 
 def for_new_groups(
-    problem: Problem, size: int, given: dict[str, Any], places: list[int]
+    problem: Problem, size: int, given: dict[str, Any], group: Groups
 ) -> list[Variant]:
-    """Members without the group column at these `places`, which would tell them who is who."""
-    return [Variant(recipe, places) for recipe in recipes.new_group_recipes(problem, size, given)]
+    """Members without the group's columns, which would tell them who is who."""
+    tried = recipes.new_group_recipes(problem, size, given)
+    return [Variant(recipe, group.places(problem)) for recipe in tried]
+
+
+def for_later_newcomers(
+    problem: Problem, size: int, given: dict[str, Any], both: TimeAndGroups
+) -> list[Variant]:
+    """The network for new groups, and the members for later times that see neither column."""
+    places = both.by_group.places(problem)
+    later = for_later_times(problem, size, given, both)
+    later = [one for one in later if one.without] or later
+    network = for_new_groups(problem, size, given, both.by_group)[0]
+    return [network, *(one._replace(without=[*one.without, *places]) for one in later)]
 
 
 # The variants for each kind of unfamiliar row. Any other kind gets those for familiar rows.
 SPECIALISTS: dict[type, Callable[..., list[Variant]]] = {
     Time: for_later_times,
     Groups: for_new_groups,
+    TimeAndGroups: for_later_newcomers,
 }
 
 
@@ -76,7 +89,7 @@ class Candidates:
     ) -> None:
         self._rows, self._outputs, self._given, self._effort = rows, outputs, given, effort
         columns = rows.problem.inputs.columns if rows.problem.encodes_table else []
-        names = {one.column for one in splitters if one.groups is not None}
+        names = {name for one in splitters if one.groups is not None for name in one.columns}
         self._codes = [n for n, c in enumerate(columns) if c.source in names and c.kind == "amount"]
         self._bags, self._numbers = bag_places(columns), count()
 
@@ -128,7 +141,7 @@ class Candidates:
         problem, given, bags = self._rows.problem, self._given, self._bags
         specialists = SPECIALISTS.get(type(splitter)) if problem.encodes_table else None
         if specialists:
-            variants = specialists(problem, size, given, problem.columns_of(splitter.column))
+            variants = specialists(problem, size, given, splitter)
         else:
             variants = self._for_familiar(size)
         if not bags:
@@ -162,8 +175,8 @@ class Candidates:
     def _level(self, time: Splitter, split: Split, with_slope: bool) -> tuple[int, Level] | None:
         """The time column's place, and the level of the split's training targets along it."""
         assert isinstance(time, Time)
-        rows, place = self._rows, self._rows.problem.columns_of(time.column)[0]
+        rows, place = self._rows, time.places(self._rows.problem)[0]
         y = rows.y[split.train].reshape(len(split.train), -1)
-        level = fit_level(rows.x[split.train, place], y, time.is_date(rows), with_slope)
+        level = fit_level(rows.x[split.train, place], y, time.day, with_slope)
         is_logged = self._outputs.scale is not None and self._outputs.scale.logged is not None
         return (place, level) if level and (level.multiplies or not is_logged) else None

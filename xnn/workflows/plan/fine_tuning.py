@@ -16,7 +16,6 @@ from xnn.workflows.plan.plan import (
     Plan,
     Scenario,
     metric_for,
-    most_cautious,
     one_network,
     one_split,
     wants_refit,
@@ -26,7 +25,7 @@ from xnn.workflows.plan.trials import Candidate, Trial
 from xnn.workflows.prepare.reading import read_rows_as
 from xnn.workflows.prepare.rows import Rows
 from xnn.workflows.prepare.splits import Split
-from xnn.workflows.prepare.splitters import find_splitters
+from xnn.workflows.prepare.splitters import Splitters, find_splitters
 from xnn.workflows.prepare.task import floor_of, with_task
 
 FIXED_BY_A_MODEL = {
@@ -47,8 +46,10 @@ def plan_fine_tuning(start: Model, source: Data, options: TrainOptions) -> tuple
     rows = with_task(rows, start.outputs, options)
     if start.learnt is None and not rows.test:
         rows = rows.noting(UNKNOWN_ROWS)
+    rows, splitters = find_splitters(rows, options)
+    rows = rows.with_problem(inputs=start.inputs)  # to which no stage may be added
     problem, given = rows.problem, pick(options, RecipeOptions)
-    scenario = _scored_on_new_rows(start, rows, options)
+    scenario = _scored_on_new_rows(start, rows, splitters, options)
     [split], members = scenario.splits, start.all_members
     recipes = [fine_tuning_recipe(problem, len(split.train), one, given) for one in members]
     outputs = replace(problem.outputs, head=head_for(start.outputs.task, recipes[0].loss))
@@ -84,9 +85,11 @@ def _refuse_changes(start: Model, options: TrainOptions) -> None:
         raise XnnError(f"a model that is fine-tuned keeps its exposure, which is {name or 'none'}")
 
 
-def _scored_on_new_rows(start: Model, rows: Rows, options: TrainOptions) -> Scenario:
+def _scored_on_new_rows(
+    start: Model, rows: Rows, splitters: Splitters, options: TrainOptions
+) -> Scenario:
     """The usual split, but no row that the model has learnt is held out."""
-    splitter = most_cautious(*find_splitters(rows, options))
+    splitter = splitters.leading
     scenario = one_split(rows, splitter, options, VALIDATION_FRACTION)
     if start.learnt is None:
         return scenario

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from xnn.errors import XnnError
-from xnn.model.specialist import Familiar
 from xnn.options import TrainOptions
 from xnn.settings import RecipeOptions, pick
 from xnn.workflows.plan.candidates import Candidates
@@ -16,7 +15,6 @@ from xnn.workflows.plan.plan import (
     Scenario,
     cross_validation,
     metric_for,
-    most_cautious,
     one_network,
     one_split,
     wants_refit,
@@ -26,7 +24,7 @@ from xnn.workflows.plan.trials import TrialMaker
 from xnn.workflows.prepare.pictures import with_features
 from xnn.workflows.prepare.rows import Rows
 from xnn.workflows.prepare.splits import Split, trained_on
-from xnn.workflows.prepare.splitters import ByColumn, Given, Splitter, find_splitters
+from xnn.workflows.prepare.splitters import ByColumn, Given, Splitter, Splitters, find_splitters
 from xnn.workflows.prepare.task import choose_task, fit_outputs, with_logarithms
 from xnn_backends import Backend
 
@@ -40,12 +38,11 @@ def make_plan(rows: Rows, options: TrainOptions, backend: Backend) -> tuple[Rows
     rows = choose_task(rows, options, [given.get("loss")])
     if "recipe" in options and not rows.problem.encodes_table:
         raise XnnError("--recipe applies to a table that is standardised")
-    usual, unfamiliar = find_splitters(rows, options)
+    rows, splitters = find_splitters(rows, options)
     if is_ensemble := _wants_ensemble(rows, options):
-        scenarios = _cross_validations(rows, usual, unfamiliar, options)
+        scenarios = _cross_validations(rows, splitters, options)
     else:
-        splitter = most_cautious(usual, unfamiliar)
-        scenarios = [one_split(rows, splitter, options, VALIDATION_FRACTION)]
+        scenarios = [one_split(rows, splitters.leading, options, VALIDATION_FRACTION)]
     rows, given = with_features(rows, given, scenarios[0].splits[0], backend)
     problem, loss = rows.problem, given.get("loss")
     outputs, metric = problem.outputs, metric_for(problem, options, loss)
@@ -53,20 +50,22 @@ def make_plan(rows: Rows, options: TrainOptions, backend: Backend) -> tuple[Rows
     if is_ensemble:
         if problem.is_regression and "loss" not in given:  # the blend corrects a logarithm's bias
             outputs = with_logarithms(outputs, rows.y, trained_on(scenarios[0].splits))
-        candidates = Candidates(rows, outputs, given, _effort(options), unfamiliar)
+        candidates = Candidates(rows, outputs, given, _effort(options), splitters.unfamiliar)
         scenarios = [
             replace(one, candidates=candidates.on(one.splitter.for_encoders, one.splits))
             for one in scenarios
         ]
         if not problem.is_regression:  # as if one more distinct row had been of any class
-            distinct = usual.most_folds * problem.size // len(rows.train)
+            distinct = splitters.usual.most_folds * problem.size // len(rows.train)
             outputs = replace(outputs, smoothing=1 / (distinct + 1))
     else:
         scenarios = [_with_one_network(rows, scenarios[0], given, metric, options)]
     whole = rows.whole.train
     outputs = fit_outputs(outputs, rows.y[whole], loss, rows.weights(whole))
     plan = Plan.of(rows, scenarios, outputs, metric, options)
-    return rows, replace(plan, is_ensemble=is_ensemble)
+    used = [scenario.splitter for scenario in scenarios]
+    quoted = next((used.index(one) for one in splitters.unfamiliar if one in used), 0)
+    return rows, replace(plan, is_ensemble=is_ensemble, quoted=quoted)
 
 
 def _effort(options: TrainOptions) -> str:
@@ -86,29 +85,31 @@ def _wants_ensemble(rows: Rows, options: TrainOptions) -> bool:
     return True
 
 
-def _cross_validations(
-    rows: Rows, usual: Splitter, unfamiliar: list[ByColumn], options: TrainOptions
-) -> list[Scenario]:
-    """The scenarios of an ensemble, without their candidates yet.
+def _cross_validations(rows: Rows, splitters: Splitters, options: TrainOptions) -> list[Scenario]:
+    """The scenarios of an ensemble, without their candidates yet. The most specific come last.
 
-    If the model could not tell unfamiliar rows from the rest, every row is taken for unfamiliar.
+    If the model could not tell whether a row's time or group is new, it takes each for new.
     """
     if not isinstance(options.get("folds", 0), int | np.integer):
-        by_group = next((one for one in unfamiliar if one.groups is not None), usual)
-        splits = cross_validation(rows, by_group, options["folds"]).splits
-        return [Scenario(Given.overruling(usual), splits)]
+        splits = cross_validation(rows, splitters.for_given_folds, options["folds"]).splits
+        return [Scenario(Given.overruling(splitters.usual), splits)]
 
-    def scenario(splitter: Splitter, familiar: Familiar | None = None) -> Scenario:
+    def scenario(splitter: Splitter) -> Scenario:
         folds, used = usual_folds(rows.problem.size, _effort(options))
         if isinstance(splitter, ByColumn):
             folds = used = splitter.usual_folds or EFFORTS[_effort(options)].folds
         folds = max(min(folds, splitter.most_folds, len(rows.train) // 2), 2)
         counts = (options["folds"], None) if "folds" in options else (folds, used)
-        return replace(cross_validation(rows, splitter, *counts), familiar=familiar)
+        return cross_validation(rows, splitter, *counts)
 
-    rules = {one: one.familiar(rows) for one in unfamiliar}
-    own = most_cautious(usual, [one for one, rule in rules.items() if rule is None])
-    return [scenario(own), *(scenario(one, rule) for one, rule in rules.items() if rule)]
+    rules = {part: part.familiar(rows) for one in splitters.unfamiliar for part in one.parts}
+    always_new = {part for part, rule in rules.items() if rule is None}
+    answered = [
+        replace(scenario(one), familiar=tuple(filter(None, map(rules.get, one.parts))))
+        for one in sorted([splitters.usual, *splitters.unfamiliar], key=lambda x: len(x.parts))
+        if always_new <= {*one.parts}
+    ]
+    return answered + [scenario(one) for one in splitters.doubtful]
 
 
 def _with_one_network(

@@ -35,13 +35,14 @@ THRESHOLD_METRICS = ("f1", "balanced_accuracy")
 class Scenario:
     """One kind of row to be predicted, the `splits` that hold such rows out, and its candidates.
 
-    If it is a specialist's scenario, its rows are those that are not `familiar`.
+    A specialist answers for the rows that are not `familiar` by any of these rules. A scenario
+    after the first that has none is only scored.
     """
 
     splitter: Splitter
     splits: tuple[Split, ...]
     candidates: tuple[Candidate, ...] = ()
-    familiar: Familiar | None = None
+    familiar: tuple[Familiar, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +54,7 @@ class Plan:
 
     Attributes:
         outputs: the problem's outputs, with the loss and the target scale of the final model.
+        quoted: the place of the scenario that is likeliest to be the user's job.
         metric: chooses among epochs, or among a sweep's candidates.
         wants_threshold: whether that metric was given, depends on a threshold, and got none.
     """
@@ -66,6 +68,7 @@ class Plan:
     record: Record
     is_ensemble: bool = False
     start: Model | None = None
+    quoted: int = 0
 
     @classmethod
     def of(
@@ -104,11 +107,6 @@ class Plan:
     def recipe(self) -> Recipe:
         """The first network's recipe."""
         return self.trials[0].recipe
-
-
-def most_cautious(usual: Splitter, unfamiliar: Sequence[Splitter]) -> Splitter:
-    """The splitter to use where there can be only one."""
-    return unfamiliar[0] if unfamiliar else usual
 
 
 def one_split(rows: Rows, splitter: Splitter, options: TaskOptions, usual: float) -> Scenario:

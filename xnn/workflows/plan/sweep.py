@@ -10,7 +10,7 @@ from xnn.model.metrics import check_metric
 from xnn.options import Data, SweepOptions
 from xnn.training import Recipe
 from xnn.training.recipe import head_for
-from xnn.workflows.plan.plan import Plan, Scenario, cross_validation, most_cautious, one_split
+from xnn.workflows.plan.plan import Plan, Scenario, cross_validation, one_split
 from xnn.workflows.plan.recipes import default_recipe
 from xnn.workflows.plan.record import as_text
 from xnn.workflows.plan.space import Settings, check_count, settings_in
@@ -19,7 +19,7 @@ from xnn.workflows.prepare.pictures import embed, picture_settings
 from xnn.workflows.prepare.reading import read_rows
 from xnn.workflows.prepare.rows import Rows
 from xnn.workflows.prepare.splits import Split, check_sizes, random_subset
-from xnn.workflows.prepare.splitters import find_splitters
+from xnn.workflows.prepare.splitters import Splitters, find_splitters
 from xnn.workflows.prepare.task import choose_task, implies_regression
 from xnn_backends import Backend
 
@@ -64,23 +64,23 @@ def plan_search(search: Search, backend: Backend) -> tuple[Rows, Plan]:
     """Read the data, and plan all but the trials. Embeddings of photographs use the `backend`."""
     options = search.options
     rows = choose_task(read_rows(search.source, search.reading), options, search.losses)
+    rows, splitters = find_splitters(rows, options)
     embed(rows, backend)
     problem = rows.problem
     heads = {head_for(problem.outputs.task, loss) for loss in search.losses}
     usual = "r2" if problem.is_regression else CLASS_METRIC
     usual = "pinball" if all(head.quantile for head in heads) else usual
     metric = check_metric(options.get("metric", usual), problem.is_regression, heads)
-    plan = Plan.of(rows, [_scenario(rows, options)], problem.outputs, metric, options)
+    plan = Plan.of(rows, [_scenario(rows, splitters, options)], problem.outputs, metric, options)
     return rows, replace(plan, record=replace(plan.record.with_checksums(rows), asked=search.asked))
 
 
-def _scenario(rows: Rows, options: SweepOptions) -> Scenario:
-    usual, unfamiliar = find_splitters(rows, options)
+def _scenario(rows: Rows, splitters: Splitters, options: SweepOptions) -> Scenario:
     if "folds" in options:
-        if not isinstance(options["folds"], int):  # a splitter of the user's may need the groups
-            unfamiliar.sort(key=lambda one: one.groups is None)
-        return cross_validation(rows, most_cautious(usual, unfamiliar), options["folds"])
-    scenario = one_split(rows, most_cautious(usual, unfamiliar), options, VALIDATION_FRACTION)
+        is_number = isinstance(options["folds"], int)
+        splitter = splitters.leading if is_number else splitters.for_given_folds
+        return cross_validation(rows, splitter, options["folds"])
+    scenario = one_split(rows, splitters.leading, options, VALIDATION_FRACTION)
     [split], least = scenario.splits, 2 if rows.problem.is_regression else 1  # R² needs two rows
     if not (rows.validation or (len(split.held) >= least and len(split.train))):
         fraction = options.get("validation_fraction", VALIDATION_FRACTION)

@@ -11,7 +11,6 @@ from xnn.encoders import Encoder
 from xnn.encoders.bags import fit_bags
 from xnn.encoders.categorical import (
     LEAST_ENCODED,
-    as_columns,
     fit_target_encoding,
     with_average_unknown,
 )
@@ -26,7 +25,7 @@ from xnn.training.optimisations import Optimisations
 from xnn.workflows.prepare.rows import Rows
 from xnn.workflows.prepare.splits import Split
 from xnn.workflows.prepare.splitters import Splitter
-from xnn.workflows.prepare.task import fit_outputs
+from xnn.workflows.prepare.task import fit_outputs, target_columns
 
 T = TypeVar("T")
 
@@ -212,15 +211,16 @@ class TrialMaker:
 
         def fit() -> Encoder:
             x = first.transform(np, first.arrays, self.rows.x[fitted_on.train])
-            return Encoder((first, fit_components(x, self._targets(fitted_on.train), reduction)))
+            return Encoder(
+                (
+                    first,
+                    fit_components(
+                        x, target_columns(self.rows, fitted_on.train, self._outputs), reduction
+                    ),
+                )
+            )
 
         return self._once(("components", fitted_on, scaled_on, without, reduction), fit)
-
-    def _targets(self, numbers: np.ndarray) -> np.ndarray:
-        """The standardised targets of some rows, with a column for each class."""
-        y = self.rows.y[numbers]
-        encoded = fit_outputs(self._outputs, y, None).encode(y, np.float32)
-        return as_columns(encoded, self.rows.weights(numbers))
 
     def _statistics(self, split: Split) -> TableStatistics:
         """A split's column statistics. A sample's categories get the whole table's shares."""
@@ -236,7 +236,7 @@ class TrialMaker:
     ) -> Encoder:
         """The stages that read the targets: means of categories and of grids, weights of terms."""
         x, columns, train = self.rows.x, self._problem.inputs.columns, split.train
-        targets, weight = self._targets(train), self.rows.weights(train)
+        targets, weight = target_columns(self.rows, train, self._outputs), self.rows.weights(train)
         folds, fitted = self._splitter.cross_fits(train), []
         if places := sorted({*statistics.to_target_encode(train, targets), *self._codes} - without):
             # The reader has dropped rare categories already, but not the rare values of numbers.

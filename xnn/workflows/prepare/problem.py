@@ -16,6 +16,7 @@ class Problem:
         size: the number of training examples.
         outputs: the task: its classes or the names of its targets, and any threshold.
         left_out: the rows that no split uses, since they have no weight or a mistyped target.
+        repeats: for a frequency table, how often each of its rows stands among the examples.
         sampled: for a table that is read in parts, the numbers of the rows that are in memory.
         target_bounds: for such a table, the two rows of values between which the targets of any
             other row must lie for it to be trained on.
@@ -30,6 +31,7 @@ class Problem:
     outputs: Outputs = field(default_factory=Outputs)
     class_weights: np.ndarray | None = None
     left_out: np.ndarray | None = None
+    repeats: np.ndarray | None = None
     sampled: np.ndarray | None = None
     target_bounds: np.ndarray | None = None
     encodes_all_rows: bool = False

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from xnn.encoders.numeric import Centre
 from xnn.errors import XnnError
 from xnn.model import Outputs
 from xnn.model.learnt import row_hashes
@@ -81,6 +82,12 @@ class Rows:
     def filled_y(self) -> np.ndarray:
         """`y` with its column's mean for each missing target, by which to choose splits."""
         return with_means_filled(self.y)
+
+    def input(self, place: int, count: int | None = None) -> np.ndarray:
+        """A column of `x` in its own units, for the training rows or the first `count` of them."""
+        stages = self.problem.inputs.stages
+        origin = sum(arrays[0][place] for one, arrays in stages if isinstance(one, Centre))
+        return self.x[: len(self.train), place][:count].astype(np.float64) + origin
 
     @cached_property
     def hashes(self) -> np.ndarray:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from xnn.encoders.categorical import as_columns
 from xnn.errors import XnnError
 from xnn.maths.losses import HEADS, Loss
 from xnn.model import Outputs
@@ -17,6 +18,7 @@ from xnn.preprocessing import has_missing
 from xnn.settings import LOSS_PARAMETERS
 from xnn.training.recipe import head_for
 from xnn.training.weights import class_weights
+from xnn.workflows.prepare.counts import repeated, repeats_of
 from xnn.workflows.prepare.rows import Rows
 from xnn.workflows.prepare.targets import looks_like_regression, wild_rows
 from xnn_data import Caution, Dataset
@@ -58,7 +60,7 @@ def choose_task(rows: Rows, options: TaskOptions, losses: Collection[str | Loss 
 
 def with_task(rows: Rows, outputs: Outputs, options: TaskOptions) -> Rows:
     """The `rows` for these `outputs`, with what the `options` say of classes and of outliers."""
-    rows = rows.with_outputs(outputs)
+    rows = repeated(rows, repeats_of(rows, options)).with_outputs(outputs)
     if "positive" in options:
         outputs = _with_positive(outputs, options["positive"])
     if "threshold" in options:
@@ -127,6 +129,13 @@ def fit_outputs(
         return replace(outputs, head=head)
     y, logged = y.reshape(len(y), -1), outputs.scale and outputs.scale.logged
     return replace(outputs, head=head, scale=TargetScale.fit(y, logged, floor_of(y), weight))
+
+
+def target_columns(rows: Rows, numbers: np.ndarray, outputs: Outputs | None = None) -> np.ndarray:
+    """The standardised targets of some rows, with a column for each common class."""
+    y = rows.y[numbers]
+    encoded = fit_outputs(outputs or rows.problem.outputs, y, None).encode(y, np.float32)
+    return as_columns(encoded, rows.weights(numbers))
 
 
 def floor_of(y: np.ndarray) -> np.ndarray:

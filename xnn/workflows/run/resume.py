@@ -26,6 +26,7 @@ from xnn.workflows.plan.record import (
     refuse_change,
 )
 from xnn.workflows.plan.sweep import Search, Sweep, plan_search
+from xnn.workflows.prepare.counts import repeated, repeats_of
 from xnn.workflows.prepare.pictures import embed
 from xnn.workflows.prepare.reading import read_rows, read_rows_as, with_other_sets
 from xnn.workflows.prepare.rows import Rows
@@ -105,7 +106,7 @@ def _read_again(plan: Plan, source: Data, options: DataOptions, backend: Backend
         assert table is not None
         train = read_sample(table, problem.sampled, request)
         rows = replace(with_other_sets(inputs, True, train, None, options), table=table)
-    rows = rows.with_outputs(problem.outputs)
+    rows = repeated(rows, problem.repeats).with_outputs(problem.outputs)
     record.refuse_changes(checksums(rows))
     rows = replace(rows, problem=problem, train=replace(rows.train, notes=record.notes))
     embed(rows, backend)
@@ -129,8 +130,9 @@ def finished_model(folder: Path, source: Data, options: TrainOptions, backend: B
     if summary.get("read_in_parts") and (table := open_table(source, request)):
         now = table.checksum
     else:
-        rows = read_rows_as(model.inputs, True, source, options)
-        now = checksum(rows.with_outputs(model.outputs).train)
+        rows = read_rows_as(model.inputs, True, source, options).with_outputs(model.outputs)
+        if (now := checksum(rows.train)) != before:  # it may have been a frequency table
+            now = checksum(repeated(rows, repeats_of(rows, options)).train)
     if before not in (None, now):
         raise XnnError(
             f"{folder}: holds a finished run on other data: {before}, where this has {now}. To "

@@ -3,12 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, ClassVar, NamedTuple, NoReturn, Self
+from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
 
 from xnn.errors import XnnError
 from xnn.model.specialist import Familiar
+from xnn.workflows.prepare.problem import Problem
 from xnn.workflows.prepare.rows import Rows
 from xnn.workflows.prepare.splits import Split, held_out, k_folds
 
@@ -28,7 +29,7 @@ class Splitter:
         is_unfamiliar: whether the held-out rows are unlike the training rows.
         is_forward: whether they all come after the training rows.
         kind: the name of the class in summaries and in saved plans.
-        column: the name of the column by which the rows are split, if there is one.
+        columns: the names of any columns by which the rows are split.
     """
 
     is_unfamiliar: ClassVar[bool] = False
@@ -39,11 +40,26 @@ class Splitter:
     seed: int
     _: KW_ONLY
     kind: str = "random"
-    column: str = ""
+    columns: tuple[str, ...] = ()
+
+    @classmethod
+    def of_rows(cls, rows: Rows, **fields: Any) -> Self:
+        problem = rows.problem
+        are_classes = not (problem.is_regression or problem.outputs.multilabel)
+        return cls(rows.filled_y, are_classes, problem.seed, **fields)
+
+    @property
+    def column(self) -> str:
+        return " and ".join(self.columns)
+
+    @property
+    def parts(self) -> tuple["ByColumn", ...]:
+        """The splitter of each way in which the held-out rows are unfamiliar."""
+        return ()
 
     @property
     def sentence(self) -> str:
-        """Tells the user which rows are held out and why, unless that is at random."""
+        """Tells the user which rows are held out and why, unless at random. It has no full stop."""
         return ""
 
     @property
@@ -76,12 +92,12 @@ class Splitter:
         numbers = np.arange(len(self.labels)) if numbers is None else numbers
         if not fraction:
             return Split(numbers)
-        is_held = self._among(numbers)._is_held(fraction)
-        return Split(numbers[~is_held], numbers[is_held])
+        split = self.among(numbers)._hold_out(fraction)
+        return Split(numbers[split.train], numbers[split.held])
 
     def cross_fits(self, numbers: np.ndarray) -> np.ndarray:
         """A fold for each of these rows, within which a target encoding is cross-fitted."""
-        labels, units = self._among(numbers)._units()
+        labels, units = self.among(numbers)._units()
         return self._cross_fit_units(len(labels))[units]
 
     def error_folds(self, held: np.ndarray, sample: np.ndarray) -> np.ndarray:
@@ -101,15 +117,16 @@ class Splitter:
         fold_of = k_folds(labels, count, self.seed)[units]
         return [Split(numbers[fold_of != n], numbers[fold_of == n]) for n in range(count)[:used]]
 
-    def _is_held(self, fraction: float) -> np.ndarray:
+    def _hold_out(self, fraction: float) -> Split:
         labels, units = self._units()
         by_class = self.are_classes and not self.is_unfamiliar
-        return held_out(labels, fraction, self.seed, by_class)[units]
+        is_held = held_out(labels, fraction, self.seed, by_class)[units]
+        return Split(np.flatnonzero(~is_held), np.flatnonzero(is_held))
 
     def _cross_fit_units(self, count: int) -> np.ndarray:
         return np.random.default_rng(self.seed).permutation(count) % CROSS_FITS
 
-    def _among(self, numbers: np.ndarray) -> Self:
+    def among(self, numbers: np.ndarray) -> Self:
         """The splitter of just these rows."""
         return replace(self, labels=self.labels[numbers])
 
@@ -155,12 +172,12 @@ class Keyed(Splitter):
     def most_folds(self) -> int:
         return self.distinct_keys
 
-    def _is_held(self, fraction: float) -> np.ndarray:
+    def _hold_out(self, fraction: float) -> Split:
         if (count := self.distinct_keys) < 2:
             self._refuse(1)
-        return super()._is_held(min(max(fraction, 1 / count), 1 - 1 / count))
+        return super()._hold_out(min(max(fraction, 1 / count), 1 - 1 / count))
 
-    def _among(self, numbers: np.ndarray) -> Self:
+    def among(self, numbers: np.ndarray) -> Self:
         return replace(self, labels=self.labels[numbers], keys=self.keys[numbers])
 
     def _units(self) -> tuple[np.ndarray, np.ndarray | slice]:
@@ -171,47 +188,59 @@ class Keyed(Splitter):
         return np.bincount(units, self.labels.reshape(len(units), -1)[:, 0]) / counts, units
 
 
-class Keys(NamedTuple):
-    """The name of a `column`, and its `values` as numbers."""
-
-    column: str
-    values: np.ndarray
-
-
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ByColumn(Keyed, ABC):
-    """Holds out rows whose value in a `column` is unfamiliar. They get members of their own.
+    """Holds out rows whose values in some `columns` are unfamiliar.
 
     Attributes:
         usual_folds: the number of folds, if it does not depend on the recipe.
-        relation: the words in "a row ... column" for such a row.
+        option: the name of the option that gives the columns.
+        is_sure: whether the model will surely be asked about such rows.
     """
 
     is_unfamiliar: ClassVar[bool] = True
     usual_folds: ClassVar[int | None] = None
-    relation: ClassVar[str]
+    option: ClassVar[str]
 
-    @staticmethod
-    @abstractmethod
-    def find_keys(rows: Rows) -> Keys | None:
-        """The keys in the column that is likeliest to be of this kind, if there is one."""
+    is_sure: bool = True
 
-    @staticmethod
-    @abstractmethod
-    def read_keys(rows: Rows, wanted: Any) -> Keys:
-        """The keys in a column that is given by name or position, or as an array."""
+    @property
+    def parts(self) -> tuple["ByColumn", ...]:
+        return (self,)
+
+    @property
+    def shown(self) -> str:
+        return " and ".join(name[:LONGEST_NAME] for name in self.columns)
+
+    @property
+    def named(self) -> str:
+        """The columns' names, each in quotes."""
+        return " and ".join(repr(name[:LONGEST_NAME]) for name in self.columns)
+
+    def places(self, problem: Problem) -> list[int]:
+        """The places in the matrix of the columns that are unfamiliar in a held-out row."""
+        return [place for name in self.columns for place in problem.columns_of(name)]
 
     def familiar(self, rows: Rows) -> Familiar | None:
         """How a model can tell familiar rows from others; None if its inputs do not show that."""
         problem = rows.problem
-        if not (problem.encodes_table and (places := problem.columns_of(self.column))):
+        if not (problem.encodes_table and (places := self.places(problem))):
             return None
         place, kind = places[0], problem.inputs.columns[places[0]].kind
-        if kind in ("term", "index"):
-            return self._familiar_codes(place) if kind == "index" else None
-        values = rows.x[:, place]
-        is_varied = len(np.unique(values[~np.isnan(values)])) >= 2
-        return self._familiar_numbers(place, values) if is_varied else None
+        values = rows.x[rows.whole.train, place]
+        if kind == "term" or len(np.unique(values[~np.isnan(values)])) < 2:
+            return None
+        if kind == "index":
+            return self._familiar_codes(place)
+        return self._familiar_numbers(place, values)
+
+    @abstractmethod
+    def sample(self, numbers: np.ndarray, most: int) -> np.ndarray:
+        """At `most` so many of these rows, which depend on each other as all of them do."""
+
+    @abstractmethod
+    def means_nearby(self, split: Split, values: np.ndarray) -> list[np.ndarray]:
+        """For each held-out row, some means of the `values` of training rows with like keys."""
 
     def independent_blocks(self, held: np.ndarray) -> np.ndarray:
         """A block for each `held` row, such that the errors of different blocks are independent."""
@@ -234,6 +263,6 @@ class ByColumn(Keyed, ABC):
         cause = causes.get(count, f"has only {count} values, too few for {wanted}")
         fewer = "fewer --folds, " if has_folds else ""
         raise XnnError(
-            f"the {self.kind} column {self.column!r} {cause}: give {fewer}another --{self.kind}, "
+            f"the {self.option} column {self.named} {cause}: give {fewer}another --{self.option}, "
             "or --split random"
         )

@@ -11,6 +11,7 @@ from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
 
 import xnn
+from problems import STEP_TOLERANCE, assert_close, make_problem, on
 from xnn.encoders.categorical import as_columns, cross_fitted_means
 from xnn.maths.step import Examples
 from xnn.model import Outputs
@@ -19,6 +20,7 @@ from xnn.model.predictions import Predictions, labels_only
 from xnn.model.tally import Tally
 from xnn.training import Recipe
 from xnn.training.initial import uniform_parameters
+from xnn_backends import Plain
 from xnn_backends.tree import leaves, map_leaves, rebuild
 
 TARGETS = ["a", "b", "c"]
@@ -164,3 +166,15 @@ def test_a_target_that_is_always_empty_is_refused():
     frame = table(50, 0, share=0)[0].assign(b=np.nan)
     with pytest.raises(xnn.XnnError, match="'b' is empty in every row"):
         xnn.train(frame, target=TARGETS)
+
+
+@on("strict", "cpu", "cupy", "emulated-block", "cuda-block", "cuda-grid", "cuda-library")
+@pytest.mark.filterwarnings("error::RuntimeWarning")  # which says that a step was not compiled
+def test_every_back_end_skips_the_missing_targets(backend):
+    problem = make_problem((9, 6, 3), 5, 11, "labels", "float32", weighted=True)
+    problem.examples.y.flat[::4] = np.nan
+    objective = replace(problem.step.objective, skips_missing=True)
+    problem.step = replace(problem.step, objective=objective)
+    state, losses = problem.solve(backend)
+    assert np.isfinite(losses).all()
+    assert_close((state, losses), problem.solve(Plain()), STEP_TOLERANCE["float32"])

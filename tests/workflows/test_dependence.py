@@ -178,7 +178,7 @@ def test_the_command_says_what_was_held_out_and_draws_the_forecast(tmp_path, cap
         with pytest.raises(SystemExit, match="0"):
             main([command, str(tmp_path / "sales.csv"), "--epochs", "5", "--out", str(tmp_path)])
         said, asides = (" ".join(text.split()) for text in capsys.readouterr())
-        assert "The latest rows by 'date' are held out, so the score is that of a" in asides
+        assert "Time runs by 'date', so the latest rows are held out" in asides
         assert "on later values of date" in said
     assert "2020-" in (tmp_path / "figures/forecast.svg").read_text("utf-8")
 

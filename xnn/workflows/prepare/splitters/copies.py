@@ -36,7 +36,7 @@ class Copies(Keyed):
     @property
     def sentence(self) -> str:
         count = len(self.labels) - self.distinct_keys
-        return f"Copies are held out together, since {count:,} of the examples repeat others"
+        return f"Of the examples, {count:,} are copies of others, so copies are held out together"
 
     def exclusion(self, sample: Rows, splits: Sequence[Split]) -> Exclusion:
         """Marks the rows that equal one that a split holds out."""

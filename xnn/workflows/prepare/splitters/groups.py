@@ -43,8 +43,8 @@ class Groups(ByColumn):
     @property
     def sentence(self) -> str:
         return (
-            f"Whole groups by {self.named} are held out, of the {self.distinct_keys:,} that there "
-            "are, so the score is that for new ones"
+            f"The rows come in {self.distinct_keys:,} groups by {self.named}, so whole groups are "
+            "held out to score the model on new ones"
         )
 
     @property

@@ -52,7 +52,7 @@ class Time(ByColumn):
 
     @property
     def sentence(self) -> str:
-        return f"The latest rows by {self.named} are held out, so the score is that of a forecast"
+        return f"Time runs by {self.named}, so the latest rows are held out to score a forecast"
 
     @property
     def scored_on(self) -> str:
@@ -162,8 +162,8 @@ class TimeAndGroups(Time):
     @property
     def sentence(self) -> str:
         return (
-            f"The latest rows by {self.named} are held out, and only those of new values of "
-            f"{self.by_group.named}, so the score is that of a forecast for newcomers"
+            f"Time runs by {self.named} and new groups by {self.by_group.named} arrive, so the "
+            "latest rows of new groups are held out"
         )
 
     @property

@@ -7,6 +7,7 @@ from scipy import sparse, stats
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 import xnn
+from xnn.encoders.dates import fit_level
 from xnn.model.predictions import labels_only
 from xnn.workflows.prepare.targets import looks_like_regression
 from xnn_data import Dataset
@@ -85,6 +86,15 @@ def test_an_interval_beyond_the_held_out_errors_is_wider_than_they_are():
         low, high = model.predict_interval(x, 0.999)
         covered.append(stats.norm.cdf(high - 3 * x[:, 0]) - stats.norm.cdf(low - 3 * x[:, 0]))
     assert np.mean(covered) > 0.99  # The errors' own range covers 39 in 41.
+
+
+def test_a_forecasts_level_takes_weights_for_repeated_rows():
+    random = np.random.default_rng(0)
+    times, counts = np.arange(60.0), random.integers(1, 9, 60)
+    y = (10 + times + 5 * random.normal(size=60) + counts)[:, None]
+    repeated = fit_level(times.repeat(counts), y.repeat(counts, axis=0), None, True)
+    weighted = fit_level(times, y, None, True, counts / counts.mean())
+    np.testing.assert_allclose(weighted.values, repeated.values)
 
 
 def test_numbers_in_a_sparse_matrix_are_learnt_as_in_a_dense_one():

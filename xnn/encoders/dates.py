@@ -76,13 +76,18 @@ def _interpolated(times: np.ndarray, target: np.ndarray) -> np.ndarray:
 
 
 def fit_level(
-    times: np.ndarray, y: np.ndarray, day: float | None, with_slope: bool
+    times: np.ndarray,
+    y: np.ndarray,
+    day: float | None,
+    with_slope: bool,
+    weight: np.ndarray | None = None,
 ) -> Level | None:
     """The mean of `y` period by period, carried on flat or `with_slope`; None if too short.
 
     Periods are whole years or weeks if the length of a `day` is known, so that no season is taken
     for a level. The level multiplies targets that are all positive.
     """
+    weight = (np.ones(len(times)) if weight is None else weight)[~np.isnan(times)]
     times, y = times[~np.isnan(times)].astype(np.float64), y[~np.isnan(times)]
     distinct = np.unique(times)
     if len(distinct) < 2 * SHORT_PERIODS or np.isnan(y).all(axis=0).any():
@@ -97,10 +102,12 @@ def fit_level(
         period = year if span >= 2 * year - step else week * (period // week) or period
     ago = ((last + step / 2 - times) // period).astype(int)  # whole periods before the last time
     is_whole = ago < max(int(span / period + 0.02), 2)
-    _, places, counts = np.unique(-ago[is_whole], return_inverse=True, return_counts=True)
-    if len(counts) < 2:
+    places = np.unique_inverse(-ago[is_whole]).inverse_indices
+    if len(totals := np.bincount(places, weight[is_whole])) < 2:
         return None
-    knots, *means = (np.bincount(places, own[is_whole]) / counts for own in (times, *y.T))
+    knots, *means = (
+        np.bincount(places, (own * weight)[is_whole]) / totals for own in (times, *y.T)
+    )
     values, multiplies = np.stack(means, axis=1), bool(y.min() > 0)
     recent = slice(-max(len(knots) // 2, LEAST_SLOPE_PERIODS), None)
     slope = np.polyfit(knots[recent] - last, values[recent], 1)[0] * with_slope
@@ -108,9 +115,10 @@ def fit_level(
     # The last period's mean lags by half a period. Its second half, beside the same half of the
     # period before, tells how far the level has moved since.
     now, before = ((times > end - period / 2) & (times <= end) for end in (last, last - period))
-    change = y[now].mean(axis=0) - y[before].mean(axis=0) if before.any() else 0.0
-    if multiplies and before.any():
-        change *= values[-1] / y[before].mean(axis=0)
+    change = 0.0
+    if before.any():
+        latest, earlier = (np.average(y[rows], 0, weight[rows]) for rows in (now, before))
+        change = (latest - earlier) * (values[-1] / earlier if multiplies else 1)
     carried = values[-1] + change / 2 + (later[:, None] - last) * slope
     earliest = values[0] + (first - knots[0]) * (values[1] - values[0]) / (knots[1] - knots[0])
     values = np.vstack([earliest, values, carried])

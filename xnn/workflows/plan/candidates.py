@@ -177,6 +177,7 @@ class Candidates:
         assert isinstance(time, Time)
         rows, place = self._rows, time.places(self._rows.problem)[0]
         y = rows.y[split.train].reshape(len(split.train), -1)
-        level = fit_level(rows.x[split.train, place], y, time.day, with_slope)
+        times, weight = rows.x[split.train, place], rows.weights(split.train)
+        level = fit_level(times, y, time.day, with_slope, weight)
         is_logged = self._outputs.scale is not None and self._outputs.scale.logged is not None
         return (place, level) if level and (level.multiplies or not is_logged) else None

@@ -17,6 +17,7 @@ from xnn.workflows.prepare.splitters.groups import Groups
 from xnn.workflows.prepare.splitters.probe import probe
 from xnn.workflows.prepare.splitters.time import Time, TimeAndGroups
 from xnn.workflows.prepare.splitters.time_columns import time_candidates, with_time
+from xnn_backends.blas import one_blas_thread
 
 __all__ = ["ByColumn", "Given", "Groups", "Splitter", "Splitters", "Time", "TimeAndGroups"]
 
@@ -54,6 +55,7 @@ class Splitters(NamedTuple):
         return next((one for one in self.unfamiliar if one.groups is not None), self.usual)
 
 
+@one_blas_thread()
 def find_splitters(rows: Rows, options: TaskOptions) -> tuple[Rows, Splitters]:
     """The splitters, and the `rows` with their time and group columns prepared for those."""
     wanted, random = options.get("split", "auto"), Splitter.of_rows(rows)

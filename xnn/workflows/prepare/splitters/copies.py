@@ -142,11 +142,7 @@ def _label_hashes(labels: np.ndarray) -> np.ndarray:
 def _example_hashes(rows: Rows, serials: Sequence[int]) -> np.ndarray:
     """A hash of each row's inputs and target, which is the same in every part of a table."""
     problem = rows.problem
-    y = (
-        rows.filled_y
-        if problem.is_regression
-        else problem.outputs.encode(rows.filled_y, np.float32)
-    )
+    y = rows.y if problem.is_regression else problem.outputs.encode(rows.y, np.float32)
     return _input_hashes(rows, serials) + _label_hashes(y)
 
 

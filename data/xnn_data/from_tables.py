@@ -70,6 +70,9 @@ def dataset_from_table(table: Table, request: Request, prefix: str, notes: list[
             table = table[labelled]
     ready: dict[int, np.ndarray | None] = {}
     if schema is None:
+        if header.titles is None and y is not None and y.dtype.kind == "U" and y[0] not in y[1:]:
+            note = f"Only the first row has the class {str(y[0])[:60]!r}. If that row is the header"
+            notes.append(Caution(f"{note}, give the target by this name."))
         fewest = min(request.min_category_rows, ceil(len(table) / SMALL_TABLE_SHARE))
         how = Inference(fewest, notes, None if request.text is False else request.min_category_rows)
         how = replace(how, counted=cache(partial(_counted_rows, table, columns.copy())))

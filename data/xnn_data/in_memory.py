@@ -10,7 +10,7 @@ from xnn_data.dataset import Dataset, NumberedNames
 from xnn_data.errors import DataError, StrPath
 from xnn_data.from_tables import dataset_from_table
 from xnn_data.request import Request, as_list
-from xnn_data.schema import Schema
+from xnn_data.schema import Schema, inputs_of, kind_of
 from xnn_data.tables.columns.kinds import input_columns
 from xnn_data.tables.formats.frames import is_frame, table_from_array, table_from_frame
 from xnn_data.tables.formats.records import as_records, table_from_records
@@ -103,7 +103,7 @@ def conform(data: Dataset, source: StrPath, request: Request) -> Dataset:
         if data.schema is not None:  # Pixels from a table, which still have their names.
             titles = [column.name for column in input_columns(data.schema)]
             table = table_from_array(source, table, titles)
-        elif not data.image_shape and holds_table_columns(table, schema):
+        elif not data.image_shape and holds_table_columns(source, table, schema):
             table = table_from_array(source, table)  # The table's own columns, such as codes.
         else:
             return data
@@ -114,15 +114,19 @@ def conform(data: Dataset, source: StrPath, request: Request) -> Dataset:
     )
 
 
-def holds_table_columns(array: np.ndarray, schema: Schema) -> bool:
+def holds_table_columns(source: StrPath, array: np.ndarray, schema: Schema) -> bool:
     """Whether a matrix has a table's raw columns, like `frame.to_numpy()`, and not encoded ones.
 
-    If its width fits both, it counts as encoded only if the indicators hold nothing but 0 and 1.
+    A width that fits both is refused, unless the training table had no names either.
     """
-    roles = [column["role"] for column in schema["columns"] if "level" not in column]
-    encoded = input_columns(schema)
-    widths = (roles.count("input"), len(roles) - roles.count("target"), len(roles))
-    if array.shape[1] != len(encoded) or array.shape[1] not in widths:
-        return array.shape[1] in widths
-    indicators = array[:, [column.kind == "indicator" for column in encoded]]
-    return bool(((indicators != 0) & (indicators != 1) & ~np.isnan(indicators)).any())
+    own = [column for column in schema["columns"] if "level" not in column]
+    roles, width = [column["role"] for column in own], array.shape[1]
+    is_raw = width in (roles.count("input"), len(roles) - roles.count("target"), len(roles))
+    if not is_raw or width != len(input_columns(schema)):
+        return is_raw
+    if all(kind_of(column) == "amount" for column in inputs_of(schema)):
+        return False  # Both readings are the same.
+    if all(column["name"] == str(place) for place, column in enumerate(own)):
+        return True
+    cause = f"has {width} columns, which could be the table's own or the encoded ones"
+    raise DataError(source, f"{cause}; give a data frame, or the table's own as x.astype(object)")

@@ -8,7 +8,9 @@ MOST_NOTES = 30  # are kept about a table that is read in parts, besides those t
 
 
 class Note(str):
-    """A note that also says how it combines with those about the other parts of a large table.
+    """A note that rows or cells were dropped or changed, which deserves a warning.
+
+    It also says how it combines with the notes about the other parts of a large table.
 
     Attributes:
         about_rows: whether the note tells what became of some rows, rather than of a column.
@@ -33,7 +35,7 @@ class Note(str):
 
 
 class Caution(Note):
-    """A note about something that may make the answers wrong, and so deserves a warning."""
+    """A note about something that may make the answers wrong."""
 
 
 def is_about_rows(note: str) -> bool:
@@ -47,20 +49,23 @@ class PartNotes:
     """
 
     def __init__(self) -> None:
-        self._notes: dict[str, tuple[Note, int]] = {}  # by subject: the first note, and the total
+        self._notes: dict[str, tuple[str, int]] = {}  # by subject: the first note, and the total
         self._parts = 0
 
     def add(self, notes: Iterable[str]) -> None:
         self._parts += 1
-        for note in (one if isinstance(one, Note) else Note(one) for one in notes):
-            subject, count = note.counted[:2] if note.counted else (note, 1)
-            if note.counted or subject in self._notes or len(self._notes) < MOST_NOTES:
+        for note in notes:
+            counted = note.counted if isinstance(note, Note) else None
+            subject, count = counted[:2] if counted else (note, 1)
+            if counted or subject in self._notes or len(self._notes) < MOST_NOTES:
                 first, total = self._notes.get(subject, (note, 0))
                 self._notes[subject] = first, total + count
 
     def __iter__(self) -> Iterator[str]:
         for note, total in self._notes.values():
-            if note.counted:
+            if not isinstance(note, Note):
+                yield note
+            elif note.counted:
                 before, _, after = note.counted
                 yield note.counting(before, total, after, note.about_rows)
             elif total == self._parts or not note.needs_all_parts:

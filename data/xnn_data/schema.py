@@ -43,6 +43,8 @@ class Column(TypedDict):
         rare: how many further values were in too few rows to be stored.
         decimal: a numeric column's decimal mark, where its spelling could be in doubt.
         unit: the unit or currency of a numeric column; "" for none, or "duration" for seconds.
+        multiples: whether a number may be short for thousands or millions, as 1.2K is.
+        has_words: whether a word among these numbers or dates, such as "unknown", is missing.
         parts: whether a date column holds days, times or both.
         order: how dates such as 01/02/2024 are read.
         notation: how cells such as 202101, Jan-12 or 1710000000 stand for dates.
@@ -75,6 +77,8 @@ class Column(TypedDict):
     rare: NotRequired[int]
     decimal: NotRequired[str]
     unit: NotRequired[str]
+    multiples: NotRequired[bool]
+    has_words: NotRequired[bool]
     parts: NotRequired[DateParts]
     order: NotRequired[DateOrder]
     notation: NotRequired[Notation]

@@ -110,7 +110,10 @@ def test_a_frames_numbers_are_not_taken_for_x_by_their_width():
     data = load_dataset(frame)
     assert data.x.shape == frame.shape
     for array in (frame.to_numpy(), data.x):
-        np.testing.assert_array_equal(load_dataset(array, schema=data.schema).x, data.x)
+        with pytest.raises(DataError, match="could be the table's own or the encoded"):
+            load_dataset(array, schema=data.schema)
+    own = load_dataset(frame.to_numpy().astype(object), schema=data.schema)
+    np.testing.assert_array_equal(own.x, data.x)
 
 
 @pytest.mark.parametrize("y", [[1.5, 2.5, 4], ["p", "q", "p"], [True, False, True]])

@@ -82,19 +82,6 @@ def test_precision_is_kept_until_x(read):
     assert data.rows[:][:, 0].tolist() == data.y.tolist() == times
 
 
-@pytest.mark.parametrize(
-    "cells",
-    [
-        ["950", "1.2k", "3.4k", "12k", "87", "5.1k"],
-        ["$950", "$1.2k"],
-        ["950", "1.2K", "3M", "4M"],
-    ],
-)
-def test_thousands_among_plain_numbers_are_named(read, cells):
-    with pytest.raises(DataError, match=r"row 3, column 'a': '\$?1.2[kK]' is short for"):
-        read({"a": cells * 5})
-
-
 def test_the_schema_keeps_units_and_the_decimal_mark(read):
     schema = read({"w": ["1,5 kg", "2 kg"], "p": ["0,5", "3"], "n": [1, 2]}, ";").schema
     row = {"w": ["1.234 kg"], "p": ["1,234"], "n": [7]}

@@ -103,8 +103,8 @@ def test_spaces_inside_a_lone_column(write, cells):
 def test_a_header_of_numbers(write, header, last):
     values = np.random.default_rng(0).normal(size=(20, header.count(","))).round(2)
     rows = [",".join([*map(str, row), last.split()[i % 2]]) for i, row in enumerate(values)]
-    for lines in ([header, *rows], rows):
-        data = load_dataset(write("t.csv", "\n".join(lines)), target=-1)
+    for lines, target in (([header, *rows], header.split(",")[-1]), (rows, -1)):
+        data = load_dataset(write("t.csv", "\n".join(lines)), target=target)
         np.testing.assert_array_equal(data.rows[:], values)
 
 

@@ -28,9 +28,9 @@ FILES = {
     "units again": ([HEADER, UNITS, *TOP, HEADER, UNITS, *BOTTOM], "Rows 2, 23 to 24 "),
     "section": ([HEADER, *TOP, "", "Later", *BOTTOM], "Row 23 "),
     "total and note": ([HEADER, *ROWS, f"Total,{SUMS}", "", "Checked by us"], "Row 302 is a total"),
-    "bare total": ([HEADER, *ROWS, f",{SUMS}"], "Row 302 is a total"),
     "subtotal": ([HEADER, *TOP, f"Hill total,{TOP_SUMS}", *BOTTOM], "Row 22 is a total"),
 }
+MAY_BE_READ = ("source", "stamp", "short block first", "section", "total and note", "subtotal")
 
 
 def as_workbook(lines, path):
@@ -50,10 +50,11 @@ def test_rows_outside_the_table_are_skipped_and_named(write, tmp_path, name):
         assert (data.x.tolist(), data.y.tolist()) == (clean.x.tolist(), clean.y.tolist())
         assert any(note in each for each in data.notes)
         assert not any(isinstance(each, Caution) for each in data.notes)
-        # In a sheet, a lone word in a column of text could be a row to answer.
-        if name not in ("source", "section") or path.suffix == ".csv":
-            again = load_dataset(path, schema=clean.schema, labelled=False)
-            assert again.x.tolist() == clean.x.tolist()
+        # A row that can be read is answered, even if it looks like a note or a total.
+        again = load_dataset(path, schema=clean.schema, labelled=False)
+        answered = dict(zip(again.names, again.x.tolist(), strict=True))
+        assert [answered[row] for row in data.names] == clean.x.tolist()
+        assert len(again) == len(data) or name in MAY_BE_READ
 
 
 def test_a_surveys_second_header(write):

@@ -115,5 +115,6 @@ def test_a_frames_numbers_are_not_taken_for_the_encoded_matrix_by_chance(random)
     table["a"] = random.normal(size=300)
     model = xnn.train(table, table.a + (table.zip > 2000), **QUICK)
     assert model.inputs.width == 3
-    for numbers in (table.to_numpy(), model.inputs.matrix(table)[:]):
-        assert_allclose(model.predict(numbers), model.predict(table), atol=1e-5)
+    with pytest.raises(ValueError, match="could be the table's own or the encoded"):
+        model.predict(table.to_numpy())
+    assert_allclose(model.predict(table.to_numpy(object)), model.predict(table), atol=1e-5)

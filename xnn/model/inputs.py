@@ -23,7 +23,6 @@ from xnn.preprocessing import Stage, sources_after
 from xnn_backends import Backend
 from xnn_backends.base import concatenate
 from xnn_data import (
-    Caution,
     DataError,
     Dataset,
     InputColumn,
@@ -37,10 +36,11 @@ from xnn_data import (
 )
 from xnn_data.dataset import NumberedNames
 from xnn_data.in_memory import holds_table_columns
+from xnn_data.notes import Note
 from xnn_data.progress import tracked
 from xnn_data.schema import with_codes
 from xnn_data.tables.columns.matrix import TableRows
-from xnn_data.tables.formats.records import RowReader, as_records
+from xnn_data.tables.formats.records import RowReader, as_records, from_series
 from xnn_data.tables.formats.sparse import is_of_sparse_matrix
 
 IN_MEMORY = "the input"  # what messages call data that has no path
@@ -155,7 +155,7 @@ class Inputs:
         **reading: Unpack[ReadingOptions],
     ) -> Dataset:
         """The examples in `source`, as these inputs take them, or an error that says why not."""
-        source = from_gpu(source)
+        source = from_series(from_gpu(source), self.schema)
         is_pair = labelled and isinstance(source, tuple)
         if self.image_shape and not (is_pair or _is_loadable(source)):
             return read_pictures(self, source, IN_MEMORY)
@@ -240,6 +240,7 @@ class Inputs:
             warn_of(found.notes)
             return found.rows
 
+        data = from_series(data, self.schema)
         is_read = self.digits or is_of_sparse_matrix(self.schema)
         if is_read or _is_loadable(data, by_name=bool(self.schema)):
             return read(data)
@@ -258,6 +259,7 @@ class Inputs:
 
     def single_row(self, data: Any) -> SingleRow | None:
         """The matrix of one plain record, which only `parts` can take; None for other `data`."""
+        data = from_series(data, self.schema)
         if self._row_reader is None or (row := self._row_reader(data)) is None:
             return None
         if self.exposure is not None:
@@ -278,7 +280,7 @@ class Inputs:
         """Whether a matrix of numbers has a table's own columns, and is not encoded yet."""
         if self.schema is None:
             return False
-        return x.shape[1] != self.width or holds_table_columns(x, self.schema)
+        return x.shape[1] != self.width or holds_table_columns(IN_MEMORY, x, self.schema)
 
     def prepare(self, xp: Namespace, x: Array, dtype: Any, backend: Backend | None = None) -> Array:
         """Some rows `x` of the matrix, as the members take them, in `dtype`."""
@@ -335,9 +337,9 @@ def from_gpu(source: Any) -> Any:
 
 
 def warn_of(notes: Iterable[str]) -> None:
-    """Raise a warning for each of the `notes` that may mean wrong answers."""
+    """Raise a warning for each of the `notes` that tells of dropped or changed data."""
     for note in notes:
-        if isinstance(note, Caution):
+        if isinstance(note, Note):
             warnings.warn(note, DataWarning, stacklevel=2)
 
 

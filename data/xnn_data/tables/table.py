@@ -221,6 +221,13 @@ def check_shape(source: StrPath, shape: tuple[int, ...]) -> None:
         raise DataError(source, "has no rows" if shape[1] else "has no columns")
 
 
+class OddCells(DataError):
+    """Some cells do not fit their column: those whose value, among those of `text`, is `odd`."""
+
+    text: Text
+    odd: np.ndarray
+
+
 class Field(NamedTuple):
     """One column of a table, with what an error needs to name a cell."""
 
@@ -239,7 +246,13 @@ class Field(NamedTuple):
         rows = np.asarray(faulty, bool)[text.codes]
         return self.error(rows, f"{text.at(int(rows.argmax()))[:60]!r} {cause}")
 
-    def odd_value(self, text: Text, faulty: Sequence[bool] | np.ndarray, cause: str) -> DataError:
-        """As `bad_value`, for a cell that is unlike most of its column, with advice."""
+    def unread_value(self, text: Text, odd: np.ndarray, cause: str) -> OddCells:
+        """As `bad_value`, for cells that are not of the column's kind at all."""
+        error = OddCells(*self.bad_value(text, odd, cause).args)
+        error.text, error.odd = text, odd & (text.counts > 0)
+        return error
+
+    def odd_value(self, text: Text, odd: np.ndarray, cause: str) -> OddCells:
+        """As `unread_value`, for a cell that is unlike most of its column, with advice."""
         advice = "correct or empty the cell, or name the column with --categorical or --ignore"
-        return self.bad_value(text, faulty, f"{cause}, unlike most of its column; {advice}")
+        return self.unread_value(text, odd, f"{cause}, unlike most of its column; {advice}")

@@ -11,7 +11,7 @@ import numpy as np
 
 from xnn_data.labels import has_leading_zero, is_padded, is_slip, without_spare_decimals
 from xnn_data.limits import MAX_CATEGORIES
-from xnn_data.notes import Caution
+from xnn_data.notes import Caution, Note
 from xnn_data.schema import HARDLY_REPEATS, Column, InputColumn, Kind, left_out, stored_values
 from xnn_data.tables.cells import EXACT_LIMIT, are_whole, as_text, first_values, spell
 from xnn_data.tables.columns.base import ColumnReader, Inference, Inferred, LookUp, new_input
@@ -29,6 +29,7 @@ from xnn_data.tables.table import Field, Text
 
 UNKNOWN, EMPTY = -1, -2  # the codes of a value that is not stored, and of a missing one
 SHORTEST_CODE = 4  # in digits
+LONGEST_NUMBER = 20  # digits, as in 64 bits
 _LETTERED = re.compile(r"[A-Za-z]{1,3}-?(\d+)|(\d+)-?[A-Za-z]{1,2}")
 
 
@@ -177,6 +178,14 @@ class CodeColumn(CategoryColumn):
         return cls._if_repeating(field, text, how) if are_codes else None
 
     @classmethod
+    def infer_long(cls, field: Field, how: Inference) -> Inferred | None:
+        """The column as codes if it holds references, with more digits than a quantity has."""
+        first = [v for v in first_values(field) if v] if isinstance(field.cells, Text) else []
+        if not first or not all(v.isdecimal() and len(v) > LONGEST_NUMBER for v in first):
+            return None
+        return cls._if_repeating(field, _without_placeholders(as_text(field.cells)), how)
+
+    @classmethod
     def infer_lettered(cls, field: Field, how: Inference) -> Inferred | None:
         """The column as codes if it is like invoice numbers, a few with a letter: C70016."""
         if not isinstance(field.cells, Text) or not any(map(str.isdecimal, first_values(field))):
@@ -266,10 +275,11 @@ def in_one_spelling(field: Field, text: Text, notes: list[str], are_classes: boo
     if joined:
         first = int(np.isin(text.codes, joined).argmax())
         count = sum(counts[code] for code in joined)
-        notes.append(
+        before = (
             f"Column {field.name!r}: another spelling of a value was taken for the usual one in "
-            f"{count:,} of its rows, first in row {field.table.row_numbers[first]}."
         )
+        after = f" of its rows, first in row {field.table.row_numbers[first]}."
+        notes.append(Note.counting(before, count, after))
     if apart and are_classes:
         one, another = apart[0]
         notes.append(f"Classes that differ only in case were kept apart: {one!r} and {another!r}.")

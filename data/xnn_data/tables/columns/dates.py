@@ -148,7 +148,7 @@ def _spelled(field: Field, column: Column) -> Times:
     )
     if (bad := moments.unread(column["parts"] != "time of day")).any():
         cause = "is not a date; write it as 2024-01-31 or empty the cell"
-        raise field.bad_value(moments.text, bad, cause)
+        raise field.unread_value(moments.text, bad, cause)
     return _times(field, moments, column.get("order") or _find_order(field, moments, None))
 
 

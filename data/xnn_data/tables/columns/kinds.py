@@ -24,7 +24,8 @@ from xnn_data.tables.columns.numbers import NumericColumn, in_bulk
 from xnn_data.tables.columns.terms import SparseColumn
 from xnn_data.tables.columns.text import CategoryAndTextColumn, TextColumn, has_phrases
 from xnn_data.tables.columns.useless import are_distinct_words, identifies_rows, is_blank
-from xnn_data.tables.table import Field
+from xnn_data.tables.columns.words import are_codes_and_words, without_words
+from xnn_data.tables.table import Field, OddCells
 
 READERS: dict[Kind, Callable[[Column], ColumnReader]] = {
     "amount": NumericColumn,
@@ -77,6 +78,18 @@ def infer_input(field: Field, forced: Kind | None, how: Inference) -> Inferred:
         return _with_any_text(field, CategoryColumn.forced(field, how), how)
     if field.declared.kind == "weight":
         return _unused(field, WEIGHTS)
+    try:
+        return _infer_kind(field, how)
+    except OddCells as error:
+        if error.text.counts[error.odd].max() < 2:  # A lone one is a slip.
+            raise
+        if are_codes_and_words(field, error):
+            return CategoryColumn.infer(field, how)
+        column, values = _infer_kind(without_words(field, error, how.notes), how)
+        return Inferred(column | {"has_words": True}, values)
+
+
+def _infer_kind(field: Field, how: Inference) -> Inferred:
     if dates := DateColumn.infer(field, how.order):
         durations = looks_like_durations(dates) and NumericColumn.infer_durations(field)
         return durations or dates
@@ -91,7 +104,7 @@ def _infer_by_values(field: Field, how: Inference) -> Inferred:
         return durations
     if are_distinct_words(field):
         return _unused(field, HARDLY_REPEATS)
-    if codes := CodeColumn.infer_lettered(field, how):
+    if codes := CodeColumn.infer_long(field, how) or CodeColumn.infer_lettered(field, how):
         return codes
     if numbers := NumericColumn.infer(field):
         return CodeColumn.infer_numbered(field, numbers, how) or numbers

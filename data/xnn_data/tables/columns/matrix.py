@@ -15,7 +15,8 @@ from xnn_data.tables.columns.base import ColumnReader
 from xnn_data.tables.columns.categories import EMPTY
 from xnn_data.tables.columns.kinds import reader_for
 from xnn_data.tables.columns.match import Placed, match_inputs
-from xnn_data.tables.table import Parsed, Table
+from xnn_data.tables.columns.words import without_words
+from xnn_data.tables.table import OddCells, Parsed, Table
 
 # Rows are filled in blocks that stay in the cache.
 BLOCK_VALUES = 2**18
@@ -31,7 +32,13 @@ def parse_inputs(
     arrays = []
     for index, column in inputs:
         field, reader, values = table.field(index), reader_for(column), ready.get(index)
-        values = reader.checked(field, reader.read(field, notes) if values is None else values)
+        try:
+            values = reader.read(field, notes) if values is None else values
+        except OddCells as error:
+            if not column.get("has_words"):
+                raise
+            values = reader.read(without_words(field, error, notes), notes)
+        values = reader.checked(field, values)
         if field.declared.kind == "absent":
             note = f"The rows lack the index {field.name!r} that the model was trained with"
             notes.append(

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,18 +12,21 @@ from xnn_data.schema import DURATION, Column, InputColumn
 from xnn_data.tables.cells import EXACT_LIMIT, as_text, first_values
 from xnn_data.tables.columns.base import ColumnReader, Inferred, LookUp, are_few, new_input
 from xnn_data.tables.columns.units import (
+    are_multiples,
     check_unit,
+    refuse_bare_strays,
     refuse_multipliers,
     refuse_other_scale,
     unit_test,
     usual_unit,
 )
-from xnn_data.tables.spelling.durations import parse_duration
+from xnn_data.tables.spelling.durations import may_be_months, parse_duration
 from xnn_data.tables.spelling.numbers import (
     BOOLEAN_VALUES,
     BOUNDS,
     decimal_mark,
     has_two_values,
+    in_full,
     is_ambiguous,
     is_missing,
     is_placeholder,
@@ -56,7 +60,8 @@ class NumericColumn(ColumnReader):
             decimal = field.declared.decimal or (None if is_plain else table.decimal)
             return _inferred(field, field.cells, field.declared.unit, decimal)
         text = field.cells.tidied
-        numbers, is_word, is_marginal, decimal, unit = _parse(field, text, _unknown(field), None)
+        values = _parse(field, text, _unknown(field), None)
+        numbers, is_word, is_marginal, decimal, unit, has_multiples = values
         is_number = ~np.isnan(numbers) & ~is_marginal
         is_varied, count = is_number.sum() > FEW_VALUES, text.counts[is_number].sum()
         if not is_varied and not are_few(text.counts[is_marginal].sum(), count, count):
@@ -69,7 +74,12 @@ class NumericColumn(ColumnReader):
                 raise field.odd_value(text, is_word, "is not a number")
             return None
         is_plain = table.separator == "," and not any("," in value for value in text.values)
-        return _inferred(field, numbers[text.codes], unit, None if is_plain else decimal)
+        found = _inferred(field, numbers[text.codes], unit, None if is_plain else decimal)
+        if has_multiples:
+            found.column["multiples"] = True
+        else:
+            refuse_bare_strays(field, text, numbers, unit)
+        return found
 
     @staticmethod
     def infer_durations(field: Field) -> Inferred | None:
@@ -95,6 +105,9 @@ class NumericColumn(ColumnReader):
             return None
         if words:
             raise field.odd_value(text, is_word, "is not a duration")
+        if any(doubtful := may_be_months(text.values)):
+            cause = "may be in minutes or in months; write it with min, or in days"
+            raise field.bad_value(text, doubtful, f"{cause}, or take the column as --categorical")
         return _inferred(field, seconds[text.codes], DURATION)
 
     @classmethod
@@ -122,9 +135,15 @@ class NumericColumn(ColumnReader):
 
     def read_one(self, value: Any, row: np.ndarray, first: int) -> None:
         is_exact = type(value) in _NUMBER_TYPES and abs(value) < EXACT_LIMIT
-        if not is_exact or self.column.get("unit") == "%":  # where 15 may mean 15% or 1500%
+        if not is_exact or self._needs_unit:
             raise ValueError(value)
         row[first] = value
+
+    @cached_property
+    def _needs_unit(self) -> bool:
+        """Whether a bare number is in doubt, as 45 is among durations or percentages."""
+        unit = self.column.get("unit", "")
+        return unit == DURATION or is_scale(unit)
 
     def describe_export(self) -> str:
         unit = "seconds" if self.column.get("unit") == DURATION else self.column.get("unit")
@@ -161,7 +180,7 @@ def read_numbers(field: Field, column: Column | None = None) -> np.ndarray:
     if column.get("unit") == DURATION:
         return _read_durations(field)
     decimal = saved_decimal(column, field.table.separator)
-    field = in_bulk(field, decimal)
+    field = field if column.get("multiples") else in_bulk(field, decimal)
     if isinstance(field.cells, np.ndarray) and field.cells.dtype.kind == "f":
         check_unit(field, field.cells, column)
         return field.cells
@@ -171,7 +190,7 @@ def read_numbers(field: Field, column: Column | None = None) -> np.ndarray:
         numbers[code] = BOOLEAN_VALUES.get(text.values[code].casefold(), np.nan)
     if (faulty := is_word & np.isnan(numbers)).any():
         wanted = f"a number in {unit}" if (unit := _unit_name(column)) else "a number"
-        raise field.bad_value(text, faulty, f"is not {wanted}; correct or empty the cell")
+        raise field.unread_value(text, faulty, f"is not {wanted}; correct or empty the cell")
     return numbers[text.codes]
 
 
@@ -184,7 +203,7 @@ def _read_durations(field: Field) -> np.ndarray:
     text = as_text(cells)
     seconds, is_word = _parse_durations(text, field.declared.unit)
     if is_word.any():
-        raise field.bad_value(text, is_word, "is not a duration; write it as 1:30:00 or 1h 30m")
+        raise field.unread_value(text, is_word, "is not a duration; write it as 1:30:00 or 1h 30m")
     return seconds[text.codes]
 
 
@@ -251,6 +270,7 @@ class _Values(NamedTuple):
     is_marginal: np.ndarray
     decimal: str | None
     unit: str
+    has_multiples: bool = False
 
 
 def _parse(field: Field, text: Text, column: Column, decimal: str | None) -> _Values:
@@ -269,11 +289,14 @@ def _parse(field: Field, text: Text, column: Column, decimal: str | None) -> _Va
         )
         raise field.bad_value(text, doubtful, cause)
     parsed = [parse_number(value, decimal or ".") for value in values]
+    has_multiples = column.get("multiples") or ("kind" not in column and are_multiples(parsed))
+    parsed = [each and in_full(*each) for each in parsed] if has_multiples else parsed
     units: Counter[str] = Counter()
     for each, count in zip(parsed, text.counts.tolist(), strict=True):
         if each:
             units[each[1]] += count
-    refuse_multipliers(field, text, column, list(units))
+    if not has_multiples:
+        refuse_multipliers(field, text, column, list(units))
     unit = column.get("unit") or usual_unit(units)
     fits = dict(zip(units, map(unit_test(column, unit), units), strict=True))
     if not all(fits.values()):
@@ -285,7 +308,7 @@ def _parse(field: Field, text: Text, column: Column, decimal: str | None) -> _Va
             is_marginal[code] = value.startswith(BOUNDS)
         elif not is_missing(value):
             (is_marginal if is_placeholder(value) else is_word)[code] = True
-    return _Values(numbers, is_word, is_marginal, decimal, unit)
+    return _Values(numbers, is_word, is_marginal, decimal, unit, has_multiples)
 
 
 def _plain(text: Text, has_point: bool) -> np.ndarray | None:

@@ -69,7 +69,7 @@ class TextColumn(TermsColumn):
         return rows if np.array_equal(codes, np.arange(len(rows))) else rows[codes]
 
     def read_one(self, value: Any, row: np.ndarray, first: int) -> None:
-        if type(value) is not str:
+        if type(value) is not str or len(value) > LONGEST_CELL:
             raise ValueError(value)
         row[first : first + self.width] = self.read_strings([value])[0]
 

@@ -1,5 +1,6 @@
 """Which unit a numeric column has, and which cells cannot be read in it."""
 
+import re
 from collections import Counter
 from collections.abc import Callable
 
@@ -12,12 +13,14 @@ from xnn_data.tables.spelling.numbers import (
     is_missing,
     is_placeholder,
     is_scale,
+    split_multiplier,
     unit_key,
 )
 from xnn_data.tables.table import Field, Text
 
 # The number and unit of each distinct value, or None for a value that is no number.
 Numbers = list[tuple[float, str] | None]
+_BYTES = re.compile(r"[kmgt]i?b", re.IGNORECASE)
 
 
 def usual_unit(units: Counter[str]) -> str:
@@ -72,6 +75,36 @@ def refuse_other_scale(
         if number and unit.casefold() in ("", usual.casefold()) and not fits(unit):
             cause = _other_scale(unit, column.get("unit", usual))
             raise field.bad_value(text, np.arange(len(parsed)) == code, cause)
+
+
+def refuse_bare_strays(field: Field, text: Text, numbers: np.ndarray, unit: str) -> None:
+    """Refuse a bare 300 among 2 GB and 8 GB, which is likely to be in another unit.
+
+    It passes within a factor of two of the others' range, unless sizes of memory are meant.
+    """
+    if not unit or is_currency(unit):
+        return
+    sizes = np.abs(numbers)
+    is_bare = (sizes > 0) & [value[-1:].isdigit() and unit not in value for value in text.values]
+    low, high = np.fmin.reduce(sizes[~is_bare]), np.fmax.reduce(sizes[~is_bare])
+    is_stray = is_bare & ((sizes < low / 2) | (sizes > 2 * high) | bool(_BYTES.fullmatch(unit)))
+    if is_stray.any():
+        raise field.bad_value(text, is_stray, _other_scale("", unit))
+
+
+def are_multiples(parsed: Numbers) -> bool:
+    """Whether numbers are short for thousands and millions, as in 950, 754.91K and 1.20M.
+
+    With just one suffix, that is their unit. 3m may be metres, and 221B a house.
+    """
+    parts = [split_multiplier(unit) for unit in {each[1] for each in parsed if each}]
+    suffixes = {suffix for _, suffix in parts}
+    if len(set(map(str.casefold, suffixes))) < 2 or any(u and not is_currency(u) for u, _ in parts):
+        return False
+    is_money = any(currency for currency, _ in parts)
+    has_fractions = any(each[1] and each[0] % 1 for each in parsed if each)
+    is_plain = any(len(suffix) > 1 or suffix in ("k", "K") for suffix in suffixes)
+    return is_money or is_plain or (has_fractions and "".join(suffixes).isupper())
 
 
 def refuse_multipliers(field: Field, text: Text, column: Column, units: list[str]) -> None:

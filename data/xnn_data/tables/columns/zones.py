@@ -2,10 +2,12 @@
 
 import re
 from datetime import UTC, datetime, timedelta
-from zoneinfo import ZoneInfo
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
 
+from xnn_data.errors import DataError
+from xnn_data.notes import Note
 from xnn_data.schema import Column
 from xnn_data.tables.table import Field
 
@@ -47,7 +49,7 @@ def in_saved_zone(
     if not column.get("always_utc"):
         hours, minutes = divmod(abs(zones[0]), 60)
         name = f"UTC{'-' if zones[0] < 0 else '+'}{hours:02}:{minutes:02}"
-        notes.append(f"Column {field.name!r} was converted to {name}, the zone of training.")
+        notes.append(Note(f"Column {field.name!r} was converted to {name}, the zone of training."))
     return np.where(np.isin(offsets, foreign), times + (zones[0] - offsets) * float(MINUTE), times)
 
 
@@ -85,6 +87,10 @@ def offsets_in(zone: str, times: np.ndarray) -> np.ndarray:
 
 
 def _look_up(zone: str, seconds: np.ndarray) -> list[float]:
-    place, minute = ZoneInfo(zone), timedelta(minutes=1)
+    try:
+        place, minute = ZoneInfo(zone), timedelta(minutes=1)
+    except (ZoneInfoNotFoundError, ValueError) as error:
+        cause = "is unknown to this computer; run `pip install --upgrade tzdata`"
+        raise DataError(f"the time zone {zone!r}", cause) from error
     times = (_EPOCH + timedelta(seconds=each) for each in seconds.tolist())
     return [(time.astimezone(place).utcoffset() or timedelta()) // minute for time in times]

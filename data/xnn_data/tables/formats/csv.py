@@ -14,6 +14,7 @@ import numpy as np
 from xnn_data.errors import DataError
 from xnn_data.files import decode_text, is_packed, read_bytes, read_text
 from xnn_data.limits import check_bytes, check_values
+from xnn_data.notes import Note
 from xnn_data.progress import tracked_sizes
 from xnn_data.request import Request
 from xnn_data.tables.formats.arrow import convert_columns
@@ -26,6 +27,7 @@ from xnn_data.tables.formats.csv_records import (
     read_blocks,
 )
 from xnn_data.tables.formats.table_file import TableFile, positions_in_part
+from xnn_data.tables.rows.kinds import RowKinds
 from xnn_data.tables.rows.layout import (
     LAYOUT_ROWS,
     SAMPLE_ROWS,
@@ -34,11 +36,12 @@ from xnn_data.tables.rows.layout import (
     known_keys,
     split_rows,
 )
+from xnn_data.tables.rows.quotes import may_need_mending, with_standard_quotes
 from xnn_data.tables.rows.skipped import without_filler
 from xnn_data.tables.spelling.numbers import decimal_mark
 from xnn_data.tables.table import Header, Noted, Table, Text, TypedColumn
 
-SAMPLE_BYTES = 4 * 2**20
+SAMPLE_BYTES, SCAN_BYTES = 4 * 2**20, 2**18
 # A wide table is judged on fewer rows, to keep one prediction quick.
 FEWEST_SAMPLE_ROWS = 12
 SAMPLE_CELLS = 10_000
@@ -92,6 +95,9 @@ class CsvFile(TableFile):
         separator = _find_separator(path, start, request)
         if separator == " ":
             start = text = _single_spaced(text or read_bytes(path))
+        blocks = read_blocks(path, None, SCAN_BYTES) if text is None else [text]
+        if not path.is_dir() and any(may_need_mending(block, separator) for block in blocks):
+            start = text = with_standard_quotes((text or read_bytes(path)), separator)
         return _read_rows(path, text, _find_dialect(path, start, separator, request), request)
 
     def parts(self, request: Request, title: str) -> Iterator[Noted]:
@@ -203,10 +209,15 @@ def _read_rows(path: Path, text: bytes | None, dialect: Dialect, request: Reques
         numbers + layout.rows_above,
     )
     table = replace(table, separator=separator, decimal=decimal)
-    if splitter.quotes % 2:
-        _refuse_open_quote(table)
+    is_unpaired = splitter.quotes % 2 == 1
+    if is_unpaired or (splitter.quotes and splitter.count("\n") > len(numbers) + len(skipped)):
+        _refuse_open_quote(table, layout.kinds, is_unpaired)
     layout = replace(layout, uneven=uneven, empty_lines=splitter.empty_lines)
-    return without_filler(table, request, layout)
+    table, notes = without_filler(table, request, layout)
+    if row := splitter.first_short:
+        note = f"Rows with too few cells were taken to end in empty ones, first row {row}."
+        notes.append(Note(note, about_rows=True))
+    return table, notes
 
 
 def _first_lines(data: bytes) -> bytes:
@@ -243,11 +254,25 @@ def _first_rows(path: Path, data: bytes, separator: str) -> tuple[list[list[str]
     return rows, ends
 
 
-def _refuse_open_quote(table: Table) -> None:
-    """Refuse an open quote in the last column, which turns the rows below into one long cell."""
-    last = table.columns[-1]
-    if isinstance(last, Text):
-        spans = np.array([len(value.splitlines()) > 1 for value in last.values])[last.codes]
-        if spans.any():
-            row = table.row_numbers[spans.argmax()]
-            raise DataError(table.header.source, f"row {row} opens a quote that is never closed")
+def _refuse_open_quote(table: Table, kinds: RowKinds, is_unpaired: bool) -> None:
+    """Refuse a quote that turns the rows below into one long cell.
+
+    If the quotes pair up, a stray one is known by the lines in its cell, which are rows of data.
+    """
+
+    def holds_rows(lines: list[str]) -> bool:
+        rows = (line.split(table.separator) for line in lines[1:-1])
+        return len(lines) > 3 and all(len(r) == kinds.width > 1 and kinds.is_data(r) for r in rows)
+
+    for cells in table.columns:
+        if isinstance(cells, Text):
+            is_open = is_unpaired and cells is table.columns[-1]
+            values = map(str.splitlines, cells.values)
+            spans = np.array([len(v) > 1 if is_open else holds_rows(v) for v in values])[
+                cells.codes
+            ]
+            if spans.any():
+                cause = (
+                    f"row {table.row_numbers[spans.argmax()]} opens a quote and does not close it"
+                )
+                raise DataError(table.header.source, cause)

@@ -23,6 +23,7 @@ from xnn_data.tables.columns.match import find_targets, match_inputs
 from xnn_data.tables.columns.numbers import saved_decimal
 from xnn_data.tables.columns.zones import fixed_offset
 from xnn_data.tables.formats.arrow import AnyColumn, column_from_arrow
+from xnn_data.tables.formats.csv_records import padded_records
 from xnn_data.tables.rows.layout import SAMPLE_ROWS, TableLayout, split_rows
 from xnn_data.tables.rows.skipped import MOST_NOTES
 from xnn_data.tables.spelling.numbers import (
@@ -71,28 +72,58 @@ class Splitter:
         self.separator, self.decimal, self.layout, _, self.offset = dialect
         self.uneven: list[csv.InvalidRow] = []
         self.notes = 0  # how many of the uneven rows are not blank
+        self.first_short = 0  # the number of the first row that was padded, if any was
         self.buffer = None if text is None else arrow_buffer(text)
+        self.quotes = self.count('"')
+
+    def count(self, character: str) -> int:
         with self._open() as stream:
             blocks = iter(lambda: stream.read(2**18), b"")
-            self.quotes = sum(np.count_nonzero(np.frombuffer(b, "u1") == ord('"')) for b in blocks)
+            found = (np.frombuffer(block, "u1") == ord(character) for block in blocks)
+            return sum(int(np.count_nonzero(each)) for each in found)
 
     def split(self, types: Types) -> list[pa.ChunkedArray]:
         """The columns. Each one in `types` is parsed as that type, if all its cells allow it."""
         careful, retries = False, 0
         while True:
             try:
-                return self._read(types, careful).columns
+                columns = self._read(types, careful).columns
+                if not self._pad_short_rows():
+                    return columns
             except pa.ArrowInvalid as error:
                 column = re.match(r"In CSV column #(\d+)", str(error))
                 if column and int(column[1]) in types:
                     del types[int(column[1])]
                     retries += 1
                     types = types if retries < MAX_RETRIES else {}
-                elif careful:
-                    raise self._explain(error) from error
-                else:
+                elif not careful:
                     self._check_utf8()
                     careful = True
+                elif not self._pad_short_rows():
+                    raise self._explain(error) from error
+
+    def _pad_short_rows(self) -> bool:
+        """Fill up the rows whose last cells were left off, and say whether there were any.
+
+        In training, a short row is a slip if it is the only one, or if other rows do end in an
+        empty cell. Between spaces, any cell may be the absent one.
+        """
+        if not self.uneven or self.first_short or self.separator == " ":
+            return False
+        width, kinds = self.layout.width, self.layout.kinds
+        short = [
+            n for n, row in self.uneven_rows().items() if len(row) < width and kinds.is_data(row)
+        ]
+        if len(short) < (1 if kinds.predicting else 2):
+            return False
+        with self._open() as stream:
+            text = stream.read()
+        ends_empty = rf"[^{self.separator}\r\n][{self.separator}]\r?\n".encode()
+        if not kinds.predicting and re.search(ends_empty, text):
+            return False
+        self.buffer = arrow_buffer(padded_records(text, self.separator, width))
+        self.first_short, self.offset = short[0], 0
+        return True
 
     def uneven_rows(self) -> dict[int, list[str]]:
         """The cells of the rows that have too few or too many, by their numbers in the file."""

@@ -10,6 +10,7 @@ import numpy as np
 from xnn_data.errors import DataError, decoding
 from xnn_data.files import decode_text, open_unpacked
 from xnn_data.tables.formats.table_file import partition_values
+from xnn_data.tables.rows.quotes import may_need_mending, with_standard_quotes
 
 BLOCK_BYTES = 2**24
 LONGEST_RECORD = 2**26  # bytes
@@ -75,7 +76,10 @@ def file_records(file: Path, separator: str, encoding: str | None) -> Iterator[R
     """
     left = b""
     for block in read_blocks(file, encoding, BLOCK_BYTES):
-        text = np.frombuffer(content := left + block, np.uint8)
+        if may_need_mending(content := left + block, separator):
+            end = content.rfind(b"\n") + 1
+            content = with_standard_quotes(content[:end], separator) + content[end:]
+        text = np.frombuffer(content, np.uint8)
         bounds = np.append(0, _record_ends(text, separator))
         filled = len(content[: bounds[-1]].rstrip(blank_bytes(separator)))
         bounds = bounds[: np.searchsorted(bounds, filled) + 1]
@@ -84,7 +88,7 @@ def file_records(file: Path, separator: str, encoding: str | None) -> Iterator[R
             raise DataError(file, "has a line that does not end, or a quote that is never closed")
         if len(bounds) > 1:
             yield Records(text[: bounds[-1]], bounds)
-    if left:
+    if left := with_standard_quotes(left, separator):
         text = np.frombuffer(left if left.endswith(b"\n") else left + b"\n", np.uint8)
         yield Records(text, np.union1d([0, len(text)], _record_ends(text, separator)))
 
@@ -122,21 +126,33 @@ def _cells(values: list[str], separator: str) -> str:
     return "".join('"' + value.replace('"', '""') + '"' + separator for value in values)
 
 
+def padded_records(content: bytes, separator: str, width: int) -> bytes:
+    """`content` with empty cells after each record that has under `width`, unless it is blank."""
+    text = np.frombuffer(content if content.endswith(b"\n") else content + b"\n", np.uint8)
+    ends = _record_ends(text, separator)
+    starts, marks = np.append(0, ends[:-1]), np.flatnonzero(text == ord(separator))
+    marks = marks[np.searchsorted(_quotes(text, separator), marks) % 2 == 0]
+    lacking = width - 1 - np.diff(np.searchsorted(marks, ends), prepend=0)
+    lacking[np.isin(text[starts], (LINE_FEED, RETURN))] = 0
+    breaks = ends - 1 - ((text[ends - 2] == RETURN) & (text[ends - 1] == LINE_FEED))
+    return np.insert(text, np.repeat(breaks, lacking.clip(0)), ord(separator)).tobytes()
+
+
 def _record_ends(text: np.ndarray, separator: str) -> np.ndarray:
     """The position after each line break that is outside quotes. `text` begins a record."""
     breaks, returns = np.flatnonzero(text == LINE_FEED), np.flatnonzero(text[:-1] == RETURN)
     if len(lone := returns[text[returns + 1] != LINE_FEED]):
         breaks = np.union1d(breaks, lone)
+    return breaks[np.searchsorted(_quotes(text, separator), breaks) % 2 == 0] + 1
+
+
+def _quotes(text: np.ndarray, separator: str) -> np.ndarray:
+    """The positions of the quotes that open or close something, unlike the one in `5" pipe`."""
     quotes = np.flatnonzero(text == QUOTE)
     starts_cell = np.isin(text[quotes - 1], (ord(separator), LINE_FEED, RETURN)) | (quotes == 0)
     is_doubled = np.diff(quotes, prepend=-2) == 1
-    if not (starts_cell | is_doubled)[::2].all():
-        quotes = _without_literal_quotes(quotes, starts_cell)
-    return breaks[np.searchsorted(quotes, breaks) % 2 == 0] + 1
-
-
-def _without_literal_quotes(quotes: np.ndarray, starts_cell: np.ndarray) -> np.ndarray:
-    """The quotes that open or close something, unlike the one in `5" pipe`."""
+    if (starts_cell | is_doubled)[::2].all():
+        return quotes
     kept: list[int] = []
     for place, may_open in zip(quotes.tolist(), starts_cell.tolist(), strict=True):
         if len(kept) % 2 or may_open or kept[-1:] == [place - 1]:

@@ -23,6 +23,21 @@ def as_records(source: Any) -> Records | None:
     return records if is_list else None
 
 
+def from_series(source: Any, schema: Schema | None) -> Any:
+    """A pandas series as the record that it is, or as a model's only column. Else `source`."""
+    if schema is None or getattr(source, "ndim", 0) != 1 or not hasattr(source, "iloc"):
+        return source
+    inputs = inputs_of(schema)
+    names = [column["name"] for column in inputs if "level" not in column]
+    if len(names) == 1 and names[0] not in source.index:
+        return source.to_frame(names[0])
+    # A row's name is its entry in the frame's index.
+    labels = source.name if isinstance(source.name, tuple) else [source.name]
+    levels = [column["name"] for column in inputs if "level" in column]
+    is_dated = any(hasattr(label, "year") for label in labels) and len(labels) == len(levels)
+    return (dict(zip(levels, labels, strict=True)) if is_dated else {}) | dict(source.items())
+
+
 def table_from_records(source: StrPath, records: Records) -> Table:
     """A row for each record. A name that only some records lack is a missing value in those."""
     for row, record in enumerate(records):

@@ -105,6 +105,10 @@ class RowKinds:
                 break
         return Comparison(filled, agreeing, clashing, strange, missing)
 
+    def fits(self, row: Row) -> bool:
+        """Whether `row` could be read: it has every cell, and no word among numbers or dates."""
+        return len(row) == self.width and not self.compare(row).clashing
+
     def is_data(self, row: Row) -> bool:
         cells = self.compare(row)
         return cells.agreeing > 0 and not cells.clashing
@@ -116,9 +120,8 @@ class RowKinds:
             return clashing > max(2, 2 * agreeing)
         if clashing > (1 if self.predicting else 0) or 0 < clashing == filled < self.width:
             return True
-        if missing or len(set(strange)) < len(strange):
-            return len(strange) >= 2
-        return len(strange) >= 3 and not self.predicting
+        is_odd = missing or len(set(strange)) < len(strange)
+        return len(strange) >= (2 if is_odd else 3) and not self.predicting
 
     def is_sparse(self, row: Row) -> bool:
         """Whether `row` fills at most half as many cells as most rows."""

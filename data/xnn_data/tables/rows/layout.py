@@ -6,6 +6,7 @@ header is the row above that best names them.
 
 import csv
 import io
+import math
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
@@ -13,23 +14,25 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
-import numpy as np
-
 from xnn_data.errors import DataError, StrPath
 from xnn_data.labels import tidy
 from xnn_data.limits import MAX_COLUMNS
 from xnn_data.request import Request
 from xnn_data.tables.columns.match import known_names
 from xnn_data.tables.rows.kinds import JUDGED_CELLS, Row, RowKinds, count_filled
+from xnn_data.tables.rows.quotes import with_standard_quotes
 from xnn_data.tables.spelling.dates import parse_moment
-from xnn_data.tables.spelling.numbers import is_missing, is_number, is_plain, parse_number
+from xnn_data.tables.spelling.numbers import is_missing, is_number
 from xnn_data.tables.table import name_key
 
 # On a tie the earlier wins: a comma may be a decimal mark, and a tab hardly can.
 SEPARATORS = "\t;,|"
+FEWEST_NUMBERS = 10  # by which a block of rows is known for the table
 SAMPLE_ROWS = 60  # of data, by which the columns are judged
 # The header is sought among so many rows.
 LAYOUT_ROWS = 200
+# Exports put a tab beside a separator or a quote to keep a spreadsheet from reading a number.
+_PADDING = re.compile(r'\t"?[,;]|[,;]"?\t|(?<=\S)\t"?(?=[\r\n])|^"?\t(?=\S)', re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -81,8 +84,10 @@ def choose_separator(path: StrPath, text: str, known: Collection[str] = ()) -> s
     if is_lone and all(is_number(line) or is_missing(line.strip('"')) for line in others):
         return ";"  # One column, whose commas are inside its numbers.
     scores = {}
-    for separator in filter(lines.__contains__, SEPARATORS):
-        rows = [row for row in split_rows(path, lines, separator) if any(row)]
+    only_pad = _PADDING.search(lines) and "\t" not in _PADDING.sub("", lines)
+    for separator in filter(lines.__contains__, SEPARATORS[1:] if only_pad else SEPARATORS):
+        mended = with_standard_quotes(lines.encode(), separator).decode()
+        rows = [row for row in split_rows(path, mended, separator) if any(row)]
         if (width := _usual_width(rows)) > 1:
             scores[separator] = sum(len(row) == width for row in rows)
     best = max(scores, key=scores.__getitem__, default=None)
@@ -119,21 +124,23 @@ def find_layout(path: StrPath, rows: list[Row], request: Request) -> TableLayout
     is_first_full = rows and sum(map(bool, rows[0])) == len(rows[-1]) > 1
     if is_first_full and known.intersection(map(name_key, rows[0])):
         rows = rows[:SAMPLE_ROWS]  # A full first row with a known name leaves no need to look far.
-    width = _usual_width([row for row in rows if count_filled(row)])
+    rows = _padded_to_header(rows, known)
+    table = _without_closing_notes(rows)
+    width = _usual_width([row for row in table if count_filled(row)])
     if width > MAX_COLUMNS:
         raise DataError(path, f"has {width:,} columns, over the limit of {MAX_COLUMNS:,}")
-    full = [row for row in rows if len(row) == width and count_filled(row)]
+    full = [row for row in table if len(row) == width and count_filled(row)]
     if not full:
         raise DataError(path, "has no rows")
     search = _HeaderSearch(full, known, categories)
-    place, titles = search.find_header(rows)
+    place, titles = search.find_header(table)
     if titles is None:
         start = next((index for index, row in enumerate(rows) if not search.is_title(row)), 0)
     else:
         start = place + 1
     body = [
         row
-        for row in rows[start:]
+        for row in table[start:]
         if len(row) == width and count_filled(row) and row != rows[place]
     ]
     body = _without_repeated_words(body if titles else full)
@@ -145,6 +152,38 @@ def find_layout(path: StrPath, rows: list[Row], request: Request) -> TableLayout
         if count_filled(row) and not (titles and index == place)
     }
     return TableLayout(titles, width, start, skipped, kinds)
+
+
+def _padded_to_header(rows: list[Row], known: set[str]) -> list[Row]:
+    """`rows`, of which most leave their last empty cells off, at the width of their header."""
+    filled = [row for row in rows if count_filled(row)]
+    width, usual = max(map(len, filled), default=0), _usual_width(filled)
+    if width <= usual and sum(len(row) == width for row in filled) != 1:
+        return rows
+    place = next(place for place, row in enumerate(filled) if len(row) >= usual)
+    header, *body = filled[place:]
+    names = [known.intersection(map(name_key, row)) for row in (header, *body)]
+    is_header = count_filled(header) == width and not any(map(is_number, header))
+    is_borne_out = names[0] or any(len(row) == width for row in body)
+    if not (is_header and is_borne_out and body) or any(names[1:3]):
+        return rows
+    top = rows.index(header)
+    return rows[:top] + [row and row + [""] * (width - len(row)) for row in rows[top:]]
+
+
+def _without_closing_notes(rows: list[Row]) -> list[Row]:
+    """`rows` without the last blocks, set apart by blank rows, that have far fewer numbers."""
+    tops = [0, *(place for place, row in enumerate(rows) if not count_filled(row))]
+    if len(tops) == 1:
+        return rows
+    blocks = [rows[top:end] for top, end in zip(tops, [*tops[1:], len(rows)], strict=True)]
+    numbers = [sum(is_number(c) for row in block for c in row[:JUDGED_CELLS]) for block in blocks]
+    shares = [n / max(sum(map(bool, block)), 1) for n, block in zip(numbers, blocks, strict=True)]
+    best = numbers.index(max(numbers))
+    if numbers[best] < FEWEST_NUMBERS:
+        return rows
+    last = max(place for place, share in enumerate(shares) if 4 * share >= shares[best])
+    return [row for block in blocks[: last + 1] for row in block]
 
 
 def _below_headings(rows: list[Row], start: int, kinds: RowKinds) -> int:
@@ -175,11 +214,6 @@ def _without_repeated_words(rows: list[Row]) -> list[Row]:
             first = rows.index(list(row))
             rows = [each for i, each in enumerate(rows) if i == first or tuple(each) != row]
     return rows
-
-
-def _number_or_nan(cell: str) -> float:
-    number = float(cell) if is_plain(cell, ".") else (parse_number(cell, ",") or (np.nan,))[0]
-    return number if abs(number) < 1e300 else np.nan
 
 
 class _Merit(NamedTuple):
@@ -224,7 +258,7 @@ class _HeaderSearch:
     def _candidates(self, rows: dict[int, Row]) -> tuple[dict[int, Row], float]:
         """The `rows` that could be a header, and where the longest run of the others ends."""
         candidates: dict[int, Row] = {}
-        longest, run, end = 0, 0, np.inf
+        longest, run, end = 0, 0, math.inf
         for order, (index, row) in enumerate(rows.items()):
             if run == longest > len(rows) - order:  # No later run could be longer.
                 break
@@ -300,38 +334,7 @@ class _HeaderSearch:
         names = [cell.strip() for cell in row if cell.strip()]
         # pandas writes 0, 1, 2 and so on above unnamed columns.
         counts_up = len(names) > 2 and names == [str(number) for number in range(len(names))]
-        return counts_up or self._known_count(row) > 0 or self._has_numbers_for_names(row)
-
-    def _has_numbers_for_names(self, row: Row) -> bool:
-        """Whether `row` is like `400,410,420,grade`: a name, and numbers unlike those below."""
-        below = [other for other in self.rows if other != row]
-        if len(below) < 4 or row not in self.rows[:-4]:
-            return False
-        has_name = any(
-            not (is_number(cell) or is_missing(cell))
-            and column.count(cell) == 1
-            and (index in self.tests or 2 * len(set(column)) <= len(column) + 2)
-            for index, (cell, column) in enumerate(zip(row, self.columns, strict=True))
-        )
-        places = [index for index in self.tests if is_number(row[index])]
-        if not places or not (has_name or len(places) >= 8):
-            return False
-        places, others = places[:JUDGED_CELLS], below[:SAMPLE_ROWS]
-        own = np.diff([_number_or_nan(row[index]) for index in places])
-        if not (has_name or np.allclose(own, own[0])):
-            return False
-        numbers = np.array(
-            [[_number_or_nan(each[index]) for index in places] for each in (row, *others)]
-        )
-        steps = np.diff(numbers)
-        is_even = np.all(np.isclose(steps, steps[:, :1]) & (steps != 0), axis=1)
-        is_sorted = abs(np.sign(steps).sum(axis=1)) == steps.shape[1]
-        if len(places) >= 3 and is_even[0] and not is_even[1:].any():
-            return True
-        lowest, highest = np.fmin.reduce(numbers[1:]), np.fmax.reduce(numbers[1:])
-        is_far = (abs(numbers[0] - (lowest + highest) / 2) > 2 * (highest - lowest)).all()
-        is_axis = len(places) >= 5 and is_sorted[0] and not is_sorted[1:].any()
-        return has_name and (is_axis or (is_far and len(places) > 1))
+        return counts_up or self._known_count(row) > 0
 
     def _merit(self, rows: list[Row], index: int, row: Row) -> _Merit:
         distinct = len({cell.strip() for cell in row} - {""})

@@ -17,24 +17,23 @@ from xnn_data.tables.table import MANY_VALUES, Noted, Table, Text, name_key
 
 # Notes are sought beside this many blank rows, and a block of notes has at most this many rows.
 MOST_NOTES = 1000
-# Closing notes may outnumber the rows of data only if there are at most this many.
+# In a table of only text, closing notes may outnumber the rows of data if they are this few.
 FEW_NOTES = 20
 _COMMENT = re.compile(r"#\s*[^\W\d]|//")
 # A total's label stands in one of the first columns of text.
 LABEL_COLUMNS = 3
-FEWEST_SUMMED = 10  # rows above a total that has no label
-_SUMMARY = re.compile(
-    r"((grand |sub-?)?totals?|sum|mean|average|summe|gesamt|totale?s?|median|std\.? ?dev\.?):?",
-    re.I,
-)
-_HAS_TOTAL = re.compile(r"\b((sub-?)?totals?|sum|(zwischen)?summe)\b", re.IGNORECASE)
+SENTENCE_WORDS = 3  # which a column of names does not exceed on average
+_TOTAL = re.compile(r"((grand |sub-?)?totals?|sum|summe|gesamt|totale?s?):?", re.IGNORECASE)
+_AVERAGE = re.compile(r"(mean|average|median|std\.? ?dev\.?):?", re.IGNORECASE)
+_WORD = r"\b((sub-?)?totals?|sum|(zwischen)?summe)\b"
+_HAS_TOTAL = re.compile(rf"^\W*{_WORD}|{_WORD}\W*(\w+\W*)?$", re.IGNORECASE)
 
 
 def without_filler(table: Table, request: Request, layout: TableLayout | None = None) -> Noted:
     """`table` with only its rows of data, and notes that name the other rows unless blank.
 
     Headings and notes are sought only in a text file or a sheet, which has a `layout`. When
-    predicting, a row of empty cells stays, so that it gets its answer.
+    predicting, every row stays that can be read, even a total or a row of empty cells.
     """
     numbers, blank = table.row_numbers, _blank_rows(table)
     notes: list[str] = []
@@ -46,7 +45,10 @@ def without_filler(table: Table, request: Request, layout: TableLayout | None = 
         notes.append(_skipped_note(rows, layout))
     if outside:
         skipped |= np.isin(numbers, list(outside))
-    if totals := _total_rows(table, skipped, request.saved_categories):
+    totals = _total_rows(table, skipped, request.saved_categories)
+    if layout and request.wants_every_row:
+        totals = [place for place in totals if not layout.kinds.fits(_cells(table, place))]
+    if totals:
         verb = "are totals and were" if len(totals) > 1 else "is a total and was"
         note = f"{listed_rows(numbers[totals].tolist())} {verb} left out."
         notes.append(Note(note, about_rows=True))
@@ -74,10 +76,7 @@ def _skipped_note(rows: dict[int, Row], layout: TableLayout) -> str:
     else:
         note = f"Row {numbers[0]} was skipped as a heading or a note: {shown!r}."
     like_data = (kinds.is_data(row) and not kinds.may_be_note(row) for row in rows.values())
-    # A row of full width below the header may have been waiting for its prediction.
-    below = (row for n, row in rows.items() if n not in layout.skipped and kinds.predicting)
-    unanswered = (len(row) == kinds.width and not kinds.compare(row).clashing for row in below)
-    return (Caution if any(like_data) or any(unanswered) else Note)(note, about_rows=True)
+    return (Caution if any(like_data) else Note)(note, about_rows=True)
 
 
 def _rows_to_answer(
@@ -116,6 +115,10 @@ def _holds(text: Text, value: str, spelling: Callable[[str], str]) -> np.ndarray
     """Which rows hold `value`, once they are brought to this `spelling`."""
     used = np.flatnonzero(text.counts).tolist()
     return np.isin(text.codes, [code for code in used if spelling(text.values[code]) == value])
+
+
+def _cells(table: Table, place: int) -> Row:
+    return [c.at(place) if isinstance(c, Text) else spell(c[place]) for c in table.columns]
 
 
 class _Outside:
@@ -159,10 +162,7 @@ class _Outside:
         if place == len(numbers) or numbers[place] != number:
             last = max(numbers[-1], *self.uneven, 0)
             return [] if numbers[0] < number < last else None
-        row = [
-            cells.at(place) if isinstance(cells, Text) else spell(cells[place])
-            for cells in self.table.columns
-        ]
+        row = _cells(self.table, place)
         return row if any(map(str.strip, row)) else []
 
     def _stretch(self, start: int, step: int, test: Callable[[Row], bool]) -> dict[int, Row]:
@@ -176,6 +176,8 @@ class _Outside:
         return rows
 
     def _take(self, rows: dict[int, Row], with_blanks: bool = False) -> None:
+        if self.kinds.predicting:  # A row that can be read gets its answer.
+            rows = {n: row for n, row in rows.items() if not row or not self.kinds.fits(row)}
         if with_blanks or any(rows.values()):
             self.found |= rows
 
@@ -189,7 +191,7 @@ class _Outside:
         below = {number: row for number, row in block.items() if number >= top}
         filled = [row for row in below.values() if row]
         is_longest = len(filled) > max(top - self.table.row_numbers[0], FEW_NOTES)
-        if filled and (not kinds.may_be_note(filled[-1]) or is_longest):
+        if filled and (not kinds.may_be_note(filled[-1]) or (is_longest and not any(kinds.tests))):
             return
         self._take(below | self._stretch(top - 1, -1, kinds.is_note))
 
@@ -214,8 +216,8 @@ class _Outside:
 def _total_rows(table: Table, skipped: np.ndarray, categories: Collection[str]) -> list[int]:
     """The positions of the totals among the rows that are not `skipped`.
 
-    A total at the end is known by its label, unless that is one of the saved `categories`, or by
-    holding every column's sum. A subtotal needs both a label and the sum of the rows before it.
+    A total at the end is known by its label, unless that is a saved category. A subtotal needs
+    both a label and the sum of the rows before it.
     """
     kept = np.flatnonzero(~skipped)
     texts = [cells for cells in table.columns if isinstance(cells, Text)]
@@ -223,16 +225,19 @@ def _total_rows(table: Table, skipped: np.ndarray, categories: Collection[str]) 
     end = len(kept)
     while end > 2 and any(_is_summary(text, kept[end - 1], categories) for text in texts):
         end -= 1
-    subtotals = _subtotals(texts[:LABEL_COLUMNS], numbers, kept[:end])
-    if end == len(kept) > FEWEST_SUMMED and not subtotals and _holds_sums(numbers, kept):
-        end -= 1
-    return [*subtotals, *kept[end:].tolist()]
+    return [*_subtotals(texts[:LABEL_COLUMNS], numbers, kept[:end]), *kept[end:].tolist()]
 
 
 def _is_summary(text: Text, row: int, categories: Collection[str]) -> bool:
     label = text.at(row).strip()
-    is_label = _SUMMARY.fullmatch(label) is not None and label not in categories
-    return is_label and text.counts[text.codes[row]] == 1
+    # Among reviews, "average" is one of them.
+    is_label = _TOTAL.fullmatch(label) or (_AVERAGE.fullmatch(label) and not _are_sentences(text))
+    return bool(is_label) and label not in categories and text.counts[text.codes[row]] == 1
+
+
+def _are_sentences(text: Text) -> bool:
+    first = [text.at(row) for row in range(min(len(text), FEW_NOTES))]
+    return sum(len(value.split()) for value in first) > SENTENCE_WORDS * len(first)
 
 
 def _is_sum(total: float, parts: np.ndarray) -> bool:
@@ -241,16 +246,6 @@ def _is_sum(total: float, parts: np.ndarray) -> bool:
         return False
     is_close = abs(total - np.nansum(parts)) <= max(1e-6 * abs(total), 0.005 * (abs(total) > 1))
     return bool(is_close and total != 0 and np.count_nonzero(np.nan_to_num(parts)) > 1)
-
-
-def _holds_sums(numbers: list[np.ndarray], rows: np.ndarray) -> bool:
-    """Whether the last of the `rows` holds the sum of every column that it has a number in."""
-    filled = [column for column in numbers if not np.isnan(column[rows[-1]])]
-    for column in filled:
-        total, first = column[rows[-1]], column[rows[: min(len(rows) - 1, 1000)]]
-        if not abs(total) > np.fmax.reduce(abs(first)) or not _is_sum(total, column[rows[:-1]]):
-            return False
-    return bool(filled)
 
 
 def _subtotals(texts: list[Text], numbers: list[np.ndarray], rows: np.ndarray) -> list[int]:

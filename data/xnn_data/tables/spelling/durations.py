@@ -1,6 +1,7 @@
 """Lengths of time as people and programs spell them, in seconds."""
 
 import re
+from collections.abc import Sequence
 
 _SECONDS = {
     name: seconds
@@ -42,6 +43,14 @@ def parse_duration(cell: str) -> float | None:
         return parts + clock
     # Python and pandas write minus one hour as "-1 day, 23:00:00".
     return clock - parts if match["parts"] else -clock
+
+
+def may_be_months(cells: Sequence[str]) -> list[bool]:
+    """Which cells have an m that, beside days or weeks and no hours, could stand for months."""
+    units = [{name for _, name in _PART.findall(cell.casefold())} for cell in cells]
+    others = {_SECONDS[name] for name in set().union(*units) - {"m"}}
+    is_coarse = min(others, default=0) >= _SECONDS["day"] and not any(":" in c for c in cells)
+    return [is_coarse and "m" in each for each in units]
 
 
 def _number(digits: str) -> float:

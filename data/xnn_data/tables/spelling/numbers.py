@@ -22,6 +22,9 @@ _SAME_UNIT = {"eur": "€", "gbp": "£", "usd": "$", "us$": "$", "inr": "₹"}
 # The units in which a letter's case tells milli from mega, or bits from bytes.
 _CASE_MATTERS = re.compile(r"(?P<m>m)(?:[mgswvajnl]|wh|pa|hz|ah|ev)?|[kmgt](?P<b>b)(?:/s)?", re.I)
 _MULTIPLIERS = re.compile(rf"(?:{_CURRENCY})?(?:k|mn|mio|bn|thousand|million|billion)", re.I)
+_POWERS = {"k": 3, "thousand": 3, "m": 6, "mn": 6, "mio": 6, "million": 6}
+_POWERS |= {"b": 9, "bn": 9, "billion": 9, "t": 12}
+_WITH_MULTIPLIER = re.compile(rf"((?:{_CURRENCY})?)({'|'.join(_POWERS)})", re.IGNORECASE)
 _SHORT_MULTIPLIERS = re.compile(rf"(?:{_CURRENCY})(?i:[mb])|[MB]")
 
 
@@ -41,7 +44,9 @@ _THOUSANDS = {".": ", '’", ",": ". '’"}  # the marks that go with each decim
 _NUMBERS = {decimal: _number_pattern(decimal, marks) for decimal, marks in _THOUSANDS.items()}
 ALIKE = bytes.maketrans(b"23456789", b"11111111")  # turns a cell into its pattern of digits
 _PLAIN = {mark: re.compile(rf" *-?\d+([{mark}]\d*)?([eE][+-]?\d+)? *") for mark in _NUMBERS}
-_MULTIPLIER = re.compile(r"\d( ?(k|mn|mio|bn|thousand|million|billion)|m|b)\)?$", re.IGNORECASE)
+_MULTIPLIER = re.compile(
+    r"\d( ?(k|mn|mio|bn|thousand|million|billion)|m|b|(?-i:T))\)?$", re.IGNORECASE
+)
 
 
 def is_missing(cell: str) -> bool:
@@ -86,6 +91,18 @@ def unit_key(unit: str) -> str:
 def is_scale(unit: str) -> bool:
     """Whether a number means something else without this `unit`, as with 15% and 5k."""
     return unit == "%" or bool(_MULTIPLIERS.fullmatch(unit) or _SHORT_MULTIPLIERS.fullmatch(unit))
+
+
+def split_multiplier(unit: str) -> tuple[str, str]:
+    """The currency and the multiplier in a unit such as $M. Without one, the unit and ""."""
+    match = _WITH_MULTIPLIER.fullmatch(unit)
+    return (match[1], match[2]) if match else (unit, "")
+
+
+def in_full(number: float, unit: str) -> tuple[float, str]:
+    """A number and its unit, such as 1.2 and $k, without the multiplier."""
+    unit, multiplier = split_multiplier(unit)
+    return float(f"{number * 10 ** _POWERS.get(multiplier.casefold(), 0):.15g}"), unit
 
 
 def is_currency(unit: str) -> bool:

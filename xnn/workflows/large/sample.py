@@ -27,6 +27,7 @@ from xnn_data.from_tables import dataset_from_table
 from xnn_data.limits import (
     MAX_STREAMED_ROWS,
     MAX_STREAMED_VALUES,
+    check_memory,
     check_values,
     memory_limit,
 )
@@ -54,6 +55,7 @@ if TYPE_CHECKING:
 WHOLE_SHARE, MOST_WHOLE_BYTES, MOST_SENT_BYTES = 0.5, 2**33, 2**30  # the last with a scheduler
 VALUE_BYTES, TERM_BYTES = 32, 16  # that training takes for each, as measured
 MOST_VALUE_BYTES = 1000  # so that a table of fewer values need not be looked at
+LEAST_BYTES = 400_000_000  # to train in parts; with less, BLAS or LLVM may end the process
 PROBED_ROWS = 10_000
 SAMPLE_SHARE, SAMPLE_BYTES, SAMPLE_ROWS = 0.1, 2**28, (20_000, 500_000)
 TOO_RARE = HARDLY_REPEATS, "each category", "each code"  # how such reasons for no input begin
@@ -77,6 +79,7 @@ def sample_rows(source: Data, options: TrainOptions) -> Rows | None:
     check_values(table.path, (table.rows, table.width), MAX_STREAMED_VALUES)
     if table.rows > MAX_STREAMED_ROWS:
         raise DataError(table.path, f"has more than the limit of {MAX_STREAMED_ROWS:,} rows")
+    check_memory(LEAST_BYTES)
     wanted = int(table.rows * min(SAMPLE_SHARE * memory, SAMPLE_BYTES) / needed)
     numbers = table.first_row + _spread_rows(table.rows, wanted)
     first = _inferred(table, numbers, request)

@@ -105,7 +105,9 @@ def _write_workbook(file: BinaryIO, names: list[str], parts: Iterator[Part]) -> 
     with draft_in(Path(file.name).parent) as scratch:
         scratch.mkdir()
         try:
-            with Workbook(packed, options | {"tmpdir": scratch}) as book:
+            with Workbook(
+                packed, options | {"tmpdir": scratch, "default_date_format": DATE_FORMAT}
+            ) as book:
                 _fill_sheet(book, names, parts)
         except FileCreateError as error:
             raise error.args[0] from None
@@ -113,12 +115,12 @@ def _write_workbook(file: BinaryIO, names: list[str], parts: Iterator[Part]) -> 
 
 
 def _fill_sheet(book: Any, names: list[str], parts: Iterator[Part]) -> None:
-    sheet, as_date = book.add_worksheet("Predictions"), book.add_format({"num_format": DATE_FORMAT})
+    sheet = book.add_worksheet("Predictions")
     sheet.freeze_panes(1, 0)
     first = next(parts)
     for place, (name, column) in enumerate(list(first.items())[:SHEET_COLUMNS]):
         # Excel widens no column on opening, and shows a date that does not fit as ####.
-        width = len(DATE_FORMAT) if column.dtype.kind == "M" else NUMBER_WIDTH
+        width = len(DATE_FORMAT) if column.dtype.kind in "mM" else NUMBER_WIDTH
         sheet.set_column(place, place, min(max(width, len(name)), MOST_WIDTH) + 1)
     columns = ([column.tolist() for column in part.values()] for part in chain([first], parts))
     rows = (row for own in columns for row in zip(*own, strict=True))
@@ -137,7 +139,7 @@ def _fill_sheet(book: Any, names: list[str], parts: Iterator[Part]) -> None:
                     )
                 sheet.write_string(number, place, text)  # so never a formula, number or link
             else:
-                sheet.write(number, place, cell, as_date if isinstance(cell, date) else None)
+                sheet.write(number, place, cell)
 
 
 def _must_be_text(cell: object) -> bool:

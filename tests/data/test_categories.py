@@ -55,7 +55,10 @@ def test_small_tables_keep_their_categories_and_targets_every_class(read):
 
 def test_which_notes_are_cautions(read):
     train = read({"id": range(20), "c": "xy" * 10, "a": range(20), "label": [0, ""] + [1] * 18})
-    assert cautions(train) == ["Column 'id' was left out: row numbers."] and len(train.notes) == 2
+    assert cautions(train) == [
+        "Rows with an empty target were left out: 1, first row 3.",
+        "Column 'id' was left out: row numbers.",
+    ]
     data = read({"c": "xz", "a": ["", "NA"]}, schema=train.schema)
     assert cautions(pickle.loads(pickle.dumps(data))) == [
         "Column 'c' has a value outside its categories in 1 of its rows, first 'z' in row 3.",

@@ -158,7 +158,9 @@ def test_several_targets(read):
     columns = {"p": [1, 2, ""], "a": [5, 6, 7], "q": [0.5, 1.5, 2], "c": "xyx"}
     data = read(columns, target=["q", "p"])
     assert (data.targets, data.columns) == (("q", "p"), ("a", "c=x", "c=y"))
-    np.testing.assert_array_equal(data.y, np.float64([[0.5, 1], [1.5, 2]]), strict=True)
+    np.testing.assert_array_equal(
+        data.y, np.float64([[0.5, 1], [1.5, 2], [2, np.nan]]), strict=True
+    )
     np.testing.assert_array_equal(read(columns, schema=data.schema).y, data.y)
     with pytest.raises(DataError, match=r"column 'c'.*Several targets must all be numbers"):
         read(columns, target=["q", "c"])

@@ -147,6 +147,7 @@ def test_many_timestamps_are_read_by_their_halves(read):
     ("name", "cells", "how"),
     [
         ("Date", [45296, 45351, 36495], "date"),
+        ("day", [45296, 45351, 36495], "date"),
         ("month", ["2024-01", "2024-02", "2024-03"], "date"),
         ("month", ["Jan 2024", "Feb 2024", "März 2024"], "date"),
         ("revenue", [20240105, 20240229, 19991201], "numeric"),

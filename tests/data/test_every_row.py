@@ -135,6 +135,7 @@ def test_thousands_and_millions_are_read_in_full(read, cells, numbers):
             [f"{n}{unit}" for n in range(1, 12) for unit in "dm"],
             "'1m' may be in minutes or in months",
         ),
+        ([*range(1, 80)] * 9 + ["11m", "5d"] * 2, "'11m' is not a number"),
         (["2 GB", "8 GB", "512 GB"] * 9 + ["300"], "'300' has no GB"),
         (["2 kg", "8 kg"] * 9 + ["3000"], "'3000' has no kg"),
         ([*PRICES, "soon"], "'soon' is not a number"),
@@ -151,9 +152,12 @@ def test_words_that_recur_among_codes_make_a_category(read):
     references = [str(10**39 + 7919**7 * n) for n in range(len(codes))]
     kinds = dict(describe_columns(read({"item": codes, "payment": references}).schema))
     assert kinds["item"].startswith("category") and kinds["payment"].startswith("left out")
+    assert len(read({"size": ["32B", "36M", "34B", "38M"] * 9}).columns) == 4
 
 
-@pytest.mark.parametrize("cells", [PRICES, pd.date_range("2024", periods=300).strftime("%Y-%m-%d")])
+@pytest.mark.parametrize(
+    "cells", [PRICES, np.arange(300) % 80, pd.date_range("2024", periods=300).strftime("%Y-%m-%d")]
+)
 def test_words_that_recur_among_measurements_or_dates_are_missing(read, cells):
     data, blank = (read({"a": [*cells, *[word] * 9], "b": range(309)}) for word in ("unknown", ""))
     assert_array_equal(data.x, blank.x)

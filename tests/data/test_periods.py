@@ -57,6 +57,7 @@ def test_a_date_in_any_notation_is_that_date(tmp_path, dates, cells):
     ("name", "cells", "is_date"),
     [
         ("created_utc", SECONDS + RANDOM.integers(60, size=900), True),
+        ("t", [None, *SECONDS], True),
         ("month", [202101, 202102, 202107], True),
         ("fiscal_week", [202101, 202102, 202107], True),
         ("t", [202101, 202102, 202107], False),

@@ -1,6 +1,7 @@
 """Typed columns from NumPy arrays and Python objects, and any column as text."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
@@ -61,9 +62,10 @@ def cells_from_objects(objects: Sequence[Any]) -> Cells:
     """Numbers or times if all the `objects` are, else the text that a CSV would hold."""
     types = set(map(type, objects))
     if all(issubclass(t, _NUMBER_TYPES) and t is not bool for t in types - {type(None)}):
-        numbers = np.array(objects, np.float64)
-        if int not in types or not (np.abs(numbers) >= EXACT_LIMIT).any():
-            return numbers
+        with suppress(OverflowError):
+            numbers = np.array(objects, np.float64)
+            if int not in types or not (np.abs(numbers) >= EXACT_LIMIT).any():
+                return numbers
     if datetime in types and types <= {datetime, date, type(None)}:
         return _times(objects)
     # True and 1 are one key of a dictionary, and a list is none, so mixtures are spelled first.

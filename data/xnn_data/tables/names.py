@@ -32,7 +32,7 @@ _SUBJECT = re.compile(
 _REFERENCE = re.compile(r"\b(no|nr|num|number|ref|code|id)$")
 _DURATION = re.compile(r"\b(duration|elapsed|lap|pace|length|runtime|taken|spent)\b")
 _DATE = re.compile(
-    r"(?<!\bto )\b(date|datum|fecha|datetime|timestamp)\b|^(date|dte)|(?<![pi])(?<!man)\Bdate$"
+    r"(?<!\bto )\b(date|datum|fecha|datetime|timestamp)\b|^(date|dte|day$)|(?<![pi])(?<!man)\Bdate$"
 )
 _TIME = re.compile(r"\b(day|dt|time|ymd|yyyymmdd|dob|birthday|born|on|at)$")
 _STAMP = re.compile(r"\b(ts|epoch|unix|unixtime|utc|created|updated|modified|period|ym|yyyymm)\b")

@@ -146,7 +146,7 @@ def _spelled(field: Field, column: Column) -> Times:
         field.cells,
         lambda v: parse_moment(v, True, last_year) or (_serial(v) if takes_serials else None),
     )
-    if (bad := moments.unread(column["parts"] != "time of day")).any():
+    if (bad := moments.unread(column.get("parts") != "time of day")).any():
         cause = "is not a date; write it as 2024-01-31 or empty the cell"
         raise field.unread_value(moments.text, bad, cause)
     return _times(field, moments, column.get("order") or _find_order(field, moments, None))

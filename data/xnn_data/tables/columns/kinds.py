@@ -83,7 +83,7 @@ def infer_input(field: Field, forced: Kind | None, how: Inference) -> Inferred:
     except OddCells as error:
         if error.text.counts[error.odd].max() < 2:  # A lone one is a slip.
             raise
-        if are_codes_and_words(field, error):
+        if are_codes_and_words(field, error, how.fewest):
             return CategoryColumn.infer(field, how)
         column, values = _infer_kind(without_words(field, error, how.notes), how)
         return Inferred(column | {"has_words": True}, values)

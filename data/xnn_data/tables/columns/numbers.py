@@ -295,7 +295,7 @@ def _parse(field: Field, text: Text, column: Column, decimal: str | None) -> _Va
     for each, count in zip(parsed, text.counts.tolist(), strict=True):
         if each:
             units[each[1]] += count
-    if not has_multiples:
+    if not has_multiples and ("kind" in column or "units" in column):
         refuse_multipliers(field, text, column, list(units))
     unit = column.get("unit") or usual_unit(units)
     fits = dict(zip(units, map(unit_test(column, unit), units), strict=True))

@@ -108,16 +108,12 @@ def are_multiples(parsed: Numbers) -> bool:
 
 
 def refuse_multipliers(field: Field, text: Text, column: Column, units: list[str]) -> None:
-    """Refuse 1.2k among numbers such as 950, since that k is no unit that could be dropped."""
-    # A column that is known to be numeric, and records no unit, had plain numbers.
-    expected = column.get("units", [column.get("unit", "")] if "kind" in column else [])
+    """Refuse 1.2k in a saved column of numbers such as 950, since that k is no unit to drop."""
+    expected = column.get("units", [column.get("unit", "")])
     if len({unit.casefold() for unit in (*units, *expected)}) < 2:
         return
     scaled = [has_multiplier(value) for value in text.values]
     others = [value for value, is_scaled in zip(text.values, scaled, strict=True) if not is_scaled]
     if any(scaled) and not any(v[-1].isalpha() for v in others if not is_missing(v)):
-        cause = (
-            "is short for thousands or millions, unlike other cells; "
-            "write the number in full, or take the column as --categorical"
-        )
+        cause = "is short for thousands or millions, unlike in training; write the number in full"
         raise field.bad_value(text, scaled, cause)

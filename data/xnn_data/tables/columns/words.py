@@ -6,24 +6,36 @@ from xnn_data.labels import tidy
 from xnn_data.limits import MAX_CATEGORIES
 from xnn_data.notes import Note
 from xnn_data.tables.cells import as_text
+from xnn_data.tables.columns.categories import SHORTEST_CODE
 from xnn_data.tables.columns.useless import hardly_repeats
 from xnn_data.tables.names import is_reference_name
+from xnn_data.tables.spelling.durations import parse_duration
 from xnn_data.tables.spelling.numbers import is_placeholder, is_plain
 from xnn_data.tables.table import Field, OddCells
 
 MOST_MARKS = 3  # different words, such as "unknown", that measurements may have among them
+STORED_SHARE = 0.9
 
 
-def are_codes_and_words(field: Field, error: OddCells) -> bool:
-    """Whether a column with odd cells is one of categories, and not of measurements or dates."""
+def are_codes_and_words(field: Field, error: OddCells, fewest: int) -> bool:
+    """Whether a column with odd cells is one of categories, and not of measurements or dates.
+
+    A few different numbers are categories if nearly all are in the `fewest` rows that one needs.
+    """
     values, counts = error.text.values, error.text.counts
-    usual = [values[code] for code in np.flatnonzero(~error.odd & (counts > 0)).tolist()]
-    usual = [value for value in usual if not is_placeholder(value)]
+    used = np.flatnonzero(~error.odd & (counts > 0)).tolist()
+    usual = {values[code]: counts[code] for code in used if not is_placeholder(values[code])}
     if hardly_repeats(len(usual), len(field.cells)) or not all(is_plain(v, ".") for v in usual):
         return False
-    are_even = all(map(str.isdecimal, usual)) and len(set(map(len, usual))) == 1
-    are_codes = are_even or is_reference_name(field.name) or error.odd.sum() > MOST_MARKS
-    return are_codes or len(usual) <= MAX_CATEGORIES
+    odd = [values[code] for code in np.flatnonzero(error.odd).tolist()]
+    if all(value.islower() and parse_duration(value) for value in odd):  # 11m among ages
+        return False
+    widths = {len(value) if value.isdecimal() else 0 for value in usual}
+    are_even = len(widths) == 1 and min(widths) >= SHORTEST_CODE
+    if are_even or is_reference_name(field.name) or len(odd) > MOST_MARKS:
+        return True
+    stored = sum(count for count in usual.values() if count >= fewest)
+    return len(usual) <= MAX_CATEGORIES and stored >= STORED_SHARE * sum(usual.values())
 
 
 def without_words(field: Field, error: OddCells, notes: list[str]) -> Field:

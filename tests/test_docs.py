@@ -39,6 +39,10 @@ def files(tmp_path_factory):
     write(hands, [f"hands/downgesture_{part}.list" for part in ("train", "test")])
     rows = (f"{n % 5 + 1},{40 + 3 * n},{900.5 * n + n % 5}\n" for n in range(60))
     (folder / "homes.csv").write_text("rooms,area,price\n" + "".join(rows))
+    days = enumerate(np.arange("2024-01-01", "2024-04-01", dtype="datetime64[D]"))
+    kinds = [f"{shop},{product}" for shop in ("north", "south") for product in ("tea", "jam")]
+    rows = (f"{day},{x},{n % 7 * 4.5 + n + k}\n" for n, day in days for k, x in enumerate(kinds))
+    (folder / "sales.csv").write_text("date,shop,product,sold\n" + "".join(rows))
     shutil.copy(ROOT / "tests/model/version1-digits.safetensors", folder / "rival.safetensors")
     return folder
 

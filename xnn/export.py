@@ -34,6 +34,11 @@ def export_onnx(model: Any, path: StrPath, raw: bool = False) -> None:
             "xnn.train and the Tabular estimators keep their preprocessing inside the model"
         )
     model = model if isinstance(model, Model) else model.model_
+    if model.forecaster:
+        raise XnnError(
+            "this model reads each series' past, which cannot be exported to ONNX: train with "
+            "--horizon 0"
+        )
     _refuse_text(model.inputs)
     dtype = getattr(ndonnx, model.inputs.precision)
     if raw:

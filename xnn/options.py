@@ -135,6 +135,13 @@ class FitOptions(TypedDict, total=False):
     recipe: Effort
     quantile: Quantile
     power: Power
+    series: Annotated[
+        Columns,
+        Setting("Column that names a series, such as a shop. Repeatable.", metavar="COLUMN"),
+    ]
+    horizon: Annotated[
+        int, Setting("Periods to forecast from each series' past; 0 not to read that.", least=0)
+    ]
     from_: Annotated[
         Data, Setting("Start from this saved model.", flags=("--from",), metavar="MODEL")
     ]

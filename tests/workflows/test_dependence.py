@@ -53,7 +53,8 @@ def test_a_trend_goes_on_and_is_scored_on_later_dates(forecaster):
     assert coverage(forecaster, future) > 0.8 and rmse(forecaster, past) < 6
 
 
-def test_a_forecaster_is_saved_exported_and_differentiated_whole(forecaster, tmp_path):
+def test_a_forecaster_is_saved_exported_and_differentiated_whole(tmp_path):
+    forecaster = xnn.train(sales()[:1400], horizon=0, **QUICK)
     runtime, table = pytest.importorskip("onnxruntime"), sales()[1300:1500]
     from xnn.export import export_onnx
 

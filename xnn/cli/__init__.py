@@ -10,12 +10,19 @@ from typing import Annotated
 
 import typer
 
-from xnn.cli import devices, evaluate, exercises, export, predict, sweep, train
+from xnn.cli import devices, evaluate, exercises, export, forecast, predict, sweep, train
 from xnn.errors import XnnError
 
 COMMANDS: dict[str, list[Callable[..., None]]] = {
     "The exercises": [exercises.report, exercises.perceptron, exercises.digits, exercises.gestures],
-    "Your own data": [train.train, sweep.sweep, predict.predict, evaluate.evaluate, export.export],
+    "Your own data": [
+        train.train,
+        sweep.sweep,
+        predict.predict,
+        forecast.forecast,
+        evaluate.evaluate,
+        export.export,
+    ],
     "This machine": [devices.devices],
 }
 USER_MISTAKE = 2

@@ -34,6 +34,9 @@ Json = Annotated[bool, Option("--json", help="Print one JSON object, and nothing
 DataArgument = Annotated[str, Argument(help=DATA_HELP)]
 Data = Annotated[str, Option(help=DATA_HELP)]
 ModelFile = Annotated[str, Argument(help="A saved model.")]
+History = Annotated[
+    str | None, Option(metavar="FILE", help="Rows with targets that are newer than training's.")
+]
 Sizes = Annotated[str | None, Option(metavar="A,B", help="Training-set sizes.")]
 
 Command = Callable[..., None]

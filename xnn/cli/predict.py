@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from xnn.cli.parameters import DEVICE, Json, ModelFile, taking
+from xnn.cli.parameters import DEVICE, History, Json, ModelFile, taking
 from xnn.options import PredictOptions
 
 
@@ -38,6 +38,7 @@ def predict(
         int,
         Option(metavar="N", min=0, help="Name the N columns with most effect on each answer."),
     ] = 0,
+    history: History = None,
     json: Json = False,
 ) -> None:
     """Give a saved model's prediction for each example."""
@@ -56,11 +57,12 @@ def predict(
     if out is not None:
         check_format(out)
     for path in filter(None, (out, show)):
-        refuse_to_overwrite(path, [model, *inputs])
+        refuse_to_overwrite(path, [model, *inputs, *filter(None, [history])])
     loaded = load(model, screen.backend)
     if "threshold" in options:
         loaded = replace(loaded, outputs=loaded.outputs.with_threshold(options["threshold"]))
     with screen.bars():
+        loaded = loaded.with_history(history)
         sources = [Parts(loaded.inputs, path, reading) for path in inputs]
         kept = kept_columns(loaded, (d for one in sources for d in one.read("Reading")), keep or ())
         sets: Any = (loaded.predictions(d) for one in sources for d in one.read("Predicting"))

@@ -9,6 +9,7 @@ import numpy as np
 from xnn.arrays import LARGEST_OFFSET, on_gpu
 from xnn.maths import Array, Namespace
 from xnn.maths.activations import Activation
+from xnn.model.forecaster import Forecaster
 from xnn.model.inputs import Inputs
 from xnn.model.intervals import Spread, margins
 from xnn.model.learnt import LearntRows
@@ -42,6 +43,7 @@ class Ensemble:
     specialists: tuple[Specialist, ...] = ()  # where several could answer a row, the last does
     learnt: LearntRows | None = None  # so that fine-tuning is not scored on those rows
     spread: Spread | None = None  # of a regression's errors, row by row
+    forecaster: Forecaster | None = None  # answers the rows of series from their own past
 
     def __post_init__(self) -> None:
         precision = "float64" if self._needs_float64() else self.dtype.name

@@ -16,6 +16,7 @@ from xnn.maths.activations import Activation
 from xnn.model.checks import check_parts_fit
 from xnn.model.container import VERSION, pack, reading_tensors
 from xnn.model.ensemble import Ensemble, weighted_mean
+from xnn.model.forecaster import Forecaster
 from xnn.model.gradients import input_gradients
 from xnn.model.inputs import warn_of
 from xnn.model.intervals import margins
@@ -25,7 +26,7 @@ from xnn.model.outputs import abridged, or_blank
 from xnn.model.predictions import Predictions, labels_only
 from xnn.model.ranges import warn_if_far_outside
 from xnn.model.serialization import UNSAVED, deserialize, serialize
-from xnn.model.shares import shares
+from xnn.model.shares import forecast_shares, shares
 from xnn.model.stack import FEW_ROWS, Stacked
 from xnn.options import Data
 from xnn.upgrade import pickles
@@ -34,6 +35,8 @@ from xnn_backends import Backend
 from xnn_backends.base import concatenate
 from xnn_backends.devices import Auto
 from xnn_data import Dataset, input_columns
+
+ANSWERS = "predicted", "low", "high"
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -103,11 +106,14 @@ class Model(Ensemble):
         return f"Model(\n  inputs: {inputs}\n  members: {members}\n  outputs: {self.outputs}\n)"
 
     @_on_the_card_of_the_data
-    def predict(self, data: Data) -> Array:
+    def predict(self, data: Data, history: Data | None = None) -> Array:
         """Each example's class, its row of 0s and 1s if multilabel, or its values.
 
-        A digit model gives a blank picture -1, or "blank" among text classes.
+        A digit model gives a blank picture -1, or "blank" among text classes. A model of series
+        reads any newer `history` too, as `with_history` describes.
         """
+        if (model := self.with_history(history)).forecaster:
+            return model.forecasts(data)[:, 0]
         x, classes = self._matrix(data), self.classes
         xp, parts = self._namespace(x), self.decoded(x)
         if classes is None:
@@ -129,7 +135,9 @@ class Model(Ensemble):
         return concatenate(self._namespace(x), self.decoded(x), x.shape[0])
 
     @_on_the_card_of_the_data
-    def predict_interval(self, data: Data, coverage: float = 0.9) -> tuple[Array, Array]:
+    def predict_interval(
+        self, data: Data, coverage: float = 0.9, history: Data | None = None
+    ) -> tuple[Array, Array]:
         """Lower and upper bounds between which that share of a regression's true values should lie.
 
         They come from the errors on held-out rows of the same kind: familiar ones, later dates or
@@ -137,11 +145,68 @@ class Model(Ensemble):
         lies outside its training range.
         """
         margins(self.outputs.residuals, coverage)  # refuses what it must before any data is read
+        if (model := self.with_history(history)).forecaster:
+            _, low, high = model.forecasts(data, coverage).T
+            return low, high
         x = self._matrix(data)
         xp = self._namespace(x)
         parts = (self.bounds(xp, *part, coverage) for part in self._parts(x))
         low, high = concatenate(xp, parts, x.shape[0])
         return _squeezed(low), _squeezed(high)
+
+    def forecast(
+        self, horizon: int | None = None, history: Data | None = None, coverage: float = 0.9
+    ) -> dict[str, np.ndarray]:
+        """The next periods of each series, as columns: the keys, the time, predicted, low, high."""
+        model = self.with_history(history)
+        forecaster = model._forecaster()
+        horizon = forecaster.horizon if horizon is None else horizon
+        if not isinstance(horizon, int | np.integer) or horizon < 1:
+            raise XnnError(f"the horizon must be a whole number of at least 1, not {horizon!r}")
+        columns, rows = forecaster.future(self.inputs, horizon)
+        answers = dict(zip(ANSWERS, model.forecasts(rows, coverage).T, strict=True))
+        return {f"{n} (kept)" if n in ANSWERS else n: x for n, x in columns.items()} | answers
+
+    def with_history(self, history: Data | None) -> "Model":
+        """The model that knows these further rows of its series, with their targets.
+
+        Nothing is trained. A row is answered only from the values before its own time.
+        """
+        if history is None:
+            return self
+        forecaster = self._forecaster()
+        warn_of((data := self.inputs.read(history, labelled=True)).notes)
+        return replace(self, forecaster=forecaster.including(data, self.inputs))
+
+    def forecasts(self, data: Data, coverage: float | None = None) -> np.ndarray:
+        """A model of series' answers as a column; with a `coverage`, then the interval's ends."""
+        parts = []
+        for rows, mean, series in self._series_parts(data):
+            ends = self.bounds(np, rows, mean, coverage) if coverage is not None else ()
+            others = np.hstack([self.answers(np, rows, mean), *ends])
+            parts.append(self._forecaster().revised(series, rows, others, coverage or 0.9))
+        return np.concatenate(parts)
+
+    def _series_parts(self, data: Data) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """The `_parts` of `data` on the host, each with the number of each row's series."""
+        keys = self._forecaster().history.keys
+        if not keys.columns:
+            x = self.inputs.rows(data)
+            series, start = np.zeros(x.shape[0], np.int64), 0
+        else:
+            if not (isinstance(data, Dataset) and data.schema == self.inputs.schema):
+                warn_of((data := self.inputs.read(data)).notes)
+            x, series, start = data.rows, keys.including(data)[1], 0
+        for rows, mean in self._parts(on_host(x) if on_gpu(x) else x):
+            yield rows, mean, series[start : (start := start + len(rows))]
+
+    def _forecaster(self) -> Forecaster:
+        if self.forecaster is None:
+            raise XnnError(
+                "this model does not read the past of any series, so it takes no history and "
+                "needs the rows to predict: train with --horizon for one that does"
+            )
+        return self.forecaster
 
     @_on_the_card_of_the_data
     def input_gradients(self, data: Data) -> np.ndarray:
@@ -150,6 +215,11 @@ class Model(Ensemble):
         The shape is (rows, outputs, numeric columns), and `inputs.amounts` names those columns.
         A column that had only two values gives the slope from one to the other.
         """
+        for rows, _, series in self._series_parts(data) if self.forecaster else ():
+            if len(self._forecaster().locate(series, rows)[0]):
+                raise XnnError(
+                    "a forecast has no gradients: use explain, or train with --horizon 0"
+                )
         return input_gradients(self, self.inputs.rows(data), self.device)
 
     @_on_the_card_of_the_data
@@ -161,6 +231,9 @@ class Model(Ensemble):
         """
         if self.inputs.image_shape:
             raise XnnError("a model of pictures has no columns to explain its answers by")
+        if self.forecaster:
+            each = self._series_parts(data)
+            return np.concatenate([forecast_shares(self, x, n, self.device) for x, _, n in each])
         x = self.inputs.rows(data)
         parts = (rows for rows, _ in self._parts(on_host(x) if on_gpu(x) else x))
         return concatenate(np, (shares(self, rows, self.device) for rows in parts), x.shape[0])
@@ -171,15 +244,16 @@ class Model(Ensemble):
         if y is None:
             warn_of((labelled := self.inputs.read(data, labelled=True)).notes)
             return score(self.predictions(labelled, weight))
-        x, y = self._matrix(data), on_host(y)
+        x, y = self.forecasts(data) if self.forecaster else self._matrix(data), on_host(y)
         if len(y) != x.shape[0]:
             raise XnnError(f"there are {len(y):,} labels for {x.shape[0]:,} examples")
-        parts = map(on_host, self.decoded(x))
+        parts = [x] if self.forecaster else map(on_host, self.decoded(x))
         return score(Predictions.gather(labels_only(y), self.outputs, parts, weight))
 
     def predictions(self, data: Dataset, weight: Any = None) -> Predictions:
         """The predictions for examples that `inputs.read` gave, beside any labels."""
-        return Predictions.gather(data, self.outputs, self.decoded(data.rows), weight)
+        parts = [self.forecasts(data)] if self.forecaster else self.decoded(data.rows)
+        return Predictions.gather(data, self.outputs, parts, weight)
 
     def predictions_from(self, data: Dataset, logits: Sequence[np.ndarray]) -> Predictions:
         """The predictions for `data`, given each member's logits for it."""

@@ -7,7 +7,7 @@ value. Every order is also taken backwards, which is exact unless three columns 
 The model is only asked for answers, so any kind of column or member is covered.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -20,6 +20,9 @@ from xnn_data import InputColumn
 MOST_ORDERS = 8  # each of which is taken both ways
 STEPS = 64  # the most in all orders together, unless one order alone has more
 PART_ENTRIES = 2**21
+
+# Gives the final answers for some mixed rows, from the numbers of their own rows and the members'.
+Revise = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
 
 def typical_row(x: np.ndarray, columns: Sequence[InputColumn]) -> np.ndarray:
@@ -35,7 +38,9 @@ def typical_row(x: np.ndarray, columns: Sequence[InputColumn]) -> np.ndarray:
     return np.where(np.isin(kinds, ("index", "term", "value")), np.nan, row).astype(np.float32)
 
 
-def shares(model: Ensemble, rows: Array, device: str | Backend) -> np.ndarray:
+def shares(
+    model: Ensemble, rows: Array, device: str | Backend, revise: Revise | None = None
+) -> np.ndarray:
     """The (rows, outputs, source columns) shares of the answers for some prepared `rows`."""
     rows = rows.toarray() if is_sparse(rows) else rows
     typical, count = _starting_row(model, rows), len(model.inputs.sources)
@@ -51,21 +56,42 @@ def shares(model: Ensemble, rows: Array, device: str | Backend) -> np.ndarray:
     backend = get_backend(device).for_job(lambda: model.job((len(rows) * steps, rows.shape[1])))
     column_turns = turns[:, source_of]
 
-    def answers(some: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    def answers(some: np.ndarray, first: int, numbers: np.ndarray) -> np.ndarray:
         row, step = np.divmod(numbers, steps)
         mixed = np.where(column_turns[order_of[step]] < step_of[step, None], some[row], typical)
-        return model.answers_on(backend, mixed, calls)
+        found = model.answers_on(backend, mixed, calls)
+        return revise(mixed, first + row, found) if revise else found
 
-    def part(some: np.ndarray) -> np.ndarray:
+    def part(some: np.ndarray, first: int) -> np.ndarray:
         numbers = np.arange(len(some) * steps)
-        each = [answers(some, numbers[n : n + length]) for n in range(0, len(numbers) or 1, length)]
+        starts = range(0, len(numbers) or 1, length)
+        each = [answers(some, first, numbers[n : n + length]) for n in starts]
         found = np.concatenate(each, dtype=np.float64).reshape(len(some), steps, each[0].shape[1])
         changes = np.diff(found[:, places], axis=2)
         credited = np.take_along_axis(changes, turns[None, :, :, None], axis=2)
         return credited.mean(axis=1).transpose(0, 2, 1)
 
     size = max(PART_ENTRIES // (places.size * model.members[0].units), 1)
-    return np.concatenate([part(rows[n : n + size]) for n in range(0, len(rows) or 1, size)])
+    return np.concatenate([part(rows[n : n + size], n) for n in range(0, len(rows) or 1, size)])
+
+
+def forecast_shares(
+    model: Ensemble, rows: np.ndarray, series: np.ndarray, device: str | Backend
+) -> np.ndarray:
+    """The `shares` for rows of these `series`. All that their past adds is credited to the time."""
+    forecaster = model.forecaster
+    assert forecaster is not None
+
+    def revise(mixed: np.ndarray, numbers: np.ndarray, answers: np.ndarray) -> np.ndarray:
+        mixed[:, forecaster.calendar.place] = rows[numbers, forecaster.calendar.place]
+        return forecaster.revised(series[numbers], mixed, answers)
+
+    found, typical = shares(model, rows, device, revise), _starting_row(model, rows)[None]
+    answers = model.answers_on(get_backend("cpu"), np.vstack([typical, rows]))
+    totals = forecaster.revised(series, rows, answers[1:]) - answers[0]
+    time = list(model.inputs.sources).index(forecaster.calendar.column)
+    found[..., time] += totals - found.sum(axis=2)
+    return found
 
 
 def _distinct_steps(turns: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from reportlab.graphics.shapes import Circle, Drawing, Group, Line, PolyLine, Rect, String
+from reportlab.graphics.shapes import Circle, Drawing, Group, Line, Polygon, PolyLine, Rect, String
 from reportlab.lib.colors import HexColor, linearlyInterpolatedColor, white
 from reportlab.pdfbase.pdfmetrics import stringWidth
 
@@ -20,7 +20,7 @@ class Series(NamedTuple):
     x: ArrayLike
     y: ArrayLike
     colour: str = BLUE
-    style: Literal["line", "dashed", "dots"] = "line"
+    style: Literal["line", "dashed", "dots", "band"] = "line"
 
 
 class Axis(NamedTuple):
@@ -80,8 +80,10 @@ def chart(across: Axis, up: Axis, series: Sequence[Series], height: int = 185) -
         drawing.add(label(x, bottom - 14, across.label(tick)))
     drawing.add(label((left + right) / 2, 4, across.title))
     drawing.add(upright(9, (bottom + top) / 2, up.title))
-    for one in series:
+    for one in sorted(series, key=lambda one: one.style != "band"):
         drawing.add(marks(one, across.place(one.x, *inner), up.place(one.y, bottom, top)))
+        if one.style == "band":
+            continue
         key = [left + 8] if one.style == "dots" else [left, left + 16]
         drawing.add(marks(one, key, [height - 9] * len(key)))
         drawing.add(label(left + 21, height - 12, one.label, "start", INK))
@@ -91,6 +93,9 @@ def chart(across: Axis, up: Axis, series: Sequence[Series], height: int = 185) -
 
 def marks(series: Series, x: ArrayLike, y: ArrayLike) -> Group:
     colour, points = HexColor(series.colour), np.column_stack([x, y]).round(2)
+    if series.style == "band":  # its points go round its edge
+        pale = linearlyInterpolatedColor(white, colour, 0, 1, 0.2)
+        return Group(Polygon(points.ravel().tolist(), fillColor=pale, strokeColor=None))
     if series.style == "dots" or len(points) == 1:
         style = {"fillColor": colour, "fillOpacity": 0.45, "strokeColor": None}
         return Group(*(Circle(*point, 2.4, **style) for point in points.tolist()))

@@ -46,6 +46,8 @@ def task_sentence(rows: Rows, plan: Plan) -> str:
     sentences = [_task(rows)]
     if quoted.sentence:
         sentences.append(f"{quoted.sentence}; for random folds, give --split random.")
+    if plan.series:
+        sentences.append(plan.series.sentence)
     for one in (scenario.splitter for scenario in plan.scenarios):
         if isinstance(one, ByColumn) and not one.is_sure:
             command = " ".join(f"--{one.option} {shlex.quote(name)}" for name in one.columns)

@@ -30,8 +30,10 @@ from xnn.report.parts import (
     percent,
     worst_mistakes,
 )
+from xnn.report.series import against_naive, series_blocks
 from xnn.report.words import word_blocks
 from xnn.workflows.combine.result import NO_NEW_ROWS, TrainingResult, Validated
+from xnn.workflows.series.backtests import Backtests
 
 MOST_ROWS, MOST_TARGETS, MOST_DOTS = 20, 6, 400
 LIKE_TRAINING = "on random folds, which resemble the training rows,"
@@ -75,6 +77,8 @@ def _results(result: TrainingResult) -> Section:
     finding += _other_scores(result, usual)
     if predictions.weight is not None:
         finding += " Every score counts the rows by their weights."
+    if result.backtests:
+        return _of_series(result, result.backtests, finding)
     blocks: list[Block] = [Finding(finding), _metrics(result)]
     forecasts = next(filter(None, map(forecast, result.validations)), [])
     about_columns = [*forecasts, *column_blocks(result), *word_blocks(result)]
@@ -88,6 +92,15 @@ def _results(result: TrainingResult) -> Section:
         mistakes = *confusion("confusion", predictions), *worst_mistakes("mistakes", predictions)
         blocks += [Heading("Mistakes"), *mistakes]
     return Section("Results", blocks, headline)
+
+
+def _of_series(result: TrainingResult, backtests: Backtests, finding: str) -> Section:
+    """The results of a model that reads each series' past."""
+    first, headline = against_naive(result.model, backtests)
+    blocks = [Finding(first + finding), _metrics(result), *series_blocks(result.model, backtests)]
+    if result.plan.series and not result.plan.series.stands_alone:
+        blocks += [*column_blocks(result), *word_blocks(result)]
+    return Section("Results", blocks + _residuals(result.predictions[result.judged_on]), headline)
 
 
 def _finding(
@@ -155,6 +168,8 @@ def _metrics(result: TrainingResult) -> Table:
         shown[f"This model, {_held_place(result, one)}"] = one.predictions
     for one in result.validations[:1]:
         shown[f"A linear model, {_held_place(result, one)}"] = one.linear
+        naive = result.backtests and result.backtests.naive
+        shown[f"Seasonal naive, {_held_place(result, one)}"] = naive
     values = {title: scores(one) for title, one in shown.items() if one}
     values = values or {"This model, on the training set": scores(result.predictions["training"])}
     names = [name for name in METRICS if any(row.get(name) is not None for row in values.values())]
@@ -208,6 +223,12 @@ def _training(result: TrainingResult) -> Section:
             "the held-out examples. The details below are of the first network, which trained for "
             f"{counted(epochs, 'epoch')} on {examples:,} examples."
         )
+    if forecaster := result.model.forecaster:
+        text = (
+            f"{counted(len(forecaster.readers), 'network')} read the past of each series. The "
+            f"model's file holds up to {counted(forecaster.lags.memory, forecaster.calendar.unit)} "
+            f"of it. The rest of this section is about the members that read no past. {text}"
+        )
     blocks: list[Block] = [design(result.model, plan.recipe)]
     if history.losses:
         blocks.append(loss_curve("loss", history.losses))
@@ -230,4 +251,6 @@ def _training(result: TrainingResult) -> Section:
     headline = (first.structure, f"network, after {counted(epochs, 'epoch')}")
     if others:
         headline = (str(1 + len(others)), "members in the ensemble")
+    if forecaster:
+        headline = (str(len(forecaster.readers)), "networks read each series' past")
     return Section("Training", [Paragraph(text), *blocks], headline)

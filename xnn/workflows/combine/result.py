@@ -17,6 +17,7 @@ from xnn.workflows.combine.thresholds import decision_summary
 from xnn.workflows.plan.plan import Plan, Scenario
 from xnn.workflows.prepare.rows import Rows
 from xnn.workflows.prepare.splitters import ByColumn
+from xnn.workflows.series.backtests import Backtests
 from xnn_backends import Backend
 
 MOST_SCORED = 2000  # of the training examples, evenly spaced
@@ -63,6 +64,7 @@ class TrainingResult:
     predictions: dict[str, Predictions] = field(default_factory=dict)
     importance: Callable[[], dict[str, float]] = dict  # of a table's columns, found when asked for
     notes: list[str] = field(default_factory=list)
+    backtests: Backtests | None = None  # of a model that reads each series' past
 
     @property
     def judged_on(self) -> str:
@@ -107,6 +109,9 @@ class TrainingResult:
             "validations": [one.summary() for one in self.validations],
             "folds": len(first.scenario.splits) if first else 0,
             "linear": first and first.linear and scores(first.linear),
+            "forecast": plan.series
+            and self.backtests
+            and plan.series.summary() | self.backtests.summary(),
             "importance": None,
             **decision_summary(self.model.outputs),
             "epochs": len(history.losses),

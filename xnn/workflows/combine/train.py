@@ -15,6 +15,7 @@ from xnn.model.specialist import Specialist
 from xnn.training import Progress
 from xnn.training.run import ProgressCallback
 from xnn.workflows.combine.ensemble import at_best_epoch, blend
+from xnn.workflows.combine.forecast import with_forecaster, with_new_history
 from xnn.workflows.combine.intervals import Calibration, calibrate
 from xnn.workflows.combine.result import TrainingResult, Validated
 from xnn.workflows.combine.thresholds import best_thresholds
@@ -47,6 +48,10 @@ def carry_out(rows: Rows, plan: Plan, runner: Runner, bars: Bars | None = None) 
 
     fits = run([candidate.trials for candidate in plan.candidates], "Training")
     result = (_ensemble if plan.is_ensemble else _networks)(rows, plan, fits, runner, run)
+    if plan.series:
+        result = with_forecaster(result, runner.backend, bars("Forecasting") if bars else None)
+    if plan.start and plan.start.forecaster:
+        result = with_new_history(result)
     if plan.chooses_threshold:
         result = _with_threshold(result)
     # A record of a large table's rows would be many times the size of the model.

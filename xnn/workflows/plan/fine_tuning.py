@@ -31,6 +31,7 @@ from xnn.workflows.prepare.task import floor_of, with_task
 FIXED_BY_A_MODEL = {
     *("hidden", "activation", "initial_range", "fitted_start", "input_scale", "features", "bins"),
     *("standardise", "frame", "categorical", "numeric", "text", "recipe", "folds"),
+    *("series", "horizon"),
 }
 LEAST_NEW = 10  # rows, from which a share can be held out
 UNKNOWN_ROWS = (

@@ -20,12 +20,21 @@ from xnn.workflows.plan.plan import (
     wants_refit,
 )
 from xnn.workflows.plan.recipes import EFFORTS, default_recipe, usual_folds
+from xnn.workflows.plan.series import plan_for_series
 from xnn.workflows.plan.trials import TrialMaker
 from xnn.workflows.prepare.pictures import with_features
 from xnn.workflows.prepare.rows import Rows
 from xnn.workflows.prepare.splits import Split, trained_on
-from xnn.workflows.prepare.splitters import ByColumn, Given, Splitter, Splitters, find_splitters
+from xnn.workflows.prepare.splitters import (
+    ByColumn,
+    Given,
+    Splitter,
+    Splitters,
+    Time,
+    find_splitters,
+)
 from xnn.workflows.prepare.task import choose_task, fit_outputs, with_logarithms
+from xnn.workflows.series.finding import find_series
 from xnn_backends import Backend
 
 MOST_OUT_OF_FOLD = 2**24  # logits, of all examples and classes
@@ -38,7 +47,10 @@ def make_plan(rows: Rows, options: TrainOptions, backend: Backend) -> tuple[Rows
     rows = choose_task(rows, options, [given.get("loss")])
     if "recipe" in options and not rows.problem.encodes_table:
         raise XnnError("--recipe applies to a table that is standardised")
-    rows, splitters = find_splitters(rows, options)
+    rows, time, series = find_series(rows, options) or (rows, None, None)
+    if time and series and series.stands_alone:
+        return rows, plan_for_series(rows, time, series, options)
+    rows, splitters = find_splitters(rows, options | {"time": time.columns} if time else options)
     if is_ensemble := _wants_ensemble(rows, options):
         scenarios = _cross_validations(rows, splitters, options)
     else:
@@ -65,7 +77,8 @@ def make_plan(rows: Rows, options: TrainOptions, backend: Backend) -> tuple[Rows
     plan = Plan.of(rows, scenarios, outputs, metric, options)
     used = [scenario.splitter for scenario in scenarios]
     quoted = next((used.index(one) for one in splitters.unfamiliar if one in used), 0)
-    return rows, replace(plan, is_ensemble=is_ensemble, quoted=quoted)
+    series = series if type(used[quoted]) is Time else None
+    return rows, replace(plan, is_ensemble=is_ensemble, quoted=quoted, series=series)
 
 
 def _effort(options: TrainOptions) -> str:

@@ -24,6 +24,7 @@ from xnn.workflows.prepare.problem import Problem
 from xnn.workflows.prepare.rows import Rows
 from xnn.workflows.prepare.splits import Split, given_splits
 from xnn.workflows.prepare.splitters import Given, Splitter
+from xnn.workflows.series.finding import SeriesLayout
 
 VALIDATION_FRACTION = 0.1
 # With fewer examples than this the held-out ones would be missed, and training twice is cheap.
@@ -69,6 +70,7 @@ class Plan:
     is_ensemble: bool = False
     start: Model | None = None
     quoted: int = 0
+    series: SeriesLayout | None = None  # if the model is to read each series' past
 
     @classmethod
     def of(

@@ -1,0 +1,1 @@
+"""Tables that are sets of series: finding them, their examples, and their backtests."""

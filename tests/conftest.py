@@ -31,10 +31,10 @@ def backend(request):
     kind, _, form = request.param.partition("-")
     if kind in ("cupy", "cuda"):
         try:
-            card = get_backend(os.environ.get("XNN_TEST_DEVICE", "cuda")).card
+            gpu = get_backend(os.environ.get("XNN_TEST_DEVICE", "cuda"))
         except DeviceError as error:
             lacking("gpu", str(error).partition(". ")[0])
-        return card if kind == "cupy" else Cuda(card, tuning=FORMS.get(form))
+        return gpu.without_kernels if kind == "cupy" else Cuda(gpu.card, tuning=FORMS.get(form))
     if kind == "emulated":
         return emulated(form or None)
     return {"strict": Strict, "cpu": lambda: Cpu(always=True)}[kind]()

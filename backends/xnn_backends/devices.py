@@ -17,20 +17,23 @@ LEAST_FREE_BYTES = 2**29  # on a card, for the weights and a part of the data
 
 
 def get_backend(device: "str | Backend" = "auto") -> Backend:
-    """The back end for "auto", "cpu", "cuda" or "cuda:N". A back end is returned as it is."""
+    """The back end for "auto", "cpu", "cuda" or "cuda:N". A back end is returned as it is.
+
+    "cupy" and "cupy:N" are the same cards without generated kernels.
+    """
     if isinstance(device, Backend):
         return device
     if device == "cpu":
         return Cpu()
     if device == "auto":
         return Auto()
-    named = re.fullmatch(r"cuda(?::([0-9]{1,4}))?", str(device))
+    named = re.fullmatch(r"(cuda|cupy)(?::([0-9]{1,4}))?", str(device))
     if not named:
-        raise DeviceError(f"unknown device {device!r}: use auto, cpu, cuda or cuda:N")
-    gpu = cards.opened(int(named[1] or 0))
+        raise DeviceError(f"unknown device {device!r}: use auto, cpu, cuda, cuda:N, cupy or cupy:N")
+    gpu = cards.opened(int(named[2] or 0))
     if isinstance(gpu, str):
         raise DeviceError(f"cannot use {device}: {gpu}")
-    return gpu
+    return gpu if named[1] == "cuda" else gpu.without_kernels
 
 
 class Choice(NamedTuple):

@@ -56,6 +56,7 @@ struct Thread : Identity, Context {
 
 __thread Identity* self;
 static Thread& me() { return *static_cast<Thread*>(self); }
+static __thread long looks;  // a thread that spins has not stopped for good: it may yet give up
 static void let_others_run();
 static bool run_together(Thread* threads, int count);
 
@@ -80,7 +81,7 @@ unsigned atomicAdd(unsigned* word, unsigned amount) {
 }
 
 unsigned peek(const unsigned* word) {
-  let_others_run();
+  ++looks, let_others_run();
   return __atomic_load_n(word, __ATOMIC_RELAXED);
 }
 
@@ -90,6 +91,7 @@ extern "C" bool launch(const Launch& shape, const Word* arguments) {
   Thread* threads = new Thread[count];
   Warp* warps = new Warp[count / 32];
   Barrier* barriers = new Barrier[blocks];
+  bool* flags = new bool[blocks];
   char* shared = nullptr;
   for (unsigned i = 0; i < count; ++i) {
     if (i % 32 == 0) warps[i / 32].barrier.expect(32);
@@ -99,6 +101,7 @@ extern "C" bool launch(const Launch& shape, const Word* arguments) {
     }
     Thread& thread = threads[i];
     static_cast<Identity&>(thread) = {{i % size}, {i / size}, {size}, {blocks}, shared};
+    thread.flag = &flags[i / size];
     thread.barrier = &barriers[i / size], thread.warp = &warps[i / 32];
     thread.kernel = shape.kernel, thread.arguments = arguments;
   }
@@ -106,7 +109,7 @@ extern "C" bool launch(const Launch& shape, const Word* arguments) {
   const unsigned together = shape.cooperative ? count : size;
   for (unsigned i = 0; i < count; i += together) finished &= run_together(threads + i, together);
   for (unsigned i = 0; i < count; i += size) free(threads[i].shared);
-  delete[] threads, delete[] warps, delete[] barriers;
+  delete[] threads, delete[] warps, delete[] barriers, delete[] flags;
   return finished;
 }
 
@@ -197,8 +200,8 @@ static void fibre_main() {
 static bool run_together(Thread* threads, int count) {
   static __thread unsigned seed;
   const int warps = count / 32;
-  for (long before = -1; before != progress;) {
-    before = progress;
+  for (long before = -1; before != progress + looks;) {
+    before = progress + looks;
     const int first = rand_r(&seed) % warps, way = rand_r(&seed) % 2 ? 1 : warps - 1;
     for (int turn = 0; turn < warps; ++turn) {
       Thread* lanes = threads + (first + turn * way) % warps * 32;

@@ -10,6 +10,7 @@ struct Along {
 struct Identity {
   Along thread, block, threads, blocks;
   char* shared;
+  bool* flag;
 };
 extern __thread Identity* self;
 #define threadIdx (self->thread)
@@ -17,6 +18,7 @@ extern __thread Identity* self;
 #define blockDim (self->threads)
 #define gridDim (self->blocks)
 #define on_chip (self->shared)
+#define gave_up (*self->flag)
 
 void __syncthreads();
 void __syncwarp();

@@ -18,6 +18,7 @@ from problems import (
 )
 from xnn_backends import Plain
 from xnn_backends.compiler.namespace import REAL
+from xnn_backends.cuda.builder import GRID_BARRIER
 from xnn_backends.cuda.source import OPTIONS, write_source
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -121,7 +122,7 @@ def without(call, which):
 
 @pytest.mark.parametrize(
     ("form", "call", "which"),
-    [("block", "__syncthreads();", 3), ("grid", "wait_for_grid(arrivals);", 0)],
+    [("block", "__syncthreads();", 3), ("grid", GRID_BARRIER, 1)],
 )
 def test_removing_a_barrier_gives_wrong_results(form, call, which):
     """The one after the batch is gathered. The prelude has the first three `__syncthreads`."""
@@ -129,7 +130,7 @@ def test_removing_a_barrier_gives_wrong_results(form, call, which):
         BATCHES.solve(emulated(form, edit=without(call, which)))
 
 
-@pytest.mark.parametrize("call", ["wait_for_grid(arrivals);", "__threadfence();"])
+@pytest.mark.parametrize("call", [GRID_BARRIER, "__threadfence();"])
 def test_the_thread_sanitizer_sees_a_missing_barrier_or_fence(call):
     def is_seen():
         with warnings.catch_warnings(record=True, action="always") as caught:

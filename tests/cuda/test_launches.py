@@ -20,6 +20,8 @@ from xnn.model import Inputs
 from xnn.workflows.prepare.splits import Split
 from xnn_backends import DeviceError, Plain, base
 from xnn_backends.compiler.entries import SCRATCH, STATE
+from xnn_backends.cuda.launch import KernelLoop
+from xnn_backends.cuda.program import Program
 from xnn_backends.tree import map_leaves
 from xnn_data import Dataset
 
@@ -148,14 +150,15 @@ def test_a_full_card_says_to_try_the_cpu():
         raise OutOfMemoryError
 
 
-def test_a_verified_program_runs_without_copying_back_or_draining_the_stream():
-    backend = emulated("grid")
+@pytest.mark.parametrize(("form", "copies"), [("block", 0), ("grid", 1)])
+def test_a_verified_program_copies_back_only_whether_its_grid_met(form, copies):
+    backend = emulated(form)
     cupy, data = solved_on(backend), map_leaves(backend.put_rows, PROBLEM.examples)
     loop = backend.loop(PROBLEM.step, PROBLEM.state, data, PROBLEM.ticks, 5, 9)
     cupy.calls.clear()
     loop.run(data, PROBLEM.order, PROBLEM.ticks)
-    assert cupy.calls["launch"] == 1
-    assert not cupy.calls.keys() & {"asnumpy", "synchronize", "compile"}
+    assert (cupy.calls["launch"], cupy.calls["asnumpy"]) == (1, copies)
+    assert not cupy.calls.keys() & {"synchronize", "compile"}
 
 
 def double(xp, _, x):
@@ -222,7 +225,7 @@ def test_a_launch_failure_is_reported_and_plain_cupy_trains_and_maps(monkeypatch
 
 def test_a_fault_that_ruins_the_process_is_an_error_with_a_remedy(monkeypatch):
     refuse_launches(monkeypatch, ruin=True)
-    with pytest.raises(DeviceError, match="device cpu"):
+    with pytest.raises(DeviceError, match="device cupy or cpu"):
         PROBLEM.solve(emulated("block"))
 
 
@@ -263,3 +266,27 @@ def test_a_card_that_was_open_is_current_again_afterwards(monkeypatch):
     monkeypatch.setattr("xnn_backends.cuda.card.is_open", lambda index: True)
     backend.put(np.zeros(1))
     assert backend.card.cupy.current.device == 0
+
+
+@pytest.mark.parametrize("form", ["grid", "library"])
+@pytest.mark.parametrize("sound_launches", [0, 3])
+def test_a_grid_that_is_not_all_resident_warns_and_goes_on_with_fewer_blocks(
+    monkeypatch, form, sound_launches
+):
+    """The card runs one block after another: from the start, or from partway through a run."""
+    wanted, launch = PROBLEM.solve(emulated(form)), Kernel.__call__
+    backend = emulated(form, edit=lambda source: source.replace("1u << 22", "1000"))
+    cupy = solved_on(backend) if sound_launches else backend.card.cupy
+    cupy.launches.clear()
+
+    def in_turn(kernel, *arguments, **options):
+        kernel.cooperative = len(cupy.launches) < sound_launches
+        launch(kernel, *arguments, **options)
+
+    monkeypatch.setattr(Kernel, "__call__", in_turn)
+    monkeypatch.setattr(Program, "launch_steps", lambda program, blocks: 1)
+    monkeypatch.setattr(KernelLoop, "pace", property(lambda _: 100, lambda *_: None), raising=False)
+    with pytest.warns(RuntimeWarning, match="did not run 3 thread blocks at once") as caught:
+        assert_close(PROBLEM.solve(backend), wanted, 0)
+    assert len(caught) == 1
+    assert (cupy.launches[sound_launches].blocks, cupy.launches[-1].blocks) == (3, 1)

@@ -35,6 +35,7 @@ class Cuda(Compiled):
     def __init__(self, card: Card, tuning: Tuning | None = None) -> None:
         super().__init__(card, always=True)
         self.card, limits = card, Limits.of(card.attributes)
+        self.without_kernels = Card(card.cupy, card.xp, card.index, "cupy")
         self._program = lru_cache(64)(partial(Program, limits=limits, tuning=tuning or Tuning()))
 
     @property
@@ -142,6 +143,6 @@ def _announce(card: Card, fault: KernelFault) -> None:
     try:
         card.cupy.cuda.get_current_stream().synchronize()
     except RuntimeError as error:
-        advice = "CUDA cannot go on in this process: start again with the device cpu"
+        advice = "CUDA cannot go on in this process: start again with the device cupy or cpu"
         raise DeviceError(f"{failed}. {advice}") from error
     warnings.warn(f"{failed}. The slower plain CuPy runs instead", RuntimeWarning, stacklevel=2)

@@ -56,6 +56,7 @@ EXPRESSIONS = {
     "minimum": "({0} < {1}) | ({0} != {0}) ? {0} : {1}",
 }
 FUNCTIONS = {"abs": "fabs", "multiply_add": "fma", "power": "pow"}  # others keep their names
+GRID_BARRIER = "if (!wait_for_grid(arrivals)) return;"
 UNROLLED_LINES = 320
 
 
@@ -121,7 +122,7 @@ class CudaBuilder(Builder):
             yield
 
     def barrier(self, everyone: bool) -> None:
-        self.line("wait_for_grid(arrivals);" if everyone and self._grid else "__syncthreads();")
+        self.line(GRID_BARRIER if everyone and self._grid else "__syncthreads();")
         self._touched.clear()
 
     def literal(self, value: Any, dtype: np.dtype, wide: bool = False) -> Value:

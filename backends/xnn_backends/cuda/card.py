@@ -78,8 +78,8 @@ WITHOUT_TF32 = WithoutTf32()
 class Card(Plain):
     """The card numbered `index`. `xp` is array-api-compat's namespace for the module `cupy`."""
 
-    def __init__(self, cupy: Any, xp: Any, index: int) -> None:
-        super().__init__(xp, name=f"cuda:{index}")
+    def __init__(self, cupy: Any, xp: Any, index: int, kind: str = "cuda") -> None:
+        super().__init__(xp, name=f"{kind}:{index}")
         self.cupy, self.index = cupy, index
         self.attributes: dict[str, int] = cupy.cuda.Device(index).attributes
         properties = cupy.cuda.runtime.getDeviceProperties(index)

@@ -1,5 +1,6 @@
 """Launching a program's kernels, and the library's products between them."""
 
+import warnings
 from functools import lru_cache
 from typing import Any
 
@@ -41,7 +42,7 @@ class KernelLoop(CompiledLoop):
         self.pace = program.launch_steps(program.blocks)
         copies = 0 if SCRATCH in program.on_chip else program.blocks if program.independent else 1
         self._scratch = self.allocate(copies * self.sequence.scratch.size)
-        self._arrivals = self.allocate(4)
+        self._arrivals = self.allocate(8)  # the two words of `wait_for_grid`
         self._products = {n: self._matrices(n) for n in program.stages if isinstance(n, Node)}
 
     def address(self, array: Array) -> int:
@@ -66,8 +67,22 @@ class KernelLoop(CompiledLoop):
         ]
 
     def launch(self, order: Array, data: list[Array], per_step: list[Array]) -> None:
+        """If a grid's blocks do not all run at once, half as many repeat the steps."""
+        program = self._program
+        while (blocks := self._blocks(len(order))) > 1 and program.grid:
+            before = self.state.copy()
+            self._launch(blocks, order, data, per_step)
+            if not self._card.get(self._arrivals)[4:].any():
+                return
+            self.state[...], self._scratch[...], self._arrivals[...] = before, 0, 0
+            program.resident_blocks = blocks // 2
+            fault = f"{self._card.description} did not run {blocks} thread blocks at once"
+            remedy = f"The steps are repeated with {blocks // 2}, which is slower"
+            warnings.warn(f"{fault}. {remedy}", RuntimeWarning, stacklevel=2)
+        self._launch(blocks, order, data, per_step)
+
+    def _launch(self, blocks: int, order: Array, data: list[Array], per_step: list[Array]) -> None:
         program, steps = self._program, len(order)
-        blocks = self._blocks(steps)
         kernels = load_kernels(self._card, program, program.grid and blocks > 1)
         shape = (blocks,), (program.limits.warps * WARP,)
         arrays = self._arrivals, self.state, self._scratch, order, *data, *per_step
@@ -87,7 +102,7 @@ class KernelLoop(CompiledLoop):
         if program.independent:
             return min(program.blocks, steps)
         threads = self._card.active_threads(program.tuning.launch_seconds)
-        return max(1, min(program.blocks, program.limits.multiprocessors // threads))
+        return max(1, min(program.resident_blocks, program.limits.multiprocessors // threads))
 
     def _matrices(self, product: Node) -> tuple[Array, Array, Array]:
         """A product's operands and result, within the arenas.

@@ -5,6 +5,7 @@
 
 #ifdef __CUDACC__  // an emulation on the CPU brings its own
 extern __shared__ __align__(16) char on_chip[];
+__shared__ bool gave_up;
 
 __device__ inline unsigned peek(const unsigned* word) { return *(const volatile unsigned*)word; }
 
@@ -22,20 +23,30 @@ __device__ inline void prefetch_row(const T* row, int width) {
   }
 }
 
+// Each look is a read of the card's memory, so these are meant to take about a second.
+constexpr unsigned MOST_LOOKS = 1u << 22;
+
 // Together the blocks add 2^31, so the top bit flips at the last arrival, and the other bits are
-// back at zero for a launch of any size. A cooperative launch keeps all blocks running at once.
-__device__ inline void wait_for_grid(unsigned* arrivals) {
+// back at zero for a launch of any size. A cooperative launch should keep all blocks running at
+// once. If a block waits in vain all the same, it marks the word after `arrivals`. From then on the
+// result is false in every block and launch, until the host clears both words.
+__device__ inline bool wait_for_grid(unsigned* arrivals) {
   __syncthreads();
-  if (gridDim.x > 1) {
-    if (threadIdx.x == 0) {
-      __threadfence();
-      unsigned before = atomicAdd(arrivals, blockIdx.x ? 1u : 0x80000001u - gridDim.x);
-      while ((peek(arrivals) ^ before) < 0x80000000u) {
-      }
-      __threadfence();
-    }
-    __syncthreads();
+  if (gridDim.x == 1) return true;
+  if (threadIdx.x == 0) {
+    __threadfence();
+    unsigned before = atomicAdd(arrivals, blockIdx.x ? 1u : 0x80000001u - gridDim.x), looks = 0;
+    bool waiting, in_vain;
+    do {
+      waiting = (peek(arrivals) ^ before) < 0x80000000u;
+      in_vain = peek(arrivals + 1) || ++looks == MOST_LOOKS;
+    } while (waiting && !in_vain);
+    if (in_vain) atomicAdd(arrivals + 1, 1u);
+    gave_up = in_vain;
+    __threadfence();
   }
+  __syncthreads();
+  return !gave_up;
 }
 
 __device__ inline void copy_arena(char* target, const char* source, long long bytes) {

@@ -55,6 +55,7 @@ class Program:
         ratio = limits.double_ratio if widest_float(traced) == 8 else 1
         self._cycle_seconds = tuning.cycle_seconds * max(1, ratio * BUSY_SHARE)
         self.sequence, self.grid, self.blocks = self._choose_form(traced, sparse)
+        self.resident_blocks = self.blocks  # fewer, once so many have failed to run at once
         self.stages = _stages(self.sequence)
         self.long_sums = self._long_sums()
         self.on_chip, self.shared_bytes = self._place_arenas()

@@ -11,7 +11,7 @@ from xnn_backends.compiler.lower import lower, lower_kernel
 from xnn_backends.compiler.sequence import KernelSequence
 from xnn_backends.compiler.share import Share
 from xnn_backends.compiler.trace import ArraySpec
-from xnn_backends.cuda.builder import CudaBuilder
+from xnn_backends.cuda.builder import GRID_BARRIER, CudaBuilder
 from xnn_backends.cuda.program import Program
 from xnn_backends.limits import WARP
 from xnn_backends.tree import leaves
@@ -62,7 +62,9 @@ def _kernel(program: Program, sequence: KernelSequence, name: str) -> str:
     strides = _step_bytes(sequence)
     before, after = _arenas(program)
     advance = [f"p{place} += first * {size}LL;" for place, size in strides.items() if size]
-    lines = [*(OWN_STEPS if program.independent else []), *advance, *before]
+    # A grid meets first, so that it never works on what an abandoned launch left half done.
+    opening = OWN_STEPS if program.independent else [GRID_BARRIER] if program.grid else []
+    lines = [*opening, *advance, *before]
     # Threads talk through the arenas, and `restrict` would let loads move across their barriers.
     pointers = [f"char* p{STATE}", f"char* p{SCRATCH}"]
     pointers += [f"char* __restrict__ p{place}" for place in strides]

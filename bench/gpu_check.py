@@ -39,6 +39,7 @@ TEST_FILES = [
     "tests/images/test_dinov2.py",
     "tests/model/test_gradients.py",
     "tests/training/test_custom_maths.py",
+    "tests/training/test_gpu_end_to_end.py",
     "tests/training/test_gpu_workflows.py",
     "tests/training/test_table_recipe.py",
 ]

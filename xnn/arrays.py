@@ -49,8 +49,10 @@ def as_cupy(array: Any) -> Array:
     cupy, _ = import_cupy()
     if not hasattr(array, "__dlpack__"):
         return cupy.asarray(array)
-    # PyTorch will not lend a tensor whose gradient it is tracking.
-    return cupy.from_dlpack(array.detach() if hasattr(array, "detach") else array)
+    # CuPy ends by going back to the current card, which opens that one.
+    with get_backend(f"cuda:{array.__dlpack_device__()[1]}").working():
+        # PyTorch will not lend a tensor whose gradient it is tracking.
+        return cupy.from_dlpack(array.detach() if hasattr(array, "detach") else array)
 
 
 def _is_cupy(array: Any) -> bool:

@@ -8,7 +8,7 @@ from sklearn.base import is_regressor
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.validation import validate_data
 
-from xnn.arrays import as_matrix, on_gpu
+from xnn.arrays import as_matrix, on_gpu, on_its_card
 from xnn.errors import NotFiniteError, XnnError
 from xnn.maths import Array
 from xnn.model.inputs import from_gpu
@@ -26,7 +26,8 @@ class Labelled(NamedTuple):
 
     def rows(self, numbers: np.ndarray) -> "Labelled":
         weight = None if self.weight is None else self.weight[numbers]
-        return Labelled(self.x[numbers], self.y[numbers], weight)
+        with on_its_card(self.x):
+            return Labelled(self.x[numbers], self.y[numbers], weight)
 
 
 def check_inputs(estimator: Any, x: Any, reset: bool = False) -> Array:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from xnn.arrays import on_host
 from xnn.errors import XnnError
 from xnn.model.decisions import Decision
 from xnn.model.outputs import BLANK, Outputs, or_blank
@@ -44,7 +45,7 @@ class Predictions:
     ) -> "Predictions":
         """The predictions for `data`, collected from its decoded outputs a part at a time."""
         classes, labels = outputs.classes, data.y
-        weight = data.weight if weight is None else np.asarray(weight, np.float64)
+        weight = data.weight if weight is None else np.asarray(on_host(weight), np.float64)
         if classes is None or outputs.multilabel:
             predicted, whole = np.concatenate(list(parts)), None
             if classes is None:

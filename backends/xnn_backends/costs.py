@@ -13,7 +13,7 @@ from typing import NamedTuple
 from xnn_backends.limits import MOST_LOOPS, Limits
 
 MOST_CORES = 16  # a larger machine is usually shared
-CORE_TERMS = 7.5e10  # float32 multiply-adds a second
+CORE_TERMS = 6e10  # float32 multiply-adds a second
 CORE_STAGE_SECONDS = 1e-7
 THREAD_TERMS = 5e4  # a step repays n threads if it has n² times as many
 
@@ -21,13 +21,15 @@ THREAD_TERMS = 5e4  # a step repays n threads if it has n² times as many
 class Work(NamedTuple):
     """A loop of `steps`, each of `terms` multiply-adds in `stages` that wait for each other.
 
-    The host looks at its state `pauses` times.
+    The host looks at its state, or prepares more of its data, `pauses` times. `cpu_terms` replaces
+    `terms` where the CPU does the step in another way.
     """
 
     steps: float
     terms: float
     stages: int
     pauses: float = 1
+    cpu_terms: float | None = None
 
 
 class Job(NamedTuple):
@@ -68,15 +70,19 @@ class CardCosts:
         return start + job.data_bytes / self.copy_bytes + host + work
 
 
-def cpu_seconds(job: Job) -> float:
-    """The estimated time on all the cores, so that a thread limit cannot change the device."""
-    cores = min(os.cpu_count() or 1, MOST_CORES)
+def cpu_seconds(job: Job, cores: int | None = None) -> float:
+    """The estimated time, by default on all cores, so that a thread limit cannot change the device.
+
+    `bench/gpu_choice.py` compares it with measured times.
+    """
+    cores = cores or min(os.cpu_count() or 1, MOST_CORES)
     at_once = min(len(job.loops), cores)
 
     def seconds_of(loop: Work) -> float:
-        threads = max(1.0, min(cores / at_once, math.sqrt(loop.terms / THREAD_TERMS)))
+        terms = loop.terms if loop.cpu_terms is None else loop.cpu_terms
+        threads = max(1.0, min(cores / at_once, math.sqrt(terms / THREAD_TERMS)))
         rate = CORE_TERMS * threads * 4 / job.itemsize
-        return loop.steps * (loop.stages * CORE_STAGE_SECONDS + loop.terms / rate)
+        return loop.steps * (loop.stages * CORE_STAGE_SECONDS + terms / rate)
 
     return _side_by_side([*map(seconds_of, job.loops)], at_once)
 

@@ -128,6 +128,7 @@ class Kernel:
 class CuPy:
     """`edit` may change each kernel's source. `calls` and `launches` record what was asked."""
 
+    __version__ = "0.0"
     ndarray = OnCard
 
     def __init__(self, sanitizer=None, edit=str, free_bytes=2**32, **attributes):

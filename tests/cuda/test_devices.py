@@ -1,6 +1,7 @@
 """Choosing a device, on machines that are played by a stand-in for CuPy."""
 
 import json
+import pickle
 import subprocess
 import sys
 from importlib.machinery import ModuleSpec
@@ -11,12 +12,18 @@ import numpy as np
 import pytest
 from emulated_cupy import SMALL_CARD, CudaError, CuPy, Device
 from emulated_kernels import require_tools
+from numpy.testing import assert_allclose
 from sklearn.datasets import load_iris
 
 from xnn import MLPClassifier, train
 from xnn.cli import main
+from xnn.encoders import Encoder
+from xnn.encoders.inputs import table_stage
+from xnn.encoders.numeric import Ramp
 from xnn.images.backbone import Backbone
-from xnn_backends import DeviceError, devices, get_backend
+from xnn.training import Recipe, device_check
+from xnn.training.jobs import Planned, training_job
+from xnn_backends import DeviceError, Plain, devices, get_backend
 from xnn_backends.costs import Job, Work
 from xnn_backends.cuda import cards, diagnosis
 
@@ -79,6 +86,48 @@ def test_a_sound_card_is_taken_and_examined_only_once(cupy, capsys):
     assert [(d["name"], d["usable"]) for d in results["devices"]] == [("cpu", 1), ("cuda:0", 1)]
 
 
+def test_the_device_cupy_is_the_card_without_generated_kernels(cupy):
+    x, y = load_iris(return_X_y=True)
+    model = train(x, y, hidden=4, epochs=2, folds=2, device="cupy")
+    wanted = train(x, y, hidden=4, epochs=2, folds=2, device="cpu").predict_proba(x)
+    assert_allclose(model.predict_proba(x), wanted, atol=1e-3)
+    assert model.summary["device"] == pickle.loads(pickle.dumps(model)).device == "cupy:0"
+    assert cupy.calls["asarray"] and not cupy.calls.keys() & {"compile", "launch"}
+
+
+@pytest.fixture
+def brief_timing(monkeypatch):
+    monkeypatch.setattr(device_check, "TIMED_ROWS", 64)
+    monkeypatch.setattr(device_check, "TIMED_EPOCHS", 1)
+
+
+def test_a_check_without_a_card_says_so_and_checks_the_cpu(cupy, capsys, monkeypatch, brief_timing):
+    monkeypatch.setattr(diagnosis, "driver_version", lambda: 0)
+    status, said, _ = xnn(capsys, "devices", "--check")
+    assert status == 0 and said.count("  ok ") == 4
+    assert "only the CPU was checked" in said and f"numpy {np.__version__}" in said
+
+
+@pytest.mark.parametrize("function", ["tanhf(", "sinf("])
+def test_a_check_fails_a_card_whose_kernels_are_wrong(
+    cupy, capsys, monkeypatch, brief_timing, function
+):
+    require_tools(None)
+    cupy.attributes |= SMALL_CARD
+    cupy.edit = lambda source: source.replace("tanhf(", function)
+    monkeypatch.setattr(device_check, "CASES", [device_check.BATCHES])
+    status, said, _ = xnn(capsys, "devices", "--check", "--json")
+    cpu, card = (one["checks"][0] for one in json.loads(said)["devices"])
+    is_sound = function == "tanhf("
+    assert (cpu["passed"], card["passed"], status) == (True, is_sound, 0 if is_sound else 1)
+    assert ("plain CuPy runs instead" in card["detail"]) != is_sound
+
+
+def test_a_check_sees_wrong_results_of_which_nothing_warns(brief_timing):
+    skewed = Plain(SimpleNamespace(**vars(np) | {"tanh": lambda x: np.tanh(1.001 * x)}))
+    assert [one.passed for one in device_check.check(skewed)] == [False, False, False, True]
+
+
 def test_small_fits_and_predictions_never_import_cupy(cupy, monkeypatch):
     monkeypatch.setattr(diagnosis, "import_cupy", raising(AssertionError("CuPy was imported")))
     x, y = load_iris(return_X_y=True)
@@ -113,6 +162,27 @@ def test_many_photographs_are_embedded_on_a_card_and_a_few_are_not(cupy):
     vars(backbone)["weights"] = SimpleNamespace(blocks=(np.broadcast_to(0, 1_800_000),) * 12)
     assert chosen(backbone.job(5))[0] == "cpu"
     assert chosen(backbone.job(5000))[0] == "cuda:0"
+
+
+def table_job(categorical, rows=500_000):
+    """The default network on 16 numbers and some columns of 3,000 categories."""
+    ramps = [Ramp(n, 0.0, 1.0, -9.0, 9.0, 0.0) for n in range(16)]
+    stage = table_stage(ramps, {16 + n: np.arange(3000) for n in range(categorical)})
+    x = np.broadcast_to(np.float32(0), (rows, 16 + categorical))
+    run = Planned(Recipe(hidden=(128, 64), batch_size=1024, epochs=4), rows)
+    return training_job({Encoder((stage.astype(np.float32),)): [run] * 6}, x, 1)
+
+
+@pytest.mark.parametrize("categorical", [1, 3])
+def test_categories_that_the_cpu_looks_up_do_not_send_a_table_to_a_card(cupy, categorical):
+    job = table_job(categorical)
+    as_if_dense = job._replace(loops=tuple(Work(*loop[:3]) for loop in job.loops))
+    assert (chosen(job)[0], chosen(as_if_dense)[0]) == ("cpu", "cuda:0")
+
+
+def test_a_card_pays_for_each_part_of_an_encoding_that_is_not_kept():
+    [small, *_], [large, *_] = table_job(1, rows=5000).loops, table_job(1).loops
+    assert small.pauses == 1 and large.pauses >= large.steps  # 32 MB hold only one batch
 
 
 def test_many_loops_may_gain_where_one_would_not(cupy):
@@ -212,7 +282,7 @@ def test_auto_passes_over_a_busy_card(cupy):
 
 @pytest.mark.parametrize("name", ["gpu", "cuda:", "cuda:-1", "cuda:x", "cuda0", "", None, 0])
 def test_unknown_names(name):
-    with pytest.raises(DeviceError, match="use auto, cpu, cuda or cuda:N"):
+    with pytest.raises(DeviceError, match="use auto, cpu, cuda, cuda:N, cupy or cupy:N"):
         get_backend(name)
 
 

@@ -13,10 +13,11 @@ from xnn.maths import Array, Namespace
 from xnn.maths.bins import joined
 from xnn.maths.lookup import InputLayout, SparseInputs
 from xnn.maths.rows import Lookups
-from xnn.preprocessing import Arrays, Stage
+from xnn.preprocessing import Arrays, Stage, untraced_first
 
 RAMP_ARRAYS = len(Ramp._fields)
 LEAST_VALUES = 4  # a categorical column with fewer is quicker as dense indicators than as a lookup
+LOOKUP_INPUTS = 4  # dense ones that cost the CPU as much as a lookup
 
 
 @dataclass(frozen=True)
@@ -106,6 +107,17 @@ def sparse_form(stages: Sequence[Stage], units: int) -> tuple[InputLayout, Spars
         return None
     contents = tuple((array.dtype, array.tobytes()) for array in stages[0].arrays)
     return _sparse_form(contents, 2 if is_narrow(units) else 1)
+
+
+def spared_terms(stages: Sequence[Stage], inputs: int, units: int) -> int:
+    """The multiply-adds an example that the CPU spares a first layer, by looking its rows up."""
+    sparse = sparse_form(untraced_first(stages)[1], units)
+    if sparse is None:
+        return 0
+    layout, form = sparse
+    categories = 0 if form.categories is None else len(form.categories.source)
+    lookups = 2 * len(layout.runs) + categories
+    return units * (inputs - len(layout.dense) - LOOKUP_INPUTS * lookups)
 
 
 @lru_cache(maxsize=32)  # folds and members have equal stages

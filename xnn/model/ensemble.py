@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from xnn.arrays import LARGEST_OFFSET, on_gpu
+from xnn.encoders.inputs import spared_terms
 from xnn.maths import Array, Namespace
 from xnn.maths.activations import Activation
 from xnn.model.forecaster import Forecaster
@@ -170,7 +171,10 @@ class Ensemble:
             return backbone.job(rows)
         terms = sum(array.size for one in self.members for array in leaves(one.parameters))
         sent = len(self.members) * rows * columns * itemsize
-        return Job((Work(1, rows * terms, 1),), sent, itemsize)
+        spared = sum(
+            spared_terms(m.preprocessing, *m.layers[0].weights.shape) for m in self.members
+        )
+        return Job((Work(1, rows * terms, 1, cpu_terms=rows * (terms - spared)),), sent, itemsize)
 
 
 def weighted_mean(members: Sequence[Member], results: Iterator[Results]) -> Results:

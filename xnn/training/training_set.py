@@ -96,9 +96,7 @@ class TrainingSet:
             planned = runs()
             if any(encoder.bags for encoder in planned):
                 return ON_THE_CPU
-            widths = {encoder: width_after(encoder.stages, self.x) for encoder in planned}
-            sized = [(run, widths[encoder]) for encoder, own in planned.items() for run in own]
-            return training_job(sized, self.x, units)
+            return training_job(planned, self.x, units)
 
         backend = self.backend.for_job(job)
         return self if backend is self.backend else self._on(backend)

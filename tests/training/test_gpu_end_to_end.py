@@ -5,6 +5,7 @@ large data. Each case returns a model and the data to ask it about.
 """
 
 from dataclasses import replace
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -15,6 +16,7 @@ from scipy import sparse
 
 import xnn
 from xnn.arrays import on_host
+from xnn.training.series import SeriesFeed
 from xnn_backends import Plain
 from xnn_backends.cpu.backend import Cpu
 
@@ -63,13 +65,16 @@ def missing_targets(run):
 
 
 def forecast(run):
+    briefly = {"MOST_VISITS": 1, "FEW_VISITS": 0, "SAMPLE_ROWS": ROWS}
+    for name, value in (briefly | {"SeriesFeed": partial(SeriesFeed, count=ROWS)}).items():
+        run.patch(f"xnn.training.series.{name}", value)
     shop, day = np.indices((8, 40)).reshape(2, -1)
     level = np.random.default_rng(0).normal(0, 0.05, (8, 40)).cumsum(axis=1).ravel()
     table = pd.DataFrame({"day": pd.Timestamp("2024-01-01") + pd.to_timedelta(day, "D")})
     table = table.assign(shop=[f"s{n}" for n in shop], target=np.exp(level) * (5 + day % 7))
     options = {"horizon": 2, "hidden": (4,), "epochs": 1, "epsilon": 1e-3}
     model = xnn.train(table[day < 38], device=run.device, **options)
-    assert model.series
+    assert model.forecaster
     return model, table[day >= 38]
 
 

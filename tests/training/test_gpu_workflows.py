@@ -35,7 +35,7 @@ def test_a_forecaster_with_categories_and_an_exposure_agrees_with_the_cpu(backen
         {"day": pd.date_range("2024-01-01", periods=60), "years": 1 + X[:, 2] ** 2}
     )
     table = table.assign(wood=np.resize(list("abcde"), 60), target=np.exp(Y).round())
-    options = {"loss": "tweedie", "exposure": "years", **SMALL}
+    options = {"loss": "tweedie", "exposure": "years", "time": "day", **SMALL}
     found, wanted = (xnn.train(table[:50], device=one, **options) for one in (backend, Plain()))
     assert found.specialists
     assert_allclose(found.predict(table), wanted.predict(table), rtol=2e-2)

@@ -12,7 +12,7 @@ from xnn.errors import XnnError
 from xnn.maths import Array, Namespace
 from xnn.maths.lookup import SparseInputs
 from xnn.maths.network import Network, Parameters
-from xnn.maths.past import LARGEST_INPUT, Differences, Lags, Past, View
+from xnn.maths.past import LARGEST_INPUT, RIVALS, Differences, Lags, Past, View
 from xnn.maths.rows import Lookups
 from xnn.model.inputs import Inputs, warn_of
 from xnn.model.intervals import margins
@@ -166,7 +166,11 @@ class Blend:
         mean = self.mean(answers, others, steps)
         low, high = margins(self.residuals, coverage)[:, 0]
         offsets = np.array([self.shift, min(low, self.shift), max(high, self.shift)])
-        return self.floored(mean[:, None] + self.widths(answers, mean, steps)[:, None] * offsets)
+        found = mean[:, None] + self.widths(answers, mean, steps)[:, None] * offsets
+        rivals = answers.candidates[:, -len(RIVALS) :]
+        kept = np.where(np.ptp(rivals, axis=1) == 0, rivals[:, 0], found[:, 0])  # by a flat series
+        found[:, 1], found[:, 2] = np.minimum(found[:, 1], kept), np.maximum(found[:, 2], kept)
+        return self.floored(found)
 
 
 @dataclass(frozen=True, eq=False)

@@ -96,7 +96,7 @@ def fit_blend(
             return np.sqrt(np.minimum(some**2, 400) @ scale**0.25)
         return np.mean(some.clip(-20, 20) * ((some > 0) - quantile), axis=-1)
 
-    tolerance = max(TOLERANCE, 1 / np.sqrt(tests.distinct))
+    tolerance = max(TOLERANCE, 0.4 / np.sqrt(tests.distinct))
     bands = horizon * BAND_GROWTH ** np.arange(6)
     bands = bands[2 * bands < steps.max()]
     each = (np.searchsorted(bands, steps) == band for band in range(len(bands) + 1))

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from xnn.encoders.bags import bag_places
 from xnn.encoders.numeric import Centre
 from xnn.errors import XnnError
 from xnn.model.series import Calendar, Keys, cells_in, field_in, keys_in
@@ -111,7 +112,9 @@ def find_series(rows: Rows, options: TrainOptions) -> tuple[Rows, Time, SeriesLa
         rows = choose_task(rows, options | {"regression": True}, [options.get("loss")])
     is_usual = not (pick(options, RecipeOptions).keys() - {"loss"} or "folds" in options)
     is_large = layout.count > 1 and len(rows.train) > LARGE and layout.effort != "best"
-    alone = within and is_usual and is_large and len(rows.problem.inputs.sources) <= FEW_COLUMNS
+    inputs = rows.problem.inputs
+    is_plain = len(inputs.sources) <= FEW_COLUMNS and not bag_places(inputs.columns)
+    alone = within and is_usual and is_large and is_plain
     rows = with_time(rows, times[0], times) if alone else rows
     return rows, replace(times[0], is_sure=True), replace(layout, stands_alone=alone)
 
@@ -200,7 +203,8 @@ def _calendar(rows: Rows, time: Time, is_date: bool) -> tuple[Calendar, tuple[in
         end, months = round(end * ticks) / ticks, round(step / MONTH)
         months = months if abs(step - months * MONTH) < 1 else 0
     days = step / time.day if time.day else np.inf
-    usual = "period", (round(1 / days), round(7 / days)) if days < 0.6 else (1,), 12
+    cycles = (round(1 / days), round(7 / days)) if days < 0.6 else (max(round(YEAR / days), 1),)
+    usual = "period", cycles, max(cycles[0] if days < 0.6 else 0, 12)
     unit, cycles, horizon = next(
         (found for length, found in FREQUENCIES.items() if abs(days / length - 1) < 0.05), usual
     )

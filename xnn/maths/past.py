@@ -62,7 +62,7 @@ class View(NamedTuple):
     Attributes:
         level: the mean of the last season.
         scale: the usual size of a change.
-        anchor: the value of a season before, less the level, as far as the season is trusted.
+        anchor: a first guess, less the level: from a season before, or else the last value.
         unit: the usual distance of a value from its anchor.
         deviations: earlier values, and means of them, less the level; 0 where there are none.
         context: the inputs that are not in the target's units.
@@ -182,16 +182,23 @@ class Lags:
         naive, typical = repeats[0] if repeats else (recent[:1, :], latest[1:2, :])
         drifted = naive - seasons[:1, :] * xp.ceil(ahead / season) / 2
         simple = xp.concat([naive, recent[:1, :], latest[3:4, :], typical, drifted])
-        # A season is trusted if values differ less from a season before than from within it.
+
+        # The season is trusted if values differ less from a season before than from within it, and
+        # the last value if they differ less from that than from a season before.
+        tiny, has_season = 1e-6 * scale, real(age > season + 3)
         of_season = real(overall[1:2, :]) * real(age) / xp.maximum(real(age) - season, 1.0)
-        trust = xp.clip((1.2 - of_season / (real(overall[3:4, :]) + 1e-6 * scale)) / 0.7, 0.0, 1.0)
-        trust = trust * real(age > season + 2) * float(season > 1)
+        of_swings = of_season / (real(overall[3:4, :]) + tiny)
+        trust = xp.clip((1.2 - of_swings) / 0.7, 0.0, 1.0) * has_season * float(season > 1)
+        stays = xp.clip((1.1 - real(overall[:1, :]) / (of_season + tiny)) / 0.6, 0.0, 1.0)
+        changed = (recent[:4, :] - values(last - season - each(0, 1, 2, 3))) * has_season
+        anchor = trust * (naive + xp.mean(changed, axis=0, keepdims=True) / 2)
+        anchor = anchor + (1 - trust) * stays * has_season * recent[:1, :]
         unit = scale * (1 - trust * (1 - xp.clip(1.5 * of_season / scale, 0.05, 1.0)))
-        if repeats:
-            changed = recent[:4, :] - values(last - season - each(0, 1, 2, 3))
-            deviations.append(changed * (real(age > season + 3) * scale / unit))
-        inputs = xp.concat(deviations), xp.concat([*context, trust])
-        return View(level, scale, trust * naive, unit, *inputs, simple, sizes)
+        deviations.append(changed * (scale / unit))
+        context += [trust, stays * has_season, xp.log(scale / self.least_scale) / 2]
+        return View(
+            level, scale, anchor, unit, xp.concat(deviations), xp.concat(context), simple, sizes
+        )
 
 
 @dataclass(frozen=True)

@@ -131,7 +131,8 @@ class Readers:
                 beta_2=0.99,
                 epochs=max(round(visits / 2 / EPOCH_EXAMPLES), 1),
                 batch_size=256 if rows > FEW_ROWS else 64,
-                weight_decay=0.4,
+                weight_decay=0.4 if rows > FEW_ROWS else 2.0,
+                dropout=0.0 if rows > FEW_ROWS else 0.1,
                 layer_rates=True,
                 averaging=0.3 if self.quantile is None else 0.1,
             )

@@ -81,6 +81,8 @@ def test_other_tables_are_not_taken_for_series():
     assert not layout_of(frame, horizon=0)
     assert not layout_of(frame.assign(sales=random.normal(size=len(frame))))
     assert not layout_of(frame.assign(date=random.choice(frame["date"], len(frame))))
+    levels = frame.assign(sales=frame["item"] + random.normal(size=len(frame)))
+    assert layout_of(levels) and not layout_of(levels.assign(dose=random.random(len(frame))))
     people = frame.assign(patient=frame["shop"] + frame["item"].astype(str))
     people = people.drop(columns=["shop", "item"])
     assert not layout_of(people)

@@ -18,6 +18,7 @@ from xnn.model.inputs import Inputs, warn_of
 from xnn.model.intervals import margins
 from xnn.model.predictions import numbers_of
 from xnn.model.series import Calendar, History, as_cells, cells_in
+from xnn_backends.blas import one_blas_thread
 from xnn_data import Caution, Dataset
 from xnn_data.dataset import NumberedNames
 from xnn_data.tables.cells import are_whole
@@ -118,7 +119,8 @@ def answers_to(asked: Questions, lags: Lags, past: Past, readers: tuple[Reader, 
         candidates = view.level + np.vstack([*deviations, view.rivals])
         return Answers(candidates.T, view.unit[0], view.sizes.T)
 
-    return Answers(*map(np.concatenate, zip(*map(part, asked.parts()), strict=True)))
+    with one_blas_thread():  # more would mostly wait
+        return Answers(*map(np.concatenate, zip(*map(part, asked.parts()), strict=True)))
 
 
 def error_terms(answers: Answers, predicted: np.ndarray, steps: np.ndarray) -> np.ndarray:

@@ -1,10 +1,12 @@
 """Training a network on examples that are drawn from a set of series as it goes."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 
+from xnn.errors import DivergenceError
 from xnn.maths.past import Differences, Lags, Logarithms, Past, Ratios
 from xnn.maths.step import Examples
 from xnn.model import Inputs, Member, Model, Outputs
@@ -170,5 +172,6 @@ def _train(
     untrained = Model(inputs, (member,), Outputs(), device=backend)
     progress = Progress.start(recipe, parameters, random)
     options = LoopOptions(report=report, one_of_many=True)
-    [trained] = Training(recipe, step, untrained, progress, options, feed).finish().members
-    return Reader(feed.form, trained.network, trained.parameters)
+    with suppress(DivergenceError):  # The network stays as it was, and the backtests weigh that.
+        [member] = Training(recipe, step, untrained, progress, options, feed).finish().members
+    return Reader(feed.form, member.network, member.parameters)

@@ -58,10 +58,10 @@ def _columns(
     The amounts that move most with the target, within a series, come first.
     """
     inputs, x, times = rows.problem.inputs, rows.x, (layout.calendar.column, *layout.calendar.parts)
-    first = x[np.unique(series, return_index=True)[1][series]]
-    varies = ((x != first) & ~(np.isnan(x) & np.isnan(first))).any(axis=0)
+    changing = layout.changing(rows, series)
+    varies = np.array([one.source in changing for one in inputs.columns])
     names = [name for name in inputs.sources if name not in (*times, *layout.keys)]
-    fixed = [name for name in names if not varies[inputs.sources[name]].any()]
+    fixed = [name for name in names if name not in changing]
 
     kinds = enumerate(inputs.columns)
     amounts = np.array([n for n, c in kinds if c.source in names and c.kind == "amount"], np.int64)

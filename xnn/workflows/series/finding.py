@@ -76,6 +76,19 @@ class SeriesLayout:
         about = {"series": list(self.keys), "count": self.count, "period": self.calendar.unit}
         return about | {"season": self.cycles[0], "horizon": self.horizon}
 
+    def changing(self, rows: Rows, series: np.ndarray) -> list[str]:
+        """The inputs, other than the time, that change within some of the rows' `series`."""
+        x, times = rows.x, (self.calendar.column, *self.calendar.parts, *self.keys)
+        one_of_each = np.zeros(series.max() + 1, np.int64)
+        one_of_each[series] = np.arange(len(series))
+        others, sources = one_of_each[series], rows.problem.inputs.sources
+        return [
+            name
+            for name, places in sources.items()
+            if name not in times
+            and not np.array_equal(x[:, places], x[:, places][others], equal_nan=True)
+        ]
+
     def cells(self, rows: Rows) -> tuple[Keys, np.ndarray, np.ndarray, np.ndarray]:
         """The keys; each row's series and period; and the numbers of the rows that are used."""
         keys, series = Keys.none(self.keys).including(rows.train)
@@ -283,9 +296,12 @@ def _first_unique(
 
 
 def _persistence(rows: Rows, layout: SeriesLayout) -> tuple[bool, bool]:
-    """Whether earlier values of a series tell of later ones; and whether the series' means do."""
-    _, series, periods, used = layout.cells(rows)
-    series, places, y = series[used], periods[used] - layout.start, rows.y[used]
+    """Whether earlier values of a series tell of later ones; and whether only their means do.
+
+    The means count only if no other column changes, since members that read no past learn them as well.
+    """
+    _, numbers, periods, used = layout.cells(rows)
+    series, places, y = numbers[used], periods[used] - layout.start, rows.y[used]
     counts = np.maximum(np.bincount(series), 1)
     deviations = y - (np.bincount(series, y) / counts)[series]
     spreads = np.sqrt(np.bincount(series, deviations**2) / counts)
@@ -295,4 +311,4 @@ def _persistence(rows: Rows, layout: SeriesLayout) -> tuple[bool, bool]:
     bias = layout.count / len(y)  # which taking out each mean gives
     products = (np.sum(grid[:, lag:] * grid[:, :-lag]) for lag in {1, 2, *layout.cycles})
     within = any(abs(one / len(y) + bias) > least for one in products)
-    return within, bool(deviations.var() < 0.5 * y.var())
+    return within, bool(deviations.var() < 0.5 * y.var()) and not layout.changing(rows, numbers)

@@ -192,10 +192,11 @@ class Lags:
         stays = xp.clip((1.1 - real(overall[:1, :]) / (of_season + tiny)) / 0.6, 0.0, 1.0)
         changed = (recent[:4, :] - values(last - season - each(0, 1, 2, 3))) * has_season
         anchor = trust * (naive + xp.mean(changed, axis=0, keepdims=True) / 2)
-        anchor = anchor + (1 - trust) * stays * has_season * recent[:1, :]
+        stays = stays * has_season * (1 - real(overall[2:3, :]))  # a burst among zeros will pass
+        anchor = anchor + (1 - trust) * stays * xp.clip(recent[:1, :] / scale, -3.0, 3.0) * scale
         unit = scale * (1 - trust * (1 - xp.clip(1.5 * of_season / scale, 0.05, 1.0)))
         deviations.append(changed * (scale / unit))
-        context += [trust, stays * has_season, xp.log(scale / self.least_scale) / 2]
+        context += [trust, stays, xp.log(scale / self.least_scale) / 2]
         return View(
             level, scale, anchor, unit, xp.concat(deviations), xp.concat(context), simple, sizes
         )

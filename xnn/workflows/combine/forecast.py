@@ -20,7 +20,6 @@ from xnn_backends import Backend
 
 BACKTEST_EXAMPLES = 12_000
 MOST_SCORED = 30_000  # rows
-TRUST_IN_ONE = 0.5  # the networks' expected share, where one series is all that they learn from
 
 
 def with_forecaster(
@@ -61,14 +60,19 @@ def with_forecaster(
     starts = np.searchsorted(since, steps)
     drawn = backtest(later[random.integers(starts, len(later))], steps)
     floor = 0.0 if targets.y.min() >= 0 else None
-    trust = 1.0 if layout.count > 1 else TRUST_IN_ONE
-    blend = fit_blend(drawn, layout.horizon, quantile, floor, trust)
+    blend = fit_blend(drawn, layout.horizon, quantile, floor)
 
-    # One series is often asked about far beyond the horizon, so it is scored from one origin.
-    steps = (since - 1) % layout.horizon + 1 if layout.keys or layout.is_horizon_given else since
-    is_scored = targets.asked.series[later] % -(-len(later) // MOST_SCORED) == 0
-    is_scored = is_scored if is_scored.any() else ~is_scored
-    scored = backtest(later[is_scored], steps[is_scored])
+    if layout.keys or layout.is_horizon_given:
+        series = np.unique_inverse(targets.asked.series[later]).inverse_indices
+        is_scored = series % -(-len(later) // MOST_SCORED) == 0
+        scored = backtest(later[is_scored], (since[is_scored] - 1) % layout.horizon + 1)
+    else:  # One series is often asked about far beyond the horizon, so it is scored on whole folds.
+        folds = [np.isin(targets.numbers, one.held) for one in validated.scenario.splits]
+        folds = [np.flatnonzero(is_held) for is_held in folds if is_held.any()]
+        last, chosen = targets.asked.last, np.concatenate(folds)
+        scored = backtest(chosen, np.concatenate([last[x] + 1 - last[x[0]] for x in folds]))
+        is_learnt = chosen < early  # by the networks, for which the other members stand in
+        scored.answers.candidates[is_learnt, : len(tested)] = scored.others[is_learnt, None]
     final = readers.train(count, second_half, tested)
     forecaster = Forecaster(
         layout.calendar,

@@ -79,31 +79,34 @@ class Backtests(NamedTuple):
         }
 
 
-def fit_blend(
-    tests: Backtest, horizon: int, quantile: float | None, floor: float | None, trust: float
-) -> Blend:
-    """The blend for the mean or a `quantile`. `trust` is the networks' expected share."""
-    answers, steps = tests.answers, tests.steps
+def fit_blend(tests: Backtest, horizon: int, quantile: float | None, floor: float | None) -> Blend:
+    """The blend for the mean or a `quantile`.
+
+    The networks are expected to do best, unless a lone series is all that they have learnt from.
+    """
+    answers, steps, is_lone = tests.answers, tests.steps, not np.ptp(tests.series)
     candidates = np.column_stack([answers.candidates, tests.others])
     errors = (
         np.maximum(candidates, -np.inf if floor is None else floor).T - tests.y
     ) / answers.scale
     readers = len(errors) - len(RIVALS) - 1
-    expected = np.array([*[trust / readers] * readers, *[0] * len(RIVALS), 1 - trust])
 
     def loss(some: np.ndarray, scale: np.ndarray) -> Any:
         if quantile is None:
             return np.sqrt(np.minimum(some**2, 400) @ scale**0.25)
         return np.mean(some.clip(-20, 20) * ((some > 0) - quantile), axis=-1)
 
-    tolerance = max(TOLERANCE, 0.4 / np.sqrt(tests.distinct))
-    bands = horizon * BAND_GROWTH ** np.arange(6)
+    bands, weights = horizon * BAND_GROWTH ** np.arange(6), []
     bands = bands[2 * bands < steps.max()]
-    each = (np.searchsorted(bands, steps) == band for band in range(len(bands) + 1))
-    weights = [
-        _weights(errors[:, own], expected, partial(loss, scale=answers.scale[own]), tolerance)
-        for own in each
-    ]
+    for band in range(len(bands) + 1):
+        own = np.searchsorted(bands, steps) == band
+        # The errors of one series stay alike for about as many periods as they look ahead.
+        independent = tests.distinct / (steps[own].mean() if is_lone and own.any() else 1)
+        trust = 1.0 if not is_lone else 0.5 / (1 + band)
+        expected = np.array([*[trust / readers] * readers, *[0] * len(RIVALS), 1 - trust])
+        tolerance = max(TOLERANCE, 0.4 / np.sqrt(independent))
+        of_band = partial(loss, scale=answers.scale[own])
+        weights.append(_weights(errors[:, own], expected, of_band, tolerance))
     blend = Blend(bands, np.array(weights), np.zeros(0), np.zeros(2), np.zeros((0, 1)), floor)
     return _with_intervals(blend, tests, quantile)
 

@@ -84,7 +84,7 @@ def test_other_tables_are_not_taken_for_series():
     levels = frame.assign(sales=frame["item"] + random.normal(size=len(frame)))
     assert layout_of(levels) and not layout_of(levels.assign(dose=random.random(len(frame))))
     people = frame.assign(patient=frame["shop"] + frame["item"].astype(str))
-    people = people.drop(columns=["shop", "item"])
+    people = people.assign(age=20 + np.arange(len(frame)) // 60).drop(columns=["shop", "item"])
     assert not layout_of(people)
     assert layout_of(people, series=["patient"]).count == 20
 

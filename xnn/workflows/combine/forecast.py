@@ -67,8 +67,8 @@ def with_forecaster(
         is_scored = series % -(-len(later) // MOST_SCORED) == 0
         scored = backtest(later[is_scored], (since[is_scored] - 1) % layout.horizon + 1)
     else:  # One series is often asked about far beyond the horizon, so it is scored on whole folds.
-        folds = [np.isin(targets.numbers, one.held) for one in validated.scenario.splits]
-        folds = [np.flatnonzero(is_held) for is_held in folds if is_held.any()]
+        masks = (np.isin(targets.numbers, one.held) for one in validated.scenario.splits)
+        folds = [np.flatnonzero(is_held) for is_held in masks if is_held.any()]
         last, chosen = targets.asked.last, np.concatenate(folds)
         scored = backtest(chosen, np.concatenate([last[x] + 1 - last[x[0]] for x in folds]))
         is_learnt = chosen < early  # by the networks, for which the other members stand in

@@ -178,6 +178,11 @@ def _layout(rows: Rows, options: TrainOptions, time: Time) -> SeriesLayout:
     else:
         tried = _key_sets(rows, kinds, periods)
     keys, series = _first_unique(rows, tried, dated, periods)
+    if not given and (people := list(filter(is_subject_name, keys))):
+        raise NotSeriesError(
+            f"{people[0]!r} names people, whose values the model's file would hold: to allow "
+            "that, give --series"
+        )
     count, sizes = int(series.max()) + 1, np.bincount(-periods)
     filled = np.cumsum(sizes) / (count * np.arange(1, len(sizes) + 1))
     span = int(np.flatnonzero(filled >= LEAST_FILLED).max(initial=-1)) + 1
@@ -185,7 +190,11 @@ def _layout(rows: Rows, options: TrainOptions, time: Time) -> SeriesLayout:
     np.minimum.at(starts, series, periods)
     is_latest = periods > -max(span // 5, 1)
     persist = np.mean(starts[series[is_latest]] <= -max(span // 5, 1))
-    if span < LEAST_PERIODS or sizes[:span].sum() < LEAST_ROWS or persist < 0.5:
+    if (
+        span < LEAST_PERIODS
+        or sizes[:span].sum() < max(LEAST_ROWS, len(dated) / 2)
+        or persist < 0.5
+    ):
         raise NotSeriesError(
             f"the series are too short: they need {LEAST_PERIODS} periods and {LEAST_ROWS} rows, "
             "and most must go on from earlier periods to the latest"
@@ -216,6 +225,7 @@ def _calendar(rows: Rows, time: Time, is_date: bool) -> tuple[Calendar, tuple[in
         end, months = round(end * ticks) / ticks, round(step / MONTH)
         months = months if abs(step - months * MONTH) < 1 else 0
     days = step / time.day if time.day else np.inf
+    cycles: tuple[int, ...]
     cycles = (round(1 / days), round(7 / days)) if days < 0.6 else (max(round(YEAR / days), 1),)
     usual = "period", cycles, max(cycles[0] if days < 0.6 else 0, 12)
     unit, cycles, horizon = next(
@@ -227,7 +237,8 @@ def _calendar(rows: Rows, time: Time, is_date: bool) -> tuple[Calendar, tuple[in
     calendar = Calendar(name, place, origin, end, step, is_date, months, unit)
     periods = calendar.periods(distinct).astype(np.int64)
     is_regular = abs(calendar.times(periods) - distinct) <= 0.25 * step
-    if np.average(is_regular, weights=counts) < NEARLY_ALL:
+    is_dense = len(distinct) > -periods[0] * LEAST_FILLED / 2
+    if not is_dense or np.average(is_regular, weights=counts) < NEARLY_ALL:
         raise NotSeriesError(f"the times in {name!r} are not evenly spaced")
     if time.stage:
         cycles, examples = (round(1 / step),), np.zeros(round(1 / step), np.int64)
@@ -252,15 +263,20 @@ def _key_sets(rows: Rows, kinds: Mapping[str, str], periods: np.ndarray) -> list
         is_whole = (
             kinds[name] == "amount" and isinstance(cells, np.ndarray) and not (cells % 1).any()
         )
-        if (kinds[name] in ("category", "code") or is_whole) and not is_subject_name(name):
+        if kinds[name] in ("category", "code") or is_whole:
             size = len(keys_in(rows.train, [name])[0].values)
             if 1 < size <= min(len(periods) / 4, per_period.max() / LEAST_FILLED):
                 sizes[name] = size
-    names = sorted(sizes, key=lambda name: kinds[name] == "amount")[:MOST_TRIED]
+    names = sorted(sizes, key=lambda n: (not is_subject_name(n), kinds[n] == "amount"))[:MOST_TRIED]
     sets = [one for count in range(MOST_KEYS) for one in combinations(names, count + 1)]
     sets = [one for one in sets if prod(sizes[name] for name in one) >= widest]
-    amounts = {one: sum(kinds[name] == "amount" for name in one) for one in sets}
-    return sorted(sets, key=lambda one: (len(one), amounts[one], prod(sizes[n] for n in one)))
+
+    def rank(one: tuple[str, ...]) -> tuple[int, ...]:
+        """A person comes first, so that no other column can stand in for one."""
+        amounts, size = sum(kinds[n] == "amount" for n in one), prod(sizes[n] for n in one)
+        return len(one), not any(map(is_subject_name, one)), amounts, size
+
+    return sorted(sets, key=rank)
 
 
 def _first_unique(
@@ -298,7 +314,7 @@ def _first_unique(
 def _persistence(rows: Rows, layout: SeriesLayout) -> tuple[bool, bool]:
     """Whether earlier values of a series tell of later ones; and whether only their means do.
 
-    The means count only if no other column changes, since members that read no past learn them as well.
+    The means count only if no other column changes, since any member can learn them.
     """
     _, numbers, periods, used = layout.cells(rows)
     series, places, y = numbers[used], periods[used] - layout.start, rows.y[used]

@@ -15,6 +15,7 @@ from xnn.report.blocks import Section
 from xnn.report.notebook import in_notebook, progress_bar, summary_html
 from xnn.settings import check_options, describe
 from xnn.workflows.combine.importance import LazySummary
+from xnn.workflows.combine.leaks import with_any_leak
 from xnn.workflows.combine.result import TrainingResult, scored
 from xnn.workflows.combine.train import Bars, carry_out
 from xnn.workflows.large.disk import DiskRows
@@ -89,7 +90,10 @@ def train_and_report(
     if out and _is_finished(out, options):
         return Finished(finished_model(out, data, options, backend), [], [])
     resumed = resumed_plan(data, options, backend) if options.get("resume") else None
-    rows, plan, earlier = resumed or (*new_plan(data, options, backend), None)
+    rows, plan, earlier = resumed or (
+        *with_any_leak(*new_plan(data, options, backend), backend),
+        None,
+    )
     if earlier:
         options, with_folder = options | {"out": earlier}, True
     with output_folder("train", data, options) if with_folder else nullcontext() as folder:
@@ -132,7 +136,7 @@ def _is_finished(out: Path, options: TrainOptions) -> bool:
 def _train(
     rows: Rows, plan: Plan, options: TrainOptions, backend: Backend, store: Store, bars: Bars | None
 ) -> TrainingResult:
-    """Train, from any checkpoints in the `store`. The model is saved there before it is scored."""
+    """Train, from any checkpoints in the `store`. The model is saved even if scoring fails."""
     with ExitStack() as stack:
         rest = None
         if rows.table:
@@ -150,5 +154,8 @@ def _train(
             if isinstance(error, DivergenceError) or not store.checkpoint_paths():
                 store.clear()  # it leads nowhere, and would stand in the way of a new attempt
             raise
-    notes = save_model(result.model, store.folder / MODEL) if store.folder else []
-    return scored(replace(result, notes=notes), backend)
+    try:
+        result = scored(result, backend)
+    finally:
+        result.notes.extend(save_model(result.model, store.folder / MODEL) if store.folder else [])
+    return result

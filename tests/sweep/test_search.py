@@ -10,6 +10,7 @@ import xnn
 from xnn.settings import RecipeOptions, pick
 from xnn.workflows.plan.space import settings_in
 from xnn.workflows.plan.sweep import Search, plan_search
+from xnn.workflows.prepare.reading import read_rows
 from xnn.workflows.run.runner import Runner
 
 SMALL = {"hidden": (8,), "epochs": 5, "rate": 0.03}
@@ -42,7 +43,8 @@ def test_ranges_are_drawn_evenly_in_the_logarithm_unless_they_start_at_zero():
 def test_folds_share_out_every_class_evenly(labels, folds, seed):
     y = np.array([0, 1, *labels])
     options = {"folds": folds, "seed": seed, "regression": False}
-    _, plan = plan_search(Search.of((np.arange(len(y))[:, None], y), {}, options), None)
+    search = Search.of((np.arange(len(y))[:, None], y), {}, options)
+    _, plan = plan_search(read_rows(search.source, options), search, None)
     splits = plan.scenarios[0].splits
     for label in set(y):
         assert np.ptp([np.sum(y[split.held] == label) for split in splits]) <= 1

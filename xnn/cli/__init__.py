@@ -10,6 +10,7 @@ from typing import Annotated
 
 import typer
 
+from xnn import __version__
 from xnn.cli import devices, evaluate, exercises, export, forecast, predict, sweep, train
 from xnn.errors import XnnError
 
@@ -30,9 +31,7 @@ USER_MISTAKE = 2
 
 def _show_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
-        print("xnn", version("xnn"))
+        print("xnn", __version__)
         raise typer.Exit
 
 

@@ -10,6 +10,7 @@ from xnn.arrays import LARGEST_OFFSET, on_gpu
 from xnn.encoders.inputs import spared_terms
 from xnn.maths import Array, Namespace
 from xnn.maths.activations import Activation
+from xnn.model.drift import Distributions, Moved
 from xnn.model.forecaster import Forecaster
 from xnn.model.inputs import Inputs
 from xnn.model.intervals import Spread, margins
@@ -19,7 +20,7 @@ from xnn.model.outputs import Outputs
 from xnn.model.ranges import excess
 from xnn.model.specialist import Specialist
 from xnn.preprocessing import chain
-from xnn_backends import Backend
+from xnn_backends import Backend, Plain
 from xnn_backends.costs import Job, Work
 from xnn_backends.tree import leaves
 
@@ -45,6 +46,8 @@ class Ensemble:
     learnt: LearntRows | None = None  # so that fine-tuning is not scored on those rows
     spread: Spread | None = None  # of a regression's errors, row by row
     forecaster: Forecaster | None = None  # answers the rows of series from their own past
+    training: dict[str, Any] = field(default_factory=dict)  # its scores, split, rows and release
+    distributions: Distributions | None = None  # of its columns, with which to compare new rows
 
     def __post_init__(self) -> None:
         precision = "float64" if self._needs_float64() else self.dtype.name
@@ -90,6 +93,12 @@ class Ensemble:
     def answers_on(self, backend: Backend, rows: np.ndarray, calls: int = 1) -> np.ndarray:
         """The probabilities or values for some `rows` on the host, computed by a `backend`."""
         return self.answers(np, rows, self.run(np, backend, rows, calls)[0])
+
+    def moved_columns(self, rows: np.ndarray) -> list[Moved]:
+        """The columns in which some `rows` on the host have drifted, so that the answers move."""
+        if self.distributions is None:
+            return []
+        return self.distributions.moved(rows, lambda tried: self.answers_on(Plain(), tried))
 
     def run(self, xp: Namespace, backend: Backend, rows: Array, calls: int) -> Results:
         """The members' mean for the `rows`, and the column by which `Checked` marks faults.

@@ -13,6 +13,7 @@ from xnn.model.predictions import Predictions
 from xnn.settings import CLASS_METRICS, REGRESSION_METRICS
 
 BY_DECISION = ("auc", "average_precision", "f1")  # the metrics that are means over `decisions`
+RARE = 0.2  # the share of the examples below which accuracy says little about a class
 LEAST_LIKELIHOOD = 1e-7  # about the smallest that float32 tells from 0 beside 1
 
 
@@ -167,7 +168,10 @@ class Metric(NamedTuple):
         return self.title[0].upper() + self.title[1:]
 
     def show(self, value: float | None) -> str:
-        return "–" if value is None or np.isnan(value) else format(value, self.pattern)
+        if value is None or np.isnan(value):
+            return "–"
+        shown = format(value, self.pattern)
+        return f"{float(shown):.0f}" if "e+" in shown and abs(value) < 1e15 else shown
 
 
 METRICS = {
@@ -189,6 +193,39 @@ METRICS = {
 def score_name(is_regression: bool) -> str:
     """The metric that `score` means, as in scikit-learn."""
     return "r2" if is_regression else "accuracy"
+
+
+def has_rare_class(p: Predictions) -> bool:
+    """Whether one of two classes is rare, or all but one of several classes together are."""
+    if p.is_regression or p.outputs.multilabel:
+        return False
+    totals = np.bincount(np.unique_inverse(p.labels).inverse_indices, p.weight)
+    if p.outputs.is_binary:
+        return bool(len(totals) == 2 and totals.min() < RARE * totals.sum())
+    return bool(totals.max() > (1 - RARE) * totals.sum())
+
+
+def usual_metric(p: Predictions) -> str:
+    """The metric to lead with. Accuracy would praise a model that never names a rare class."""
+    if (p.outputs.multilabel or has_rare_class(p)) and np.isfinite(auc(p)):
+        return "auc"
+    return own_metric(p.outputs.head) or score_name(p.is_regression)
+
+
+def by_target(p: Predictions) -> dict[str, dict[str, float]]:
+    """The R² and the errors of each of a regression's several targets, in its own units."""
+    if not p.is_regression or p.labels.ndim < 2 or p.labels.shape[1] < 2:
+        return {}
+    errors, spread = (_squared_errors(p, guess) for guess in (p.predicted, p.means(p.labels)))
+    each = np.stack(
+        [1 - unexplained(errors, spread), np.sqrt(errors), p.means(_absolute_errors(p))]
+    )
+    names = p.outputs.names or [f"target {place + 1}" for place in range(each.shape[1])]
+    return {
+        name: dict(zip(("r2", "rmse", "mae"), own.tolist(), strict=True))
+        for name, own in zip(names, each.T, strict=True)
+        if np.isfinite(own).all()
+    }
 
 
 def score(p: Predictions) -> float:

@@ -13,6 +13,7 @@ from xnn.errors import XnnError
 from xnn.files import StrPath, write_atomically
 from xnn.maths import Array, Namespace
 from xnn.maths.activations import Activation
+from xnn.model import drift
 from xnn.model.checks import check_parts_fit
 from xnn.model.container import VERSION, pack, reading_tensors
 from xnn.model.ensemble import Ensemble, weighted_mean
@@ -63,7 +64,8 @@ class Model(Ensemble):
     `{"rooms": 3}`, a list of records, or an array. Arrays on a GPU
     give results on that GPU, unless the `device` is the CPU.
     `metadata` is saved with the model, and may be anything JSON holds.
-    `summary` holds the scores of the `xnn.train` call that made the model, and is not saved.
+    `summary` describes the `xnn.train` call that made the model. A file keeps its scores, its
+    split, its number of rows and its release.
     """
 
     device: str | Backend = field(default="auto", metadata=UNSAVED)
@@ -294,10 +296,16 @@ class Model(Ensemble):
         xp, count = self._namespace(x), x.shape[0]
         length = rows_in_a_part(self.members[0], x)
         calls = -(-count // length) * len(self.members)
+        stride, sample = drift.stride_for(count) if self.distributions else 0, []
         for start, rows in self.inputs.parts(xp, x, length, self.dtype, backend):
             warn_if_far_outside(self.inputs, rows)
+            if stride and not is_sparse(rows):
+                sample.append(on_host(rows[-start % stride :: stride]))
             outputs, faults = self.run(xp, backend, rows, calls)
             refuse_faults(faults, start)
+            if sample and start + length >= count:
+                moved = self.moved_columns(np.concatenate(sample))
+                warn_of(one.caution(self.inputs.columns[one.place]) for one in moved)
             yield rows, outputs
 
     def _few_rows(self, x: Array) -> tuple[np.ndarray, np.ndarray] | None:
@@ -352,7 +360,7 @@ def load(
     with reading_tensors(path, "model") as (description, tensors):
         model = deserialize(Model, description, tensors, activations)
         check_parts_fit(model)
-    return replace(model, device=device)
+    return replace(model, device=device, summary=dict(model.training))
 
 
 def from_plain(

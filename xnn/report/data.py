@@ -13,7 +13,7 @@ from xnn.workflows.prepare.splits import Split
 from xnn.workflows.prepare.splitters import ByColumn
 from xnn_data import describe_columns
 
-MOST_ROWS, MOST_NAMES = 16, 6
+MOST_ROWS, MOST_NAMES = 16, 300
 
 
 def columns_table(problem: Problem) -> Table | None:

@@ -8,20 +8,9 @@ from xnn.report.blocks import BLUE, GREEN, RED, Block, Figure, Heading, Table
 from xnn.report.charts import Series, chart, linear_axis
 from xnn.report.parts import percent
 
-RARE = 0.2  # the share of the examples below which accuracy says little about a class
 MOST_POINTS, MOST_ROWS = 300, 20
 CALIBRATION_BINS, LEAST_EXPECTED = 10, 8
 SHOWN_RECALLS = (0.25, 0.5, 0.75, 0.9)
-
-
-def has_rare_class(predictions: Predictions) -> bool:
-    """Whether one of two classes is rare, or all but one of several classes together are."""
-    if predictions.is_regression or predictions.outputs.multilabel:
-        return False
-    totals = np.bincount(np.unique_inverse(predictions.labels).inverse_indices, predictions.weight)
-    if predictions.outputs.is_binary:
-        return bool(len(totals) == 2 and totals.min() < RARE * totals.sum())
-    return bool(totals.max() > (1 - RARE) * totals.sum())
 
 
 def ranking_sentence(decision: Decision, where: str, threshold: np.ndarray | None) -> str:

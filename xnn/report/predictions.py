@@ -1,13 +1,18 @@
 """Tables for `xnn predict` and `xnn evaluate`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from xnn.model import Outputs
+from xnn.model.drift import Moved
 from xnn.model.metrics import METRICS
 from xnn.report.blocks import Table
 from xnn.workflows.serve.answers import as_records
 from xnn.workflows.serve.writers import Part
+
+BARS = "·▁▂▃▄▅▆▇█"
 
 
 def predictions_table(parts: Sequence[Part], outputs: Outputs) -> Table:
@@ -52,4 +57,26 @@ def ranking_table(results: Sequence[dict[str, Any]], metric: str) -> Table:
         for result, value in zip(results, values, strict=True)
     ]
     header = ["Rank", "Model", *(METRICS[name].heading for name in names)]
+    if any(result["promised"] is not None for result in results):
+        header.insert(3, "Promised")
+        for row, result in zip(rows, results, strict=True):
+            row.insert(3, METRICS[metric].show(result["promised"]))
     return Table("The models, best first.", header, rows, "><".ljust(len(header), ">"))
+
+
+def drift_table(moved: Mapping[str, Moved]) -> Table:
+    """For each column, a histogram of its values in training and one of them now."""
+
+    def drawn(shares: np.ndarray, used: np.ndarray, most: float) -> list[str]:
+        heights = np.ceil(shares[:-1][used] / most * (len(BARS) - 1)).astype(int)
+        return ["".join(2 * BARS[height] for height in heights), f"{shares[-1]:.0%}"]
+
+    rows = []
+    for name, (_, before, now) in moved.items():
+        used, most = (before + now)[:-1] > 0, max(before.max(), now.max())
+        rows += [
+            [name[:40], "in training", *drawn(before, used, most)],
+            ["", "now", *drawn(now, used, most)],
+        ]
+    header = ["Column that moved", "", "From its lowest values to its highest", "Missing"]
+    return Table("The columns whose change moves the answers.", header, rows, "<<<>")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from xnn.model.metrics import METRICS, accuracy, own_metric, score_name, scores
+from xnn.model.metrics import METRICS, accuracy, by_target, score_name, scores, usual_metric
 from xnn.model.predictions import Predictions
 from xnn.report.blocks import (
     BLUE,
@@ -18,7 +18,7 @@ from xnn.report.blocks import (
 )
 from xnn.report.charts import Series, chart, curve, linear_axis
 from xnn.report.data import data_section
-from xnn.report.decisions import class_scores, decision_blocks, has_rare_class, ranking_sentence
+from xnn.report.decisions import class_scores, decision_blocks, ranking_sentence
 from xnn.report.effects import column_blocks
 from xnn.report.forecast import forecast
 from xnn.report.parts import (
@@ -61,25 +61,21 @@ def _results(result: TrainingResult) -> Section:
         caveat = " No examples were held out, so expect less on new ones."
     elif part == "validation" and result.refit_epochs:
         caveat = " The saved model was then retrained on those examples too."
-    outputs = predictions.outputs
-    by_ranking = values.get("auc") is not None and (
-        outputs.multilabel or has_rare_class(predictions)
-    )
-    usual = (
-        "auc" if by_ranking else own_metric(outputs.head) or score_name(predictions.is_regression)
-    )
-    name = result.plan.metric if result.plan.is_metric_given else usual
+    outputs, usual, name = predictions.outputs, usual_metric(predictions), result.leading_metric
+    by_ranking = usual == "auc"
     place = f"on the {part} set"
     if part == "validation":
         place = _held_place(result, result.validations[0])
     headline = METRICS[name].show(values[name]), f"{METRICS[name].title} {place}"
     finding = _finding(predictions, values, where, by_ranking) + caveat
     finding += _other_scores(result, usual)
+    if result.plan.leak:
+        finding += f" {result.plan.leak}"
     if predictions.weight is not None:
         finding += " Every score counts the rows by their weights."
     if result.backtests:
         return _of_series(result, result.backtests, finding)
-    blocks: list[Block] = [Finding(finding), _metrics(result)]
+    blocks: list[Block] = [Finding(finding), _metrics(result), *_each_target(predictions)]
     forecasts = next(filter(None, map(forecast, result.validations)), [])
     about_columns = [*forecasts, *column_blocks(result), *word_blocks(result)]
     if predictions.is_regression:
@@ -176,6 +172,18 @@ def _metrics(result: TrainingResult) -> Table:
     rows = [[title, *(METRICS[n].show(row[n]) for n in names)] for title, row in values.items()]
     header = ["", *(METRICS[name].heading for name in names)]
     return Table("Metrics.", header, rows, "<" + ">" * len(names))
+
+
+def _each_target(predictions: Predictions) -> list[Block]:
+    if not (targets := list(by_target(predictions).items())[:MOST_ROWS]):
+        return []
+    rows = [[name[:40], *(METRICS[n].show(x) for n, x in own.items())] for name, own in targets]
+    header = ["Target", *(METRICS[name].heading for name in targets[0][1])]
+    return [
+        Table(
+            "Each target, in its own units. The table above has their means.", header, rows, "<>>>"
+        )
+    ]
 
 
 def _residuals(predictions: Predictions) -> list[Block]:

@@ -5,13 +5,11 @@ from collections import Counter
 import numpy as np
 
 from xnn.model import Model
+from xnn.model.words import text_columns, word_effects
 from xnn.report.blocks import Block, Heading, Table
 from xnn.workflows.combine.result import TrainingResult
-from xnn_backends import get_backend
 from xnn_data import Table as DataTable
-from xnn_data.schema import Column, inputs_of, kind_of
 from xnn_data.tables.cells import as_text
-from xnn_data.tables.columns.text import TextColumn
 from xnn_data.tables.spelling.ngrams import words_of
 
 MOST_COLUMNS, MOST_LINES, MOST_SHOWN, LONGEST_WORD = 4, 20, 10, 30
@@ -25,14 +23,13 @@ CAPTION = (
 
 def word_blocks(result: TrainingResult) -> list[Block]:
     model, table = result.model, result.rows.train.values
-    if not (model.inputs.schema and any(member.bags for member in model.members)):
+    if not (columns := text_columns(model)):
         return []
     assert isinstance(table, DataTable)
-    columns = [c for c in inputs_of(model.inputs.schema) if "terms" in c and kind_of(c) != "sparse"]
     tables: list[Block] = []
     for column in columns[:MOST_COLUMNS]:
         if words := _common_words(table, column["name"]):
-            lines = _lines(model, words, _changes(model, column, words))
+            lines = _lines(model, words, word_effects(model, column, words))
             caption = CAPTION.format(column["name"][:40])
             tables.append(Table(caption, ["Towards", "Words"], lines, "<<", in_terminal=False))
     return [Heading("Which words matter"), *tables] if tables else []
@@ -43,16 +40,6 @@ def _common_words(table: DataTable, name: str) -> list[str]:
     # Copies of one text count once.
     counts = Counter(word for value in text.values for word in dict.fromkeys(words_of(value)))
     return [word for word, texts in counts.most_common(MOST_TRIED) if texts >= LEAST_TEXTS]
-
-
-def _changes(model: Model, column: Column, words: list[str]) -> np.ndarray:
-    """For each word, the answers for a text of that word alone, less those for no text."""
-    assert model.inputs.typical is not None
-    rows = np.tile(model.inputs.typical.astype(model.dtype), (1 + len(words), 1))
-    places = model.inputs.sources[column["name"]][-column["length"] :]
-    rows[:, places] = TextColumn(column).read_strings(["", *words])
-    answers = model.answers_on(get_backend("cpu"), rows)
-    return answers[1:] - answers[0]
 
 
 def _lines(model: Model, words: list[str], changes: np.ndarray) -> list[list[str]]:

@@ -15,6 +15,7 @@ from xnn.upgrade.plans import BEGUN_BY_OLD_RELEASE
 from xnn.upgrade.runs import AS_RELEASED, fingerprint
 from xnn.workflows.plan.space import Settings
 from xnn.workflows.plan.sweep import Search, Sweep, plan_search
+from xnn.workflows.prepare.reading import read_rows
 from xnn.workflows.run.store import JOURNAL, Store
 from xnn_backends import Backend
 from xnn_data import DataError
@@ -34,7 +35,8 @@ def old_sweep(store: Store, search: Search, backend: Backend) -> Sweep | None:
     with suppress(XnnError, DataError):  # it is another sweep's
         if store.has_plan and store.load_plan(search.choices).record.asked != marked:
             return None
-        rows, plan = plan_search(replace(search, options=search.options | AS_RELEASED), backend)
+        as_then = replace(search, options=search.options | AS_RELEASED)
+        rows, plan = plan_search(read_rows(search.source, as_then.reading), as_then, backend)
         sweep = _OldSweep(rows, plan, search)
         new_keys = dict(zip(sweep.old_keys(), (trial.name for trial in sweep.runs), strict=True))
         entries = [entry | {"key": new_keys.get(key, key)} for key, entry in journal.items()]

@@ -7,14 +7,24 @@ from typing import Any
 
 import numpy as np
 
+from xnn import __version__
 from xnn.model import Model
-from xnn.model.metrics import METRICS, row_losses, score, score_name, scores
+from xnn.model.metrics import (
+    METRICS,
+    by_target,
+    row_losses,
+    score,
+    score_name,
+    scores,
+    usual_metric,
+)
 from xnn.model.predictions import Predictions
 from xnn.model.serialization import serialize
 from xnn.training import Progress
 from xnn.workflows.combine.importance import held_out_samples, permutation_importance
 from xnn.workflows.combine.thresholds import decision_summary
 from xnn.workflows.plan.plan import Plan, Scenario
+from xnn.workflows.prepare.problem import Problem
 from xnn.workflows.prepare.rows import Rows
 from xnn.workflows.prepare.splitters import ByColumn
 from xnn.workflows.series.backtests import Backtests
@@ -89,24 +99,41 @@ class TrainingResult:
         return start is None or start.learnt is None or self.judged_on != "training"
 
     @property
+    def leading_metric(self) -> str:
+        plan = self.plan
+        return (
+            plan.metric if plan.is_metric_given else usual_metric(self.predictions[self.judged_on])
+        )
+
+    @property
     def best_epoch(self) -> int:
         history = self.history
         return history.best_epoch or (
             int(np.argmax(history.scores)) + 1 if len(history.scores) > 1 else history.epoch
         )
 
-    def summary(self) -> dict[str, Any]:
-        """The scores and settings as JSON data, without the slow `importance`."""
-        plan, history, quoted = self.plan, self.history, scores(self.predictions[self.judged_on])
-        first = self.validations[0] if self.validations else None
+    def promise(self) -> dict[str, Any]:
+        """What the model's file says of its training."""
+        predictions = self.predictions[self.judged_on]
+        quoted, validations = scores(predictions), [one.summary() for one in self.validations]
         return {
             **(quoted if self.has_score else dict.fromkeys(quoted)),
             "judged_on": self.judged_on,
-            "task": "regression" if plan.problem.is_regression else "classes",
+            "leading_metric": self.leading_metric,
+            "by_target": by_target(predictions) if self.has_score else {},
+            "split": validations[0]["split"] if validations else None,
+            "validations": validations,
+            **about_training(self.plan.problem),
+        }
+
+    def summary(self) -> dict[str, Any]:
+        """The scores and settings as JSON data, without the slow `importance`."""
+        plan, history = self.plan, self.history
+        first = self.validations[0] if self.validations else None
+        return {
+            **self.model.training,
             "metric": plan.metric,
             "scores": {name: score(one) for name, one in self.predictions.items()},
-            "split": first and first.scenario.splitter.kind,
-            "validations": [one.summary() for one in self.validations],
             "folds": len(first.scenario.splits) if first else 0,
             "linear": first and first.linear and scores(first.linear),
             "forecast": plan.series
@@ -124,6 +151,11 @@ class TrainingResult:
             "data": plan.record.values.get("data"),
             "read_in_parts": self.rows.table is not None,
         }
+
+
+def about_training(problem: Problem) -> dict[str, Any]:
+    task = "regression" if problem.is_regression else "classes"
+    return {"task": task, "rows": problem.size, "release": __version__}
 
 
 def scored(result: TrainingResult, backend: Backend) -> TrainingResult:
@@ -152,7 +184,7 @@ def scored(result: TrainingResult, backend: Backend) -> TrainingResult:
         result.notes.append(
             _starting_score(start, predictions) if result.has_score else NO_NEW_ROWS
         )
-    return result
+    return replace(result, model=replace(model, training=result.promise()))
 
 
 def _worth_quoting(validations: list[Validated], plan: Plan) -> list[Validated]:

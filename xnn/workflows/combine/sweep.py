@@ -18,7 +18,9 @@ from xnn.options import Data, SweepOptions
 from xnn.settings import check_options, describe
 from xnn.training.parallel import shares
 from xnn.training.run import ProgressCallback
+from xnn.workflows.combine.result import about_training
 from xnn.workflows.combine.thresholds import best_thresholds
+from xnn.workflows.combine.train import distributions_of
 from xnn.workflows.plan.plan import Plan
 from xnn.workflows.plan.space import Settings, spelled
 from xnn.workflows.plan.sweep import Search, Sweep
@@ -206,7 +208,9 @@ def finish_sweep(
         if choices[0].scores:
             [fit] = runner.stream([sweep.on_all_rows(choices[0].best_trial())], of_last)
             device = "auto" if "scheduler" in options else options.get("device", "auto")
-            model = None if fit.error else replace(_model(rows, fit, choices[0]), device=device)
+            model = (
+                None if fit.error else replace(_model(rows, plan, fit, choices[0]), device=device)
+            )
     return SweepResult(rows, plan, choices, model, resumed)
 
 
@@ -221,10 +225,18 @@ def _scores(plan: Plan, fit: Fit, held: Dataset) -> dict[str, Any] | None:
     return {**scores(decided), "thresholds": threshold.tolist()}
 
 
-def _model(rows: Rows, fit: Fit, best: Choice) -> Model:
+def _model(rows: Rows, plan: Plan, fit: Fit, best: Choice) -> Model:
     """The model of a `fit` on all rows, with the mean of any thresholds that the runs chose."""
     model = fit.model(replace(rows.problem.inputs, typical=rows.typical))
     chosen = [one for run in best.runs if run.scores and (one := run.scores.get("thresholds"))]
     if chosen:
         model = replace(model, outputs=replace(model.outputs, threshold=np.mean(chosen, axis=0)))
-    return replace(model, learnt=LearntRows().adding(rows.hashes[fit.trial.split.train]))
+    training = {plan.metric: best.mean, "judged_on": "validation", "leading_metric": plan.metric}
+    training |= {"split": plan.scenarios[0].splitter.kind, **about_training(plan.problem)}
+    return replace(
+        model,
+        learnt=LearntRows().adding(rows.hashes[fit.trial.split.train]),
+        distributions=distributions_of(rows, plan),
+        training=training,
+        summary=dict(training),
+    )

@@ -10,6 +10,7 @@ import numpy as np
 
 from xnn.errors import XnnError
 from xnn.model import Inputs, Model
+from xnn.model.drift import FITTED_ROWS, Distributions
 from xnn.model.learnt import LearntRows
 from xnn.model.specialist import Specialist
 from xnn.training import Progress
@@ -22,6 +23,7 @@ from xnn.workflows.combine.thresholds import best_thresholds
 from xnn.workflows.plan.plan import Plan, Scenario
 from xnn.workflows.plan.trials import Fit, Trial
 from xnn.workflows.prepare.rows import Rows
+from xnn.workflows.prepare.splitters import ByColumn
 from xnn.workflows.prepare.splitters.columns import date_inputs
 from xnn.workflows.prepare.splitters.time import LATEST_SHARE
 from xnn.workflows.run.runner import Runner
@@ -58,7 +60,27 @@ def carry_out(rows: Rows, plan: Plan, runner: Runner, bars: Bars | None = None) 
     earlier = plan.start.learnt if plan.start else None if rows.table else LearntRows()
     learnt = earlier and earlier.adding(rows.hashes[result.learnt_rows])
     inputs = _with_ranges(rows, plan, result.model)
-    return replace(result, model=replace(result.model, inputs=inputs, learnt=learnt))
+    model = replace(result.model, inputs=inputs, learnt=learnt)
+    return replace(result, model=replace(model, distributions=distributions_of(rows, plan)))
+
+
+def distributions_of(rows: Rows, plan: Plan) -> Distributions | None:
+    """How the columns of a table are spread. Dates, times and groups are expected to change."""
+    inputs, splitter = rows.problem.inputs, plan.scenarios[plan.quoted].splitter
+    if inputs.image_shape:
+        return None
+    parts = [part for scenario in plan.scenarios for part in scenario.splitter.parts]
+    changing = {*date_inputs(rows), inputs.exposure_name, *(n for p in parts for n in p.columns)}
+    columns = {
+        place: one.kind == "index"
+        for place, one in enumerate(inputs.columns)
+        if one.kind in ("amount", "index", "indicator") and one.source not in changing
+    }
+    numbers = rows.whole.train
+    if isinstance(splitter, ByColumn):  # a batch will come from a short time, or from few groups
+        numbers = numbers[np.argsort(splitter.keys[numbers], kind="stable")]
+    x = rows.x[numbers[:: -(-len(numbers) // FITTED_ROWS)]]
+    return Distributions.of(x, list(columns), list(columns.values()), splitter.is_unfamiliar)
 
 
 def _ensemble(

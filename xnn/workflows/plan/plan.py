@@ -56,6 +56,7 @@ class Plan:
     Attributes:
         outputs: the problem's outputs, with the loss and the target scale of the final model.
         quoted: the place of the scenario that is likeliest to be the user's job.
+        leak: a caution about any column that gives the target away.
         metric: chooses among epochs, or among a sweep's candidates.
         wants_threshold: whether that metric was given, depends on a threshold, and got none.
     """
@@ -71,6 +72,7 @@ class Plan:
     start: Model | None = None
     quoted: int = 0
     series: SeriesLayout | None = None  # if the model is to read each series' past
+    leak: str = ""
 
     @classmethod
     def of(

@@ -16,7 +16,6 @@ from xnn.workflows.plan.record import as_text
 from xnn.workflows.plan.space import Settings, check_count, settings_in
 from xnn.workflows.plan.trials import Candidate, Trial, TrialMaker
 from xnn.workflows.prepare.pictures import embed, picture_settings
-from xnn.workflows.prepare.reading import read_rows
 from xnn.workflows.prepare.rows import Rows
 from xnn.workflows.prepare.splits import Split, check_sizes, random_subset
 from xnn.workflows.prepare.splitters import Splitters, find_splitters
@@ -60,10 +59,10 @@ class Search:
         return as_text({**self.reading, "losses for values": implies_regression(self.losses)})
 
 
-def plan_search(search: Search, backend: Backend) -> tuple[Rows, Plan]:
-    """Read the data, and plan all but the trials. Embeddings of photographs use the `backend`."""
+def plan_search(rows: Rows, search: Search, backend: Backend) -> tuple[Rows, Plan]:
+    """Plan all but the trials. Embeddings of photographs use the `backend`."""
     options = search.options
-    rows = choose_task(read_rows(search.source, search.reading), options, search.losses)
+    rows = choose_task(rows, options, search.losses)
     rows, splitters = find_splitters(rows, options)
     embed(rows, backend)
     problem = rows.problem

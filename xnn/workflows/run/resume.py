@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from xnn.errors import XnnError
@@ -27,6 +28,7 @@ from xnn.workflows.plan.record import (
 )
 from xnn.workflows.plan.sweep import Search, Sweep, plan_search
 from xnn.workflows.prepare.counts import repeated, repeats_of
+from xnn.workflows.prepare.leaks import without_twins
 from xnn.workflows.prepare.pictures import embed
 from xnn.workflows.prepare.reading import read_rows, read_rows_as, with_other_sets
 from xnn.workflows.prepare.rows import Rows
@@ -39,10 +41,11 @@ from xnn_data.table_files import open_table
 
 
 def new_plan(source: Data, options: TrainOptions, backend: Backend) -> tuple[Rows, Plan]:
-    start, sample = _starting_model(options), sample_rows(source, options)
-    if start is not None:
+    if (start := _starting_model(options)) is not None:
+        sample_rows(source, options)  # refuses a table that is too large to read whole
         return plan_fine_tuning(start, source, options)
-    return make_plan(sample or read_rows(source, options), options, backend)
+    rows = without_twins(lambda own: sample_rows(source, own) or read_rows(source, own), options)
+    return make_plan(rows, options, backend)
 
 
 def resumed_plan(
@@ -75,7 +78,8 @@ def plan_sweep(search: Search, stores: Sequence[Store]) -> tuple[Sweep, Path | N
     for store in stores:
         if found := old_sweep(store, search, backend):
             return found, store.folder
-    sweep = Sweep(*plan_search(search, backend), search)
+    rows = without_twins(partial(read_rows, search.source), search.reading)
+    sweep = Sweep(*plan_search(rows, search, backend), search)
     return sweep, next((store.folder for store in stores if store.finished(sweep.runs)), None)
 
 

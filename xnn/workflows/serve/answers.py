@@ -12,6 +12,7 @@ from xnn.errors import XnnError
 from xnn.model import Model, Outputs
 from xnn.model.outputs import BLANK
 from xnn.model.predictions import Predictions
+from xnn.workflows.serve.reasons import reasons
 from xnn.workflows.serve.writers import Part
 from xnn_data import Dataset, Table
 from xnn_data.schema import IDENTIFIES, ROW_NUMBERS, left_out_for
@@ -28,12 +29,16 @@ Kept = Mapping[str, np.dtype]
 
 @dataclass(frozen=True)
 class Asked:
-    """The extras that `predict` writes: the columns to `keep`, and the number of `reasons`."""
+    """The extras that `predict` writes: the columns to `keep`, and the number of `reasons`.
+
+    With `positive`, a model of two classes gives the probability of the positive one.
+    """
 
     keep: Kept
     probabilities: bool = False
     coverage: float | None = None
     reasons: int = 0
+    positive: bool = False
 
 
 def answer_parts(model: Model, sets: Iterable[Predictions], asked: Asked) -> Iterator[Part]:
@@ -72,6 +77,10 @@ def _details(model: Model, predictions: Predictions, rows: slice, asked: Asked) 
     columns, known = {}, predictions.probabilities
     if predictions.confidence is not None:
         columns["confidence"] = predictions.confidence[rows]
+    outputs = predictions.outputs
+    if asked.positive and outputs.is_binary and not asked.probabilities and known is not None:
+        name = np.asarray(outputs.classes)[outputs.positive]
+        columns[f"probability {name}"] = known[rows, outputs.positive]
     if not (asked.probabilities or asked.reasons or asked.coverage is not None):
         return columns
     data = replace(predictions.data.take(rows), notes=())  # The notes were passed on already.
@@ -80,21 +89,7 @@ def _details(model: Model, predictions: Predictions, rows: slice, asked: Asked) 
     if asked.coverage is not None:
         columns["low"], columns["high"] = model.predict_interval(data, asked.coverage)
     if asked.reasons:
-        columns |= _reasons(model, data, predictions.predicted[rows], asked.reasons)
-    return columns
-
-
-def _reasons(model: Model, data: Dataset, predicted: np.ndarray, count: int) -> dict[str, Any]:
-    """For each answer, the `count` input columns with the largest shares in it, and the shares."""
-    shares, names = model.explain(data), np.array(list(model.inputs.sources), object)
-    if model.classes is not None and not model.outputs.multilabel:
-        shares = shares[np.arange(len(data)), np.searchsorted(model.classes, predicted)]
-    elif shares.shape[1] == 1:
-        shares = shares[:, 0]
-    order, columns = np.argsort(-abs(shares), axis=-1, kind="stable"), {}
-    for rank in range(min(count, len(names))):
-        columns[f"reason {rank + 1}"] = names[order[..., rank]]
-        columns[f"share {rank + 1}"] = np.take_along_axis(shares, order[..., [rank]], -1)[..., 0]
+        columns |= reasons(model, data, predictions.predicted[rows], asked.reasons)
     return columns
 
 

@@ -9,8 +9,10 @@ import numpy as np
 
 from xnn.errors import XnnError
 from xnn.model import Inputs, Model
+from xnn.model.drift import Moved, stride_for
 from xnn.model.inputs import name_of
-from xnn.model.metrics import METRICS, check_metric, score_name, scores
+from xnn.model.metrics import METRICS, check_metric, score_name, scores, usual_metric
+from xnn.model.predictions import Predictions
 from xnn.model.tally import Tally
 from xnn.options import Data, File, ReadingOptions
 from xnn.workflows.prepare.targets import UnknownLabels
@@ -20,6 +22,7 @@ from xnn_data.request import Request
 from xnn_data.table_files import open_table, read_in_parts
 
 LEAST_VALUES = 2**23  # A table with more values is answered a part at a time.
+BLOCKS, CLEAR = 20, 2.1  # of a jackknife; and its standard errors that chance exceeds once in 20
 TEST_PART = "Using the test part of {}."
 
 
@@ -78,12 +81,17 @@ class Parts:
 
 
 class Scored(NamedTuple):
-    """A model's `scores` on so many `examples`, and the notes about those."""
+    """A model's `scores` on so many `examples`, the notes about those, and the columns that moved.
+
+    The `predictions` are kept unless the examples were read in parts.
+    """
 
     name: str
     scores: dict[str, float | None]
     examples: int
     notes: list[str]
+    moved: dict[str, Moved]
+    predictions: Predictions | None = None
 
 
 def rank(
@@ -96,13 +104,14 @@ def rank(
 ) -> tuple[str, list[Scored]]:
     """The metric, and each model's scores, the best first.
 
-    If the source has a test part, that is the one scored.
+    By default the metric is the one that training led with. If the source has a test part, that is
+    the one scored.
     """
     (is_regression, *others) = {model.classes is None for model in models.values()}
     if others:
         raise XnnError("some of these models name classes and others predict values")
     heads = [model.outputs.head for model in models.values()]
-    metric = check_metric(metric or score_name(is_regression), is_regression, heads)
+    metric = metric and check_metric(metric, is_regression, heads)
     readings: dict[str, Parts] = {}  # Models that read the source alike share one reading.
     results = []
     for name, model in models.items():
@@ -110,24 +119,53 @@ def rank(
         if key not in readings:
             readings[key] = Parts(model.inputs, source, reading, labels, weight, labelled=True)
         results.append(_scored(name, model, readings[key]))
+    names = [model.training.get("leading_metric") for model in models.values()]
+    names += [usual_metric(one.predictions) for one in results[:1] if one.predictions]
+    defined = (n for n in filter(None, names) if all(r.scores.get(n) is not None for r in results))
+    chosen = metric or next(defined, score_name(is_regression))
 
     def demerit(result: Scored) -> float:
-        value = result.scores[metric]
-        return np.inf if value is None else -METRICS[metric].sign * value
+        value = result.scores[chosen]
+        return np.inf if value is None else -METRICS[chosen].sign * value
 
-    return metric, sorted(results, key=demerit)
+    return chosen, sorted(results, key=demerit)
+
+
+def differ_clearly(first: Scored, second: Scored, metric: str) -> bool | None:
+    """Whether two models' scores differ by more than the noise of these examples; None if unknown.
+
+    The noise is the jackknife's: each of some random blocks of examples is left out in turn.
+    """
+    pair = [one.predictions for one in (first, second) if one.predictions]
+    if len(pair) < 2 or first.examples != second.examples or first.examples < BLOCKS:
+        return None
+    blocks, function = (
+        np.random.default_rng(0).permutation(first.examples) % BLOCKS,
+        METRICS[metric].function,
+    )
+
+    def difference(is_kept: np.ndarray) -> float:
+        a, b = (replace(p, weight=is_kept * (1.0 if p.weight is None else p.weight)) for p in pair)
+        return function(a) - function(b)
+
+    error = np.sqrt(BLOCKS - 1) * np.nanstd([difference(blocks != n) for n in range(BLOCKS)])
+    return bool(abs(difference(blocks >= 0)) > CLEAR * error)
 
 
 def _scored(name: str, model: Model, parts: Parts) -> Scored:
-    tally, unknown = Tally(), UnknownLabels(model.classes)
+    tally, unknown, moved = Tally(), UnknownLabels(model.classes), dict[str, Moved]()
     for data in parts.read("Evaluating"):
         if data.image_shape and np.array_equal(np.asarray(model.classes), range(10)):
             data = as_digits(data, name_of(parts.source))
         unknown.add(data)
         predictions = model.predictions(data)
+        if model.distributions and (stride := stride_for(len(data))):
+            sample = model.inputs.prepare_all(data.take(slice(None, None, stride)))
+            moved |= {model.inputs.columns[m.place].source: m for m in model.moved_columns(sample)}
         if not parts.is_large:  # With every row at hand, the areas under curves are exact.
-            return Scored(name, scores(predictions), len(data), [*data.notes, *unknown.notes])
+            notes = [*data.notes, *unknown.notes]
+            return Scored(name, scores(predictions), len(data), notes, moved, predictions)
         tally.add(predictions)
     if not tally.examples:
         raise DataError(parts.source, "has no row with a target and a weight above 0")
-    return Scored(name, tally.scores(), tally.examples, [*parts.notes, *unknown.notes])
+    return Scored(name, tally.scores(), tally.examples, [*parts.notes, *unknown.notes], moved)

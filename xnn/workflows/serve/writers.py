@@ -17,6 +17,8 @@ from xnn_data.locations import WORKBOOK_SUFFIXES
 
 FORMULA_STARTS = ("=", "+", "-", "@")
 SHEET_ROWS, SHEET_COLUMNS, CELL_LENGTH = 1_048_576, 16_384, 32_767
+WIDTH_SAMPLE = 1000  # cells, by which a column of text gets its width
+ANSWERS = "predicted", "low", "high", "share", "probability", "confidence"
 SHEET_DIGITS = 15  # A spreadsheet keeps only so many digits of a number.
 FIRST_SHEET_MONTH = 1900, 3  # Spreadsheets lack earlier dates, or disagree about them.
 DATE_FORMAT = "yyyy-mm-dd hh:mm:ss"
@@ -121,7 +123,12 @@ def _fill_sheet(book: Any, names: list[str], parts: Iterator[Part]) -> None:
     for place, (name, column) in enumerate(list(first.items())[:SHEET_COLUMNS]):
         # Excel widens no column on opening, and shows a date that does not fit as ####.
         width = len(DATE_FORMAT) if column.dtype.kind in "mM" else NUMBER_WIDTH
-        sheet.set_column(place, place, min(max(width, len(name)), MOST_WIDTH) + 1)
+        if _is_text(column):
+            width = max(len(str(cell)) for cell in ["", *column[:WIDTH_SAMPLE].tolist()])
+        number_format = book.add_format({"num_format": _number_format(name, column)})
+        # A filter's button covers the end of the name.
+        width = min(max(width, len(name) + 2), MOST_WIDTH) + 1
+        sheet.set_column(place, place, width, number_format)
     columns = ([column.tolist() for column in part.values()] for part in chain([first], parts))
     rows = (row for own in columns for row in zip(*own, strict=True))
     for number, row in enumerate(chain([names], rows)):
@@ -140,6 +147,19 @@ def _fill_sheet(book: Any, names: list[str], parts: Iterator[Part]) -> None:
                 sheet.write_string(number, place, text)  # so never a formula, number or link
             else:
                 sheet.write(number, place, cell)
+    sheet.autofilter(0, 0, number, len(names) - 1)
+
+
+def _number_format(name: str, column: np.ndarray) -> str:
+    """Probabilities as percentages, and other answers to about four digits of a usual one."""
+    kind = name.partition(" ")[0]
+    if column.dtype.kind != "f" or kind not in ANSWERS or not len(column):
+        return "General"
+    if kind in ("probability", "confidence"):
+        return "0.0%"
+    usual = np.median(abs(np.ma.filled(column, 0)))
+    decimals = int(np.clip(3 - np.floor(np.log10(usual)), 0, 9)) if 0 < usual < np.inf else 3
+    return f"#,##0.{'0' * decimals}".rstrip(".")
 
 
 def _must_be_text(cell: object) -> bool:

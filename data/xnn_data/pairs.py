@@ -65,7 +65,7 @@ def _without_copies_of_y(data: Dataset, names: list[Any]) -> Dataset:
 
 def _are_equal(cells: Cells, labels: np.ndarray) -> bool:
     if isinstance(cells, np.ndarray) and labels.dtype.kind in "iuf":
-        return np.array_equal(cells, labels)
+        return np.array_equal(cells, labels, equal_nan=True)
     one, other = as_text(cells), as_text(cells_from_objects(labels.tolist()))
     return all(one.at(row) == other.at(row) for row in range(len(labels)))
 
@@ -82,7 +82,7 @@ def _typed_labels(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
                 )
             y = numbers.reshape(y.shape)
         y = y.astype(np.float64)
-        return y, np.isnan(y).any(axis=1)
+        return y, np.isnan(y).all(axis=1)
     empty = np.zeros(len(y), bool)
     if y.dtype.kind not in "biufU":
         objects = y.tolist()

@@ -385,3 +385,21 @@ def test_answers_and_scores_in_parts_are_those_of_the_whole(xnn, tmp_path, monke
         is_binned = name in ("auc", "average_precision")
         assert parts[2][name] == pytest.approx(value, abs=1e-3 if is_binned else 1e-6)
     assert parts[3] == whole[3]
+
+
+@pytest.mark.parametrize("regression", [False, True])
+@pytest.mark.parametrize("missing", [slice(3000, 3001), slice(1, None, 2)])
+def test_rows_that_lack_one_of_their_targets_are_learnt_and_scored(tmp_path, regression, missing):
+    table = made_up().drop(columns="label")
+    table = table.assign(high=(table.a > 0) * 1.0, at_u=(table.shop == "u") * 1.0)
+    table.iloc[missing, -1] = np.nan
+    path = saved(table, tmp_path / "table.parquet")
+    options = {"target": ["high", "at_u"], "regression": regression, **QUICK}
+    [(held, trained), _] = trained_rows(path, table, **options)["random"]
+    assert len(held) + len(trained) == ROWS
+    model = train(path, **options)
+    assert model.summary["read_in_parts"]
+    metric, [scored] = predict.rank({"model": model}, path)
+    assert scored.examples == ROWS
+    assert scored.scores[metric] == pytest.approx(model.score(table))
+    assert scored.scores[metric] > 0.7

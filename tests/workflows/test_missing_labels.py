@@ -178,3 +178,13 @@ def test_every_back_end_skips_the_missing_targets(backend):
     state, losses = problem.solve(backend)
     assert np.isfinite(losses).all()
     assert_close((state, losses), problem.solve(Plain()), STEP_TOLERANCE["float32"])
+
+
+def test_a_pair_of_values_is_learnt_and_reported(tmp_path):
+    frame = labelled(table(400, 0, values=True)[0])
+    x = frame[["u", "v", "w"]].assign(when=np.arange(len(frame)) // 2)
+    model = xnn.train(x, frame[TARGETS], time="when", recipe="fast", hidden=(), out=tmp_path)
+    assert model.summary["data"].startswith(f"{len(frame)} examples")
+    assert model.score(x, frame[TARGETS]) > 0.6
+    page = (tmp_path / "report.html").read_text()
+    assert "Errors in c" in page and ">nan<" not in page

@@ -118,3 +118,18 @@ def test_importances_are_of_the_frames_own_columns(labels):
     frame = pd.DataFrame(dict(zip(labels, columns, strict=True)))
     found = xnn.TabularRegressor(**QUICK).fit(frame, 2 * a + w).feature_importances_
     np.testing.assert_allclose(found, [0.2, 0.8, 0, 0], atol=0.08)
+
+
+@pytest.mark.parametrize("options", [{}, {"exposure": "years"}])
+def test_tweedies_intervals_cover_each_fifth_of_the_risk(options, tmp_path):
+    random = np.random.default_rng(0)
+    x = pd.DataFrame({"risk": random.normal(size=9000), "years": random.uniform(0.2, 2, 9000)})
+    claims = random.poisson(np.exp(x.risk) * x.years)
+    y = random.gamma(2 * np.maximum(claims, 1), 250) * (claims > 0)
+    xnn.train(x[:4000], y[:4000], loss="tweedie", **QUICK, **options).save(tmp_path / "model")
+    model, x, y = xnn.load(tmp_path / "model"), x[4000:], y[4000:]
+    low, high = model.predict_interval(x, 0.9)
+    fifths = pd.qcut(model.predict(x), 5, labels=False)
+    covered = pd.Series((low <= y) & (y <= high)).groupby(fifths).mean()
+    np.testing.assert_allclose(covered, 0.9, atol=0.045)
+    assert low[fifths == 4].mean() > 0

@@ -13,7 +13,7 @@ from xnn.maths.activations import Activation
 from xnn.model.drift import Distributions, Moved
 from xnn.model.forecaster import Forecaster
 from xnn.model.inputs import Inputs
-from xnn.model.intervals import Spread, margins
+from xnn.model.intervals import Spread, row_margins
 from xnn.model.learnt import LearntRows
 from xnn.model.member import Member
 from xnn.model.outputs import Outputs
@@ -157,8 +157,7 @@ class Ensemble:
         outputs = self.activate(xp, mean)
 
         def ends_by(residuals: np.ndarray | None, spread: Spread | None) -> list[Array]:
-            factor = spread(xp, rows, outputs) if spread else 1.0
-            return [end * factor for end in xp.asarray(margins(residuals, coverage))]
+            return row_margins(xp, rows, outputs, residuals, spread, coverage)
 
         ends = ends_by(self.outputs.residuals, self.spread)
         for one in self.specialists:

@@ -23,6 +23,9 @@ def forecast(validated: Validated) -> list[Block]:
         true, said = (
             one.reshape(len(times), -1)[:, 0] for one in (predictions.labels, predictions.predicted)
         )
+        if not (is_known := ~np.isnan(true)).any():
+            return []
+        times, true, said = times[is_known], true[is_known], said[is_known]
     elif predictions.probabilities is not None and not outputs.multilabel:
         title = f"Share of {str(outputs.classes[-1])[:30]}"
         true, said = predictions.labels == outputs.classes[-1], predictions.probabilities[:, -1]

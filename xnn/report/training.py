@@ -105,9 +105,7 @@ def _finding(
     """The main result, in the terms that matter for the task."""
     outputs, shown = predictions.outputs, {n: METRICS[n].show(x) for n, x in values.items()}
     if outputs.head and (quantile := outputs.head.quantile):
-        below = np.average(
-            predictions.labels <= predictions.predicted, 0, predictions.weight
-        ).mean()
+        below = predictions.mean(predictions.labels <= predictions.predicted)
         return (
             f"The pinball loss is {shown['pinball']} {where}. The model predicts the {quantile:g} "
             f"quantile, and {percent(below)} of the true values lie at or below its predictions."
@@ -192,7 +190,9 @@ def _residuals(predictions: Predictions) -> list[Block]:
     columns = (part.reshape(count, -1).T for part in (predictions.labels, predictions.predicted))
     pairs = list(zip(*columns, strict=True))[:MOST_TARGETS]
     for place, (labels, predicted) in enumerate(pairs):
-        shown = slice(None, None, -(-count // MOST_DOTS))
+        if not len(known := np.flatnonzero(~np.isnan(labels))):
+            continue
+        shown = known[:: -(-len(known) // MOST_DOTS)]
         x, y = labels[shown], predicted[shown]
         axis = linear_axis("True value", [x, y])
         ends = [axis.ticks[0], axis.ticks[-1]]
@@ -201,7 +201,8 @@ def _residuals(predictions: Predictions) -> list[Block]:
             Series("Exactly right", ends, ends, RED, "dashed"),
         ]
         drawing = chart(axis, axis._replace(title="Predicted"), series, 280)
-        worst = np.argsort(-abs(predicted - labels), kind="stable")[: MOST_ROWS // len(pairs)]
+        worst = np.argsort(-abs(predicted - labels), kind="stable")
+        worst = worst[: min(len(known), MOST_ROWS // len(pairs))]
         rows = [
             [predictions.data.names[row], f"{labels[row]:.10g}", f"{predicted[row]:.7g}"]
             for row in worst

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from xnn.model.predictions import labels_of
+from xnn.preprocessing import has_missing
 from xnn.workflows.prepare.targets import wild_rows
 from xnn_data import Dataset, Schema, Table
 from xnn_data.request import Request
@@ -36,6 +37,8 @@ class Census:
         self._classes = np.unique(labels_of(sample)) if are_classes else np.empty(0)
         self._ends: dict[tuple[int, int], tuple[float, int]] = {}  # by column and sign
         self._firsts: dict[object, list[int]] = {}
+        y = labels_of(sample)
+        self._lacks_target = has_missing(y) and np.isnan(y).all(axis=0)
         self._tails = np.empty(0, np.int64), labels_of(sample)[:0].reshape(0, self._targets)
 
     def add(self, part: Dataset) -> None:
@@ -55,7 +58,7 @@ class Census:
         if self._are_classes:
             self._note_new_classes(y, table.row_numbers)
         elif y.dtype.kind != "U":
-            self._note_tails(y.reshape(len(y), -1), table.row_numbers)
+            self._note_targets(y.reshape(len(y), -1), table.row_numbers)
 
     def target_range(self) -> np.ndarray:
         """The two values for each target at and beyond which it looks mistyped."""
@@ -65,7 +68,7 @@ class Census:
             return bounds
         is_new = ~np.isin(numbers, _table_of(self._sample).row_numbers)
         y = np.vstack([labels_of(self._sample).reshape(-1, self._targets), tails[is_new]])
-        for place, column in enumerate(y.T):
+        for place, column in enumerate(own[~np.isnan(own)] for own in y.T):
             wild, middle = column[wild_rows(column)], np.median(column)
             low, high = wild[wild < middle], wild[wild > middle]
             bounds[:, place] = low.max(initial=-np.inf), high.min(initial=np.inf)
@@ -91,8 +94,8 @@ class Census:
         numbers, tails = (one[is_within(self._tails[1], bounds)] for one in self._tails)
         sampled = labels_of(self._sample).reshape(-1, self._targets)
         for own, column in zip(sampled.T, tails.T, strict=True) if len(numbers) else ():
-            if np.sign(column.min()) < np.sign(own.min()):
-                yield int(numbers[column.argmin()])
+            if np.sign(np.fmin.reduce(column)) < np.sign(np.fmin.reduce(own)):
+                yield int(numbers[np.nanargmin(column)])
 
     def _count(self, table: Table, index: int, known: list[str], codes: np.ndarray) -> None:
         counts = self.counts.setdefault(table.header.names[index], Counter())
@@ -123,11 +126,19 @@ class Census:
         own = self._firsts.setdefault(key, [])
         own += numbers[: most - len(own)].tolist()
 
+    def _note_targets(self, y: np.ndarray, numbers: np.ndarray) -> None:
+        """The sample needs a missing target if the table has one, and some rows of each target."""
+        if has_missing(y):
+            self._note_first("missing target", numbers[np.isnan(y).any(axis=1)], 1)
+        for place in np.flatnonzero(self._lacks_target).tolist():
+            self._note_first(("target", place), numbers[~np.isnan(y[:, place])], FEW_ROWS)
+        self._note_tails(y, numbers)
+
     def _note_tails(self, y: np.ndarray, numbers: np.ndarray) -> None:
         numbers, y = np.append(self._tails[0], numbers), np.vstack([self._tails[1], y])
         if len(y) > 2 * TAIL_ROWS:
-            order = np.argpartition(y, [TAIL_ROWS, -TAIL_ROWS], axis=0)
-            kept = np.union1d(order[:TAIL_ROWS], order[-TAIL_ROWS:])
+            ends = (np.argpartition(one, TAIL_ROWS, axis=0)[:TAIL_ROWS] for one in (y, -y))
+            kept = np.union1d(*ends)  # NaN comes last in both
             numbers, y = numbers[kept], y[kept]
         self._tails = numbers, y
 
@@ -142,8 +153,8 @@ class Census:
 
 
 def is_within(y: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-    """Whether each row of targets lies strictly between the two rows of `bounds`."""
-    return np.all((bounds[0] < y) & (y < bounds[1]), axis=1) if len(y) else np.empty(0, bool)
+    """Whether each row of targets is missing or strictly between the two rows of `bounds`."""
+    return ~np.any((y <= bounds[0]) | (y >= bounds[1]), axis=1) if len(y) else np.empty(0, bool)
 
 
 def _table_of(data: Dataset) -> Table:

@@ -68,9 +68,7 @@ def probe(rows: Rows, usual: Splitter, splitter: ByColumn) -> Gap:
         return [*map(np.concatenate, zip(*map(errors_and_corrections, splits), strict=True))]
 
     held, errors, corrections = held_out(usual.folds(FOLDS))
-    flat = corrections.reshape(errors.size, -1).astype(np.float64)
-    weights = np.linalg.solve(flat.T @ flat + np.eye(flat.shape[1]), flat.T @ errors.ravel())
-    weights = np.maximum(weights, 0)
+    weights = _positive_weights(corrections.reshape(errors.size, -1), errors.ravel())
     at_random = np.empty(len(x))
     at_random[held] = np.mean((errors - corrections @ weights) ** 2, axis=1)
     held, errors, corrections = held_out(splitter.folds(splitter.usual_folds or FOLDS))
@@ -84,6 +82,14 @@ def probe(rows: Rows, usual: Splitter, splitter: ByColumn) -> Gap:
         float(at_random.mean() / (own.mean() + tiny)),
         float(np.mean(splitter.keys[distances.argmin(axis=1)] == splitter.keys)),
     )
+
+
+def _positive_weights(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Least squares, from which the most negative weight is dropped until none is negative."""
+    x = x.astype(np.float64)
+    while (weights := np.linalg.solve(x.T @ x + np.eye(x.shape[1]), x.T @ y)).min() < 0:
+        x[:, weights.argmin()] = 0
+    return weights
 
 
 def _features(rows: Rows, sample: np.ndarray, y: np.ndarray, without: list[int]) -> np.ndarray:

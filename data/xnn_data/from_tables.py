@@ -22,7 +22,7 @@ from xnn_data.schema import (
     inputs_of,
     left_out,
 )
-from xnn_data.tables.cells import as_text
+from xnn_data.tables.cells import as_text, column_from_array
 from xnn_data.tables.columns.base import Inference
 from xnn_data.tables.columns.copies import counted_rows
 from xnn_data.tables.columns.dates import AmbiguousDates
@@ -75,7 +75,7 @@ def dataset_from_table(table: Table, request: Request, prefix: str, notes: list[
             notes.append(Caution(f"{note}, give the target by this name."))
         fewest = min(request.min_category_rows, ceil(len(table) / SMALL_TABLE_SHARE))
         how = Inference(fewest, notes, None if request.text is False else request.min_category_rows)
-        how = replace(how, counted=cache(partial(_counted_rows, table, columns.copy())))
+        how = replace(how, counted=cache(partial(_counted_rows, table, columns.copy(), request)))
         schema, ready = Schema(columns=columns), _infer_inputs(table, columns, forced, how)
         notes += _left_out_notes(columns)
         for level, column in enumerate(columns[header.width - len(header.index) :]):
@@ -151,11 +151,13 @@ def _plan_columns(
     return columns
 
 
-def _counted_rows(table: Table, columns: list[Column]) -> np.ndarray | None:
+def _counted_rows(table: Table, columns: list[Column], request: Request) -> np.ndarray | None:
     """The mask of the rows that are no copies, but for their numbers; None if that is all."""
     fields = [(column["role"], table.field(index)) for index, column in enumerate(columns)]
     inputs = [one.cells for role, one in fields if role == "input" and not tells_rows_apart(one)]
     targets = [one.cells for role, one in fields if role == "target"]
+    if (y := np.asarray(request.paired_labels)).shape[:1] == (len(table),):
+        targets = [column_from_array(each).cells for each in y.reshape(len(y), -1).T]
     return counted_rows(inputs, targets) if inputs else None
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -24,6 +24,7 @@ class Request:
     """Every option, with its default. `load_dataset` describes them.
 
     `paired` says that the source is the `x` of a pair, so that none of its columns is a target.
+    `paired_labels` is then its `y`, as the caller gave it.
     """
 
     labels: StrPath | None = None
@@ -45,6 +46,7 @@ class Request:
     size: Sizing | None = None
     channels: int | None = 1
     paired: bool = False
+    paired_labels: Any = None
 
     @property
     def wants_own_labels(self) -> bool:

@@ -141,7 +141,7 @@ def _request(labels: StrPath | None, label_field: int | None, options: Options) 
 def _load(source: Any, request: Request, part: Part) -> Dataset | None:
     if is_pair(source):
         x, y = source
-        data = _load(x, replace(request, labelled=False, paired=True), part)
+        data = _load(x, replace(request, labelled=False, paired=True, paired_labels=y), part)
         if y is None and request.labelled:
             raise DataError(source_name(x), NO_PAIR)
         if data is None or y is None or request.labelled is False:

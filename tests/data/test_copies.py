@@ -27,6 +27,10 @@ def people(count):
 def test_a_repeated_row_gets_neither_its_category_nor_its_words_stored(rows):
     frame = people(300).iloc[rows].assign(order_no=RANDOM.permutation(10**5)[: len(rows)])
     schema = load_dataset(frame, text="note").schema
+    assert (
+        load_dataset((frame.drop(columns="label"), frame.label), text="note").schema["columns"][:3]
+        == schema["columns"][:3]
+    )
     assert stored_values(schema["columns"][0]) == ["Ayr", "Ely", "Rye"]
     later = [{"town": "Ely", "age": 1, "note": note, "order_no": 1} for note in ("quixby", "food")]
     terms = load_dataset(later, schema=schema).x[:, 4:-1]

@@ -105,11 +105,13 @@ def test_a_saved_model_reads_such_columns_as_it_did():
         pd.MultiIndex.from_product([["north", "south"], MONTHS[:15]], names=["shop", "day"]),
     ],
 )
-def test_an_index_of_dates_is_read_as_its_columns_would_be(index):
+def test_an_index_of_dates_is_read_as_its_columns_would_be(tmp_path, index):
     frame = pd.DataFrame(RANDOM.normal(size=(30, 3)), index, ["a", "b", "y"])
     data, flat = load_dataset(frame, target=-1), load_dataset(frame.reset_index(), target="y")
     assert data.columns == flat.columns and any("(days)" in name for name in data.columns)
-    for later in (data, load_dataset(frame.reset_index(), schema=data.schema)):
+    frame.to_parquet(tmp_path / "t.parquet")
+    saved = load_dataset(tmp_path / "t.parquet", target=-1)
+    for later in (data, saved, load_dataset(frame.reset_index(), schema=data.schema)):
         np.testing.assert_array_equal(later.x, flat.x)
     inputs = frame[["a", "b"]]
     for source in (inputs.reset_index(drop=True), inputs.to_numpy(), inputs.to_dict("records")):

@@ -197,7 +197,9 @@ def cross_fitted_means(
     )
     counts, totals = counts.reshape(shape), np.stack(sums, axis=1).reshape(shape)
     rows, total = counts.sum(axis=0), totals.sum(axis=0)
-    shrinkage = _prior(rows, total, targets[is_known], weight[is_known]) if prior is None else prior
+    shrinkage = (
+        prior_rows(rows, total, targets[is_known], weight[is_known]) if prior is None else prior
+    )
     is_kept = np.bincount(values[weight > 0], minlength=count + 1)[:, None] >= least_rows
     outside = (is_kept * (total - totals) / (rows - counts + shrinkage)).astype(np.float32)
     return is_kept * total / (rows + shrinkage), outside.reshape(-1, targets.shape[1])[cells]
@@ -218,7 +220,7 @@ def _edges_and_table(keys: np.ndarray, means: np.ndarray) -> list[np.ndarray]:
     return [((keys[:-1] + keys[1:]) / 2).astype(np.float32), means.astype(np.float32)]
 
 
-def _prior(
+def prior_rows(
     count: np.ndarray, total: np.ndarray, targets: np.ndarray, weight: np.ndarray
 ) -> np.ndarray:
     """The shrinkage of each target's means: the variance within values over that between them.

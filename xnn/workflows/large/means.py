@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from xnn.encoders import Encoder
-from xnn.encoders.categorical import MOST_CLASSES, TargetEncoding, _prior
+from xnn.encoders.categorical import MOST_CLASSES, TargetEncoding, prior_rows
 from xnn.maths import Array, Namespace
 from xnn.model import Outputs
 from xnn.model.learnt import row_hashes
@@ -73,7 +73,7 @@ class CategoryMeans:
             ):
                 count, total = counts.sum(axis=0), totals.sum(axis=0)
                 as_one_row = spread[None, n, None], count.sum(keepdims=True)
-                prior = _prior(count[:, None], total[:, None], *as_one_row)
+                prior = prior_rows(count[:, None], total[:, None], *as_one_row)
                 others = (total - totals) / (count - counts + prior)
                 means.append(np.vstack([others, total / (count + prior)]).astype(np.float32))
             self._tables[place] = np.stack(means, axis=-1)

@@ -14,7 +14,7 @@ from xnn.options import Data, DataOptions, TrainOptions
 from xnn.settings import RecipeOptions, pick
 from xnn.upgrade.runs import plan_of_old_run
 from xnn.upgrade.sweeps import old_sweep
-from xnn.workflows.large.sample import read_sample, request_of, sample_rows
+from xnn.workflows.large.sample import read_sample, read_test_part, request_of, sample_rows
 from xnn.workflows.plan.fine_tuning import plan_fine_tuning
 from xnn.workflows.plan.new_model import make_plan
 from xnn.workflows.plan.plan import Plan
@@ -109,7 +109,8 @@ def _read_again(plan: Plan, source: Data, options: DataOptions, backend: Backend
         record.refuse_changes({"data": table.checksum if table else "no such table"})
         assert table is not None
         train = read_sample(table, problem.sampled, request)
-        rows = replace(with_other_sets(inputs, True, train, None, options), table=table)
+        test = read_test_part(source, options, inputs.schema, len(train))
+        rows = replace(with_other_sets(inputs, True, train, test, options), table=table)
     rows = repeated(rows, problem.repeats).with_outputs(problem.outputs)
     record.refuse_changes(checksums(rows))
     rows = replace(rows, problem=problem, train=replace(rows.train, notes=record.notes))

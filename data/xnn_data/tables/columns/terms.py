@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from xnn_data.errors import DataError
-from xnn_data.notes import Caution
+from xnn_data.notes import Caution, Note
 from xnn_data.schema import Column, InputColumn
 from xnn_data.tables.columns.base import ColumnReader
 from xnn_data.tables.spelling.ngrams import Occurrences
@@ -64,7 +64,7 @@ class SparseColumn(TermsColumn):
         if cut := np.count_nonzero(np.bincount(owners) > length):
             note = f"Only the {length:,} largest entries of a row are read."
             note += f" That cut {cut:,} of the rows."
-            notes.append(Caution(note) if cut > count / 10 else note)
+            notes.append(Caution(note) if cut > count / 10 else Note(note))
         halves = places[places >= 0][order], values[order]
         return np.hstack([padded(Occurrences(count, owners, half), length) for half in halves])
 

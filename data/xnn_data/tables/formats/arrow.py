@@ -19,6 +19,7 @@ from xnn_data.schema import DURATION, Schema, inputs_of
 from xnn_data.tables.buffers import fixed_width_values
 from xnn_data.tables.cells import BOOLEANS, EXACT_LIMIT, NOT_A_TIME, cells_from_objects
 from xnn_data.tables.columns.zones import offsets_in
+from xnn_data.tables.formats.index import with_index
 from xnn_data.tables.rows.layout import known_keys
 from xnn_data.tables.table import (
     UNDECLARED,
@@ -76,16 +77,19 @@ class Strings(Sequence[str]):
 def table_from_arrow(
     source: StrPath, table: pa.Table, request: Request, coded: Collection[str] = ()
 ) -> Noted:
-    """The table, with a note if a pandas index was left out. An index that is asked for stays.
+    """The table, with a note if a pandas index was left out.
 
-    A dictionary type declares categories, except in the columns that were `coded` only for speed.
+    An index stays if it holds dates, or is asked for. A dictionary type declares categories, except
+    in the columns that were `coded` only for speed.
     """
     about, known = table.schema.pandas_metadata or {}, known_keys(request)
-    index = [name for name in about.get("index_columns", ()) if isinstance(name, str)]
-    index = [name for name in index if name in table.column_names and name_key(name) not in known]
+    index = [name for name in about.get("index_columns", ()) if name in table.column_names]
+    levels = index if any(_is_time(table.field(name)) for name in index) else []
+    index = [name for name in index if name not in levels and name_key(name) not in known]
     names = enumerate(table.column_names)
-    table = table.select([i for i, n in names if n not in index and not UNNAMED_INDEX.fullmatch(n)])
-    check_shape(source, table.shape)
+    own = [i for i, n in names if n not in (*index, *levels) and not UNNAMED_INDEX.fullmatch(n)]
+    table = table.select([*own, *levels])
+    check_shape(source, (len(table), len(own)))
     described = about.get("columns", ())
     categorical = {c.get("field_name") for c in described if c.get("pandas_type") == "categorical"}
     named = _flat_columns(source, table, known, request.schema)
@@ -100,7 +104,15 @@ def table_from_arrow(
     ]
     index = [name for name in index if not UNNAMED_INDEX.fullmatch(name)]
     note = f"The frame's index, {listed(index)}, is no input; reset_index() makes it a column."
-    return make_table(source, titles, typed), [note] if index else []
+    width = len(typed) - len(levels)
+    made = make_table(source, titles[:width], typed[:width])
+    labels = [None if UNNAMED_INDEX.fullmatch(name) else name for name in levels]
+    return with_index(made, list(zip(labels, typed[width:], strict=True))), [note] if index else []
+
+
+def _is_time(field: pa.Field) -> bool:
+    is_date = pa.types.is_timestamp(field.type) or pa.types.is_date(field.type)
+    return is_date or _extension(field)[0] == "pandas.period"
 
 
 def nested_columns(name: str, series: Any, whole: Collection[str]) -> list[tuple[str, TypedColumn]]:
@@ -271,7 +283,9 @@ def _pandas_column(source: StrPath, field: pa.Field, column: pa.ChunkedArray) ->
 
         ordinals = [NOT_A_TIME if cell is None else cell for cell in column.to_pylist()]
         codes, periods = pandas.PeriodIndex.from_ordinals(ordinals, freq=about["freq"]).factorize()
-        typed = TypedColumn(cells_from_objects([*periods.tolist(), None])[codes])
+        typed = TypedColumn(
+            cells_from_objects([*periods.tolist(), None])[codes], Declared("period")
+        )
     else:
         return None
     return typed.of_kind("category") if pa.types.is_dictionary(field.type) else typed

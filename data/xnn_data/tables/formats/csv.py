@@ -74,8 +74,7 @@ class CsvFile(TableFile):
 
     def exceeds(self, values: int) -> bool:
         size = sum(
-            file.stat().st_size * (MOST_PACKING if file.suffix in (".gz", ".bz2") else 1)
-            for file in self.files
+            file.stat().st_size * (MOST_PACKING if is_packed(file) else 1) for file in self.files
         )
         if size <= values:
             return False

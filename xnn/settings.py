@@ -233,7 +233,9 @@ Epsilon = Annotated[float, Setting("Added to Adam's denominator, for stability."
 PowerT = Annotated[float, Setting("Exponent of the invscaling schedule.", least=0)]
 Evaluations = Annotated[int, Setting("Maximum evaluations of the loss by lbfgs.", least=1)]
 
-Device = Annotated[Union[str, "Backend"], Setting("auto, cpu, cuda or cuda:N.")]
+Device = Annotated[
+    Union[str, "Backend"], Setting("auto, cpu, cuda, cuda:N, or cupy for no generated kernels.")
+]
 Seed = Annotated[int, Setting("Seed of every random choice.", least=0, most=2**32 - 1)]
 ValidationFraction = Annotated[
     float, Setting("Share of the examples to hold out for validation.", least=0, below=1)

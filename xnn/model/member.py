@@ -169,7 +169,7 @@ def run_network(
             rows = map_leaves(itemgetter(part), x)
         calls = -(-count // length)
         if isinstance(x, SparseInputs):
-            outputs = backend.map(*member.forward(logits), rows, calls * SHARED_CALLS)
+            outputs = backend.get(backend.map(*member.forward(logits), rows, calls * SHARED_CALLS))
             faults = ~np.isfinite(outputs).all(axis=1)
         else:
             outputs, faults = map(backend.get, member.run(backend, rows, logits, calls))

@@ -53,7 +53,7 @@ def test_a_file_has_the_id_the_kept_text_and_no_empty_column(folder, suffix, mon
     assert found.note.fillna("").tolist() == [first, *(note or "" for note in NOTES[1:])] * 40
     model = xnn.load(folder / "m")
     assert_allclose(found.predicted, model.predict(folder / "t.csv"), atol=1e-5)
-    by_age = found["reason 1"] == "age"
+    by_age = found["reason 1"].str.startswith("age = ")
     assert by_age.mean() > 0.9
     assert_allclose(
         found["share 1"][by_age], model.explain(folder / "t.csv")[by_age, 0, 0], atol=1e-5

@@ -80,7 +80,9 @@ def uneven(rows, seed, dated=False):
 
 @pytest.mark.parametrize("dated", [False, True])
 def test_intervals_cover_the_noisy_and_the_quiet_rows_alike(dated, tmp_path):
-    xnn.train(uneven(4000, 0, dated), recipe="fast").save(tmp_path / "m")
+    xnn.train(uneven(4000, 0, dated), time="day" if dated else None, recipe="fast").save(
+        tmp_path / "m"
+    )
     model, new = xnn.load(tmp_path / "m"), uneven(4000, 1, dated)
     assert bool(model.specialists) == dated
     low, high = model.predict_interval(new, 0.9)
@@ -109,7 +111,7 @@ def additive():
     )
     woods = table.wood.map({"ash": -1, "elm": 0, "oak": 2})
     parts = np.stack([table["size"] ** 2, woods, 2 * (table.cut.dt.day_of_week == 6), 0 * woods], 1)
-    return table, parts, xnn.train(table, parts.sum(axis=1), recipe="fast")
+    return table, parts, xnn.train(table, parts.sum(axis=1), time="cut", recipe="fast")
 
 
 def test_the_shares_are_the_terms_of_an_additive_function(additive):

@@ -1,6 +1,7 @@
-"""The forward pass of a vision transformer (Dosovitskiy and others, 2021). It is never trained.
+"""The forward passes of pretrained transformers, which are never trained here.
 
-Every scale and shift that can be is folded into a neighbouring `Layer`, so none appears here.
+The vision transformer (Dosovitskiy and others, 2021) has every scale and shift that can be folded
+into a neighbouring `Layer`. BERT (Devlin and others, 2019) normalises after each sum, so it cannot.
 """
 
 import math
@@ -30,6 +31,37 @@ class Transformer(NamedTuple):
     blocks: tuple[Block, ...]
     scale: Array
     shift: Array
+
+
+class Norm(NamedTuple):
+    scale: Array
+    shift: Array
+
+
+class Bert(NamedTuple):
+    words: Array
+    positions: Array
+    first: Norm
+    blocks: tuple[tuple[Block, Norm, Norm], ...]
+    head_width: int
+    epsilon: float
+
+
+def sentence_embedding(xp: Namespace, weights: Bert, words: Array) -> Array:
+    """The mean token of each row of `words`, at a length of 1. No row is padded."""
+    count, width = words.shape[1], weights.words.shape[1]
+
+    def normed(norm: Norm, x: Array) -> Array:
+        return normalise(xp, x, weights.epsilon) * norm.scale + norm.shift
+
+    x = xp.reshape(xp.take(weights.words, xp.reshape(words, (-1,)), axis=0), (-1, count, width))
+    x = normed(weights.first, xp.reshape(x + weights.positions[:count, :], (-1, width)))
+    for block, middle, last in weights.blocks:
+        mixed = attention(xp, dense(block.attend, x), count, width, weights.head_width)
+        x = normed(middle, x + dense(block.project, xp.reshape(mixed, (-1, width))))
+        x = normed(last, x + dense(block.contract, gelu(xp, dense(block.expand, x))))
+    x = xp.mean(xp.reshape(x, (-1, count, width)), axis=1)
+    return x / xp.sqrt(xp.sum(x * x, axis=1, keepdims=True))
 
 
 def embedding(xp: Namespace, weights: Transformer, pictures: Array) -> Array:
@@ -62,16 +94,16 @@ def dense(layer: Layer, x: Array) -> Array:
     return z
 
 
-def normalise(xp: Namespace, x: Array) -> Array:
+def normalise(xp: Namespace, x: Array, epsilon: float = EPSILON) -> Array:
     """Layer normalisation, without its scale and shift."""
     x = x - xp.mean(x, axis=-1, keepdims=True)
-    x *= 1 / xp.sqrt(xp.mean(x * x, axis=-1, keepdims=True) + EPSILON)
+    x *= 1 / xp.sqrt(xp.mean(x * x, axis=-1, keepdims=True) + epsilon)
     return x
 
 
-def attention(xp: Namespace, qkv: Array, count: int, width: int) -> Array:
+def attention(xp: Namespace, qkv: Array, count: int, width: int, head: int = HEAD_WIDTH) -> Array:
     """softmax(Q Kᵀ) V in each head, among `count` tokens."""
-    qkv = xp.reshape(qkv, (-1, count, 3, width // HEAD_WIDTH, HEAD_WIDTH))
+    qkv = xp.reshape(qkv, (-1, count, 3, width // head, head))
     q, k, v = (xp.permute_dims(qkv[:, :, part, :, :], (0, 2, 1, 3)) for part in range(3))
     scores = k @ xp.matrix_transpose(q)  # a column a query, since sums down columns vectorise
     scores -= xp.max(scores, axis=2, keepdims=True)

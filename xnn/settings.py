@@ -56,6 +56,8 @@ class Setting:
             for item in () if isinstance(value, Activation) else value:
                 self.check(name, item)
         elif isinstance(value, str) and self.choices and value not in self.choices:
+            if "minilm" in self.choices and is_sentence_model(value):
+                return
             family, _, number = value.partition(":")
             if family not in LOSS_PARAMETERS or family not in self.choices:
                 raise XnnError(f"{name} must be one of {', '.join(self.choices)}, not {value!r}")
@@ -70,6 +72,11 @@ class Setting:
             }
             if broken := next((limit for limit, holds in limits.items() if not holds), None):
                 raise XnnError(f"{name} must be {broken}, not {value}")
+
+
+def is_sentence_model(features: Any) -> bool:
+    """Whether the `features` are those of text: minilm, or a model's hub name or folder."""
+    return isinstance(features, str) and (features == "minilm" or bool({*"/\\"} & {*features}))
 
 
 def _check_parameter(loss: str, number: str) -> None:
@@ -193,8 +200,8 @@ LabelSmoothing = Annotated[
 ImageFeatures = Annotated[
     Union[str, "Features"],
     Setting(
-        "Features to compute from each image.",
-        choices=("pixels", "edges", "digit", "dinov2", "dinov2+edges"),
+        "Features of each image or text; for text also a sentence model's hub name or ./folder.",
+        choices=("pixels", "edges", "digit", "dinov2", "dinov2+edges", "minilm"),
     ),
 ]
 Distort = Annotated[

@@ -76,6 +76,7 @@ def dataset_from_table(table: Table, request: Request, prefix: str, notes: list[
         fewest = min(request.min_category_rows, ceil(len(table) / SMALL_TABLE_SHARE))
         how = Inference(fewest, notes, None if request.text is False else request.min_category_rows)
         how = replace(how, counted=cache(partial(_counted_rows, table, columns.copy(), request)))
+        how = replace(how, backbone=request.backbone)
         schema, ready = Schema(columns=columns), _infer_inputs(table, columns, forced, how)
         notes += _left_out_notes(columns)
         for level, column in enumerate(columns[header.width - len(header.index) :]):

@@ -8,7 +8,7 @@ import numpy as np
 
 from xnn_data.errors import StrPath
 from xnn_data.levels import Levels
-from xnn_data.schema import Schema
+from xnn_data.schema import Schema, TextBackbone
 
 Part = Literal["train", "test"]
 # Brings a picture to a fixed size.
@@ -36,6 +36,7 @@ class Request:
     categorical: Columns = None
     numeric: Columns = None
     text: Columns | Literal[False] = None  # False reads no column as text, and no matrix as sparse
+    backbone: Callable[[], TextBackbone] | None = None
     min_category_rows: int = 5
     schema: Schema | None = None
     labelled: bool | None = None

@@ -30,6 +30,15 @@ ROW_NUMBERS = "row numbers"
 WEIGHTS = "it holds the weights of the rows"
 
 
+class TextBackbone(TypedDict):
+    """A pretrained model that gives each text an embedding of `width` numbers."""
+
+    name: str
+    revision: str
+    sha256: str
+    width: int
+
+
 class Column(TypedDict):
     """One column of a table.
 
@@ -57,6 +66,7 @@ class Column(TypedDict):
             are learnt; of a sparse matrix, those columns. They are little-endian uint32 in base64.
         length: how many of its `terms` a row has room for.
         characters: whether the `terms` include character n-grams.
+        backbone: the model whose embedding of a text follows its terms.
         width: the number of a sparse matrix's columns.
 
     Inference sets none of the following. `upgrade` describes an older schema by them.
@@ -89,6 +99,7 @@ class Column(TypedDict):
     terms: NotRequired[str]
     length: NotRequired[int]
     characters: NotRequired[bool]
+    backbone: NotRequired[TextBackbone]
     width: NotRequired[int]
     units: NotRequired[list[str]]
     ordinals: NotRequired[bool]
@@ -112,7 +123,7 @@ class InputColumn(NamedTuple):
 
     name: str
     source: str
-    kind: Literal["amount", "indicator", "index", "term", "value"]
+    kind: Literal["amount", "indicator", "index", "term", "value", "embedding"]
     size: int = 0
 
 

@@ -1,5 +1,6 @@
 """Any source to a `Dataset`: tell its format, call the reader, attach the labels."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -25,7 +26,7 @@ from xnn_data.pictures.java import read_java_images
 from xnn_data.pictures.lists import PictureFiles, read_list
 from xnn_data.pictures.resizing import with_size
 from xnn_data.request import Columns, Part, Redraw, Request, Sizing
-from xnn_data.schema import Schema
+from xnn_data.schema import Schema, TextBackbone
 from xnn_data.table_files import read_table
 from xnn_data.upgrade import upgrade
 
@@ -46,6 +47,7 @@ class Options(TypedDict, total=False):
     categorical: Columns
     numeric: Columns
     text: Columns | Literal[False]
+    backbone: Callable[[], TextBackbone] | None
     min_category_rows: int
     schema: Schema | None
     labelled: bool | None
@@ -79,6 +81,7 @@ def load_dataset(
         numeric: columns to take as numbers, whatever they look like.
         text: columns to take as free text, whatever they look like. False reads no column as
             text, and reads a sparse matrix as a dense one.
+        backbone: finds the model by which a new schema's text is embedded too, if it has any.
         min_category_rows: a category in fewer rows than this (5) stays out of the schema, and
             reads as an unknown one. In a small table, a tenth of the rows is enough.
         schema: read a table as an earlier one was read, matching columns by name.

@@ -56,8 +56,10 @@ def with_lookups(x: Array, embedded: Lookups | None) -> Array:
 
 
 def bag_places(columns: Sequence[InputColumn]) -> list[int]:
-    """The places of the columns that hold terms or their values."""
-    return [place for place, one in enumerate(columns) if one.kind in ("term", "value")]
+    """The places of the columns that hold terms, their values or a text's embedding."""
+    return [
+        place for place, one in enumerate(columns) if one.kind in ("term", "value", "embedding")
+    ]
 
 
 def fit_bags(

@@ -16,6 +16,7 @@ from xnn.encoders.categorical import (
 )
 from xnn.encoders.inputs import TableInputs, table_stage
 from xnn.encoders.numeric import LINEAR_LIMIT, ColumnSummary, Ramp, fit_numeric
+from xnn.encoders.sentences import embedding_ramps
 from xnn.preprocessing import Stage
 from xnn_data import InputColumn
 from xnn_data.limits import MAX_CATEGORIES
@@ -63,6 +64,7 @@ class TableStatistics:
                 codes = np.nan_to_num(x[rows, place], nan=column.size).astype(np.intp)
                 self._shares[place] = np.bincount(codes, minlength=column.size + 1)[:-1] / len(rows)
         self._least_share = LEAST_INDICATED / (count or len(rows))
+        self._embeddings = embedding_ramps(x, rows, columns)
         self._ramps: dict[tuple[int, bool], list[Ramp]] = {}
 
     def stage(
@@ -89,7 +91,7 @@ class TableStatistics:
                     if self._columns[summary.place].kind == "amount"
                     else fit_indicator(summary)
                 )
-            ]
+            ] + self._embeddings
         places = range(len(self._columns), len(self._columns) + appended)
         return self._ramps[bins, linear] + [
             Ramp(p, 0.0, 1.0, -LINEAR_LIMIT, LINEAR_LIMIT) for p in places

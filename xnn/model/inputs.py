@@ -12,6 +12,7 @@ import numpy as np
 from xnn.arrays import as_matrix, is_sparse, on_gpu, on_host
 from xnn.encoders.categorical import as_codes
 from xnn.encoders.pictures import Photographs
+from xnn.encoders.sentences import embed
 from xnn.errors import DataWarning, XnnError
 from xnn.images.backbone import Backbone
 from xnn.images.features import Layout
@@ -40,11 +41,13 @@ from xnn_data.notes import Note
 from xnn_data.progress import tracked
 from xnn_data.schema import with_codes
 from xnn_data.tables.columns.matrix import TableRows
+from xnn_data.tables.columns.text import TextColumn
 from xnn_data.tables.formats.records import RowReader, as_records, from_series
 from xnn_data.tables.formats.sparse import is_of_sparse_matrix
 
 IN_MEMORY = "the input"  # what messages call data that has no path
 PART_ENTRIES = 2**21
+TextColumn.embed = embed  # The readers know no networks.
 
 
 @dataclass(frozen=True, eq=False)

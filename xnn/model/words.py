@@ -19,7 +19,8 @@ def word_effects(model: Ensemble, column: Column, words: list[str]) -> np.ndarra
     """For each word, the answers for a text of that word alone, less those for no text."""
     assert model.inputs.typical is not None
     rows = np.tile(model.inputs.typical.astype(model.dtype), (1 + len(words), 1))
-    places = model.inputs.sources[column["name"]][-column["length"] :]
-    rows[:, places] = TextColumn(column).read_strings(["", *words])
+    reader = TextColumn(column)
+    places = model.inputs.sources[column["name"]][-reader.width :]
+    rows[:, places] = reader.read_strings(["", *words])
     answers = model.answers_on(get_backend("cpu"), rows)
     return answers[1:] - answers[0]

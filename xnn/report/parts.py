@@ -12,6 +12,7 @@ from xnn.report.charts import confusion_matrix, curve
 from xnn.report.pictures import gallery
 from xnn.training import Recipe
 from xnn_data import Dataset
+from xnn_data.schema import inputs_of
 
 MOST_CLASSES_DRAWN, MOST_MISTAKES = 24, 20
 UNITS = {"logistic": "sigmoid", "relu": "ReLU", "silu": "SiLU", "identity": "linear"}
@@ -107,6 +108,9 @@ def _inputs(model: Model, recipe: Recipe) -> str:
     layout, stages = model.inputs.layout, model.members[0].preprocessing
     if layout is None:
         columns = counted(len(model.inputs.sources), "column")
+        inputs = inputs_of(model.inputs.schema) if model.inputs.schema else []
+        if found := next((one["backbone"] for one in inputs if "backbone" in one), None):
+            columns += f" (text also as embedded by the pretrained {found['name']})"
         if stages and recipe.bins:
             return f"{columns}, scaled; each numeric one also in up to {recipe.bins} quantile bins"
         return f"{columns}, scaled" if stages else columns

@@ -63,7 +63,8 @@ class Recipe:
 
     @property
     def needs_images(self) -> bool:
-        return self.features != "pixels" or bool(self.distort)
+        is_plain = self.features == "pixels" or settings.is_sentence_model(self.features)
+        return not is_plain or bool(self.distort)
 
     def image_features(self) -> Features | None:
         return edges_in(self.features)

@@ -16,6 +16,7 @@ from xnn.encoders.bags import bag_places
 from xnn.model import Inputs
 from xnn.model.predictions import labels_of
 from xnn.options import Data, TrainOptions
+from xnn.settings import is_sentence_model
 from xnn.workflows.large.census import MOST_COUNTED, Census
 from xnn.workflows.large.disk import check_space
 from xnn.workflows.prepare.reading import looks_like_pixels, rows_of, training_reading
@@ -169,6 +170,7 @@ def _obstacle(options: Mapping[str, Any]) -> str | None:
         **{f"--{name.strip('_').replace('_', '-')}": name in options for name in whole},
         "folds that are not a number": not isinstance(options.get("folds", 0), int),
         "--solver lbfgs": options.get("solver") == "lbfgs",
+        "a sentence model as --features": is_sentence_model(options.get("features")),
         "--batch-size 1": options.get("batch_size") == 1,
         "--no-shuffle": options.get("shuffle") is False,
         "--no-standardise": options.get("standardise") is False,

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 from xnn.encoders.bags import bag_places
 from xnn.encoders.components import Reduction
 from xnn.encoders.dates import Level, fit_level
+from xnn.encoders.sentences import embedding_places
 from xnn.model import Outputs
 from xnn.training import Recipe
 from xnn.training.recipe import head_for
@@ -92,6 +93,7 @@ class Candidates:
         names = {name for one in splitters if one.groups is not None for name in one.columns}
         self._codes = [n for n, c in enumerate(columns) if c.source in names and c.kind == "amount"]
         self._bags, self._numbers = bag_places(columns), count()
+        self._embeddings = set(embedding_places(columns))
 
     def on(self, splitter: Splitter, splits: Sequence[Split]) -> tuple[Candidate, ...]:
         """Each variant on each split. No member is monitored on the rows that score it.
@@ -126,7 +128,7 @@ class Candidates:
 
     def _may_overfit(self, variant: Variant, splitter: Splitter) -> bool:
         """Whether an earlier epoch may be the best. Ridge and few epochs on like rows are safe."""
-        if not set(self._bags) <= set(variant.without):
+        if not set(self._bags) <= {*variant.without, *self._embeddings}:
             return True
         recipe = variant.recipe
         is_ridge = not (recipe.hidden or "hidden" in self._given)
@@ -136,14 +138,17 @@ class Candidates:
     def _variants(self, splitter: Splitter, size: int) -> list[Variant]:
         """The variants for splits that train on `size` rows.
 
-        With text they include some without it, in case it means nothing.
+        With text they include some without it, in case it means nothing. Those on its terms and
+        those on any embeddings are separate, since either may be the better.
         """
         problem, given, bags = self._rows.problem, self._given, self._bags
+        if self._embeddings:
+            given = {name: value for name, value in given.items() if name != "features"}
         specialists = SPECIALISTS.get(type(splitter)) if problem.encodes_table else None
         if specialists:
             variants = specialists(problem, size, given, splitter)
         else:
-            variants = self._for_familiar(size)
+            variants = self._for_familiar(size, given)
         if not bags:
             return variants
         if specialists:
@@ -158,12 +163,16 @@ class Candidates:
         if "hidden" not in given:
             linear = recipes.text_linear_recipe(size, given.get("loss"))
             with_text.append(Variant(linear, variants[0].without))
+        if self._embeddings:
+            without = [*variants[0].without, *(p for p in bags if p not in self._embeddings)]
+            embedded = recipes.embedding_recipes(problem, size, self._given, self._effort)
+            with_text += [Variant(recipe, without) for recipe in embedded]
         if len(bags) == len(problem.inputs.columns):  # one member is enough to predict a constant
             variants = variants[-1:]
         return with_text + [one._replace(without=[*one.without, *bags]) for one in variants]
 
-    def _for_familiar(self, size: int) -> list[Variant]:
-        problem, given, effort = self._rows.problem, self._given, self._effort
+    def _for_familiar(self, size: int, given: dict[str, Any]) -> list[Variant]:
+        problem, effort = self._rows.problem, self._effort
         networks = recipes.ensemble_recipes(problem, size, given, effort, with_text=False)
         variants = [*map(Variant, networks)]
         if problem.encodes_table and "hidden" not in given:  # given layers are the only ones

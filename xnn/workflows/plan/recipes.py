@@ -281,6 +281,19 @@ def text_linear_recipe(rows: int, loss: Any) -> Recipe:
     return replace(linear, alpha=batch / rows, batch_size=batch, epochs=epochs, rate=0.02)
 
 
+def embedding_recipes(
+    problem: Problem, rows: int, given: Mapping[str, Any], effort: str
+) -> list[Recipe]:
+    """The members that learn from the embeddings of text, in place of its terms."""
+    settings = {"dropout": 0.3, "input_scale": False, **given}
+    network = default_recipe(problem, rows, settings, effort, with_text=False)
+    if "hidden" in given:
+        return [network]
+    linear = Recipe((), loss=given.get("loss"), solver="lbfgs", epochs=50, fitted_start=True)
+    penalties = (1.0,) if effort == "fast" or rows > LARGE_TABLE else (1.0, 10.0)
+    return [network, *(replace(linear, alpha=one, features=given["features"]) for one in penalties)]
+
+
 def fine_tuning_recipe(
     problem: Problem, rows: int, member: Member, given: Mapping[str, Any]
 ) -> Recipe:

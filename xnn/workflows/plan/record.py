@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from xnn.arrays import on_host
+from xnn.encoders.sentences import without_embeddings
 from xnn.errors import XnnError
 from xnn.model.predictions import labels_of
 from xnn.workflows.prepare.rows import Rows
-from xnn_data import Dataset
+from xnn_data import Dataset, input_columns
 
 CHECKSUM_ENTRIES = 2**20
 NOT_GIVEN = "not given"
@@ -93,10 +94,11 @@ def checksum(data: Dataset, rows: np.ndarray | None = None) -> str:
     """The number of some `rows`, or of all, and a checksum of their values and labels."""
     rows = np.arange(len(data)) if rows is None else rows
     crc, length = 0, max(CHECKSUM_ENTRIES // data.rows.shape[1], 1)
+    columns = input_columns(data.schema) if data.schema else []
     for start in range(0, len(rows), length):
         with np.errstate(over="ignore"):
             part = np.ascontiguousarray(data.rows[rows[start : start + length]], np.float32)
-        crc = zlib.crc32(part.data, crc)
+        crc = zlib.crc32(without_embeddings(part, columns).data, crc)
     crc = zlib.crc32(labels_of(data)[rows].tobytes(), crc)
     crc = crc if data.weight is None else zlib.crc32(data.weight[rows].tobytes(), crc)
     return f"{len(rows):,} examples with checksum {crc:08x}"

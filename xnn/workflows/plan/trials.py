@@ -16,10 +16,12 @@ from xnn.encoders.categorical import (
 )
 from xnn.encoders.components import Reduction, fit_components
 from xnn.encoders.dates import Level, Trend
+from xnn.encoders.sentences import embedding_places
 from xnn.encoders.table import TableStatistics
 from xnn.maths.network import Parameters
 from xnn.model import Inputs, Member, Model, Outputs
 from xnn.preprocessing import standardiser
+from xnn.settings import is_sentence_model
 from xnn.training import Progress, Recipe
 from xnn.training.optimisations import Optimisations
 from xnn.workflows.prepare.rows import Rows
@@ -161,6 +163,8 @@ class TrialMaker:
             trend = fitted.trend(column, mean, deviation, False if logged is None else logged)
             others |= {"labels": labels, "trend": trend, "level": fitted}
         exposure, scaled_on = problem.inputs.exposure, scaled_on or split
+        if problem.encodes_table and not is_sentence_model(recipe.features):
+            without = [*without, *embedding_places(problem.inputs.columns)]
         without = frozenset(without if exposure is None else [*without, exposure])
         if reduction:
             encoder = self._components(split, scaled_on, without, reduction)

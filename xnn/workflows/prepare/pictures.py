@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from xnn.encoders.pictures import Photographs
+from xnn.errors import XnnError
 from xnn.images.backbone import Backbone
 from xnn.images.dinov2 import SIDE
 from xnn.images.features import MOST_PIXELS, PRETRAINED, Layout, feature_stages
@@ -16,6 +17,7 @@ from xnn.images.frames import holds_frames
 from xnn.model import Inputs
 from xnn.model.predictions import labels_of
 from xnn.preprocessing import Stage, chain
+from xnn.settings import is_sentence_model
 from xnn.workflows.prepare.rows import Rows
 from xnn.workflows.prepare.splits import Split
 from xnn_backends import Backend, Plain
@@ -71,10 +73,14 @@ class Sizing:
 
 
 def picture_settings(choices: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    """The settings under which pictures are read so as to serve all of a sweep's `choices`."""
+    """The settings under which pictures and text are read, to serve all of a sweep's `choices`."""
     pretrained = any(one.get("features") in PRETRAINED for one in choices)
     distort = any(one.get("distort") for one in choices)
-    return {"features": PRETRAINED[0] if pretrained else "pixels", "distort": distort}
+    models = {one["features"] for one in choices if is_sentence_model(one.get("features"))}
+    if len(models) > 1:
+        raise XnnError("a sweep takes one sentence model as --features: run one sweep for each")
+    features = next(iter(models), PRETRAINED[0] if pretrained else "pixels")
+    return {"features": features, "distort": distort}
 
 
 def with_features(

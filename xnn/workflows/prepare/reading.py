@@ -18,6 +18,7 @@ from xnn.settings import pick
 from xnn.workflows.prepare.pictures import Sizing
 from xnn.workflows.prepare.problem import Problem
 from xnn.workflows.prepare.rows import Rows
+from xnn.workflows.prepare.text import text_reading, with_text_checked
 from xnn_data import DataError, Dataset, Schema, Table, as_images, load_dataset, load_split
 from xnn_data.request import as_list
 from xnn_data.schema import WEIGHTS, inputs_of, left_out_for
@@ -104,7 +105,7 @@ def _read_training_set(
 ) -> tuple[Inputs, Dataset, Dataset | None]:
     """New inputs, the training examples, and any test part of the source."""
     name, frame = name_of(source), options.get("frame")
-    reading = training_reading(options)
+    reading = training_reading(options) | text_reading(options)
     reading["redraw"] = frame_of if frame else None
     if not options.get("standardise", True) or options.get("solver") == "lbfgs":
         reading.setdefault("text", False)  # text needs the table's encoders, and mini-batches
@@ -116,6 +117,7 @@ def _read_training_set(
     else:
         train, test = load_split(source, options.get("labels"), **reading)
 
+    train = with_text_checked(train, options)
     schema = train.schema  # a table of pixels is still matched by name
     if frame:
         width, train = train.rows.shape[1], in_frames(train, name)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from xnn.encoders.numeric import Centre
+from xnn.encoders.sentences import without_embeddings
 from xnn.errors import XnnError
 from xnn.model import Outputs
 from xnn.model.learnt import row_hashes
@@ -92,7 +93,7 @@ class Rows:
     @cached_property
     def hashes(self) -> np.ndarray:
         """A number for each row of `x`, which equal rows share."""
-        return row_hashes(self.x)
+        return row_hashes(without_embeddings(self.x, self.problem.inputs.columns))
 
     @property
     def typical(self) -> np.ndarray | None:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xnn_data.schema import Column, DateOrder, InputColumn, Kind
+from xnn_data.schema import Column, DateOrder, InputColumn, Kind, TextBackbone
 from xnn_data.tables.table import Field
 
 # Gives each string's number in a mapping, or a default, in an Array API namespace.
@@ -75,6 +75,7 @@ class Inference:
         fewest_for_text: the rows that an n-gram needs; None if no column is to be text.
         order: the order of day and month, for a column whose own dates do not tell it.
         counted: gives the mask of the rows that count towards `fewest`, or None if all do.
+        backbone: finds the model that is to embed text, if there is one.
     """
 
     fewest: int
@@ -82,6 +83,7 @@ class Inference:
     fewest_for_text: int | None = None
     order: DateOrder | None = None
     counted: Callable[[], np.ndarray | None] = lambda: None
+    backbone: Callable[[], TextBackbone] | None = None
 
 
 class Inferred(NamedTuple):

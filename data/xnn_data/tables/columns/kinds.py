@@ -27,6 +27,7 @@ from xnn_data.tables.columns.useless import are_distinct_words, identifies_rows,
 from xnn_data.tables.columns.words import are_codes_and_words, without_words
 from xnn_data.tables.table import Field, OddCells
 
+MOST_UNEMBEDDED = 20  # values of a category whose phrases a backbone leaves alone
 READERS: dict[Kind, Callable[[Column], ColumnReader]] = {
     "amount": NumericColumn,
     "category": CategoryColumn,
@@ -113,11 +114,10 @@ def _infer_by_values(field: Field, how: Inference) -> Inferred:
 
 def _with_any_text(field: Field, found: Inferred, how: Inference) -> Inferred:
     """Phrases are text if they would be left out, and also if they make very many categories."""
-    column = found.column
+    column, most = found.column, MOST_UNEMBEDDED if how.backbone else MAX_CATEGORIES
     is_unused = column["role"] == "ignored"
     has_many = (
-        kind_of(column) == "category"
-        and len(stored_values(column)) + column.get("rare", 0) > MAX_CATEGORIES
+        kind_of(column) == "category" and len(stored_values(column)) + column.get("rare", 0) > most
     )
     may_be_text = (is_unused or has_many) and how.fewest_for_text and has_phrases(field.cells)
     if not (may_be_text and (text := TextColumn.infer(field, how))):

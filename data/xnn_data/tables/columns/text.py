@@ -1,11 +1,12 @@
 """Columns of free text, and categories whose values are read as text too."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, ClassVar
 
 import numpy as np
 
 from xnn_data.notes import Note
-from xnn_data.schema import Column, InputColumn
+from xnn_data.schema import Column, InputColumn, TextBackbone
 from xnn_data.tables.cells import as_text
 from xnn_data.tables.columns.base import ColumnReader, Inference, Inferred, new_input
 from xnn_data.tables.columns.categories import CategoryColumn
@@ -31,7 +32,12 @@ MOST_A_CELL = 512  # terms
 
 
 class TextColumn(TermsColumn):
-    """Reads each cell as the places of its words and n-grams among the column's `terms`."""
+    """Reads each cell as the places of its words and n-grams among the column's `terms`.
+
+    Any `backbone`'s embedding follows them. It comes from `embed`, which the importer provides.
+    """
+
+    embed: ClassVar[Callable[[TextBackbone, list[str]], np.ndarray]]
 
     @staticmethod
     def infer(field: Field, how: Inference) -> Inferred | None:
@@ -51,10 +57,19 @@ class TextColumn(TermsColumn):
         known = (_known(column, part) for part in parts)
         sizes = np.concatenate([np.bincount(part.owners, minlength=part.size) for part in known])
         length = min(int(np.quantile(sizes[sizes > 0], WHOLE_SHARE, method="higher")), MOST_A_CELL)
+        if how.backbone:
+            column["backbone"] = how.backbone()
         return Inferred(column | {"length": length, "characters": characters})
 
+    def matrix_columns(self) -> list[InputColumn]:
+        name, backbone = self.name, self.column.get("backbone")
+        slots = range(1, backbone["width"] + 1) if backbone else ()
+        embedding = [InputColumn(f"{name} (embedding {n})", name, "embedding") for n in slots]
+        return super().matrix_columns() + embedding
+
     def describe(self) -> str:
-        return f"text, {count_terms(self.column):,} n-grams"
+        embedded = " and an embedding" if "backbone" in self.column else ""
+        return f"text, {count_terms(self.column):,} n-grams{embedded}"
 
     def read(self, field: Field, notes: list[str]) -> np.ndarray:
         values, codes, _ = _distinct(field.cells)
@@ -74,13 +89,16 @@ class TextColumn(TermsColumn):
         row[first : first + self.width] = self.read_strings([value])[0]
 
     def read_strings(self, texts: list[str]) -> np.ndarray:
-        """A row of terms for each of the `texts`."""
+        """A row of terms, and of any embedding, for each of the `texts`."""
         texts = ["" if len(text) < SAMPLE_LENGTH and is_missing(text) else text for text in texts]
         column, length = self.column, self.column["length"]
-        rows, first = np.empty((len(texts), length), np.float32), 0
+        rows, first = np.full((len(texts), self.width), np.nan, np.float32), 0
         for part in hashed(texts, column["characters"]):
-            rows[first : first + part.size] = padded(_known(column, part), length)
+            rows[first : first + part.size, :length] = padded(_known(column, part), length)
             first += part.size
+        if "backbone" in column and (filled := [n for n, text in enumerate(texts) if text]):
+            cut = [texts[n][:LONGEST_CELL] for n in filled]
+            rows[filled, length:] = TextColumn.embed(column["backbone"], cut)
         return rows
 
 
@@ -102,7 +120,7 @@ class CategoryAndTextColumn(ColumnReader):
         return np.hstack([codes[:, None], self._text.read(field, notes)], dtype=np.float32)
 
     def fill(self, values: np.ndarray, out: np.ndarray) -> None:
-        length = self.column["length"]
+        length = self._text.width
         self._category.fill(values[:, 0].astype(np.int32), out[:, :-length])
         self._text.fill(values[:, 1:], out[:, -length:])
 

@@ -3,6 +3,8 @@
 python bench/text.py splits FOLDER...   # the loss over the best peer's; see given_splits.py
 python bench/text.py skrub FOLDER...    # the same for skrub with CatBoost
 python bench/text.py folds FOLDER...    # training rows and scikit-learn's, over a linear model
+python bench/text.py minilm FOLDER...   # the loss with --features minilm, over the default's
+python bench/text.py reference MODEL    # a sentence model's embeddings beside transformers'
 python bench/text.py reviews ROWS       # time and memory on made-up reviews
 """
 
@@ -14,6 +16,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from huggingface_hub import hf_hub_download
 from sklearn import datasets, linear_model, model_selection
 from sklearn.impute import SimpleImputer
 from sklearn.metrics import log_loss, root_mean_squared_error
@@ -21,6 +24,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import xnn
+from xnn.encoders.sentences import embed, find_backbone
 
 WORDS, MEAN_WORDS = 50_000, 70
 
@@ -65,6 +69,41 @@ def on_splits(fit, folders):
         ratios.append(loss / min(json.loads((folder / "peers.json").read_text()).values()))
         print(f"{folder.name}: {loss:.4g}, {ratios[-1]:.3f} of the best peer's, {seconds:.1f} s")
     print(f"Geometric mean: {np.exp(np.log(ratios).mean()):.3f}")
+
+
+def with_minilm(folders):
+    for rows in (300, None):
+        ratios = []
+        for folder in map(Path, folders):
+            (x, y), test = read(folder, "train"), read(folder, "test")
+            regression, losses = y.dtype.kind in "if", []
+            for features in (None, "minilm"):
+                model = xnn.train(x[:rows], y[:rows], regression=regression, features=features)
+                losses.append(loss_of(model, *test, model.classes))
+            ratios.append(losses[1] / losses[0])
+            print(f"{folder.name}, {len(y[:rows]):,} rows: {ratios[-1]:.3f}", flush=True)
+        print(f"Geometric mean: {np.exp(np.log(ratios).mean()):.3f}")
+
+
+def beside_reference(name):
+    """The largest difference from the recipe on the model's card, which pads its batches."""
+    import torch
+    from transformers import AutoModel, AutoTokenizer
+
+    texts = ["Hi", "Où est la gare ?", "今天天气很好 🙂", "A long tale. " * 200, "NOT bad, £3/wk!"]
+    backbone = find_backbone(name)
+    limits = json.loads(Path(hf_hub_download(name, "sentence_bert_config.json")).read_text())
+    words = AutoTokenizer.from_pretrained(name)(
+        texts,
+        padding=True,
+        truncation=True,
+        max_length=limits["max_seq_length"],
+        return_tensors="pt",
+    )
+    with torch.no_grad():
+        tokens = AutoModel.from_pretrained(name)(**words)[0] * words["attention_mask"][..., None]
+    wanted = torch.nn.functional.normalize(tokens.sum(1)).numpy()
+    print(f"Largest difference: {abs(embed(backbone, texts) - wanted).max():.1e}")
 
 
 def on_folds(folders):
@@ -116,6 +155,10 @@ if __name__ == "__main__":
     match sys.argv[1:]:
         case ["splits" | "skrub" as part, *folders]:
             on_splits(fit_xnn if part == "splits" else fit_skrub, folders)
+        case ["minilm", *folders]:
+            with_minilm(folders)
+        case ["reference", name]:
+            beside_reference(name)
         case ["folds", *folders]:
             on_folds(folders)
         case ["reviews", rows]:

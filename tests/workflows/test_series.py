@@ -188,6 +188,13 @@ def test_a_quantile_of_counts_follows_a_promotion_that_is_known_ahead():
         model.forecast()
 
 
+def test_the_intervals_of_rare_sales_hold_their_zeros():
+    counts = np.random.default_rng(0).poisson(0.5, (8, 42))
+    train, test = cut(panel(counts, pd.date_range("2020", periods=42, freq="MS")), 12)
+    low, high = xnn.train(train, target="sales", horizon=12, recipe="fast").predict_interval(test)
+    assert not low.any() and np.mean(test["sales"] <= high) > 0.85
+
+
 def test_forecast_gives_what_predict_does(shops, tmp_path):
     model, _, test = shops
     table = model.forecast()

@@ -68,6 +68,7 @@ class View(NamedTuple):
         context: the inputs that are not in the target's units.
         rivals: the simple forecasts less the level, in the order of `RIVALS`.
         sizes: logarithms from which the size of an error can be told.
+        zeros: their share of the last few seasons.
     """
 
     level: Array
@@ -78,6 +79,7 @@ class View(NamedTuple):
     context: Array
     rivals: Array
     sizes: Array
+    zeros: Array
 
 
 RIVALS = ("seasonal naive", "last value", "recent mean", "seasonal mean", "seasonal drift")
@@ -197,9 +199,8 @@ class Lags:
         unit = scale * (1 - trust * (1 - xp.clip(1.5 * of_season / scale, 0.05, 1.0)))
         deviations.append(changed * (scale / unit))
         context += [trust, stays, xp.log(scale / self.least_scale) / 2]
-        return View(
-            level, scale, anchor, unit, xp.concat(deviations), xp.concat(context), simple, sizes
-        )
+        inputs = xp.concat(deviations), xp.concat(context)
+        return View(level, scale, anchor, unit, *inputs, simple, sizes, usual[2:3, :])
 
 
 @dataclass(frozen=True)

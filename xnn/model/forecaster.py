@@ -97,11 +97,12 @@ def inputs_of(xp: Namespace, form: Differences, view: View, asked: Questions) ->
 
 
 class Answers(NamedTuple):
-    """Each candidate's forecasts as a column, and each row's `scale` and `sizes` from its view."""
+    """Each candidate's forecasts as a column, and what its view says of each row's errors."""
 
     candidates: np.ndarray
     scale: np.ndarray
     sizes: np.ndarray
+    zeros: np.ndarray
 
 
 def answers_to(asked: Questions, lags: Lags, past: Past, readers: tuple[Reader, ...]) -> Answers:
@@ -117,7 +118,7 @@ def answers_to(asked: Questions, lags: Lags, past: Past, readers: tuple[Reader, 
                 outputs = network.forward(np, parameters, inputs[form])[-1].a
             deviations.append(form.decode(np, view, outputs.T).clip(-limit, limit))
         candidates = view.level + np.vstack([*deviations, view.rivals])
-        return Answers(candidates.T, view.unit[0], view.sizes.T)
+        return Answers(candidates.T, view.unit[0], view.sizes.T, view.zeros[0])
 
     with one_blas_thread():  # more would mostly wait
         return Answers(*map(np.concatenate, zip(*map(part, asked.parts()), strict=True)))
@@ -172,6 +173,8 @@ class Blend:
         rivals = answers.candidates[:, -len(RIVALS) :]
         kept = np.where(np.ptp(rivals, axis=1) == 0, rivals[:, 0], found[:, 0])  # by a flat series
         found[:, 1], found[:, 2] = np.minimum(found[:, 1], kept), np.maximum(found[:, 2], kept)
+        has_zeros = answers.zeros > 1 - coverage  # too many for an interval to leave out
+        found[has_zeros, 1] = np.minimum(found[has_zeros, 1], 0)
         return self.floored(found)
 
 

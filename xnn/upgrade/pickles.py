@@ -30,7 +30,7 @@ def plain_model(old: State) -> State:
     parts = _parts_from_1(old) if "layers" in old else old
     # Not through the constructor, which reads the inputs as today's.
     model = object.__new__(xnn.model.Model)
-    vars(model).update(parts)
+    vars(model).update({"training": {}} | parts)
     plain: State = model.to_plain() | {"version": version}
     if "lookups" in (inputs := vars(model.inputs)):
         own, tensors = serialize(_Preparation2(*(inputs[name] for name in _Preparation2._fields)))

@@ -84,7 +84,7 @@ def test_fine_tuning_learns_what_known_words_now_mean(folder, model):
 def test_later_dates_are_answered_from_the_text_too():
     table, y = reviews(500)
     table["day"] = pd.date_range("2020-01-01", periods=500)
-    model = xnn.train(table[:400], y[:400], **QUICK)
+    model = xnn.train(table[:400], y[:400], time="day", **QUICK)
     assert model.specialists and model.score(table[400:], y[400:]) > 0.95
 
 

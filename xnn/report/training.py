@@ -127,8 +127,10 @@ def _finding(
     right, places = accuracy(predictions), np.unique_inverse(predictions.labels).inverse_indices
     totals = np.bincount(places, predictions.weight)
     baseline = totals.max() / totals.sum()
+    is_noise = 0 < right - baseline < 2 * np.sqrt(baseline * (1 - baseline) / len(places))
+    verb = "is within noise of" if is_noise else compared(right, baseline)
     return (
-        f"The accuracy is {percent(right, 2)} {where}. That {compared(right, baseline)} always "
+        f"The accuracy is {percent(right, 2)} {where}. That {verb} always "
         f"predicting the commonest class, which scores {percent(baseline)}."
     )
 

@@ -32,5 +32,8 @@ def with_text_checked(data: Dataset, options: Mapping[str, Any]) -> Dataset:
     if not options.get("standardise", True) or options.get("solver") == "lbfgs":
         raise XnnError(f"--features {features} goes with neither --no-standardise nor lbfgs")
     if not any("backbone" in column for column in columns):
-        raise XnnError(f"--features {features} needs a table with text: name its column by --text")
+        raise XnnError(
+            f"--features {features} needs a file or a data frame with text: "
+            "name its column by --text"
+        )
     return data

@@ -401,5 +401,5 @@ def test_rows_that_lack_one_of_their_targets_are_learnt_and_scored(tmp_path, reg
     assert model.summary["read_in_parts"]
     metric, [scored] = predict.rank({"model": model}, path)
     assert scored.examples == ROWS
-    assert scored.scores[metric] == pytest.approx(model.score(table))
+    assert scored.scores["r2" if regression else "accuracy"] == pytest.approx(model.score(table))
     assert scored.scores[metric] > 0.7

@@ -74,7 +74,8 @@ def uneven(rows, seed, dated=False):
     random = np.random.default_rng(seed)
     table = pd.DataFrame(random.normal(size=(rows, 3)), columns=["a", "b", "c"])
     table["target"] = table.a + np.where(table.b > 0, 1, 0.1) * random.normal(size=rows)
-    days = pd.to_timedelta(np.arange(rows) // 10 + 400 * seed, "D")
+    # Intervals widen far beyond training, so later rows fill 40 days after training's 400.
+    days = pd.to_timedelta(np.arange(rows) // (100 if seed else 10) + 400 * seed, "D")
     return table.assign(day=pd.Timestamp("2020-01-01") + days) if dated else table
 
 

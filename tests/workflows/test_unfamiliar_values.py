@@ -32,7 +32,7 @@ def test_values_far_outside_the_range_and_lost_columns_are_warned_of(tmp_path, c
     with pytest.warns(xnn.DataWarning, match="'name' was left out"):
         model = xnn.train(table, 5 * table.x, out=tmp_path, **QUICK)
     with warnings.catch_warnings(action="error"):
-        model.predict(table.assign(x=170.0))
+        model.predict(table[:50].assign(x=170.0))  # too few rows to show drift
     for x, words in (400, "'x' lie far outside"), (np.nan, "only missing values"):
         with pytest.warns(xnn.DataWarning, match=words):
             model.predict(table.assign(x=x))

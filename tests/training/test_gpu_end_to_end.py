@@ -15,6 +15,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import xnn
+from tiny_minilm import BAD, GOOD, write_model
 from xnn.arrays import on_host
 from xnn.training.series import SeriesFeed
 from xnn_backends import Plain
@@ -93,6 +94,15 @@ def text_in_one_network(run):
     return xnn.train(table, device=run.device, **options), table
 
 
+def sentence_features(run):
+    pytest.importorskip("tokenizers")
+    (folder := run.folder / "tiny").mkdir(exist_ok=True)
+    write_model(folder)
+    said = [(GOOD if y > 0 else BAD)[n] for n, y in enumerate(Y)]
+    table = pd.DataFrame({"review": said, "target": LABELS})
+    return trained(run, table, text="review", features=str(folder))
+
+
 def sparse_matrix(run):
     x = sparse.random(ROWS, 110, 0.03, "csr", np.float32, np.random.default_rng(0))
     return xnn.train(x, LABELS, device=run.device, **FOLDS), x, LABELS
@@ -143,7 +153,7 @@ def early_stopping(run):
 
 CASES = [
     *(categories, streamed_encoding, dates_and_groups, year_and_month, missing_targets, forecast),
-    *(text, text_in_one_network, sparse_matrix, pictures),
+    *(text, text_in_one_network, sentence_features, sparse_matrix, pictures),
     *(sweep, fine_tuning, table_in_parts, arrays_on_the_card, early_stopping),
 ]
 

@@ -86,3 +86,14 @@ def as_matrix(x: Any, dtype: Any = None) -> Array:
         dtype = np.float32 if x.dtype == np.float32 else np.float64
     with on_its_card(x):
         return x.astype(dtype, copy=False)
+
+
+def sample_of(count: int, size: int) -> np.ndarray:
+    """A random row from each of `size` equal stretches of `count` rows, or all if they are fewer.
+
+    Even steps would pick the same few values of a column that repeats in a cycle.
+    """
+    if count <= size:
+        return np.arange(count)
+    edges = np.arange(size + 1) * count // size
+    return edges[:-1] + (np.diff(edges) * np.random.default_rng(0).random(size)).astype(int)

@@ -114,6 +114,15 @@ def test_fresh_rows_and_changes_that_move_nothing_raise_no_warning(model):
     assert "moves" not in heard(model.predict, weather(1, 99).assign(pressure=1009.0))[1]
 
 
+def test_a_column_that_repeats_in_a_cycle_is_no_drift():
+    table = pd.DataFrame({"shift": np.resize(list("abcd"), 10_000), "x": np.arange(10_000) % 7})
+    y = 3 * (table["shift"] == "a") + table.x + np.random.default_rng(0).normal(size=10_000)
+    with warnings.catch_warnings(action="error"):
+        model = xnn.train(table, y, split="random", recipe="fast", epochs=2)
+        for count in (200, 400, 700, 4000):
+            assert np.ptp(model.predict(table[:count])) > 3
+
+
 def test_one_season_is_no_drift_for_a_forecast():
     random, day = np.random.default_rng(0), np.repeat(np.arange(800), 4)
     warmth = 10 * np.sin(day / 58.1) + random.normal(size=len(day))

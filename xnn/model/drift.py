@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from xnn.arrays import sample_of
 from xnn_data import Caution, InputColumn
 
 LEVELS = 10  # of each column, each with a bin; one more bin holds the missing values
@@ -40,9 +41,10 @@ class Moved(NamedTuple):
         return Caution(f"The values of {column.source[:40]!r} are {how}, which moves the answers.")
 
 
-def stride_for(count: int) -> int:
-    """The step by which to sample so many rows for a comparison; 0 if they are too few."""
-    return count // min(max(count // 8, LEAST_ROWS), MOST_ROWS)
+def compared_rows(count: int) -> np.ndarray:
+    """Which of so many rows to compare with training; none if they are too few."""
+    size = min(max(count // 8, LEAST_ROWS), MOST_ROWS)
+    return sample_of(count if count >= LEAST_ROWS else 0, size)
 
 
 @dataclass(frozen=True, eq=False)

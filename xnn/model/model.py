@@ -296,11 +296,12 @@ class Model(Ensemble):
         xp, count = self._namespace(x), x.shape[0]
         length = rows_in_a_part(self.members[0], x)
         calls = -(-count // length) * len(self.members)
-        stride, sample = drift.stride_for(count) if self.distributions else 0, []
+        compared, sample = drift.compared_rows(count if self.distributions else 0), []
         for start, rows in self.inputs.parts(xp, x, length, self.dtype, backend):
             warn_if_far_outside(self.inputs, rows)
-            if stride and not is_sparse(rows):
-                sample.append(on_host(rows[-start % stride :: stride]))
+            if len(compared) and not is_sparse(rows):
+                first, last = np.searchsorted(compared, [start, start + rows.shape[0]])
+                sample.append(on_host(rows[compared[first:last] - start]))
             outputs, faults = self.run(xp, backend, rows, calls)
             refuse_faults(faults, start)
             if sample and start + length >= count:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from xnn import __version__
+from xnn.arrays import sample_of
 from xnn.model import Model
 from xnn.model.metrics import (
     METRICS,
@@ -170,7 +171,7 @@ def scored(result: TrainingResult, backend: Backend) -> TrainingResult:
         telling = next((one for one in validations if _has_learnt(one)), validations[0])
         samples = held_out_samples(rows, telling.by_split, telling.scenario.splits)
     predictions["training"] = model.predictions(
-        rows.take(learnt[:: -(-len(learnt) // MOST_SCORED)])
+        rows.take(learnt[sample_of(len(learnt), MOST_SCORED)])
     )
     result = replace(
         result,

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from xnn.arrays import sample_of
 from xnn.errors import XnnError
 from xnn.model import Inputs, Model
 from xnn.model.drift import FITTED_ROWS, Distributions
@@ -65,12 +66,13 @@ def carry_out(rows: Rows, plan: Plan, runner: Runner, bars: Bars | None = None) 
 
 
 def distributions_of(rows: Rows, plan: Plan) -> Distributions | None:
-    """How the columns of a table are spread. Dates, times and groups are expected to change."""
+    """How the columns of a table are spread. Dates, times, groups and series may change."""
     inputs, splitter = rows.problem.inputs, plan.scenarios[plan.quoted].splitter
     if inputs.image_shape:
         return None
     parts = [part for scenario in plan.scenarios for part in scenario.splitter.parts]
     changing = {*date_inputs(rows), inputs.exposure_name, *(n for p in parts for n in p.columns)}
+    changing.update(plan.series.keys if plan.series else ())
     columns = {
         place: one.kind == "index"
         for place, one in enumerate(inputs.columns)
@@ -79,7 +81,7 @@ def distributions_of(rows: Rows, plan: Plan) -> Distributions | None:
     numbers = rows.whole.train
     if isinstance(splitter, ByColumn):  # a batch will come from a short time, or from few groups
         numbers = numbers[np.argsort(splitter.keys[numbers], kind="stable")]
-    x = rows.x[numbers[:: -(-len(numbers) // FITTED_ROWS)]]
+    x = rows.x[numbers[sample_of(len(numbers), FITTED_ROWS)]]
     return Distributions.of(x, list(columns), list(columns.values()), splitter.is_unfamiliar)
 
 

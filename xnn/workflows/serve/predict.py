@@ -9,7 +9,7 @@ import numpy as np
 
 from xnn.errors import XnnError
 from xnn.model import Inputs, Model
-from xnn.model.drift import Moved, stride_for
+from xnn.model.drift import Moved, compared_rows
 from xnn.model.inputs import name_of
 from xnn.model.metrics import METRICS, check_metric, score_name, scores, usual_metric
 from xnn.model.predictions import Predictions
@@ -159,8 +159,8 @@ def _scored(name: str, model: Model, parts: Parts) -> Scored:
             data = as_digits(data, name_of(parts.source))
         unknown.add(data)
         predictions = model.predictions(data)
-        if model.distributions and (stride := stride_for(len(data))):
-            sample = model.inputs.prepare_all(data.take(slice(None, None, stride)))
+        if model.distributions and len(compared := compared_rows(len(data))):
+            sample = model.inputs.prepare_all(data.take(compared))
             moved |= {model.inputs.columns[m.place].source: m for m in model.moved_columns(sample)}
         if not parts.is_large:  # With every row at hand, the areas under curves are exact.
             notes = [*data.notes, *unknown.notes]

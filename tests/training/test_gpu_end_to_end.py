@@ -98,7 +98,7 @@ def sentence_features(run):
     pytest.importorskip("tokenizers")
     (folder := run.folder / "tiny").mkdir(exist_ok=True)
     write_model(folder)
-    said = [(GOOD if y > 0 else BAD)[n] for n, y in enumerate(Y)]
+    said = [(GOOD if y > 0 else BAD)[n % 3] for n, y in enumerate(Y)]
     table = pd.DataFrame({"review": said, "target": LABELS})
     return trained(run, table, text="review", features=str(folder))
 

@@ -23,6 +23,7 @@ from xnn_backends import Plain, in_batches
 from xnn_backends.cpu.backend import Cpu
 from xnn_backends.cpu.machine import Machine
 from xnn_backends.tree import leaves, map_leaves
+from xnn_data import Dataset
 
 HIDDEN_ACTIVATIONS = ["identity", "logistic", "tanh", "relu", "leaky_relu", "silu"]
 TASKS_AND_LOSSES = [(task, loss) for task, heads in HEADS.items() for loss in heads]
@@ -246,3 +247,8 @@ def raw_outputs(model, x):
 def with_target_scale(model, y):
     """A regression whose outputs are taken as standardised values of `y`."""
     return replace(model, outputs=replace(model.outputs, scale=TargetScale.fit(y)))
+
+
+def dataset(y, x=None):
+    x = np.arange(len(y))[:, None] if x is None else x
+    return Dataset(np.float32(x), np.asarray(y), [str(row) for row in range(len(y))])

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import xnn
+from problems import dataset
 from xnn.workflows.prepare.targets import looks_like_regression, wild_rows
-from xnn_data import Dataset
 
 QUICK = {"recipe": "fast"}
 
@@ -13,11 +13,6 @@ QUICK = {"recipe": "fast"}
 @pytest.fixture
 def random():
     return np.random.default_rng(0)
-
-
-def dataset(y, x=None):
-    x = np.arange(len(y))[:, None] if x is None else x
-    return Dataset(np.float32(x), np.asarray(y), [str(row) for row in range(len(y))])
 
 
 @pytest.mark.parametrize(

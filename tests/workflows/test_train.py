@@ -14,7 +14,8 @@ from sklearn import datasets
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
 import xnn
-from xnn_data import Dataset, load_mnist
+from problems import dataset
+from xnn_data import load_mnist
 
 QUICK = {"recipe": "fast"}
 SMALL = {"hidden": (8,), "epochs": 8}
@@ -29,11 +30,6 @@ def small_table():
 @pytest.fixture
 def random():
     return np.random.default_rng(0)
-
-
-def dataset(y, x=None):
-    x = np.arange(len(y))[:, None] if x is None else x
-    return Dataset(np.float32(x), np.asarray(y), [str(row) for row in range(len(y))])
 
 
 def test_a_misspelt_or_unfit_keyword_is_named():

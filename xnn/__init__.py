@@ -71,7 +71,10 @@ if not TYPE_CHECKING:  # hidden from type checkers, so that they still catch a m
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module 'xnn' has no attribute {name!r}")
-        return getattr(import_module(_HOMES[name]), name)
+        from xnn_backends.imports import collector_paused
+
+        with collector_paused():
+            return getattr(import_module(_HOMES[name]), name)
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})

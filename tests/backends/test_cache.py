@@ -14,7 +14,7 @@ import pytest
 import xnn_backends
 from problems import assert_close, cpu_with_vectors, make_problem
 from xnn_backends import Plain
-from xnn_backends.cpu import cache, fingerprint, machine, module
+from xnn_backends.cpu import cache, fingerprint, library, machine, module
 from xnn_backends.cpu.backend import Cpu, compile_program
 from xnn_backends.cpu.machine import Machine
 
@@ -46,6 +46,7 @@ def solve(monkeypatch):
 
     def solve(problem=PROBLEM, backend=None):
         compile_program.cache_clear()
+        library._LIBRARIES.clear()
         calls.clear()
         return problem.solve(backend or Cpu(always=True)), bool(calls)
 
@@ -70,6 +71,29 @@ def test_a_program_of_many_modules_gives_the_same_bits_cold_warm_and_uncached(so
     assert_close(results[0], problem.solve(Plain()), 1e-9)
 
 
+@pytest.mark.parametrize("inputs", [36, 38])
+def test_other_sizes_need_no_new_code_in_a_later_process_and_get_the_same_bits(
+    solve, monkeypatch, inputs
+):
+    solve(make_problem((35, 24, 19), 40, 100, dtype="float32"))
+    problem = make_problem((inputs, 24, 21), 40, 100, dtype="float32")
+    found, compiled = solve(problem)
+    assert not compiled
+    assert_close(found, problem.solve(Plain()), 1e-5)
+    monkeypatch.setenv("XNN_CACHE_DIR", "off")
+    assert_close(solve(problem)[0], found, 0)
+
+
+def test_a_full_library_is_begun_anew_and_its_programs_still_run(solve, monkeypatch):
+    backend = Cpu(always=True)
+    loop = backend.loop(PROBLEM.step, PROBLEM.state, PROBLEM.examples, PROBLEM.ticks, 4, 1)
+    monkeypatch.setattr(library, "MOST_BYTES", 100)
+    expected, compiled = solve()
+    assert compiled
+    loop.run(PROBLEM.examples, PROBLEM.order, PROBLEM.ticks)
+    assert_close(loop.read(), expected[0], 0)
+
+
 def test_an_entry_serves_other_settings(solve):
     solve(make_problem((4, 3), alpha=0.1))
     problem = make_problem((4, 3), alpha=0.3)
@@ -78,9 +102,7 @@ def test_an_entry_serves_other_settings(solve):
     assert_close(found, problem.solve(Plain()), 1e-9)
 
 
-@pytest.mark.parametrize(
-    "change", [{"activation": "tanh"}, {"density": 0.1}, {"batch": 5}, {"dtype": "float32"}]
-)
+@pytest.mark.parametrize("change", [{"activation": "tanh"}, {"batch": 1}, {"dtype": "float32"}])
 def test_another_program_is_a_miss(solve, change):
     solve(make_problem((64, 2, 3)))
     problem = make_problem((64, 2, 3), **change)
@@ -104,7 +126,7 @@ def test_processes_fill_one_cache_at_once_and_a_later_one_needs_no_compiler(fold
         results = set(pool.map(tanh_in_new_process, [""] * 3))
     results.add(tanh_in_new_process("import sys; sys.modules['xnn_backends.cpu.module'] = None"))
     assert list(results) == pytest.approx([np.tanh(0.5) + 1])
-    assert len(list(folder.iterdir())) == 1
+    assert len(list(folder.iterdir())) == 2  # the library, and the program's table
 
 
 def test_an_edited_checkout_never_gets_stale_code(tmp_path, folder):
@@ -125,12 +147,13 @@ def test_an_edited_checkout_never_gets_stale_code(tmp_path, folder):
 def test_nothing_is_cached_without_source_to_identify_the_version(solve, folder, monkeypatch):
     monkeypatch.setattr(fingerprint, "PACKAGE", folder)
     monkeypatch.setattr(fingerprint, "AT_IMPORT", fingerprint.fingerprint())
+    monkeypatch.setattr(fingerprint, "is_unchanged", fingerprint.is_unchanged.__wrapped__)
     assert solve()[1] and not folder.exists()
 
 
 def test_a_damaged_entry_is_compiled_afresh_and_replaced(solve, folder):
     expected, _ = solve()
-    (entry,) = folder.iterdir()
+    entry = max(folder.iterdir(), key=lambda path: path.stat().st_size)
     entry.write_bytes(entry.read_bytes()[:-100] + bytes(100))
     found, compiled = solve()
     assert compiled and not solve()[1]

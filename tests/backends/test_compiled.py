@@ -118,28 +118,24 @@ def test_like_layers_share_their_code():
     assert many < 1.5 * few
 
 
-@pytest.mark.parametrize("most_kernels", [1000, 0])
-def test_a_later_program_reuses_the_kernels_that_it_shares_with_an_earlier_one(
-    monkeypatch, most_kernels
-):
+def test_a_later_program_compiles_only_the_kernels_that_are_new(monkeypatch):
     monkeypatch.setenv("XNN_CACHE_DIR", "off")
-    monkeypatch.setattr("xnn_backends.cpu.machine.MOST_KERNELS", most_kernels)
-    monkeypatch.setattr("xnn_backends.cpu.machine._KERNELS", {})
+    monkeypatch.setattr("xnn_backends.cpu.library._LIBRARIES", {})
     texts, optimized = [], Machine.optimized
     monkeypatch.setattr(Machine, "optimized", lambda *a: texts.append(a[1]) or optimized(*a))
     compile_program.cache_clear()
     make_loop(make_problem((7, 45, 35, 3), 50, 120))
     texts.clear()
-    problem = make_problem((9, 45, 35, 3), 50, 120)
+    problem = make_problem((7, 45, 35, 3), 50, 120, activation="tanh")
     source = write_source(make_loop(problem).sequence, Machine.host().triple)
-    assert ("".join(texts).count("define ") < len(source.functions) - 2) == bool(most_kernels)
+    assert 0 < "".join(texts).count("define ") < len(source.functions) / 2
     assert_close(problem.solve(Cpu(always=True, threads=2)), problem.solve(Plain()), 1e-9)
 
 
 def test_llvm_gets_a_long_program_in_parts_so_that_ctrl_c_is_heard(monkeypatch):
     monkeypatch.setattr(module, "MODULE_BYTES", 2**16)
     sizes = list(map(len, modules_of(range(40, 50))))
-    assert len(sizes) > 5 and max(sizes) < 2**17
+    assert len(sizes) > 3 and max(sizes) < 2**17
     problem = make_problem((5, 41, 42, 43, 3), 200, 300, activation="tanh")
     assert_close(problem.solve(Cpu(always=True, threads=2)), problem.solve(Plain()), 1e-9)
 

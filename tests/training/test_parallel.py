@@ -12,8 +12,8 @@ from xnn.training.parallel import run_in_parallel
 from xnn.training.run import LoopOptions
 from xnn.training.training_set import TrainingSet
 from xnn_backends import get_backend
-from xnn_backends.cpu import machine
 from xnn_backends.cpu.backend import Cpu
+from xnn_backends.cpu.library import Library
 from xnn_backends.tree import leaves
 
 X = np.random.default_rng(0).normal(size=(300, 7)).astype(np.float32)
@@ -53,10 +53,8 @@ def test_training_on_rows_equals_training_on_a_copy_of_them(changes):
 
 
 def test_threads_compile_once_and_give_the_models_of_lone_runs(monkeypatch):
-    compiled, original = [], machine.Machine.compile
-    monkeypatch.setattr(
-        machine.Machine, "compile", lambda *given: compiled.append(1) or original(*given)
-    )
+    compiled, original = [], Library.program
+    monkeypatch.setattr(Library, "program", lambda *given: compiled.append(1) or original(*given))
     device, told = FourAtOnce(always=True), []
     recipes = [replace(RECIPE, hidden=(11,), rate=n / 100, alpha=n / 70) for n in range(1, 7)]
     jobs = [job(recipe, seed=seed, device=device) for seed, recipe in enumerate(recipes)]

@@ -24,7 +24,7 @@ from xnn_backends.tree import leaves, map_leaves
 
 PART_ENTRIES = 2**23  # of the inputs and outputs that are in memory at once
 LEAST_LOOKED_UP = WORTH_COMPILING_ROWS  # rows; fewer are not compiled, and are quicker when dense
-SHARED_CALLS = 30  # of one program, by the folds and epochs of a run
+SHARED_CALLS = 4  # of one program, by the folds and epochs of a run
 SPARSE_DENSITY = 0.03  # an estimate of where filling out the rows overtakes SciPy's product
 
 Fixed = tuple[tuple[Arrays, ...], Parameters]

@@ -14,7 +14,6 @@ from xnn_backends import Backend
 from xnn_backends.base import Streamed
 from xnn_backends.tree import Tree, leaves, map_leaves, rebuild
 
-ASSUMED_FOLDS = 6  # that share the compiled program of an encoding
 MOST_WHOLE_BYTES = 2**26  # a table's larger encoding is computed anew in each epoch
 
 Rows = slice | np.ndarray
@@ -55,7 +54,7 @@ class Encoded:
     def whole(self) -> Tree:
         if self._whole is None:
             x = self.x if self.means is None else self._inputs(slice(None))
-            inputs = self.backend.map(*self._stages, x, ASSUMED_FOLDS if self.layout else 1)
+            inputs = self.backend.map(*self._stages, x)
             self._whole = self._with_bags(inputs, x)
         return self._whole
 

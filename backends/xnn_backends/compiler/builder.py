@@ -87,6 +87,19 @@ class Builder(ABC):
     def index(self, value: Index) -> Value:
         return self.literal(value, OFFSET) if isinstance(value, int) else value
 
+    def size(self, count: Index) -> Index:
+        """A count that follows from the matrices' shapes. A device may read it at run time, so
+        that the same code serves other shapes."""
+        return count
+
+    def stride(self, count: int) -> Index:
+        """A `size` that buffers of equal height share, and with it their offsets."""
+        return count
+
+    def in_lanes(self, size: Index) -> Any:
+        """A `size` as an operand for int32 vectors."""
+        return size if isinstance(size, int) else self.splat(self.cast(size, np.dtype(np.int32)))
+
     def reduce(self, op: str, vector: Value) -> Value:
         """The scalar that `op` makes of all lanes."""
         distance = self.lanes
@@ -114,12 +127,11 @@ class Builder(ABC):
             with self.repeat(self.index(start), self.index(stop), step) as index:
                 yield index
 
-    def call(self, write: Callable[..., None], *args: Any, reusable: bool = True) -> None:
+    def call(self, write: Callable[..., None], *args: Any) -> None:
         """Run the code of `write(builder, *args)`, which a device may make a function of its own.
 
         All that `write` uses of the code around it must be among `args`: indices, pointers,
-        variables or None. A `reusable` function is passed its buffers too, so that it serves every
-        call that differs in nothing else.
+        variables or None.
         """
         write(self, *args)
 

@@ -9,6 +9,7 @@ from xnn_backends.compiler.fusion import Kernel
 from xnn_backends.compiler.graph import INDEX, Node
 from xnn_backends.compiler.layout import Buffer
 from xnn_backends.compiler.sequence import KernelSequence
+from xnn_backends.compiler.target import ceil_div
 from xnn_backends.compiler.tiling import PARTS
 
 # The generated function's pointer arguments: these three, then the data matrices, the given
@@ -29,7 +30,13 @@ class AddressSpace:
     def buffer(self, node: Node) -> tuple[Pointer, Buffer]:
         lasting = node in self.sequence.state.buffers
         buffer = (self.sequence.state if lasting else self.sequence.scratch).buffers[node]
+        if not buffer.has_whole_rows:
+            buffer = buffer.with_stride(self.b.stride(buffer.strip_stride))
         return self.b.argument(STATE if lasting else SCRATCH, buffer.start, node.dtype), buffer
+
+    def strips(self, columns: int) -> Index:
+        """How many strips a matrix of so many `columns` has."""
+        return self.b.size(ceil_div(columns, self.b.lanes))
 
     def entry(self, node: Node, row: Index, column: Index = 0) -> Value:
         """One entry of a stored matrix, as a scalar."""
@@ -46,7 +53,7 @@ class AddressSpace:
 
     def row_number(self, place: Index) -> Index:
         """The data's row at `place` in this step's batch, or later. Padding reads row 0."""
-        b, batch = self.b, self.sequence.trace.batch
+        b, batch = self.b, self.b.size(self.sequence.trace.batch)
         place = b.least(self.step * batch + place, b.steps * batch - 1)
         number = b.load_entry(b.argument(ORDER, 0, INDEX), place)
         return b.cast(b.apply("maximum", number, 0), OFFSET)
@@ -84,6 +91,7 @@ class Place:
         """Note where this row of the data starts, and a row far enough ahead to prefetch."""
         width = node.shape[1]
         ahead = min(16, 1 + PREFETCH_BYTES // (width * node.dtype.itemsize))
+        width, ahead = map(self.memory.b.size, (width, ahead))
         now, later = (self.memory.row_number(self.row + skip) * width for skip in (0, ahead))
         self.row_starts[node] = now, later
         self.memory.b.prefetch_row(self.memory.outside(node), later, width)
@@ -95,9 +103,9 @@ class Place:
         results += [node for node in self.kernel.stored if node.op != "row_reduce"]
         for node, value in [(node, self.value(node)) for node in results]:
             if node.op == "emit":
-                rows, columns = node.shape
+                rows, columns = map(b.size, node.shape)
                 offset = (memory.step * rows + self.row) * columns + self.strip * b.lanes
-                b.store(memory.outside(node), offset, value, self.lanes_within(columns))
+                b.store(memory.outside(node), offset, value, self.lanes_within(node.shape[1]))
             elif node.op == "assign" and len(node.args) > 1:
                 self._put_row(node, value)
             else:
@@ -112,7 +120,7 @@ class Place:
         else:
             row = b.cast(self.memory.entry(node.args[1], self.row), OFFSET)
         is_column = node.shape[1] == 1  # which is kept as a row
-        with b.when((row >= 0) & (row < buffer.shape[is_column])):
+        with b.when((row >= 0) & (row < b.size(buffer.shape[is_column]))):
             if is_column:
                 b.store(pointer, row, value, 1)
             else:
@@ -120,8 +128,10 @@ class Place:
 
     def lanes_within(self, columns: int) -> Index | None:
         """How many lanes here are among a matrix's `columns`; None if all are."""
-        lanes = self.memory.b.lanes
-        return None if self.whole or columns % lanes == 0 else columns - self.strip * lanes
+        b = self.memory.b
+        if self.whole or columns % b.lanes == 0:
+            return None
+        return b.size(columns) - self.strip * b.lanes
 
     def value(self, node: Node) -> Value:
         if node not in self.known:
@@ -158,7 +168,7 @@ class Place:
                 return b.lane_numbers() + b.splat(b.cast(b.index(column), INDEX))
             case "order":
                 batch = node.shape[1]
-                offset = memory.step * batch + column
+                offset = memory.step * b.size(batch) + column
                 return b.load(memory.outside(node), offset, self.lanes_within(batch))
             case "cells":
                 rows = b.apply("maximum", self.value(node.args[0]), 0)
@@ -181,17 +191,19 @@ class Place:
     def _take(self, x: Node, *indices: Node) -> Value:
         b, (pointer, buffer) = self.memory.b, self.memory.buffer(x)
         row, column = (
-            b.apply("minimum", b.apply("maximum", self.value(index), 0), size - 1)
-            for index, size in zip(indices, x.shape, strict=True)
+            b.apply("minimum", b.apply("maximum", self.value(index), 0), b.in_lanes(b.size(last)))
+            for index, last in zip(indices, (x.shape[0] - 1, x.shape[1] - 1), strict=True)
         )
+        buffer = buffer.with_stride(b.in_lanes(buffer.strip_stride))
         return b.load_entry(pointer, buffer.entry_at(row, column))
 
     def _window(self, x: Node, start: int) -> Value:
         b, (pointer, buffer) = self.memory.b, self.memory.buffer(x)
-        strips, lanes = divmod(start, b.lanes)
+        strips, last = b.size(start // b.lanes), b.size(buffer.padded[1] - 1)
+        lanes = start % b.lanes
 
         def load(strip: Index) -> Value:
-            strip = b.least(b.apply("maximum", b.index(strip), 0), buffer.padded[1] - 1)
+            strip = b.least(b.apply("maximum", b.index(strip), 0), last)
             return b.load(pointer, buffer.vector_at(self.row, strip))
 
         low = load(self.strip + strips)

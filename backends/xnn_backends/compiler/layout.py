@@ -25,6 +25,10 @@ class Buffer:
     shape: Shape
     padded: tuple[int, int, int]  # rows, strips, lanes
     strip_major: bool
+    variable_stride: Any = None  # stands for the `strip_stride` in code that serves many buffers
+
+    def with_stride(self, stride: Any) -> "Buffer":
+        return Buffer(self.start, self.dtype, self.shape, self.padded, self.strip_major, stride)
 
     @property
     def row_stride(self) -> int:
@@ -32,9 +36,23 @@ class Buffer:
         return lanes if self.strip_major else strips * lanes
 
     @property
-    def strip_stride(self) -> int:
+    def strip_stride(self) -> Any:
         rows, _, lanes = self.padded
+        if self.variable_stride is not None:
+            return self.variable_stride
         return rows * lanes if self.strip_major else lanes
+
+    @property
+    def has_whole_rows(self) -> bool:
+        """Whether the entries of a row lie side by side."""
+        return self.padded[0] == 1 or not self.strip_major
+
+    @property
+    def form(self) -> "Buffer":
+        """The least buffer that is addressed like this one, but for the `strip_stride`."""
+        rows, strips, lanes = self.padded
+        padded = min(rows, 2), 1 if self.strip_major else strips, lanes
+        return Buffer(0, self.dtype, (1, 1), padded, self.strip_major)
 
     @property
     def end(self) -> int:
@@ -44,13 +62,11 @@ class Buffer:
     def vector_at(self, row: Any, strip: Any) -> Any:
         return row * self.row_stride + strip * self.strip_stride
 
-    def entry_at(self, row: Any, column: Any, strip_stride: Any = None) -> Any:
-        """Code that serves several buffers gives the `strip_stride` as a variable."""
-        lanes = self.padded[2]
-        if self.strip_stride == lanes:
+    def entry_at(self, row: Any, column: Any) -> Any:
+        if self.has_whole_rows:
             return row * self.row_stride + column
-        stride = self.strip_stride if strip_stride is None else strip_stride
-        return row * self.row_stride + column // lanes * stride + column % lanes
+        lanes = self.padded[2]
+        return row * self.row_stride + column // lanes * self.strip_stride + column % lanes
 
     def view(self, arena: Any) -> Any:
         """The padded entries, by row, strip and lane, within a NumPy or CuPy array of bytes."""

@@ -1,10 +1,11 @@
 """Writing a kernel sequence as code: the loop over steps, and each kernel's loop nest."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial, reduce
 from itertools import groupby
+from typing import Literal
 
 from xnn_backends.compiler import row_loops
 from xnn_backends.compiler.builder import OFFSET, Builder, Index
@@ -13,68 +14,64 @@ from xnn_backends.compiler.fusion import Kernel
 from xnn_backends.compiler.graph import INDEX, Node
 from xnn_backends.compiler.matrix_vector import is_matrix_by_vector, matrix_by_vector
 from xnn_backends.compiler.products import Listed, multiply_tile
-from xnn_backends.compiler.sequence import KernelSequence, Phase
+from xnn_backends.compiler.sequence import KernelSequence
 from xnn_backends.compiler.share import Share
 from xnn_backends.compiler.target import ceil_div
 from xnn_backends.compiler.tiling import PARTS, Tile, cycles, list_stride, tile_of
 
 IDENTITY = {"add": 0.0, "maximum": -math.inf, "minimum": math.inf}
 LARGE_BATCH = 128
-SECTION_TASKS = 100  # kernels and barriers; compiling is slow on a longer function
 LINE_BYTES = 64  # of a cache
 TRANSCENDENTAL = {"exp", "expm1", "log", "log1p", "tanh"}
 SHORT_KERNEL = 3  # operations
 CALL_CYCLES = 200  # the least work that repays a call
 
+Task = tuple[Literal["solo", "shared", "barrier"], Kernel | None]
+KernelWriter = Callable[[AddressSpace, Kernel, Share], None]
 
-def lower(
-    sequence: KernelSequence,
-    b: Builder,
-    write: Callable[[AddressSpace, Kernel, Share], None] | None = None,
-) -> None:
-    """A device may `write` the kernels itself, in place of `lower_kernel` or around it."""
-    write = write or _call_kernel
 
-    def write_solo(memory: AddressSpace, kernel: Kernel, share: Share) -> None:
-        with memory.b.loop(0, kernel.region.turns or 1) as turn:
+def lower(sequence: KernelSequence, b: Builder, write: KernelWriter) -> None:
+    """The loop over steps. `write` is `lower_kernel`, or a device's own code around that."""
+    with b.loop(0, b.steps) as step:
+        lower_tasks(AddressSpace(b, sequence, step), tasks_of(sequence), write)
+
+
+def tasks_of(sequence: KernelSequence) -> list[Task]:
+    """All that a worker does in one step, in order."""
+    tasks: list[Task] = []
+    for phase in sequence.phases:
+        tasks += [("solo", kernel) for kernel in phase.solo]
+        tasks += [("shared", kernel) for kernel in phase.shared]
+        tasks.append(("barrier", None))
+    return tasks
+
+
+def lower_tasks(memory: AddressSpace, tasks: list[Task], write: KernelWriter) -> None:
+    b = memory.b
+
+    def write_solo(kernel: Kernel, share: Share) -> None:
+        with b.loop(0, kernel.region.turns or 1) as turn:
             inner = replace(memory, turn=turn) if kernel.body else memory
             for together in kernel.body or [[kernel]]:
                 for one in together:
                     write(inner, one, share)
-                memory.b.barrier(everyone=False)
+                b.barrier(everyone=False)
 
-    def write_section(section: list[tuple[str, Kernel | None]], b: Builder, step: Index) -> None:
-        memory = AddressSpace(b, sequence, step)
-        for role, group in groupby(section, key=lambda task: task[0]):
-            kernels = [kernel for _, kernel in group if kernel]
-            if role == "solo":
-                with b.when(b.worker < b.team):
-                    share = Share(0, 1) if b.team == 1 else Share(b.worker, b.team)
-                    for kernel in kernels:
-                        write_solo(memory, kernel, share)
-            elif role == "shared":
+    for role, group in groupby(tasks, key=lambda task: task[0]):
+        kernels = [kernel for _, kernel in group if kernel]
+        if role == "solo":
+            with b.when(b.worker < b.team):
+                share = Share(0, 1) if b.team == 1 else Share(b.worker, b.team)
                 for kernel in kernels:
-                    write(memory, kernel, Share(b.worker, b.workers))
-            else:
-                b.barrier(everyone=True)
-
-    tasks = [task for phase in sequence.phases for task in _tasks(phase)]
-    with b.loop(0, b.steps) as step:
-        if len(tasks) <= SECTION_TASKS:
-            write_section(tasks, b, step)
+                    write_solo(kernel, share)
+        elif role == "shared":
+            for kernel in kernels:
+                write(memory, kernel, Share(b.worker, b.workers))
         else:
-            for start in range(0, len(tasks), SECTION_TASKS):
-                section = tasks[start : start + SECTION_TASKS]
-                b.call(partial(write_section, section), step, reusable=False)
+            b.barrier(everyone=True)
 
 
-def _tasks(phase: Phase) -> Iterator[tuple[str, Kernel | None]]:
-    yield from (("solo", kernel) for kernel in phase.solo)
-    yield from (("shared", kernel) for kernel in phase.shared)
-    yield "barrier", None
-
-
-def _call_kernel(memory: AddressSpace, kernel: Kernel, share: Share) -> None:
+def call_kernel(memory: AddressSpace, kernel: Kernel, share: Share) -> None:
     """Small functions compile faster than one large one, and like layers share theirs."""
 
     def write(b: Builder, step: Index, turn: Index) -> None:
@@ -123,8 +120,7 @@ def _keeps_own_rows(place: Place) -> bool:
 
 def _divide(place: Place, share: Share) -> tuple[tuple[Index, Index], Share]:
     """This worker's strips, and its share of their rows."""
-    b = place.memory.b
-    strips = ceil_div(place.kernel.shape[1], b.lanes)
+    b, strips = place.memory.b, place.memory.strips(place.kernel.shape[1])
     group, within = share.across(b, 1 if place.kernel.split or _keeps_own_rows(place) else strips)
     return group.of(strips), within
 
@@ -170,11 +166,12 @@ def _by_rows(place: Place, share: Share) -> None:
         if reduction:
             term = here.value(reduction.args[0])
             if not here.whole:
-                term = b.apply("where", b.lane_numbers() < rest, term, IDENTITY[reduction.detail])
+                in_matrix = b.lane_numbers() < b.in_lanes(b.size(rest))
+                term = b.apply("where", in_matrix, term, IDENTITY[reduction.detail])
             totals[turn] = b.apply(reduction.detail, totals[turn], term)
         here.finish()
 
-    with b.loop(*share.of(rows)) as row:
+    with b.loop(*share.of(b.size(rows))) as row:
         left = place.in_row(row)
         left.load_repeated(axis=1)
         if reduction:
@@ -182,13 +179,13 @@ def _by_rows(place: Place, share: Share) -> None:
             for turn in range(sets):
                 totals[turn] = b.literal(IDENTITY[reduction.detail], reduction.dtype, wide=True)
         if in_turns := whole - whole % sets:
-            with b.loop(0, in_turns, sets) as strip:
+            with b.loop(0, b.size(in_turns), sets) as strip:
                 for turn in range(sets):
                     visit(left.in_strip(strip + turn, whole=True), turn)
         for strip in range(in_turns, whole):
-            visit(left.in_strip(strip, whole=True), strip % sets)
+            visit(left.in_strip(b.size(strip), whole=True), strip % sets)
         if rest:
-            visit(left.in_strip(whole))
+            visit(left.in_strip(b.size(whole)))
         if reduction:
             total = reduce(partial(b.apply, reduction.detail), (totals[n] for n in range(sets)))
             b.store(place.memory.buffer(reduction)[0], row, b.reduce(reduction.detail, total))
@@ -212,11 +209,11 @@ def _column_reduce(place: Place, node: Node, share: Share) -> None:
     b, (terms,) = place.memory.b, node.args
     rows, columns = terms.shape
     total = b.private(node.dtype, wide=True)
-    with b.loop(*share.of(ceil_div(columns, b.lanes))) as strip:
+    with b.loop(*share.of(place.memory.strips(columns))) as strip:
         top = place.in_strip(strip)
         top.load_repeated(axis=0)
         total[0] = b.literal(IDENTITY[node.detail], node.dtype, wide=True)
-        with b.loop(0, rows) as row:
+        with b.loop(0, b.size(rows)) as row:
             total[0] = b.apply(node.detail, total[0], top.in_row(row).value(terms))
         top.known[node] = total[0]
         top.finish()
@@ -230,20 +227,22 @@ def _product(place: Place, node: Node, share: Share) -> None:
     sums = b.private(node.dtype, wide=True, count=tile.rows * tile.strips)
     (begin, end), within = _divide(place, share)
     panels = (end - begin + tile.strips - 1) // tile.strips
+    has_all = isinstance(begin, int)
+    widths = _widths(ceil_div(kernel.shape[1], b.lanes) if has_all else end - begin, tile)
 
     with b.loop(0, panels) as panel:
         first, last = (begin + edge for edge in Share(panel, panels).of(end - begin))
-        with b.loop(*within.of(ceil_div(rows, tile.rows))) as number:
+        with b.loop(*within.of(b.size(ceil_div(rows, tile.rows)))) as number:
             top = number * tile.rows
             if kernel.split:
                 with b.when(b.index(panel) < 1):
                     _prefetch_next_batch(memory, node.args[0], number, tile.rows)
             if _keeps_own_rows(place) and cycles(kernel, target) >= target.solo_cycles:
                 _claim_state(place, top, tile.rows, first, last)
-            for width in _widths(end - begin, tile):
+            for width in widths:
                 with b.when(b.apply("equal", b.index(last - first), width)):
                     multiply_tile(memory, kernel, tile._replace(strips=width), number, first, sums)
-            height = b.least(tile.rows, rows - top) if rows % tile.rows else tile.rows
+            height = b.least(tile.rows, b.size(rows) - top) if rows % tile.rows else tile.rows
             with b.loop(first, last) as strip:
                 above = place.in_strip(strip)
                 above.load_repeated(axis=0)
@@ -311,7 +310,7 @@ def _claim_state(place: Place, top: Index, height: int, first: Index, last: Inde
 def _transpose(place: Place, node: Node, share: Share) -> None:
     b, memory = place.memory.b, place.memory
     (source, old), (target, new) = memory.buffer(node.args[0]), memory.buffer(node)
-    down, across = (ceil_div(size, b.lanes) for size in node.shape)
+    down, across = map(memory.strips, node.shape)
     with b.loop(*share.of(down * across)) as block:
         if place.kernel.split:
             i, j = block // across, block % across
@@ -336,24 +335,24 @@ def _nonzeros(place: Place, node: Node, share: Share) -> None:
     def nonzero(row: Index, strip: Index) -> Index:
         return b.apply("not_equal", b.load(source, buffer.vector_at(row, strip)), 0)
 
-    with b.loop(*share.of(ceil_div(rows, height))) as number:
-        start, top = number * list_stride(depth, memory.sequence.target), number * height
+    with b.loop(*share.of(b.size(ceil_div(rows, height)))) as number:
+        start, top = number * b.size(list_stride(depth, memory.sequence.target)), number * height
         count[0] = b.index(0)
         if transposed:
             lane = b.lane_numbers() - b.splat(b.cast(b.index(top % b.lanes), INDEX))
             in_tile = (lane >= 0) & (lane < height)
-            with b.loop(0, depth) as row:
+            with b.loop(0, b.size(depth)) as row:
                 found = nonzero(row, top // b.lanes)
                 for more in range(1, height // b.lanes):
                     found |= nonzero(row, top // b.lanes + more)
                 b.store(lists, start + 1 + count[0], b.cast(b.index(row), INDEX))
                 count[0] += b.cast(b.any(found & in_tile), OFFSET)
         else:
-            with b.loop(0, ceil_div(depth, b.lanes)) as strip:
+            with b.loop(0, memory.strips(depth)) as strip:
                 found = nonzero(top, strip)
                 for more in range(1, height):
                     found |= nonzero(top + more, strip)
                 first = b.splat(b.cast(b.index(strip * b.lanes), INDEX))
-                found &= b.lane_numbers() + first < depth
+                found &= b.lane_numbers() + first < b.in_lanes(b.size(depth))
                 count[0] += b.store_chosen(lists, start + 1 + count[0], first, found)
         b.store(lists, start, b.cast(count[0], INDEX))

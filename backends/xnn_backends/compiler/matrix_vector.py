@@ -35,15 +35,16 @@ def matrix_by_vector(place: Place) -> None:
         for i in range(height):
             sums[i] = b.literal(0, total.dtype, wide=True)
         if whole:
-            with b.loop(0, whole) as strip:
+            with b.loop(0, b.size(whole)) as strip:
                 add_strip(group * b.lanes, height, strip)
         if rest:
-            add_strip(group * b.lanes, height, whole, b.lane_numbers() < rest)
+            within = b.lane_numbers() < b.in_lanes(b.size(rest))
+            add_strip(group * b.lanes, height, b.size(whole), within)
         b.store(pointer, buffer.vector_at(0, group), b.sum_each([sums[i] for i in range(height)]))
 
     groups, others = divmod(rows, b.lanes)
     if groups:
-        with b.loop(0, groups) as group:
+        with b.loop(0, b.size(groups)) as group:
             sum_rows(group, b.lanes)
     if others:
-        sum_rows(groups, others)
+        sum_rows(b.size(groups), others)

@@ -19,7 +19,7 @@ UNSIGNED = np.dtype(np.uint32)
 def gather_rows(place: Place, node: Node, share: Share) -> None:
     """Sum some strips of a row in registers, then do the rest of the kernel on them."""
     memory, b, (table, indices, weights) = place.memory, place.memory.b, node.args
-    rows, strips = node.shape[0], ceil_div(node.shape[1], b.lanes)
+    rows, strips = b.size(node.shape[0]), ceil_div(node.shape[1], b.lanes)
     panels = ceil_div(strips, PANEL_STRIPS if memory.sequence.target.strip_major else 1)
     width, wide = ceil_div(strips, panels), node.shape[1] > 1
     sums = b.private(node.dtype, wide, count=width)  # indexed by a variable, so kept in memory
@@ -52,7 +52,7 @@ def scatter_rows(place: Place, node: Node, share: Share) -> None:
     count, strips = node.shape[node.detail], ceil_div(node.shape[1], b.lanes) if wide else 1
     by_rows = not memory.sequence.target.strip_major
     group, within = share.across(b, strips) if by_rows else (share, Share(0, 1))
-    top, bottom = within.of(count)
+    top, bottom = within.of(b.size(count))
 
     def at(row: Index, strip: Index) -> Index:
         return buffer.vector_at(row, strip) if wide else row
@@ -68,7 +68,7 @@ def scatter_rows(place: Place, node: Node, share: Share) -> None:
         with b.loop(first, first + width) as strip, b.loop(top, bottom) as row:
             b.store(pointer, at(row, strip), b.literal(0, node.dtype, wide))
         for indices, weights, values in parts_of(node):
-            with b.loop(0, values.shape[0]) as row:
+            with b.loop(0, b.size(values.shape[0])) as row:
                 terms = [_load(memory, values, row, first + slot) for slot in range(width)]
                 with _each_lookup(memory, indices, weights, row, count) as (index, weight):
                     if by_rows:
@@ -91,11 +91,11 @@ def running_sum(place: Place, node: Node, share: Share) -> None:
     """Go through each strip's rows, and do the rest of the kernel on each sum as it is reached."""
     memory, b, (terms, order, continues) = place.memory, place.memory.b, node.args
     total = b.private(node.dtype, wide=True)
-    with b.loop(*share.of(ceil_div(node.shape[1], b.lanes))) as strip:
+    with b.loop(*share.of(memory.strips(node.shape[1]))) as strip:
         top = place.in_strip(strip)
         top.load_repeated(axis=0)
         total[0] = b.literal(0, node.dtype, wide=True)
-        with b.loop(0, node.shape[0]) as visit:
+        with b.loop(0, b.size(node.shape[0])) as visit:
             here = top.in_row(b.cast(memory.entry(order, visit), OFFSET))
             term, adds = here.value(terms), b.splat(memory.entry(continues, visit))
             here.known[node] = total[0] = b.apply("where", adds, total[0] + term, term)
@@ -109,11 +109,12 @@ def distinct(place: Place, node: Node, share: Share) -> None:
     """
     memory, b, (indices,), (length, count) = place.memory, place.memory.b, node.args, node.detail
     (pointer, _), found = memory.buffer(node), b.private(OFFSET, wide=False)
+    rows, columns = map(b.size, indices.shape)
     with b.loop(*share.of(1)):
         found[0] = b.index(0)
-        with b.loop(0, indices.shape[0]) as row, b.loop(0, indices.shape[1]) as column:
+        with b.loop(0, rows) as row, b.loop(0, columns) as column:
             index = _clamped(memory.entry(indices, row, column) + 1, count + 1) - 1
-            note = length + 1 + index
+            note = b.size(length + 1) + index
             noted = _clamped(b.load_entry(pointer, note), length)
             listed = b.cast(b.load_entry(pointer, noted), OFFSET)
             is_old = (noted < found[0]) & b.apply("equal", listed, index)
@@ -121,7 +122,7 @@ def distinct(place: Place, node: Node, share: Share) -> None:
             b.store(pointer, position, b.cast(index, INDEX))
             b.store(pointer, note, b.cast(position, INDEX))
             found[0] += 1 - b.cast(is_old, OFFSET)
-        with b.loop(found[0], length) as position:
+        with b.loop(found[0], b.size(length)) as position:
             b.store(pointer, position, b.literal(-1, INDEX))
 
 
@@ -135,16 +136,16 @@ def _each_lookup(
     if length == 1:
         yield _clamped(memory.entry(indices, row), count), memory.entry(weights, row)
         return
-    with b.loop(0, ceil_div(length, b.lanes)) as strip:
+    with b.loop(0, memory.strips(length)) as strip:
         start = layout.vector_at(row, strip)
-        with b.loop(start, start + b.least(b.lanes, length - strip * b.lanes)) as offset:
+        with b.loop(start, start + b.least(b.lanes, b.size(length) - strip * b.lanes)) as offset:
             yield _clamped(b.load_entry(numbers, offset), count), b.load_entry(factors, offset)
 
 
 def _clamped(index: Value, count: int) -> Value:
     """An int32 as an offset in range(count). Without a sign, one comparison bounds both ends."""
     b = index.builder
-    return b.cast(b.least(b.cast(index, UNSIGNED), count - 1), OFFSET)
+    return b.least(b.cast(b.cast(index, UNSIGNED), OFFSET), b.size(count - 1))
 
 
 def _load(memory: AddressSpace, matrix: Node, row: Index, strip: Index) -> Value:

@@ -1,30 +1,30 @@
 """The CPU back end: programs from a cache, run on threads."""
 
 import ctypes
-import gc
 import math
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from xnn_backends.base import Array, Loop, StepFunction
 from xnn_backends.compiled import Compiled, CompiledLoop, RowStep, sparse_matrices, widest_float
-from xnn_backends.compiler.sequence import KernelSequence, make_sequence
+from xnn_backends.compiler.sequence import make_sequence
 from xnn_backends.compiler.trace import Trace
-from xnn_backends.cpu import cache, fingerprint
+from xnn_backends.cpu import fingerprint  # noqa: F401  (taken before the source can be edited)
 from xnn_backends.cpu.autotuner import Autotuner
 from xnn_backends.cpu.threads import POOL, core_limit, yield_address
+from xnn_backends.imports import collector_paused
 from xnn_backends.locks import COMPILING
 from xnn_backends.plain import Plain
 from xnn_backends.tree import Tree
 
 if TYPE_CHECKING:
-    from xnn_backends.cpu.machine import Machine, Program
+    from xnn_backends.cpu.library import Program
+    from xnn_backends.cpu.machine import Machine
 
 CYCLES_A_SECOND = 3e9
 THREAD_SECONDS = 1e-4  # the least work that repays waking a thread
@@ -59,10 +59,7 @@ class Cpu(Compiled):
         return self._machine().target(itemsize).lanes
 
     def _machine(self) -> "Machine":
-        with COMPILING, _collector_paused():
-            from xnn_backends.cpu.machine import Machine
-
-            return self.machine or Machine.host()
+        return self.machine or _host()
 
     def compile(self, step: StepFunction, traced: Trace, state: Tree, data: Tree) -> Loop:
         sparse, independent = sparse_matrices(self, data, traced.batch), isinstance(step, RowStep)
@@ -71,48 +68,24 @@ class Cpu(Compiled):
         return CpuLoop(self, program, traced, state, independent)
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Importing llvmlite makes many objects and no garbage, but can set off a full collection.
+@cache
+def _host() -> "Machine":
+    with COMPILING, collector_paused():
+        from xnn_backends.cpu.machine import Machine
 
-    Once scikit-learn is imported, such a collection takes longer than a small fit.
-    """
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
+        return Machine.host()
 
 
 @lru_cache(maxsize=64)
 def compile_program(
     traced: Trace, sparse: frozenset[int], independent: bool, machine: "Machine"
 ) -> "Program":
-    from xnn_backends.cpu.machine import Program
+    from xnn_backends.cpu.library import Library
 
     target = machine.target(widest_float(traced))
     if independent:  # a thread takes whole steps, and needs no code for sharing a kernel
         target = replace(target, solo_cycles=math.inf)
-    sequence = make_sequence(traced, target, sparse)
-    return Program(sequence, machine, _object_files(sequence, sparse, machine))
-
-
-def _object_files(
-    sequence: KernelSequence, sparse: frozenset[int], machine: "Machine"
-) -> list[bytes]:
-    """The program's machine code, from the disk cache if possible. A hit writes no IR."""
-    if (source := fingerprint.AT_IMPORT) is None:
-        return machine.compile(sequence)
-    program = sequence.trace.signature, sequence.target, sorted(sparse)
-    memory = list(sequence.state.buffers.values()), sequence.scratch.size
-    key = repr((source, machine.toolchain, program, memory))
-    if (objects := cache.load(key)) is None:
-        objects = machine.compile(sequence)
-        if fingerprint.fingerprint() == source:  # or a late import may have read edited source
-            cache.store(key, objects)
-    return objects
+    return Library.of(machine).program(make_sequence(traced, target, sparse), sparse)
 
 
 class CpuLoop(CompiledLoop):

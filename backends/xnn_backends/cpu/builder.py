@@ -1,13 +1,13 @@
 """The builder that writes LLVM IR, as text."""
 
 import hashlib
-import re
 import struct
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -18,9 +18,18 @@ from xnn_backends.cpu.functions import FUNCTIONS, BitBuilder
 BOOL, BYTE = np.dtype(bool), np.dtype(np.uint8)
 TYPES = {"f": "float", "d": "double", "?": "i1"}  # integers are named by their size
 
-# The parameters of the outermost function. Any other that mentions one is passed it.
-COUNTS = ("%steps", "%worker", "%workers")
-INHERITED = re.compile(r"%(?:steps|workers?|arrivals|yield|p\d+)\b")
+# A run's arguments, by their numbers in an `Entry`. Its pointers come after these.
+NOTHING, STEPS, WORKER, WORKERS, ARRIVALS, YIELD, POINTERS = range(7)
+
+# An entry of a program's table: the number of one of the run's arguments, and what is added to it.
+# That is an integer, or a function's name, which stands for its address.
+Entry = tuple[int, int | str]
+
+FUNCTION = """(ptr %table{parameters}) nounwind {{
+  {body}
+  ret void
+}}
+"""
 
 # The instruction for floats, for signed integers, and for unsigned ones and booleans.
 INSTRUCTIONS = {
@@ -45,36 +54,110 @@ INSTRUCTIONS = {
 INTRINSICS = {"abs": "fabs", "multiply_add": "fmuladd", "power": "pow"}  # others keep their names
 
 
-class Function(NamedTuple):
-    parameters: str
-    body: str
+@dataclass
+class Source:
+    """A program's IR: its `functions` by name, and the `declarations` that they need."""
 
-    @property
-    def name(self) -> str:
-        """A hash of the function's text, so that it has the same name in every program."""
-        return f"@f{hashlib.sha256(repr(self).encode()).hexdigest()[:32]}"
+    functions: dict[str, str] = field(default_factory=dict)
+    declarations: dict[str, str] = field(default_factory=dict)
+    written: dict[Hashable, list[Entry]] = field(default_factory=dict)  # for each kind of call
 
 
 class LLVMBuilder(BitBuilder):
-    """Collects the body of a function of `%steps`, `%worker`, `%workers` and pointers `%p0`...
+    """Writes one function, which reads from a `table` all that is particular to its program.
 
-    A function that this one calls is written by a builder of its own, which knows its `caller`.
+    That is its pointers and the functions that it calls; and, if it is `general`, its sizes. A
+    function is named by a hash of its text, so it is compiled once for all programs that have it.
     """
 
     team = 1
 
-    def __init__(
-        self, lanes: int, caller: "LLVMBuilder | None" = None, reusable: bool = False
-    ) -> None:
-        self.lanes, self._lender = lanes, caller if reusable else None  # of pointers to buffers
-        self.steps, self.worker, self.workers = (Value(self, name, OFFSET) for name in COUNTS)
-        self.declarations: dict[str, str] = caller.declarations if caller else {}
-        self.functions: dict[str, Function] = caller.functions if caller else {}  # by name
-        self._parameters: list[tuple[str, str]] = []  # the type of each, and what the caller passes
+    def __init__(self, lanes: int, source: Source, general: bool) -> None:
+        self.lanes, self.source, self._general = lanes, source, general
+        self.table: list[Entry] = []
+        self._parameters: list[str] = []  # with their types
         self.entry: list[str] = []
         self.body: list[str] = []
         self._numbers = count()
-        self._pointers: dict[tuple[int, int], str] = {}
+        self._known: dict[Entry, str] = {}
+
+    @cached_property
+    def steps(self) -> Value:
+        return Value(self, self._read("i64", (STEPS, 0)), OFFSET)
+
+    @cached_property
+    def worker(self) -> Value:
+        return Value(self, self._read("i64", (WORKER, 0)), OFFSET)
+
+    @cached_property
+    def workers(self) -> Value:
+        return Value(self, self._read("i64", (WORKERS, 0)), OFFSET)
+
+    def size(self, count: Index) -> Index:
+        """0 and 1 stay in the code, which they make much shorter."""
+        if not (self._general and isinstance(count, int)) or count in (0, 1):
+            return count
+        return Value(self, self._read("i64", (NOTHING, count)), OFFSET)
+
+    def stride(self, count: int) -> Index:
+        if not self._general:
+            return count
+        return Value(self, self._read_once("i64", (NOTHING, count)), OFFSET)
+
+    def argument(self, position: int, start: int, dtype: np.dtype) -> Pointer:
+        return Pointer(self._read_once("ptr", (POINTERS + position, start)), dtype)
+
+    def _next_entry(self) -> str:
+        return self.name(f"getelementptr i64, ptr %table, i64 {len(self.table)}", self.entry)
+
+    def _read(self, kind: str, entry: Entry) -> str:
+        address = self._next_entry()
+        self.table.append(entry)
+        return self.name(f"load {kind}, ptr {address}, !invariant.load !{{}}", self.entry)
+
+    def _read_once(self, kind: str, entry: Entry) -> str:
+        if entry not in self._known:
+            self._known[entry] = self._read(kind, entry)
+        return self._known[entry]
+
+    def function(self, write: Callable[..., None], *args: Any) -> list[Entry]:
+        """Write a function that takes `args`. Return its name's entry, and then its table."""
+        key = write, self._general, *(arg is None for arg in args)
+        if key not in self.source.written:
+            callee = LLVMBuilder(self.lanes, self.source, self._general)
+            write(callee, *map(callee._receive, args))
+            parameters = "".join(f", {parameter}" for parameter in callee._parameters)
+            text = FUNCTION.format(
+                parameters=parameters, body="\n".join(callee.entry + callee.body)
+            )
+            name = f"f{hashlib.sha256(text.encode()).hexdigest()[:32]}"
+            self.source.functions[name] = f"define void @{name}{text}"
+            self.source.written[key] = [(NOTHING, name), *callee.table]
+        return self.source.written[key]
+
+    def call(self, write: Callable[..., None], *args: Any) -> None:
+        name, *table = self.function(write, *args)
+        address, own = self._read("ptr", name), self._next_entry() if table else "poison"
+        self.table += table
+        passed = "".join(f", {self._passed(arg)}" for arg in args if arg is not None)
+        self.body.append(f"call void {address}(ptr {own}{passed})")
+
+    def _passed(self, arg: Any) -> str:
+        if isinstance(arg, Pointer | StackVariables):
+            return f"ptr {arg.text}"
+        return self.typed(self.index(arg))
+
+    def _receive(self, arg: Any) -> Any:
+        """The parameter of this function that stands for the caller's `arg`."""
+        if arg is None:
+            return None
+        name = f"%a{len(self._parameters)}"
+        self._parameters.append(f"{self._passed(arg).split()[0]} {name}")
+        if isinstance(arg, Pointer):
+            return Pointer(name, arg.dtype)
+        if isinstance(arg, StackVariables):
+            return replace(arg, b=self, text=name)
+        return Value(self, name, OFFSET)
 
     def type(self, dtype: np.dtype, wide: bool = False) -> str:
         name = TYPES.get(dtype.char) or f"i{8 * dtype.itemsize}"
@@ -94,38 +177,12 @@ class LLVMBuilder(BitBuilder):
     def _call(self, result: str, intrinsic: str, *args: str) -> str:
         """A call of an intrinsic, which is declared on the way. Arguments come with types."""
         types = ", ".join(a[: a.index(">") + 1] if a[0] == "<" else a.split()[0] for a in args)
-        self.declarations[intrinsic] = f"declare {result} @llvm.{intrinsic}({types})"
+        self.source.declarations[intrinsic] = f"declare {result} @llvm.{intrinsic}({types})"
         return f"call {result} @llvm.{intrinsic}({', '.join(args)})"
 
     def _suffix(self, dtype: np.dtype, wide: bool = True) -> str:
         name = f"{'f' if dtype.kind == 'f' else 'i'}{8 * dtype.itemsize}"
         return f"v{self.lanes}{name}" if wide else name
-
-    def call(self, write: Callable[..., None], *args: Any, reusable: bool = True) -> None:
-        callee = LLVMBuilder(self.lanes, self, reusable)
-        write(callee, *map(callee._receive, args))
-        body = "\n  ".join(callee.entry + callee.body)
-        names = sorted(set(INHERITED.findall(body)))
-        inherited = [f"{'i64' if name in COUNTS else 'ptr'} {name}" for name in names]
-        taken = [f"{kind} %a{number}" for number, (kind, _) in enumerate(callee._parameters)]
-        passed = [f"{kind} {text}" for kind, text in callee._parameters]
-        function = Function(", ".join(taken + inherited), body)
-        self.functions[name := function.name] = function
-        self.body.append(f"call void {name}({', '.join(passed + inherited)})")
-
-    def _receive(self, arg: Any) -> Any:
-        """The parameter of this function that stands for the caller's `arg`."""
-        if isinstance(arg, Pointer):
-            return Pointer(self._parameter("ptr", arg.text), arg.dtype)
-        if isinstance(arg, StackVariables):
-            return replace(arg, b=self, array=self._parameter("ptr", arg.array))
-        if arg is None:
-            return None
-        return Value(self, self._parameter("i64", self.index(arg).text), OFFSET)
-
-    def _parameter(self, kind: str, passed: str) -> str:
-        self._parameters.append((kind, passed))
-        return f"%a{len(self._parameters) - 1}"
 
     @contextmanager
     def repeat(self, start: Value, stop: Value, step: int) -> Iterator[Value]:
@@ -150,7 +207,10 @@ class LLVMBuilder(BitBuilder):
     def barrier(self, everyone: bool) -> None:
         if everyone:
             with self.when(self.workers > 1):
-                self.body.append("call i1 @barrier(ptr %arrivals, i64 %workers, ptr %yield)")
+                entries = (NOTHING, "barrier"), (ARRIVALS, 0), (YIELD, 0)
+                barrier, arrivals, offer = (self._read_once("ptr", entry) for entry in entries)
+                args = f"ptr {arrivals}, {self.typed(self.workers)}, ptr {offer}"
+                self.body.append(f"call i1 {barrier}({args})")
 
     def literal(self, value: Any, dtype: np.dtype, wide: bool = False) -> Value:
         if dtype.kind == "f":
@@ -248,15 +308,6 @@ class LLVMBuilder(BitBuilder):
     def any(self, mask: Value) -> Value:
         return self.apply("not_equal", self._bits(mask), 0)
 
-    def argument(self, position: int, start: int, dtype: np.dtype) -> Pointer:
-        if (position, start) not in self._pointers:
-            if self._lender:
-                name = self._parameter("ptr", self._lender.argument(position, start, dtype).text)
-            else:
-                name = self.name(f"getelementptr i8, ptr %p{position}, i64 {start}", self.entry)
-            self._pointers[position, start] = name
-        return Pointer(self._pointers[position, start], dtype)
-
     def private(self, dtype: np.dtype, wide: bool, count: int = 1) -> Variables:
         array = self.name(f"alloca [{count} x {self.type(dtype, wide)}]", self.entry)
         return StackVariables(self, array, dtype, wide)
@@ -307,7 +358,7 @@ class LLVMBuilder(BitBuilder):
             intrinsic = f"experimental.vector.compress.{self._suffix(INDEX)}"
             numbers = self.value(self._call(vector, intrinsic, *operands), INDEX, True)
         else:
-            self.declarations["set_bits"] = _set_bits(self.lanes)
+            self.source.declarations["set_bits"] = _set_bits(self.lanes)
             numbers = self.cast(self.load(Pointer("@set_bits", BYTE), bits * self.lanes), INDEX)
         self.store(pointer, offset, numbers + first)
         return self.apply("ctpop", bits)
@@ -346,15 +397,15 @@ def _in_memory(dtype: np.dtype) -> np.dtype:
 @dataclass(frozen=True)
 class StackVariables(Variables):
     b: LLVMBuilder
-    array: str
+    text: str
     dtype: np.dtype
     wide: bool
 
     def _address(self, index: Index) -> str:
         b, entry = self.b, self.b.type(self.dtype, self.wide)
         if isinstance(index, int) and index == 0:
-            return self.array
-        return b.name(f"getelementptr {entry}, ptr {self.array}, {b.typed(b.index(index))}")
+            return self.text
+        return b.name(f"getelementptr {entry}, ptr {self.text}, {b.typed(b.index(index))}")
 
     def __getitem__(self, index: Index) -> Value:
         load = f"load {self.b.type(self.dtype, self.wide)}, ptr {self._address(index)}"

@@ -1,4 +1,4 @@
-"""Object files kept on disk between processes. Any failure is a cache miss.
+"""Machine code and programs' tables, kept on disk between processes. Any failure is a cache miss.
 
 An entry is one file, named by its key's hash. It starts with a checksum of that name and the rest
 of its content, so one that is cut short, altered or renamed is never returned. A writer renames a
@@ -12,16 +12,20 @@ import stat
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 
-MAX_BYTES = 2**26  # about a thousand small networks
+MAX_BYTES = 2**26
 SUFFIX = ".xnn-code"
 CHECKSUM_BYTES = hashlib.sha256().digest_size
 
+# The bytes stored in each folder since this process last evicted from it, which takes a while.
+_written: dict[Path, int] = {}
 
-def load(key: str) -> list[bytes] | None:
-    """The object files stored under `key`, if they are intact and only this user can write them."""
+
+def load(key: str) -> Any:
+    """What is stored under `key`, if it is intact and only this user can write it; else None."""
     with suppress(OSError):
         path = _entry(key)
         if path and _is_private(path.parent.lstat()) and path.is_file():
@@ -35,15 +39,18 @@ def load(key: str) -> list[bytes] | None:
     return None
 
 
-def store(key: str, objects: list[bytes]) -> None:
-    """Keep `objects` under `key` if that is possible, and evict the least recently used entries."""
+def store(key: str, value: Any) -> None:
+    """Keep a `value` under `key` if that is possible, and evict the least recently used entries."""
     with suppress(OSError):
         if path := _entry(key):
             path.parent.mkdir(0o700, parents=True, exist_ok=True)
             if _is_private(path.parent.lstat()):
-                payload = marshal.dumps(objects)
+                payload = marshal.dumps(value)
                 _write(path, _checksum(path, payload) + payload)
-                _evict(path.parent)
+                _written[path.parent] = _written.get(path.parent, MAX_BYTES) + len(payload)
+                if _written[path.parent] > MAX_BYTES // 16:
+                    _written[path.parent] = 0
+                    _evict(path.parent)
 
 
 def _entry(key: str) -> Path | None:

@@ -1,6 +1,7 @@
 """A hash of the compiler's source, which tells versions of xnn apart, released or not."""
 
 import hashlib
+from functools import cache
 from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1]
@@ -21,3 +22,9 @@ def fingerprint() -> str | None:
 
 
 AT_IMPORT = fingerprint()  # of the code that this process runs, whatever is edited later
+
+
+@cache
+def is_unchanged() -> bool:
+    """Whether the source was still the same, once the whole compiler had been imported."""
+    return AT_IMPORT is not None and fingerprint() == AT_IMPORT

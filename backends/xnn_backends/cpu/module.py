@@ -1,17 +1,26 @@
-"""The LLVM modules around lowered code: entry point, barrier and floating-point mode."""
+"""A program as LLVM functions, and the table by which one fixed `run` function calls them."""
 
-import re
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
-from xnn_backends.compiler.entries import DATA
-from xnn_backends.compiler.lower import lower
+from xnn_backends.compiler.builder import Builder, Index
+from xnn_backends.compiler.entries import AddressSpace
+from xnn_backends.compiler.lower import Task, call_kernel, lower_kernel, lower_tasks, tasks_of
 from xnn_backends.compiler.sequence import KernelSequence
-from xnn_backends.cpu.builder import LLVMBuilder
-from xnn_backends.tree import leaves
+from xnn_backends.cpu.builder import (
+    ARRIVALS,
+    NOTHING,
+    STEPS,
+    WORKERS,
+    YIELD,
+    Entry,
+    LLVMBuilder,
+    Source,
+)
 
 MODULE_BYTES = 2**18  # LLVM cannot be interrupted, so it gets a part of a second's work at a time
-CALL = re.compile(r"call \w+ @(?!llvm\.)")
+SECTION_TASKS = 100  # kernels and barriers; compiling is slow on a longer function
 SPINS = 300  # a few microseconds, after which a waiting worker offers its core to others
 
 # Each arrival takes a ticket and waits until the count reaches the end of its round. A negative
@@ -46,26 +55,45 @@ done:
 }}
 """
 
+# The table starts with the `HEAD`. Then each section of a step has its length in the table, its
+# function, and that function's own entries. A length of 0 ends the step.
+HEAD: list[Entry] = [(STEPS, 0), (NOTHING, "barrier"), (ARRIVALS, 0), (WORKERS, 0), (YIELD, 0)]
 RUN = """
-define void @run(i64 %steps, i64 %worker, i64 %workers, ptr %arrivals, ptr %yield{pointers})
-  nounwind {{
+define void @run(ptr %table) nounwind {{
 start:
   {entry}
-  %gathered = call i1 @barrier(ptr %arrivals, i64 %workers, ptr %yield)
+  %head = load {{i64, ptr, ptr, i64, ptr}}, ptr %table
+  %steps = extractvalue {{i64, ptr, ptr, i64, ptr}} %head, 0
+  %barrier = extractvalue {{i64, ptr, ptr, i64, ptr}} %head, 1
+  %arrivals = extractvalue {{i64, ptr, ptr, i64, ptr}} %head, 2
+  %workers = extractvalue {{i64, ptr, ptr, i64, ptr}} %head, 3
+  %yield = extractvalue {{i64, ptr, ptr, i64, ptr}} %head, 4
+  %first = getelementptr i64, ptr %table, i64 5
+  %gathered = call i1 %barrier(ptr %arrivals, i64 %workers, ptr %yield)
   br i1 %gathered, label %work, label %done
 work:
   {enter}
-  {body}
+  br label %steps.loop
+steps.loop:
+  %step = phi i64 [0, %work], [%later, %section]
+  %later = add i64 %step, 1
+  %more = icmp slt i64 %step, %steps
+  br i1 %more, label %section, label %finished
+section:
+  %place = phi ptr [%first, %steps.loop], [%next, %section]
+  %length = load i64, ptr %place
+  %name = getelementptr i64, ptr %place, i64 1
+  %function = load ptr, ptr %name
+  %own = getelementptr i64, ptr %place, i64 2
+  call void %function(ptr %own, i64 %step)
+  %next = getelementptr i64, ptr %place, i64 %length
+  %following = load i64, ptr %next
+  %last = icmp eq i64 %following, 0
+  br i1 %last, label %steps.loop, label %section
+finished:
   {leave}
   br label %done
 done:
-  ret void
-}}
-"""
-
-CALLED = """
-define void {name}({parameters}) nounwind {{
-  {body}
   ret void
 }}
 """
@@ -87,20 +115,12 @@ declare void @llvm.x86.sse.ldmxcsr(ptr)""",
 }
 
 
-def _count_pointers(sequence: KernelSequence) -> int:
-    return DATA + len(leaves((sequence.trace.data, sequence.trace.given, sequence.trace.outputs)))
-
-
 class ProgramIR(NamedTuple):
-    """A program's IR: its `functions` by name, and the `declarations` that they need."""
+    """A program's `functions` by name, the `declarations` that they need, and its `table`."""
 
     functions: dict[str, str]
     declarations: list[str]
-
-    @property
-    def kernels(self) -> list[str]:
-        """The names of the functions that call no other, and so can serve any program."""
-        return [name for name, text in self.functions.items() if not CALL.search(text)]
+    table: list[Entry]
 
     def modules(self, names: Iterable[str]) -> Iterator[tuple[list[str], str]]:
         """The named functions in modules of limited size: each module's names, and its IR."""
@@ -115,25 +135,29 @@ class ProgramIR(NamedTuple):
             yield part, self._module(part)
 
     def _module(self, names: list[str]) -> str:
-        others = (text for name, text in self.functions.items() if name not in names)
-        heads = (text.strip().partition("\n")[0].removesuffix("{") for text in others)
-        declared = [head.replace("define", "declare", 1) for head in heads]
-        return "\n".join([*self.declarations, *declared, *map(self.functions.__getitem__, names)])
+        return "\n".join([*self.declarations, *map(self.functions.__getitem__, names)])
 
 
 def write_source(sequence: KernelSequence, triple: str) -> ProgramIR:
-    """The IR of a program, whose entry point is `run`."""
-    b = LLVMBuilder(sequence.target.lanes)
-    lower(sequence, b)
+    """The IR of a program.
+
+    Each kernel is a section of its own, and reads its sizes from the table, so that a new shape of
+    data seldom needs new code. But steps on one example, and the turns of an inner loop, are too
+    short for that. They get long sections, with their sizes in the code.
+    """
+    general = sequence.trace.batch > 1 and not any(kernel.body for kernel in sequence.kernels())
+    b, tasks = LLVMBuilder(sequence.target.lanes, Source(), general), tasks_of(sequence)
+
+    def write(section: list[Task], b: Builder, step: Index) -> None:
+        lower_tasks(
+            AddressSpace(b, sequence, step), section, lower_kernel if general else call_kernel
+        )
+
+    table, length = list(HEAD), 1 if general else SECTION_TASKS
+    for start in range(0, max(len(tasks), 1), length):
+        entries = b.function(partial(write, tasks[start : start + length]), 0)
+        table += [(NOTHING, 1 + len(entries)), *entries]
     machine = X86 if triple.startswith("x86") else dict.fromkeys(X86, "")
-    run = RUN.format(
-        pointers="".join(f", ptr %p{position}" for position in range(_count_pointers(sequence))),
-        entry="\n  ".join([machine["entry"], *b.entry]),
-        enter=machine["enter"],
-        body="\n  ".join(b.body),
-        leave=machine["leave"],
-    )
-    called = {name: CALLED.format(name=name, **f._asdict()) for name, f in b.functions.items()}
-    barrier = BARRIER.format(spins=SPINS, pause=machine["pause"])
-    declarations = [machine["declarations"], *b.declarations.values()]
-    return ProgramIR({"@barrier": barrier, **called, "@run": run}, declarations)
+    fixed = {"barrier": BARRIER.format(spins=SPINS, **machine), "run": RUN.format(**machine)}
+    declarations = [machine["declarations"], *b.source.declarations.values()]
+    return ProgramIR(fixed | b.source.functions, declarations, [*table, (NOTHING, 0)])

@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from queue import SimpleQueue
+from typing import Any
 
 
 def core_limit() -> int:
@@ -30,7 +31,7 @@ def _quota(root: Path = Path("/sys/fs/cgroup")) -> float:
 
 
 @cache
-def yield_address() -> int | None:
+def yield_address() -> Any:
     """The system's function for offering a core to another thread."""
     if sys.platform == "win32":
         return ctypes.cast(ctypes.windll.kernel32.SwitchToThread, ctypes.c_void_p).value

@@ -1,6 +1,5 @@
 """Random training problems, and the back ends that must agree on them."""
 
-import math
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -8,6 +7,7 @@ import array_api_strict
 import numpy as np
 import pytest
 
+import backprop
 from xnn.encoders.numeric import Ramps
 from xnn.encoders.sparse_ramps import sparse_inputs, split_ramps
 from xnn.maths.embedding import Embedding
@@ -196,39 +196,17 @@ def random_lookup_problem(seed):
     return pick(problem, *[with_embedding(problem, *embedding)] * 2)
 
 
-def _g(z):
-    return 1 / (1 + math.exp(-z))
-
-
-def _dot(weights, inputs):
-    return sum(w * x for w, x in zip(weights, inputs, strict=True))
-
-
 def with_bias_weight(layer):
-    """One list of weights a unit, the last being for an input fixed at -1."""
-    return np.vstack([layer.weights, -layer.biases]).T.tolist()
+    """A row of weights for each unit, the last being for an input fixed at -1."""
+    return np.vstack([layer.weights, -layer.biases]).T
 
 
-def weight_by_weight(problem):
-    """The layers after the classic rule, as the textbook writes it, `with_bias_weight`."""
-    layers = [with_bias_weight(layer) for layer in problem.state.parameters.layers]
-    for (row,), alpha in zip(problem.order, problem.ticks.rate, strict=True):
-        inputs = [[*problem.examples.x[row], -1]]
-        for units in layers:
-            inputs.append([*(_g(_dot(unit, inputs[-1])) for unit in units), -1])
-        outputs = inputs.pop()[:-1]
-        wanted = problem.examples.y[row]
-        deltas = [(y - a) * a * (1 - a) for y, a in zip(wanted, outputs, strict=True)]
-        for units, values in zip(layers[::-1], inputs[::-1], strict=True):
-            below = [
-                h * (1 - h) * _dot([unit[j] for unit in units], deltas)
-                for j, h in enumerate(values[:-1])
-            ]
-            for unit, delta in zip(units, deltas, strict=True):
-                for j, value in enumerate(values):
-                    unit[j] += alpha * delta * value
-            deltas = below
-    return layers
+def by_the_textbook(problem):
+    """The layers, `with_bias_weight`, after the steps of `examples/backprop.py`."""
+    network = [with_bias_weight(layer) for layer in problem.state.parameters.layers]
+    for (row,), rate in zip(problem.order, problem.ticks.rate, strict=True):
+        backprop.learn(np, network, problem.examples.x[row], problem.examples.y[row], rate)
+    return network
 
 
 def assert_close(found, expected, tolerance):

@@ -2,15 +2,19 @@
 
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
 import sys
 import tomllib
 from pathlib import Path
+from zipfile import ZipFile
 
 import pytest
 from PIL import Image
+
+import backprop
 
 QUICK = ("--epochs", 2, "--hidden", 4, "--no-compare")
 
@@ -41,18 +45,27 @@ def test_the_unpacked_source_repeats_the_results_from_the_packed_inputs(xnn, han
     assert {path.name for path in root.iterdir()} == {
         *("README.txt", "report.pdf", "report.html", "results.json", "figures", "inputs", "source"),
         *("gestures.safetensors", "gestures-predictions.csv", "cover.pdf", "attached-Report.pdf"),
+        *("perceptron.py", "backprop.py"),
     }
     project = tomllib.loads((root / "source/pyproject.toml").read_text())["project"]
     assert any(one.startswith("numpy") for one in project["dependencies"])
     lines = [line.strip() for line in (root / "README.txt").read_text().splitlines()]
-    named = [line.split()[0] for line in lines if ".py " in line]
+    named = [line.split()[0] for line in lines if re.match(r"\w+/\w+\.py ", line)]
     assert len(named) == 6 and all((root / "source/xnn" / file).is_file() for file in named)
 
     [command] = [shlex.split(line)[1:] for line in lines if line.startswith(".venv/bin/xnn")]
     environment = os.environ | {"PYTHONPATH": str(root / "source")}
-    subprocess.run([sys.executable, "-m", "xnn", *command], cwd=root, env=environment, check=True)
+    command = [sys.executable, "-m", "xnn", *command, "--archive", "again.zip"]
+    subprocess.run(command, cwd=root, env=environment, check=True)
     again = json.loads((root / "again/results.json").read_text())
     assert (again["predictions"], again["authors"]) == (first["predictions"], first["authors"])
+    # The packed source is laid out as a wheel is, with no clone around it.
+    with ZipFile(root / "again.zip") as archive:
+        assert archive.read("again/backprop.py") == Path(backprop.__file__).read_bytes()
+
+    [example] = [shlex.split(line)[1:] for line in lines if line.startswith("python3 backprop")]
+    printed = subprocess.check_output([sys.executable, *example, "--epochs", "1"], cwd=root)
+    assert re.search(rb"Test accuracy: \d/4", printed)
 
 
 @pytest.mark.parametrize(

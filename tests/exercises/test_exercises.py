@@ -10,31 +10,12 @@ from xnn.exercises import digits, gestures, perceptron
 from xnn.exercises.method import choose
 from xnn.model.metrics import accuracy
 from xnn.report.exercises.digits import digits_section
-from xnn.workflows.prepare.splits import random_subset
-from xnn_data import Dataset, load_gestures, load_mnist
+from xnn_data import load_gestures, load_mnist
 
 
 @pytest.fixture(scope="module")
 def mnist():
     return load_mnist("train"), load_mnist("test")
-
-
-def test_the_perceptron_follows_the_rule_with_a_bias_input_of_minus_one():
-    random = np.random.default_rng(0)
-    data = Dataset(random.random((12, 4), np.float32), np.arange(12) % 3 + 5, list("abcdefghijkl"))
-    recipe = replace(perceptron.RECIPE, epochs=3)
-    start, end = (
-        perceptron.run_perceptron(data, data, sizes=[8], runs=1, recipe=each).weights
-        for each in (replace(recipe, rate=0), recipe)
-    )
-    weights = start.astype(float)
-    for row in [*random_subset(12, 8, 0, 0)] * 3:
-        x = [*data.x[row], -1]
-        g = 1 / (1 + np.exp(-np.dot(weights, x)))
-        for j in range(5):
-            weights[j] += 0.1 * ((data.y[row] == 7) - g) * g * (1 - g) * x[j]
-    assert np.ptp(start) > 0
-    np.testing.assert_allclose(end, weights, atol=1e-6)
 
 
 def test_the_perceptron_scores_as_expected(mnist):

@@ -1,4 +1,4 @@
-"""One example a step in blocks, against the literal loop over weights and against single steps."""
+"""One example a step in blocks, against the textbook's loop and against single steps."""
 
 from copy import deepcopy
 from dataclasses import dataclass, replace
@@ -14,10 +14,10 @@ from problems import (
     STEP_TOLERANCE,
     TASKS_AND_LOSSES,
     assert_close,
+    by_the_textbook,
     cpu_with_vectors,
     make_problem,
     on,
-    weight_by_weight,
     with_bias_weight,
 )
 from xnn.maths.blocks import BlockStep, fori_loop
@@ -55,7 +55,7 @@ def assert_as_single_steps(problem, size, backend, tolerance):
 def test_blocks_follow_the_rule_weight_by_weight(backend, sizes, size):
     problem = by_ones(sizes, 1, 75, "labels", **CLASSIC)
     state, _ = in_blocks(problem, size).solve(backend)
-    for layer, expected in zip(state.parameters.layers, weight_by_weight(problem), strict=True):
+    for layer, expected in zip(state.parameters.layers, by_the_textbook(problem), strict=True):
         np.testing.assert_allclose(with_bias_weight(layer), expected, atol=1e-13)
 
 

@@ -1,4 +1,4 @@
-"""The maths against things that share no code with it: literal loops and finite differences."""
+"""The maths against things that share no code with it: the examples and finite differences."""
 
 import numpy as np
 import pytest
@@ -10,9 +10,9 @@ from problems import (
     TASKS_AND_LOSSES,
     Strict,
     assert_close,
+    by_the_textbook,
     make_problem,
     random_problem,
-    weight_by_weight,
     with_bias_weight,
 )
 from xnn.maths.network import Layer, Parameters
@@ -31,7 +31,7 @@ BACKENDS = pytest.mark.parametrize("backend", [Plain(), Cpu(always=True)], ids=[
 def test_single_steps_follow_the_rule_weight_by_weight(backend, sizes):
     problem = make_problem(sizes, 1, 60, "labels", **CLASSIC)
     state, _ = problem.solve(backend)
-    for layer, expected in zip(state.parameters.layers, weight_by_weight(problem), strict=True):
+    for layer, expected in zip(state.parameters.layers, by_the_textbook(problem), strict=True):
         np.testing.assert_allclose(with_bias_weight(layer), expected, atol=1e-13)
 
 

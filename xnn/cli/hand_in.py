@@ -1,4 +1,4 @@
-"""The one archive to hand in: the report, the results, their data, and xnn's own source."""
+"""The one archive to hand in: the report, the results, their data, the examples and the source."""
 
 import json
 import os
@@ -20,6 +20,7 @@ from xnn_data import input_files
 
 FORMATS = {".zip": "zip", ".tar.gz": "gztar"}
 PACKAGES = ("xnn", "xnn_backends", "xnn_data")
+EXAMPLES = ("perceptron.py", "backprop.py")
 SOURCES = ("data", "directory", "gestures", *SOURCE_OPTIONS)  # the parameters that name inputs
 NOT_REPEATED = ("out", "archive", "attachments", "json")
 ALGORITHMS = {
@@ -38,7 +39,13 @@ README = """\
 The write-up is report.pdf, and results.json holds every score. Each .safetensors file is a
 trained model, and the .csv file of the same name holds its predictions for the test set.
 
-The algorithms are in the source of xnn {version}, under source/xnn:
+Start with perceptron.py and backprop.py. Each is a whole algorithm on one page, and needs only
+NumPy. They draw their own random weights, so their scores can differ a little from the report's.
+
+  python3 perceptron.py source/xnn_data/mnist
+  python3 {backprop}
+
+The report's results come from the source of xnn {version}, under source/xnn:
 
 {algorithms}
 
@@ -72,12 +79,16 @@ Contents = dict[str, Path | str]  # by its name in the archive: a file to copy, 
 
 @dataclass(frozen=True)
 class HandIn:
-    """An archive to be made. The `command` repeats the run from the `inputs` that it will hold."""
+    """An archive to be made. The `command` repeats the run from the `inputs` that it will hold.
+
+    `gestures` is the folder of the gesture lists among those, if the run has any.
+    """
 
     path: Path
     attachments: Sequence[Path]
     inputs: Contents
     command: str
+    gestures: str | None
 
     @classmethod
     def asked_for(cls, context: Context) -> "HandIn | None":
@@ -98,12 +109,14 @@ class HandIn:
         sources = {name: given[name] for name in SOURCES if given.get(name)}
         refuse_to_overwrite(path, sources.values())
         inputs, places = _packed_inputs(sources)
-        return cls(path, attachments, inputs, shlex.join(_arguments(context, places)))
+        gestures = places.get("directory") or places.get("gestures")
+        return cls(path, attachments, inputs, shlex.join(_arguments(context, places)), gestures)
 
     def pack(self, folder: Path, results: Iterable[Path], exercises: Iterable[str]) -> None:
         """Write the archive, with the `results` that the named `exercises` left in `folder`."""
         contents: Contents = {one.relative_to(folder).as_posix(): one for one in results}
-        contents |= self.inputs | _own_source() | {"README.txt": self._readme(exercises)}
+        contents |= self.inputs | _examples() | _own_source()
+        contents["README.txt"] = self._readme(exercises)
         for attachment in self.attachments:
             contents[_free_name(attachment.name, contents)] = attachment
         name, form = _format_of(self.path)
@@ -125,6 +138,7 @@ class HandIn:
             version=project.version,
             python=project.metadata["Requires-Python"].removeprefix(">=") + " or later",
             algorithms="\n".join(f"  {file:26}{job}" for file, job in files.items()),
+            backprop=shlex.join(["backprop.py", self.gestures or "FOLDER_OF_THE_GESTURE_LISTS"]),
             command=self.command,
         )
 
@@ -179,6 +193,13 @@ def _arguments(context: Context, places: Mapping[str, str]) -> Iterator[str]:
     yield from ("--out", "again")
 
 
+def _examples() -> Contents:
+    """The examples, which a wheel holds inside the package `xnn`, and a clone beside it."""
+    package = Path(import_module("xnn").__path__[0])
+    folder = (package if (package / "examples").is_dir() else package.parent) / "examples"
+    return {name: folder / name for name in EXAMPLES}
+
+
 def _own_source() -> Contents:
     """xnn as it is installed, as a project that pip can install."""
     project = distribution("xnn")
@@ -193,6 +214,7 @@ def _own_source() -> Contents:
         "source/pyproject.toml": PROJECT.format(**as_toml),
         "source/LICENSE": project.read_text("licenses/LICENSE") or "",
     }
+    contents |= {f"source/xnn/examples/{name}": file for name, file in _examples().items()}
     for package in PACKAGES:
         folder = Path(import_module(package).__path__[0])
         for file in sorted(folder.rglob("*")):

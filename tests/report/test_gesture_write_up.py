@@ -35,7 +35,7 @@ def run(train=TRAIN, test=TEST, **changes):
 
 def text(result):
     blocks = gestures_section(result).blocks
-    return " ".join(str(getattr(b, "text", None) or getattr(b, "rows", "")) for b in blocks)
+    return " ".join(str(getattr(b, key, "")) for b in blocks for key in ("text", "rows", "lines"))
 
 
 def test_a_plateau_ends_a_tenth_below_the_constant_guess():
@@ -99,6 +99,24 @@ def test_only_the_arrays_and_optimisations_of_the_run_are_listed():
     assert not any(word in plain for word in ("span", "Blocks", "Fusion", "running averages"))
     assert "with 12 inputs in place of 48" in in_span
     assert "running averages\", '1 × 801'" in in_span
+
+
+def test_the_equations_are_those_of_the_runs_loss_layers_and_optimizer():
+    classic = text(run(batch_size=1, epochs=1))
+    other = text(run(loss="log_loss", solver="adam", hidden=(), epochs=1))
+    for line in ("(y[k] − a[k]) · g'(z[k])", "sum over k", "W[j, i] ← W[j, i] + α"):
+        assert line in classic and line not in other
+    for line in ("delta[k] = y[k] − a[k]", "Adam moves the weights"):
+        assert line in other and line not in classic
+
+
+def test_only_improvements_that_the_run_lacks_are_suggested():
+    test = images(40, 2, 1, signal=0)
+    classic = text(run(test=test))
+    other = text(run(test=test, loss="log_loss", solver="lbfgs", alpha=0.01, initial_range=None))
+    for option in ("--loss log_loss", "--solver lbfgs", "--initial-range", "--alpha"):
+        assert option in classic and option not in other
+    assert "--alpha" not in text(run())
 
 
 @pytest.mark.parametrize(("ours", "theirs"), [("logistic", "logistic"), ("silu", "relu")])

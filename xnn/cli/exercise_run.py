@@ -12,6 +12,7 @@ from xnn.cli.hand_in import HandIn
 from xnn.cli.screen import Screen
 from xnn.errors import XnnError
 from xnn.exercises import digits, gestures, library, perceptron
+from xnn.exercises.gestures import GesturesResult
 from xnn.exercises.method import Method
 from xnn.files import write_atomically
 from xnn.model import Model
@@ -19,7 +20,7 @@ from xnn.model.predictions import Predictions
 from xnn.options import ExerciseOptions
 from xnn.report.blocks import Author, Section
 from xnn.report.exercises.digits import digits_section
-from xnn.report.exercises.gestures import better_gestures_section, gestures_section
+from xnn.report.exercises.gestures import abridged, better_gestures_section, gestures_section
 from xnn.report.exercises.perceptron import perceptron_section
 from xnn.report.fonts import can_typeset
 from xnn.workflows.run.folders import output_folder, save_model
@@ -66,8 +67,13 @@ class ExerciseRun:
         self.show(digits_section(result))
         return result.summary() | saved
 
-    def gestures(self, sets: Sets, method: Method, compare: bool | None = None) -> Results:
-        """If `compare` is None, scikit-learn trains the network too only where that is quick."""
+    def gestures(
+        self, sets: Sets, method: Method, compare: bool | None = None, print_all: bool = False
+    ) -> Results:
+        """If `compare` is None, scikit-learn trains the network too only where that is quick.
+
+        The terminal shows the mistakes, or with `print_all` every prediction.
+        """
         result = self._run("Gestures", gestures.run_gestures, sets, method=method)
         saved = self._save("gestures", result.model, result.test)
         if compare is None and not (compare := library.is_quick(result.model, len(sets[0]))):
@@ -77,14 +83,18 @@ class ExerciseRun:
             theirs = library.run_library(*sets, result.model, method.recipe, self.screen.seed)
             result = replace(result, library=theirs)
         self._names.append("gestures")
-        self.show(gestures_section(result))
+        section = gestures_section(result, after_digits="digits" in self._names)
+        if print_all:
+            self.show(section)
+        else:
+            self._show_mistakes("gestures", section, result)
         return result.summary() | saved
 
     def better_gestures(self, sets: Sets) -> Results:
         method = gestures.METHODS["best"]
         result = self._run("Gestures, best", gestures.run_gestures, sets, method=method)
         saved = self._save("gestures-best", result.model, result.test)
-        self.show(better_gestures_section(result))
+        self._show_mistakes("gestures-best", better_gestures_section(result), result)
         return result.summary() | saved
 
     def show(self, section: Section) -> None:
@@ -109,18 +119,27 @@ class ExerciseRun:
             self.hand_in.pack(self.folder, [*files, *self._saved], self._names)
         self.screen.finish(results, files, Packed=archive)
 
+    def _show_mistakes(self, name: str, section: Section, result: GesturesResult) -> None:
+        """As `show`, but print only the wrong predictions, and name the file that has all."""
+        where = f"All {len(result.test.data):,} predictions are in {self._predictions_file(name)}"
+        self.screen.show(abridged(section, result), where)
+        self.sections.append(section)
+
     def _run(self, title: str, run: Callable[..., T], sets: Sets, **settings: Any) -> T:
         seed, device = self.screen.seed, self.screen.backend
         with self.screen.bars() as bars:
             return run(*sets, seed=seed, device=device, report=bars(title), **settings)
 
     def _save(self, name: str, model: Model, tested: Predictions) -> dict[str, str]:
-        path, table = (self.folder / f"{name}{end}" for end in (".safetensors", "-predictions.csv"))
+        path, table = self.folder / f"{name}.safetensors", self._predictions_file(name)
         self.screen.pass_on(save_model(model, path))
         records = tested.records()
         write_atomically(table, as_csv(records, list(records[0])))
         self._saved.extend([path, table])
         return {"model": str(path)}
+
+    def _predictions_file(self, name: str) -> Path:
+        return self.folder / f"{name}-predictions.csv"
 
 
 @contextmanager

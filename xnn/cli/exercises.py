@@ -141,4 +141,4 @@ def gestures(
 
     method, parts = choose(METHODS, recipe, pick(options, RecipeOptions)), load_gestures(directory)
     with exercise_run(context, directory, options, authors, json) as run:
-        run.publish("The gesture exercise", run.gestures(parts, method, compare))
+        run.publish("The gesture exercise", run.gestures(parts, method, compare, print_all=True))

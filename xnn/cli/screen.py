@@ -100,13 +100,16 @@ class Screen:
                 yield add
             bars.live.transient = False
 
-    def show(self, *parts: Section | Table) -> None:
+    def show(self, *parts: Section | Table | str) -> None:
+        """Print results. A text is one line that is never wrapped, so a path in it stays whole."""
         for part in parts:
             if isinstance(part, Section):
                 print_section(self._results, part)
                 self._results.out()
-            else:
+            elif isinstance(part, Table):
                 print_table(self._results, part)
+            else:
+                self._results.out(printable(part))
 
     def write(
         self,

@@ -12,6 +12,7 @@ from xnn.workflows.run.runner import Runner
 
 MARGIN = 0.1  # the share by which a loss must undercut the constant's to have left the plateau
 SLOW_EPOCHS = 5
+CLEAR_GAIN = 0.75  # larger weights helped if the plateau shrank to this share
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,12 @@ class Plateau:
     @property
     def is_slow(self) -> bool:
         return self.epochs >= SLOW_EPOCHS
+
+    @property
+    def control_is_faster(self) -> bool:
+        """Whether larger initial weights clearly shortened the plateau."""
+        control = self.control
+        return bool(control and control.has_ended and control.epochs <= CLEAR_GAIN * self.epochs)
 
 
 def plateau_of(fit: Fit, runner: Runner) -> Plateau | None:

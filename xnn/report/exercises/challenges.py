@@ -12,7 +12,6 @@ from xnn.report.charts import Series, chart, linear_axis
 from xnn.report.parts import counted, parameter_count, percent
 
 EVEN_SHARE = 0.4  # the least that the smaller class has, if the classes count as even
-CLEAR_GAIN = 0.75  # larger weights helped if the plateau shrank to this share
 
 
 def challenges(result: GesturesResult) -> list[Block]:
@@ -52,7 +51,7 @@ def _cause(plateau: Plateau, result: GesturesResult) -> str:
         f" The weights began within ±{recipe.initial_range:g}. A second run, the same but for "
         f"larger initial weights scaled to each layer, {outcome}"
     )
-    if not control.has_ended or control.epochs > CLEAR_GAIN * plateau.epochs:
+    if not plateau.control_is_faster:
         return f"{text}, so this does not show that the small weights were the cause."
     text += ", so the tiny weights held training back."
     if recipe.hidden:

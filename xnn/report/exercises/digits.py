@@ -4,11 +4,13 @@ import math
 
 from xnn.exercises.digits import DigitsResult, DigitsRun
 from xnn.report.blocks import Finding, Heading, Paragraph, Section, Table
+from xnn.report.exercises.equations import equations
 from xnn.report.parts import confusion, counted, design, loss_curve, percent, worst_mistakes
 
 
 def digits_section(result: DigitsResult) -> Section:
     predictions, last = result.predictions, result.runs[-1]
+    recipe = result.method.recipe_for(last.size + last.drawn)
     blocks = [
         Paragraph(
             "A network is trained by back-propagation to name the digit in an image: it picks "
@@ -18,7 +20,8 @@ def digits_section(result: DigitsResult) -> Section:
         Heading("Design"),
         Paragraph(result.method.reasons),
         *([Paragraph(_drawn(last))] if last.drawn else []),
-        design(result.model, result.method.recipe_for(last.size + last.drawn)),
+        design(result.model, recipe),
+        *equations(result.model, recipe),
         Heading("Results"),
         Finding(_finding(result)),
         _error_rates(result),

@@ -1,5 +1,6 @@
 """The gesture exercise, written up."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,9 @@ from xnn.model.metrics import accuracy
 from xnn.model.predictions import Predictions
 from xnn.report.blocks import Finding, Heading, Paragraph, Section, Table
 from xnn.report.exercises.challenges import challenges
+from xnn.report.exercises.equations import equations
 from xnn.report.exercises.implementation import data_structures, optimisations
+from xnn.report.exercises.improvements import improvements
 from xnn.report.exercises.library import comparison
 from xnn.report.parts import (
     compared,
@@ -47,7 +50,8 @@ NOT_RUN = Section(
 )
 
 
-def gestures_section(result: GesturesResult) -> Section:
+def gestures_section(result: GesturesResult, after_digits: bool = False) -> Section:
+    """The whole write-up. `after_digits`, it relies on their section for the forward pass."""
     train, test = _in_words(result.train), _in_words(result.test)
     blocks = [
         Paragraph(
@@ -60,6 +64,7 @@ def gestures_section(result: GesturesResult) -> Section:
         Heading("Design"),
         Paragraph(result.method.reasons),
         design(result.model, result.method.recipe),
+        *equations(result.model, result.method.recipe, recap=after_digits),
         *data_structures(result),
         *optimisations(result),
         Heading("Results"),
@@ -68,10 +73,11 @@ def gestures_section(result: GesturesResult) -> Section:
         *worst_mistakes("gestures-mistakes", test),
         *challenges(result),
         *comparison(result),
+        *improvements(result),
         Heading("Applications"),
         Paragraph(APPLICATIONS),
         Heading("Every prediction"),
-        _predictions(test),
+        _predictions("The test list, in its own order.", test, range(len(test.data))),
     ]
     headline = f"Thumbs down: the test accuracy of a {result.model.members[0].structure} network"
     return Section(TITLE, blocks, (percent(accuracy(test)), headline))
@@ -88,6 +94,17 @@ def better_gestures_section(result: GesturesResult) -> Section:
     ]
     headline = "Thumbs down, from the edges of distorted images"
     return Section("The gestures, with better inputs", blocks, (percent(accuracy(test)), headline))
+
+
+def abridged(section: Section, result: GesturesResult) -> Section:
+    """A `section` for the terminal: its findings, and only the predictions that are wrong."""
+    test = _in_words(result.test)
+    wrong = sorted(test.mistakes().tolist())
+    blocks = [
+        *([_predictions("The mistakes.", test, wrong)] if wrong else []),
+        *(block for block in section.blocks if isinstance(block, Finding)),
+    ]
+    return Section(section.title, blocks)
 
 
 def _in_words(predictions: Predictions) -> Predictions:
@@ -108,15 +125,16 @@ def _finding(result: GesturesResult) -> str:
     )
 
 
-def _predictions(test: Predictions) -> Table:
+def _predictions(caption: str, test: Predictions, images: Iterable[int]) -> Table:
+    records = test.records()
     rows = [
         [
             *(one[key] for key in ("name", "label", "predicted")),
             percent(one["confidence"]),
             "right" if one["label"] == one["predicted"] else "wrong",
         ]
-        for one in test.records()
+        for one in (records[image] for image in images)
     ]
     header = ["Image", "Label", "Predicted", "Confidence", "Result"]
-    caption = "The test list, in its own order."
-    return Table(caption, header, rows, "<<<><", frozenset(test.mistakes().tolist()))
+    wrong = frozenset(n for n, row in enumerate(rows) if row[-1] == "wrong")
+    return Table(caption, header, rows, "<<<><", wrong)

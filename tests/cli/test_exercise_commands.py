@@ -9,9 +9,11 @@ import numpy as np
 import pytest
 from PIL import Image
 from pypdf import PdfReader
+from rich.text import Text
 
 import xnn as library
-from xnn.cli.parameters import RECIPE
+from xnn.cli.parameters import RECIPE, names_in
+from xnn.settings import OptimizerOptions
 from xnn.training import Recipe
 
 
@@ -44,6 +46,14 @@ def test_help_loads_nothing_heavy():
     code = "import sys; from xnn.cli import build_app; build_app(); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"numpy", "sklearn", "reportlab", "jinja2", "llvmlite"} & set(modules)
+
+
+def test_the_help_of_train_opens_with_a_dozen_options_and_ends_with_the_optimizer(xnn):
+    shown = Text.from_ansi(xnn("train", "--help").out).plain
+    first, last = shown.partition("Reading the data")[0], shown.partition("─ Optimizer")[2]
+    options = re.findall(r"^\S --([\w-]+)", first, re.MULTILINE)
+    assert (options[0], options[12:]) == ("target", ["json", "help"])
+    assert len(re.findall(r"^\S --", last, re.MULTILINE)) == len(names_in(OptimizerOptions))
 
 
 def test_every_recipe_setting_is_an_option():
@@ -114,20 +124,30 @@ def test_a_file_that_cannot_be_written_costs_no_other(xnn, digits_file):
     assert len(list(Path("r/figures").iterdir())) == 5
 
 
-def test_report_says_the_same_in_json_html_and_pdf(xnn, digits, hands):
+def test_report_says_the_same_in_the_terminal_json_html_and_pdf(xnn, digits, hands):
     np.savez("few.npz", x=digits[0][:100], y=digits[1][:100])
-    results = xnn.json(
+    (hands / "test_up_5.pgm").write_bytes((hands / "test_down_3.pgm").read_bytes())
+    printed = xnn(
         "report", "--data", "few.npz", "--gestures", hands, "--out", "r", "--author", "Your Name"
-    )
+    ).out
+    assert re.search(r"test_up_5.pgm +not down +down .* wrong", printed)
+    assert "% right" not in " ".join(printed.split())
+    files = re.findall(r"All 6 predictions are in (.*)", printed)
+    assert [len(Path(file).read_text().splitlines()) for file in files] == [7, 7]
+
     page = Path("r/report.html").read_text(encoding="utf-8")
     pdf = pdf_text("r/report.pdf")
-    assert json.loads(Path("r/results.json").read_text()) == results
+    results = json.loads(Path("r/results.json").read_text())
     assert set(results["gestures"]["predictions"][0]) >= {"name", "label", "predicted"}
     for text in (page, pdf):
         assert f"an error rate of {1 - results['digits']['runs'][-1]['accuracy']:.2%}" in text
         assert f"is {np.mean(results['perceptron']['curve'][-1]['accuracies']):.1%}" in text
         assert "test_down_3.pgm" in text
         assert "Your Name" in text
+        assert text.count("a[j] = g(z[j])") == 1
+        assert "sum over k of W[k, j] · delta[k]" in text
+        assert re.search("MLPClassifier scores.*What would improve.*Applications", text, re.DOTALL)
+        assert r"\u" not in text
         assert (
             f"MLPClassifier scores {6 * results['gestures']['library']['accuracy']:.0f}/6" in text
         )
@@ -139,7 +159,9 @@ def test_report_says_the_same_in_json_html_and_pdf(xnn, digits, hands):
 
 def test_report_says_how_to_add_the_gestures(xnn, digits):
     np.savez("few.npz", x=digits[0][:100], y=digits[1][:100])
-    assert xnn.json("report", "--data", "few.npz", "--out", "r")["gestures"] is None
+    results = xnn.json("report", "--data", "few.npz", "--out", "r")
+    assert json.loads(Path("r/results.json").read_text()) == results
+    assert results["gestures"] is None
     assert "--gestures DIR" in Path("r/report.html").read_text(encoding="utf-8")
 
 

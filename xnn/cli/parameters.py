@@ -46,10 +46,13 @@ def names_in(*groups: type) -> list[str]:
     return [name for group in groups for name in group.__annotations__]
 
 
-def taking(*names: str, repeatable: Collection[str] = ()) -> Callable[[Command], Command]:
+def taking(
+    *names: str, repeatable: Collection[str] = (), first: Sequence[str] = ()
+) -> Callable[[Command], Command]:
     """Give a command these options. Its parameter `options` gets a dict of those that are given.
 
-    Each `repeatable` one that is not a switch comes as a list of its texts.
+    Each `repeatable` one that is not a switch comes as a list of its texts. The help opens with the
+    `first` ones, and has the others in their `PANELS`.
     """
 
     def decorate(command: Command) -> Command:
@@ -62,15 +65,16 @@ def taking(*names: str, repeatable: Collection[str] = ()) -> Callable[[Command],
             }
             command(options=options, **values)
 
-        own = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]
         keyword = inspect.Parameter.KEYWORD_ONLY
-        added = [
-            inspect.Parameter(
-                name, keyword, default=None, annotation=_option(name, name in repeatable)
-            )
-            for name in names
-        ]
-        signature = inspect.Signature([*own, *added])
+
+        def added(name: str) -> inspect.Parameter:
+            option = _option(name, name in repeatable, _panel(name, first))
+            return inspect.Parameter(name, keyword, default=None, annotation=option)
+
+        parameters = inspect.signature(command).parameters.values()
+        own = [p.replace(kind=keyword) for p in parameters if p.name != "options"]
+        later = [name for name in names if name not in first]
+        signature = inspect.Signature([*map(added, first), *own, *map(added, later)])
         gather.__signature__ = signature  # type: ignore[attr-defined]
         gather.__annotations__ = {name: p.annotation for name, p in signature.parameters.items()}
         return gather
@@ -78,14 +82,21 @@ def taking(*names: str, repeatable: Collection[str] = ()) -> Callable[[Command],
     return decorate
 
 
-def _option(name: str, repeatable: bool) -> Any:
+def _panel(name: str, first: Sequence[str]) -> str | None:
+    """The title of an option's panel, or None for the top one. Any `first` have that alone."""
+    if name in first:
+        return None
+    title = next(title for group, title in PANELS.items() if name in group.__annotations__)
+    return title or (PANELS[FitOptions] if first else None)
+
+
+def _option(name: str, repeatable: bool, panel: str | None) -> Any:
     """The annotation by which Typer knows an option, which is None unless it is given."""
     setting, kind = setting_of(ANNOTATIONS[name]), kinds_of(ANNOTATIONS[name])[0]
     if get_origin(kind) is Sequence or (repeatable and kind is not bool):
         kind = list[str]
     elif kind not in (bool, int, float):
         kind = str
-    panel = next(title for group, title in PANELS.items() if name in group.__annotations__)
     option = Option(
         *setting.flags, help=str(setting), metavar=setting.metavar, rich_help_panel=panel
     )

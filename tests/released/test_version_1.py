@@ -33,7 +33,8 @@ def test_a_model_of_a_table_predicts_as_it_did(tmp_path, saved_again):
         xnn.load(path).save(path := tmp_path / "model.safetensors")
     found = command("predict", path, FOLDER / "table.csv")["predictions"]
     wanted = json.loads((FOLDER / "table-predictions.json").read_text())["predictions"]
-    assert found == [pytest.approx(one, abs=1e-6) for one in wanted]
+    as_then = [{key: one[key] for key in wanted[0]} for one in found]
+    assert as_then == [pytest.approx(one, abs=1e-6) for one in wanted]
     frame = pd.read_csv(FOLDER / "table.csv").iloc[:, ::-1]
     assert xnn.load(path).predict(frame).tolist() == [one["predicted"] for one in wanted]
 

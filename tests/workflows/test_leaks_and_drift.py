@@ -163,6 +163,9 @@ def test_a_workbook_has_the_positive_probability_and_reasons_with_values(tmp_pat
     answers, sheet = pd.read_excel(out), openpyxl.load_workbook(out).active
     wanted = model.predict_proba(table[:60])[:, 1]
     assert answers["probability yes"].to_numpy() == pytest.approx(wanted, abs=1e-6)
+    printed = command(capsys, "predict", tmp_path / "model", tmp_path / "new.csv", "--json").out
+    in_json = [one["probability yes"] for one in json.loads(printed)["predictions"]]
+    assert in_json == pytest.approx(wanted, abs=1e-6)
     for row in answers[table.note[:60].str.contains("dark")].index:
         reasons = answers.loc[row, [f"reason {n}" for n in "1234"]].tolist()
         assert f"wind = {table.wind[row]}" in reasons

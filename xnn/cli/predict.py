@@ -68,7 +68,7 @@ def predict(
         sets: Any = (loaded.predictions(d) for one in sources for d in one.read("Predicting"))
         sets = sets if show is None else list(sets)
         parts: Iterable[Any] = answer_parts(
-            loaded, sets, Asked(kept, probabilities, interval, explain, positive=not json)
+            loaded, sets, Asked(kept, probabilities, interval, explain)
         )
         parts = list(parts) if json or out is None else parts
         flat = (flattened(part, loaded.outputs) for part in parts)

@@ -71,6 +71,8 @@ class Model(Ensemble):
     device: str | Backend = field(default="auto", metadata=UNSAVED)
     summary: dict[str, Any] = field(default_factory=dict, metadata=UNSAVED)
     html: str | None = field(default=None, metadata=UNSAVED)  # that summary, for a notebook
+    # Called with each column whose drift is warned of.
+    on_drift: Callable[[drift.Moved], None] | None = field(default=None, metadata=UNSAVED)
 
     def to_plain(self) -> dict[str, Any]:
         """The content of the model's file, which a pickle holds in place of xnn's classes."""
@@ -305,8 +307,10 @@ class Model(Ensemble):
             outputs, faults = self.run(xp, backend, rows, calls)
             refuse_faults(faults, start)
             if sample and start + length >= count:
-                moved = self.moved_columns(np.concatenate(sample))
-                warn_of(one.caution(self.inputs.columns[one.place]) for one in moved)
+                for moved in self.moved_columns(np.concatenate(sample)):
+                    warn_of([moved.caution(self.inputs.columns[moved.place])])
+                    if self.on_drift:
+                        self.on_drift(moved)
             yield rows, outputs
 
     def _few_rows(self, x: Array) -> tuple[np.ndarray, np.ndarray] | None:

@@ -29,16 +29,12 @@ Kept = Mapping[str, np.dtype]
 
 @dataclass(frozen=True)
 class Asked:
-    """The extras that `predict` writes: the columns to `keep`, and the number of `reasons`.
-
-    With `positive`, a model of two classes gives the probability of the positive one.
-    """
+    """The extras that `predict` writes: the columns to `keep`, and the number of `reasons`."""
 
     keep: Kept
     probabilities: bool = False
     coverage: float | None = None
     reasons: int = 0
-    positive: bool = False
 
 
 def answer_parts(model: Model, sets: Iterable[Predictions], asked: Asked) -> Iterator[Part]:
@@ -78,7 +74,7 @@ def _details(model: Model, predictions: Predictions, rows: slice, asked: Asked) 
     if predictions.confidence is not None:
         columns["confidence"] = predictions.confidence[rows]
     outputs = predictions.outputs
-    if asked.positive and outputs.is_binary and not asked.probabilities and known is not None:
+    if outputs.is_binary and not asked.probabilities and known is not None:
         name = np.asarray(outputs.classes)[outputs.positive]
         columns[f"probability {name}"] = known[rows, outputs.positive]
     if not (asked.probabilities or asked.reasons or asked.coverage is not None):

@@ -9,7 +9,7 @@ import numpy as np
 
 from xnn.errors import XnnError
 from xnn.model import Inputs, Model
-from xnn.model.drift import Moved, compared_rows
+from xnn.model.drift import Moved
 from xnn.model.inputs import name_of
 from xnn.model.metrics import METRICS, check_metric, score_name, scores, usual_metric
 from xnn.model.predictions import Predictions
@@ -154,14 +154,16 @@ def differ_clearly(first: Scored, second: Scored, metric: str) -> bool | None:
 
 def _scored(name: str, model: Model, parts: Parts) -> Scored:
     tally, unknown, moved = Tally(), UnknownLabels(model.classes), dict[str, Moved]()
+
+    def keep(column: Moved) -> None:
+        moved[model.inputs.columns[column.place].source] = column
+
+    model = replace(model, on_drift=keep)
     for data in parts.read("Evaluating"):
         if data.image_shape and np.array_equal(np.asarray(model.classes), range(10)):
             data = as_digits(data, name_of(parts.source))
         unknown.add(data)
         predictions = model.predictions(data)
-        if model.distributions and len(compared := compared_rows(len(data))):
-            sample = model.inputs.prepare_all(data.take(compared))
-            moved |= {model.inputs.columns[m.place].source: m for m in model.moved_columns(sample)}
         if not parts.is_large:  # With every row at hand, the areas under curves are exact.
             notes = [*data.notes, *unknown.notes]
             return Scored(name, scores(predictions), len(data), notes, moved, predictions)

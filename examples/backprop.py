@@ -13,17 +13,17 @@ from typing import Any
 
 import numpy as np
 
-Array = Namespace = Any  # of NumPy, CuPy or another Array API library
+Array = Any  # an array of `xp`, which may be any Array API library
 Network = list[Array]  # a matrix a layer: W[j, i] is the weight to unit j from its input i
 HIDDEN_UNITS, RATE, INITIAL_RANGE = 100, 0.1, 0.01
 
 
-def with_bias(xp: Namespace, a: Array) -> Array:
+def with_bias(xp: Any, a: Array) -> Array:
     """A layer's inputs: the vector `a`, and then the bias input, which is fixed at −1."""
     return xp.concat([a, -xp.ones_like(a[:1])])
 
 
-def forward(xp: Namespace, network: Network, x: Array) -> list[Array]:
+def forward(xp: Any, network: Network, x: Array) -> list[Array]:
     """The example `x`, and then each layer's outputs a = g(z), where g is the sigmoid."""
     a = [x]
     for w in network:
@@ -32,7 +32,7 @@ def forward(xp: Namespace, network: Network, x: Array) -> list[Array]:
     return a
 
 
-def learn(xp: Namespace, network: Network, x: Array, y: Array, rate: float) -> None:
+def learn(xp: Any, network: Network, x: Array, y: Array, rate: float) -> None:
     """Move the weights, in place, down the gradient of ½ Σ (y − a)² for one example.
 
     δ[k] = (y[k] − a[k]) · g'(z[k])       at an output k, where g'(z) = a · (1 − a)
@@ -59,7 +59,7 @@ def read_pgm(path: Path) -> np.ndarray:
     return np.frombuffer(content, np.uint8, width * height, header.end()) / np.float32(white)
 
 
-def read_list(xp: Namespace, path: Path) -> list[tuple[str, Array, int]]:
+def read_list(xp: Any, path: Path) -> list[tuple[str, Array, int]]:
     """Each image's name, its pixels, and its label: 1 if the file's own name says "down"."""
     names = filter(None, map(str.strip, path.read_text("utf-8").splitlines()))
     return [(n, xp.asarray(read_pgm(path.parent / n)), int("down" in Path(n).name)) for n in names]

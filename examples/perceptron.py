@@ -13,17 +13,17 @@ from typing import Any
 
 import numpy as np
 
-Array = Namespace = Any  # of NumPy, CuPy or another Array API library
+Array = Any  # an array of `xp`, which may be any Array API library
 RATE = 0.1  # α
 INITIAL_RANGE = 0.05
 
 
-def g(xp: Namespace, z: Array) -> Array:
+def g(xp: Any, z: Array) -> Array:
     """The sigmoid. Its derivative is g'(z) = g(z) · (1 − g(z))."""
     return 1 / (1 + xp.exp(-z))
 
 
-def train(xp: Namespace, w: Array, xs: Array, ys: Array, rate: float, epochs: int) -> Array:
+def train(xp: Any, w: Array, xs: Array, ys: Array, rate: float, epochs: int) -> Array:
     """The weights `w` after training on each row of `xs` in turn, with its 0 or 1 in `ys`.
 
     Err = y − g(W·x)
@@ -38,7 +38,7 @@ def train(xp: Namespace, w: Array, xs: Array, ys: Array, rate: float, epochs: in
     return w
 
 
-def accuracy(xp: Namespace, w: Array, xs: Array, ys: Array) -> float:
+def accuracy(xp: Any, w: Array, xs: Array, ys: Array) -> float:
     """The share of right answers. The unit says yes when g(W·x) exceeds 0.5."""
     is_right = (g(xp, xs @ w) > 0.5) == (ys == 1)
     return int(xp.count_nonzero(is_right)) / xs.shape[0]

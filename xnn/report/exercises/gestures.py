@@ -8,7 +8,7 @@ import numpy as np
 from xnn.exercises.gestures import GesturesResult
 from xnn.model.metrics import accuracy
 from xnn.model.predictions import Predictions
-from xnn.report.blocks import Finding, Heading, Paragraph, Section, Table
+from xnn.report.blocks import Block, Finding, Heading, Paragraph, Section, Table
 from xnn.report.exercises.challenges import challenges
 from xnn.report.exercises.equations import equations
 from xnn.report.exercises.implementation import data_structures, optimisations
@@ -100,7 +100,7 @@ def abridged(section: Section, result: GesturesResult) -> Section:
     """A `section` for the terminal: its findings, and only the predictions that are wrong."""
     test = _in_words(result.test)
     wrong = sorted(test.mistakes().tolist())
-    blocks = [
+    blocks: list[Block] = [
         *([_predictions("The mistakes.", test, wrong)] if wrong else []),
         *(block for block in section.blocks if isinstance(block, Finding)),
     ]

@@ -71,7 +71,7 @@ def test_a_program_of_many_modules_gives_the_same_bits_cold_warm_and_uncached(so
     assert_close(results[0], problem.solve(Plain()), 1e-9)
 
 
-@pytest.mark.parametrize("inputs", [36, 38])
+@pytest.mark.parametrize("inputs", [37, 38])
 def test_other_sizes_need_no_new_code_in_a_later_process_and_get_the_same_bits(
     solve, monkeypatch, inputs
 ):

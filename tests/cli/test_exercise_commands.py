@@ -145,7 +145,7 @@ def test_report_says_the_same_in_the_terminal_json_html_and_pdf(xnn, digits, han
         assert "test_down_3.pgm" in text
         assert "Your Name" in text
         assert text.count("a[j] = g(z[j])") == 1
-        assert "sum over k of W[k, j] · delta[k]" in text
+        assert "Σ_k W[k, j] · δ[k]" in text
         assert re.search("MLPClassifier scores.*What would improve.*Applications", text, re.DOTALL)
         assert r"\u" not in text
         assert (

@@ -104,9 +104,9 @@ def test_only_the_arrays_and_optimisations_of_the_run_are_listed():
 def test_the_equations_are_those_of_the_runs_loss_layers_and_optimizer():
     classic = text(run(batch_size=1, epochs=1))
     other = text(run(loss="log_loss", solver="adam", hidden=(), epochs=1))
-    for line in ("(y[k] − a[k]) · g'(z[k])", "sum over k", "W[j, i] ← W[j, i] + α"):
+    for line in ("(y[k] − a[k]) · g'(z[k])", "Σ_k", "W[j, i] ← W[j, i] + α"):
         assert line in classic and line not in other
-    for line in ("delta[k] = y[k] − a[k]", "Adam moves the weights"):
+    for line in ("δ[k] = y[k] − a[k]", "Adam moves the weights"):
         assert line in other and line not in classic
 
 

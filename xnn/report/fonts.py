@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from xnn.report.blocks import printable
 
-SYMBOLS = "α←"  # what the built-in Symbol font adds to Western European text
+SYMBOLS = "αδΣ←"  # what the built-in Symbol font adds to Western European text
 FOLDERS = (
     *("/usr/share/fonts", "/usr/local/share/fonts", "~/.local/share/fonts", "~/.fonts"),
     *("/System/Library/Fonts", "/Library/Fonts", "~/Library/Fonts"),

@@ -78,7 +78,11 @@ def _own_ranges(
 def _in_another_convention(
     rows: np.ndarray, lowest: np.ndarray, highest: np.ndarray, black: float, white: float
 ) -> np.ndarray:
-    """Which rows plainly do not run from `black` to `white`. One wild cell does not decide it."""
+    """Which rows plainly do not run from `black` to `white`. One wild cell does not decide it.
+
+    Such a row has most of its lit pixels far above white, a tenth of its pixels near -1, or only
+    small fractions where white is 255 or more.
+    """
     other = np.full(len(rows), rows.dtype == bool)
     if (bright := highest > FAR_ABOVE * abs(white)).any():
         cells = rows[bright]

@@ -20,7 +20,8 @@ Notation = Literal[
 
 # The `unit` of a numeric column that holds lengths of time.
 DURATION = "duration"
-# Some of the `reason`s for which a column is no input.
+# Some of the `reason`s for which a column is no input. Saved models are read by the wording of
+# those for weights, ids and row numbers, so it is part of the file format.
 AS_ASKED = "as asked"
 HARDLY_REPEATS = "its values hardly repeat"
 IDENTIFIES = "it identifies the rows"

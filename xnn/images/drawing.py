@@ -1,4 +1,7 @@
-"""Drawing made-up handwritten digits as frames, to teach forms that a training set lacks."""
+"""Drawing made-up handwritten digits as frames, to teach forms that a training set lacks.
+
+The usual forms of all ten digits are drawn too, so that a drawn look gives no digit away.
+"""
 
 from typing import NamedTuple
 

@@ -1,4 +1,8 @@
-"""The container of models and checkpoints: safetensors with a versioned JSON description."""
+"""The container of models and checkpoints: safetensors with a versioned JSON description.
+
+An unfinished run's plan is kept in it too, as the fields of `Plan`. The samples in tests/released
+and tests/model hold each release to reading every earlier version.
+"""
 
 import hashlib
 import json

@@ -25,7 +25,10 @@ MAP_SCRATCH_BYTES = 2**27
 
 @dataclass(frozen=True)
 class Tuning:
-    """Estimates from which a form is chosen. They bear on speed and the order of sums alone."""
+    """Estimates from which a form is chosen. They bear on speed and the order of sums alone.
+
+    They are guesses, which `bench/gpu_check.py constants` measures on a card.
+    """
 
     cycle_seconds: float = 2e-9  # a block's time for one of the cycles that `tiling` estimates
     barrier_seconds: float = 2.5e-6  # across a grid, with the cache misses that follow it

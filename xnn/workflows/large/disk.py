@@ -1,4 +1,8 @@
-"""The rows of a large table that its sample lacks: converted once, and trained on from disk."""
+"""The rows of a large table that its sample lacks: converted once, and trained on from disk.
+
+They are dealt at random into blocks. An epoch takes the blocks in a random order and shuffles the
+rows within each, so the order of the file does not matter.
+"""
 
 import os
 import shutil

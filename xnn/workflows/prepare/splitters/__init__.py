@@ -2,6 +2,8 @@
 
 Candidates for the time and the group come from the values, and names only rank them. A candidate is
 kept if it matters: if a cheap model does clearly worse on its splits than on random folds.
+So neither the order of the rows nor the spelling of a time changes the choice, unless the order is
+the only evidence.
 """
 
 from dataclasses import replace

@@ -1,4 +1,7 @@
-"""The manual's `sh` and `python` examples run, page by page, and its links lead somewhere."""
+"""The manual's `sh` and `python` examples run, page by page, and its links lead somewhere.
+
+An example that needs a download, a cluster or another program is fenced as `text` or `py`.
+"""
 
 import re
 import shlex
@@ -16,6 +19,8 @@ from xnn_data import load_mnist
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLE = re.compile(r"^```(sh|python)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+NOT_FOR_USERS = {"architecture.md", "performance.md"}
+COMMAND = re.compile(r"^xnn (.*)", re.MULTILINE)
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -57,10 +62,18 @@ def test_the_examples_run(page, files, tmp_path, monkeypatch):
     for language, code in examples:
         if language == "python":
             exec(code, names)
-        for line in re.findall(r"^xnn (.*)", code, re.MULTILINE) if language == "sh" else ():
+        for line in COMMAND.findall(code) if language == "sh" else ():
             with pytest.raises(SystemExit) as stop:
                 main(shlex.split(line, comments=True))
             assert stop.value.code == 0, line
+
+
+def test_every_page_for_users_has_an_example_that_runs():
+    def has_example(page):
+        examples = EXAMPLE.findall(page.read_text("utf-8"))
+        return any(language == "python" or COMMAND.search(code) for language, code in examples)
+
+    assert {page.name for page in PAGES if not has_example(page)} <= NOT_FOR_USERS
 
 
 @every_page

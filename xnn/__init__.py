@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from xnn.workflows.plan.space import Range
     from xnn_data import load_dataset
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 __all__ = [
     "Activation",

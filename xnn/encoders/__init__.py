@@ -16,6 +16,7 @@ from xnn.encoders.inputs import TableInputs
 from xnn.encoders.keys import FractionalYear, KnownValues
 from xnn.encoders.numeric import Centre, Ramps
 from xnn.encoders.pictures import Photographs
+from xnn.encoders.whitening import Whitening
 from xnn.maths.edges import Edges
 from xnn.maths.planes import Columns, Grey, Joined
 from xnn.maths.warping import Straighten
@@ -33,6 +34,7 @@ TRANSFORMS: dict[str, type] = {
     "table_inputs": TableInputs,
     "bags": Bags,
     "components": Components,
+    "whitening": Whitening,  # in plans only
     "photographs": Photographs,
     "straighten": Straighten,
     "edges": Edges,
@@ -52,6 +54,7 @@ class Encoder:
             own target.
         complete: the categorical columns in which every training row has a value.
         bags: the stage that gives the lookups of the network's embedding.
+        bins_start_at_zero: whether a fitted start gives random weights to the other inputs only.
     """
 
     stages: tuple[Stage, ...] = ()
@@ -59,3 +62,4 @@ class Encoder:
     cross_fitted: np.ndarray | None = None
     complete: tuple[Indicators, ...] = ()
     bags: Stage | None = None
+    bins_start_at_zero: bool = False

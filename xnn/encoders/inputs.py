@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from xnn.encoders.numeric import Ramp, Ramps, ramps_stage
+from xnn.encoders.numeric import BIN_HEIGHT, Ramp, Ramps, ramps_stage
 from xnn.encoders.sparse_ramps import LEAST_BINS, SparseRamps, sparse_inputs, split_ramps
 from xnn.maths import Array, Namespace
 from xnn.maths.bins import joined
@@ -54,6 +54,18 @@ def table_stage(ramps: Sequence[Ramp], indicated: Mapping[int, np.ndarray]) -> S
     )
     codes = np.concatenate(list(indicated.values()), dtype=np.int32)
     return Stage(TableInputs(), (*ramps_stage(ramps).arrays, sources, codes))
+
+
+def without_bins(stages: Sequence[Stage]) -> tuple[tuple[Stage, ...], np.ndarray | None]:
+    """The `stages` less their bins, and a mask of the results that are left; None if all are."""
+    if not stages or not isinstance(stages[-1].transform, Ramps | TableInputs):
+        return tuple(stages), None
+    transform, arrays = stages[-1]
+    ramps, indicators = Ramp._make(arrays[:RAMP_ARRAYS]), arrays[RAMP_ARRAYS:]
+    is_left = ~np.isclose(ramps.ceiling - ramps.floor, BIN_HEIGHT, rtol=1e-3)
+    last = Stage(transform, (*(array[is_left] for array in ramps), *indicators))  # type: ignore[index]
+    is_left = np.pad(is_left, (0, len(indicators[0]) if indicators else 0), constant_values=True)
+    return (*stages[:-1], last), None if is_left.all() else is_left
 
 
 class Categories(NamedTuple):

@@ -39,8 +39,8 @@ class Encoded:
         if untraced:
             stages: Any = untraced
             self.means = np.hstack([m for one, own in stages for m in one.means(np, own, x)])
-            if for_training and encoder.rows is not None:
-                self.means[encoder.rows] = encoder.cross_fitted
+            if for_training and encoder.cross_fitted is not None:
+                self.means[encoder.rows, : encoder.cross_fitted.shape[1]] = encoder.cross_fitted
         self._whole: Tree = None
 
     def __getitem__(self, rows: Rows) -> Tree:

@@ -14,6 +14,9 @@ from xnn.training.recipe import Recipe
 SAMPLE_ROWS = 512
 ROWS_A_BIAS = 3  # each unit bends at its mean z over so many random rows
 EMBEDDING_WIDTH = 16
+# As a share of the layer's mean. Among few distinct rows a unit may hardly vary, by chance, and
+# scaling that up would give it huge weights.
+LEAST_DEVIATION = 0.2
 
 
 def uniform_parameters(
@@ -30,6 +33,18 @@ def uniform_parameters(
         weights = random.uniform(-bound, bound, (fan_in, fan_out)).astype(dtype)
         layers.append(Layer(weights, random.uniform(-bound, bound, fan_out).astype(dtype)))
     return Parameters(tuple(layers), np.ones(inputs, dtype) if recipe.input_scale else None)
+
+
+def with_zero_rows(parameters: Parameters, is_given: np.ndarray) -> Parameters:
+    """The `parameters` for more inputs: those that are not `is_given` get weights of zero.
+
+    Bins begin so, since random weights would make each column's effect jagged from the start.
+    """
+    (given, biases), *later = parameters.layers
+    weights = np.zeros((len(is_given), len(biases)), given.dtype)
+    weights[is_given] = given
+    scale = None if parameters.scale is None else np.ones(len(weights), given.dtype)
+    return Parameters((Layer(weights, biases), *later), scale)
 
 
 def with_embedding(parameters: Parameters, rows: int, random: np.random.RandomState) -> Parameters:
@@ -65,7 +80,8 @@ def fitted_parameters(
     for units, g in zip(recipe.hidden, recipe.hidden_activations(), strict=True):
         weights = normal((x.shape[1], units), dtype)
         z = x @ weights
-        deviation = np.where(z.std(axis=0) > 1e-6, z.std(axis=0), math.sqrt(len(weights)))
+        deviation = np.maximum(z.std(axis=0), LEAST_DEVIATION * z.std(axis=0).mean())
+        deviation = np.where(deviation > 1e-6, deviation, math.sqrt(len(weights)))
         weights, z = weights / deviation, z / deviation
         if embedded and not layers:
             z = z + normal(z.shape, dtype)

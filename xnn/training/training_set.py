@@ -11,7 +11,7 @@ import numpy as np
 
 from xnn.arrays import as_matrix, located, on_gpu, on_host, on_its_card
 from xnn.encoders import Encoder
-from xnn.encoders.inputs import is_narrow
+from xnn.encoders.inputs import is_narrow, without_bins
 from xnn.errors import XnnError
 from xnn.maths import Array
 from xnn.maths.step import Examples
@@ -23,7 +23,13 @@ from xnn.training import eight_bit
 from xnn.training.derivatives import check_derivatives
 from xnn.training.encoded import Encoded, width_after
 from xnn.training.feeds import DistortedFeed, Feed, FixedFeed
-from xnn.training.initial import SAMPLE_ROWS, fitted_parameters, uniform_parameters, with_embedding
+from xnn.training.initial import (
+    SAMPLE_ROWS,
+    fitted_parameters,
+    uniform_parameters,
+    with_embedding,
+    with_zero_rows,
+)
 from xnn.training.jobs import Planned, training_job
 from xnn.training.lbfgs import Lbfgs
 from xnn.training.progress import Progress
@@ -221,9 +227,14 @@ class TrainingSet:
             sampled = random.permutation(rows)[: SAMPLE_ROWS if recipe.hidden else 1]
             with on_its_card(self.x):
                 sample = on_host(self.x[sampled])
-            sample = Encoded(replace(encoder, bags=None), sample, Plain(), units=0).whole()
+            stages, is_random = encoder.stages, None
+            if encoder.bins_start_at_zero:
+                stages, is_random = without_bins(stages)
+            sample = Encoded(Encoder(stages), sample, Plain(), units=0).whole()
             head = head_for(outputs.task, recipe.loss)
             parameters = fitted_parameters(recipe, sample, mean, head, random, bags is not None)
+            if is_random is not None:
+                parameters = with_zero_rows(parameters, is_random)
         else:
             inputs = width_after(encoder.stages, self.x)
             parameters = uniform_parameters(recipe, inputs, units, self.x.dtype, random)

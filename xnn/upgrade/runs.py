@@ -7,14 +7,13 @@ saved, and the run resumes like any other.
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import takewhile
+from itertools import groupby, islice
 from typing import Any, cast
 
 import numpy as np
 
 from xnn.encoders import Encoder
 from xnn.encoders.categorical import as_columns, fit_target_encoding
-from xnn.encoders.components import Components
 from xnn.encoders.numeric import ramps_stage
 from xnn.encoders.table import TableStatistics
 from xnn.errors import XnnError
@@ -105,7 +104,7 @@ def plan_of_old_run(
         refits = (fitted_as_then(replace(one, recipe=recipe), one.split) for one in today.refits)
         return Candidate(trials, tuple(refits))
 
-    candidates = tuple(map(candidate, takewhile(lambda c: not _has_components(c), plan.candidates)))
+    candidates = tuple(map(candidate, _released_candidates(plan)))
     values = plan.record.values | as_text(vars(candidates[0].trials[0].recipe))
     return rows, replace(
         plan,
@@ -143,9 +142,10 @@ def _read_with_indicators(source: Data, options: TrainOptions) -> Rows:
     return rows.with_problem(inputs=centred(replace(inputs, as_codes=False), rows.train))
 
 
-def _has_components(candidate: Candidate) -> bool:
-    """The first such candidate begins those for few rows, which the releases did not have."""
-    return any(isinstance(one.transform, Components) for one in candidate.trials[0].encoder.stages)
+def _released_candidates(plan: Plan) -> list[Candidate]:
+    """The first networks, and the linear models after them. The releases had no others."""
+    kinds = groupby(plan.candidates, lambda one: bool(one.trials[0].recipe.hidden))
+    return [one for _, alike in islice(kinds, 2) for one in alike]
 
 
 def _in_utc(rows: Rows) -> Rows:

@@ -15,7 +15,9 @@ def equations(model: Model, recipe: Recipe, recap: bool = False) -> list[Block]:
     if recap:
         opening = "The forward pass is as for the digits, and so is the notation."
     else:
-        opening = "The backward pass finds each unit's delta, δ: how fast the loss falls as z rises."
+        opening = (
+            "The backward pass finds each unit's delta, δ: how fast the loss falls as z rises."
+        )
         forward = (
             "The forward pass goes from the inputs to the outputs. Each unit j weighs the values "
             "a[i] of the layer before it by W[j, i], and applies its activation g. Its bias is the "

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -71,7 +72,7 @@ def at_best_epoch(
     for fit, history in zip(fits, histories, strict=True):
         stride = -(-len(fit.trial.split.held) * len(fits) // EPOCH_SAMPLE)
         samples.append(fit.trial.split.held[::stride])
-        members = [fit.member_with(one) for _, one in history.earlier[:count]]
+        members = [fit.as_trained(one) for _, one in history.earlier[:count]]
         own = runner.examples.logits(fit.trial.encoder, members, samples[-1])
         own.append(np.asarray(fit.held_logits)[::stride])
         logits.append([_on_common_scale(z, fit, plan.outputs) for z in own])
@@ -99,24 +100,43 @@ def at_best_epoch(
     return list(map(taken_back, fits, histories))
 
 
-def blend(rows: Rows, plan: Plan, scenario: Scenario, fits: Sequence[Sequence[Fit]]) -> Blend:
+class Weighed(NamedTuple):
+    """Each candidate's `logits` for the rows `held`, the factor that calibrates them, and weight.
+
+    `samples` are the calibrated logits that the `loss` scores.
+    """
+
+    held: np.ndarray
+    logits: list[np.ndarray]
+    factors: np.ndarray
+    weights: np.ndarray
+    loss: "_Loss"
+    samples: list[np.ndarray]
+
+
+def weigh(rows: Rows, plan: Plan, scenario: Scenario, fits: Sequence[Sequence[Fit]]) -> Weighed:
     """Weigh candidates by their held-out logits. Each has a fit on each split, in one order.
 
     A row counts as often as it was held out.
     """
-    common, splitter = plan.outputs, scenario.splitter
-    held = np.concatenate([fit.trial.split.held for fit in fits[0]])
+    common, held = plan.outputs, np.concatenate([fit.trial.split.held for fit in fits[0]])
     held = held[order := np.argsort(held, kind="stable")]
-    data, y = rows.train.take(held), rows.y[held]
     logits = [
         np.concatenate([_on_common_scale(np.asarray(f.held_logits), f, common) for f in own])[order]
         for own in fits
     ]
-    model, loss = _model_of(plan, fits[0][0]), _Loss(rows, common, scenario, fits[0][0], held)
-    factors = own_factors = np.array([loss.best_factor(z[loss.sample]) for z in logits])
+    loss = _Loss(rows, common, scenario, fits[0][0], held)
+    factors = np.array([loss.best_factor(z[loss.sample]) for z in logits])
     pairs = zip(logits, factors.tolist(), strict=True)
     samples = [loss.scaled(z[loss.sample], factor) for z, factor in pairs]
-    weights = _select(samples, loss)
+    return Weighed(held, logits, factors, _select(samples, loss), loss, samples)
+
+
+def blend(rows: Rows, plan: Plan, scenario: Scenario, fits: Sequence[Sequence[Fit]]) -> Blend:
+    """The blend of the candidates' `fits` by their weights, with its bias and intervals."""
+    common, splitter, model = plan.outputs, scenario.splitter, _model_of(plan, fits[0][0])
+    held, logits, own_factors, weights, loss, samples = weigh(rows, plan, scenario, fits)
+    data, y, factors = rows.train.take(held), rows.y[held], own_factors
     if splitter.groups is not None:
         factors = factors * loss.reliability(np.average(samples, 0, weights), splitter.groups[held])
 

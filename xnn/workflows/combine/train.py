@@ -18,6 +18,7 @@ from xnn.training import Progress
 from xnn.training.run import ProgressCallback
 from xnn.workflows.combine.ensemble import at_best_epoch, blend
 from xnn.workflows.combine.forecast import with_forecaster, with_new_history
+from xnn.workflows.combine.heats import Run, train_candidates
 from xnn.workflows.combine.intervals import Calibration, calibrate
 from xnn.workflows.combine.result import TrainingResult, Validated
 from xnn.workflows.combine.thresholds import best_thresholds
@@ -36,8 +37,6 @@ LEAST_REFIT_STEPS = 100
 
 # Starts a progress bar with a title, and gives the means to move it.
 Bars = Callable[[str], ProgressCallback]
-# Trains groups of trials under a title, and gives their fits in the same groups.
-Run = Callable[[Sequence[Sequence[Trial]], str], list[list[Fit]]]
 
 
 @one_blas_thread()
@@ -49,7 +48,7 @@ def carry_out(rows: Rows, plan: Plan, runner: Runner, bars: Bars | None = None) 
         fits = iter(runner.run(trials, bars(title) if bars else None) if trials else ())
         return [list(islice(fits, len(group))) for group in groups]
 
-    fits = run([candidate.trials for candidate in plan.candidates], "Training")
+    plan, fits = train_candidates(rows, plan, run)
     result = (_ensemble if plan.is_ensemble else _networks)(rows, plan, fits, runner, run)
     if plan.series:
         result = with_forecaster(result, runner.backend, bars("Forecasting") if bars else None)

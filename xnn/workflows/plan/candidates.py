@@ -12,7 +12,8 @@ from xnn.model import Outputs
 from xnn.training import Recipe
 from xnn.training.recipe import head_for
 from xnn.workflows.plan import recipes
-from xnn.workflows.plan.trials import Candidate, Trial, TrialMaker
+from xnn.workflows.plan.challengers import challengers
+from xnn.workflows.plan.trials import Candidate, Scaling, Trial, TrialMaker
 from xnn.workflows.prepare.problem import Problem
 from xnn.workflows.prepare.rows import Rows
 from xnn.workflows.prepare.splits import Split, trained_on
@@ -24,13 +25,14 @@ FEW_EPOCHS = 6
 class Variant(NamedTuple):
     """A recipe, the columns that it does `without`, and how it extrapolates the targets' level.
 
-    With a `reduction`, it learns from principal components.
+    `inputs` are as for `TrialMaker.trial`, and `is_challenger` as for a `Candidate`.
     """
 
     recipe: Recipe
     without: Collection[int] = ()
     level: Literal["flat", "slope"] | None = None
-    reduction: Reduction | None = None
+    inputs: Scaling | Reduction | None = None
+    is_challenger: bool = False
 
 
 def for_later_times(
@@ -113,7 +115,7 @@ class Candidates:
                 scaled_on=split if splitter.is_forward else whole,
                 without=variant.without,
                 level=variant.level and self._level(splitter, split, variant.level == "slope"),
-                reduction=variant.reduction,
+                inputs=variant.inputs,
                 name=str(number),
                 keeps_epochs=split is not whole and self._may_overfit(variant, splitter),
             )
@@ -122,6 +124,7 @@ class Candidates:
             Candidate(
                 tuple(trial(variant, split) for split in splits),
                 tuple(trial(variant, split) for split in refitted_on),
+                variant.is_challenger,
             )
             for variant in self._variants(splitter, rows.stands_for(splits[0]))
         )
@@ -168,17 +171,21 @@ class Candidates:
             embedded = recipes.embedding_recipes(problem, size, self._given, self._effort)
             with_text += [Variant(recipe, without) for recipe in embedded]
         if len(bags) == len(problem.inputs.columns):  # one member is enough to predict a constant
-            variants = variants[-1:]
+            variants = [one for one in variants if not one.is_challenger][-1:]
         return with_text + [one._replace(without=[*one.without, *bags]) for one in variants]
 
     def _for_familiar(self, size: int, given: dict[str, Any]) -> list[Variant]:
         problem, effort = self._rows.problem, self._effort
-        networks = recipes.ensemble_recipes(problem, size, given, effort, with_text=False)
-        variants = [*map(Variant, networks)]
+        usual, *others = recipes.ensemble_recipes(problem, size, given, effort, with_text=False)
+        whitened = Scaling(whitened=problem.size <= recipes.HUGE_TABLE) if usual.hidden else None
+        variants = [Variant(usual, inputs=whitened)]
+        variants += [Variant(recipe, inputs=whitened, is_challenger=True) for recipe in others]
         if problem.encodes_table and "hidden" not in given:  # given layers are the only ones
             variants += map(Variant, recipes.linear_recipes(size, given.get("loss"), effort))
             few = recipes.few_row_recipes(problem, len(self._rows.train), size, given, effort)
-            variants += [Variant(recipe, reduction=reduction) for recipe, reduction in few]
+            variants += [Variant(recipe, inputs=reduction) for recipe, reduction in few]
+            rivals = challengers(problem, size, usual, given, effort)
+            variants += [Variant(one, inputs=inputs, is_challenger=True) for one, inputs in rivals]
         return variants
 
     def _level(self, time: Splitter, split: Split, with_slope: bool) -> tuple[int, Level] | None:

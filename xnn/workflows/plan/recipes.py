@@ -179,7 +179,7 @@ def ensemble_recipes(
 ) -> list[Recipe]:
     """The networks to train on every fold: the usual one first, then any variants of it."""
     usual = default_recipe(problem, rows, given, effort, with_text)
-    if effort != "best" or not usual.hidden or "hidden" in given:
+    if effort != "best" or not usual.hidden or "hidden" in given or usual.solver == "lbfgs":
         return [usual]
     width = usual.hidden[0]
     variants: list[dict[str, Any]] = [

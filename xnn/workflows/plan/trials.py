@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from xnn.arrays import sample_of
 from xnn.encoders import Encoder
 from xnn.encoders.bags import fit_bags
 from xnn.encoders.categorical import (
@@ -18,6 +19,7 @@ from xnn.encoders.components import Reduction, fit_components
 from xnn.encoders.dates import Level, Trend
 from xnn.encoders.sentences import embedding_places
 from xnn.encoders.table import TableStatistics
+from xnn.encoders.whitening import MOST_ROWS, with_whitening, without_whitening
 from xnn.maths.network import Parameters
 from xnn.model import Inputs, Member, Model, Outputs
 from xnn.preprocessing import standardiser
@@ -76,10 +78,14 @@ class Trial:
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """One kind of network: its trials on the splits, and any `refits` to replace them."""
+    """One kind of network: its trials on the splits, and any `refits` to replace them.
+
+    A challenger is dropped after its first trials, unless they help the blend.
+    """
 
     trials: tuple[Trial, ...]
     refits: tuple[Trial, ...] = ()
+    is_challenger: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,12 +102,15 @@ class Fit:
 
     @cached_property
     def member(self) -> Member:
-        assert self.history is not None
-        return self.member_with(self.history.state.parameters)
+        """The trained network as a model holds it."""
+        member = self.as_trained()
+        stages, parameters = without_whitening(member.preprocessing, member.parameters)
+        return replace(member, preprocessing=stages, parameters=parameters)
 
-    def member_with(self, parameters: Parameters) -> Member:
-        """The member that has these `parameters` of the trial's, such as an earlier epoch's."""
-        trial = self.trial
+    def as_trained(self, parameters: Parameters | None = None) -> Member:
+        """The network on the encoder's inputs, with its last `parameters` or an earlier epoch's."""
+        assert self.history is not None
+        trial, parameters = self.trial, parameters or self.history.state.parameters
         network = trial.recipe.step(trial.outputs.task).objective.network
         parameters = with_average_unknown(parameters, trial.encoder.complete)
         return Member(
@@ -111,6 +120,17 @@ class Fit:
     def model(self, inputs: Inputs) -> Model:
         """The model of this one network."""
         return Model(inputs, (self.member,), self.trial.outputs)
+
+
+class Scaling(NamedTuple):
+    """How a table's numbers reach a network, besides through any bins.
+
+    They are `squashed` around their median, or else standardised. If `whitened`, their principal
+    components join them.
+    """
+
+    squashed: bool = True
+    whitened: bool = False
 
 
 class TrialMaker:
@@ -140,14 +160,14 @@ class TrialMaker:
         scaled_on: Split | None = None,
         without: Collection[int] = (),
         level: tuple[int, Level] | None = None,
-        reduction: Reduction | None = None,
+        inputs: Scaling | Reduction | None = None,
         **others: Any,
     ) -> Trial:
         """A trial whose encoder leaves out the columns `without`.
 
         Quantiles and scales, which read no target, come from the training rows of `scaled_on`.
         With a `level` along a time column, the network learns the targets with that taken out.
-        With a `reduction`, it learns from principal components.
+        A table's `inputs` are its columns with some scaling, or only their principal components.
         """
         rows, problem, weight = self.rows, self._problem, self.rows.weights(split.train)
         outputs = self._once(
@@ -166,10 +186,11 @@ class TrialMaker:
         if problem.encodes_table and not is_sentence_model(recipe.features):
             without = [*without, *embedding_places(problem.inputs.columns)]
         without = frozenset(without if exposure is None else [*without, exposure])
-        if reduction:
-            encoder = self._components(split, scaled_on, without, reduction)
+        if isinstance(inputs, Reduction):
+            encoder = self._components(split, scaled_on, without, inputs)
         elif problem.encodes_table:
-            encoder = self._table(recipe.bins, not recipe.hidden, split, scaled_on, without)
+            scaling = inputs or Scaling(squashed=bool(recipe.hidden))
+            encoder = self._table(recipe.bins, scaling, split, scaled_on, without)
         else:
             encoder = self._pictures(recipe, scaled_on)
         return Trial(recipe, split, seed % 2**32, encoder, outputs, **others)
@@ -186,7 +207,7 @@ class TrialMaker:
         return self._once(("pictures", recipe.features, standardise and scaled_on), fit)
 
     def _table(
-        self, bins: int, linear: bool, split: Split, scaled_on: Split, without: frozenset[int]
+        self, bins: int, scaling: Scaling, split: Split, scaled_on: Split, without: frozenset[int]
     ) -> Encoder:
         statistics = self._statistics(scaled_on)
         means = self._once(
@@ -195,13 +216,15 @@ class TrialMaker:
 
         def fit() -> Encoder:
             appended = 0 if means.cross_fitted is None else means.cross_fitted.shape[1]
-            last = statistics.stage(bins, linear, appended, without)
-            return replace(
-                means, stages=(*means.stages, last), complete=statistics.complete_columns(last)
-            )
+            stages = *means.stages, statistics.stage(bins, not scaling.squashed, appended, without)
+            if scaling.whitened:
+                x = self.rows.x[scaled_on.train[sample_of(len(scaled_on.train), MOST_ROWS)]]
+                stages = with_whitening(stages, x, x.shape[1] + appended)
+            complete = statistics.complete_columns(stages[-1])
+            return replace(means, stages=stages, complete=complete, bins_start_at_zero=True)
 
         own = split if means.stages or means.bags else None
-        return self._once(("table", bins, linear, scaled_on, without, own), fit)
+        return self._once(("table", bins, scaling, scaled_on, without, own), fit)
 
     def _components(
         self, split: Split, scaled_on: Split, without: frozenset[int], reduction: Reduction

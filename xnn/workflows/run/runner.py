@@ -127,7 +127,7 @@ class Runner:
     def with_held_logits(self, fit: Fit) -> Fit:
         if not len(held := fit.trial.split.held):
             return fit
-        [logits] = self.examples.logits(fit.trial.encoder, [fit.member], held)
+        [logits] = self.examples.logits(fit.trial.encoder, [fit.as_trained()], held)
         return replace(fit, held_logits=logits)
 
     def _start(self, trial: Trial, progress: Progress | None, report: ProgressCallback) -> Run:

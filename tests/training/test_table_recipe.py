@@ -93,7 +93,7 @@ def test_only_a_numeric_column_whose_values_each_act_in_their_own_way_is_target_
 
 
 def test_a_fitted_start_has_units_of_variance_one_and_predicts_the_prior():
-    x, recipe = RANDOM.normal(3, [0.01, 1, 50], (200, 3)), Recipe(hidden=(6, 5))
+    x, recipe = RANDOM.normal(3, 50, (200, 9)), Recipe(hidden=(6, 5))
     prior = np.array([0.7, 0.2, 0.1])
     parameters = fitted_parameters(
         recipe, x, prior, HEADS["classes"]["log_loss"], np.random.RandomState(0)

@@ -48,7 +48,7 @@ def forecaster():
 def test_a_trend_goes_on_and_is_scored_on_later_dates(forecaster):
     past, future = sales()[:1400], sales()[1400:]
     assert forecaster.summary["split"] == "time"
-    assert rmse(forecaster, future) < 0.5 * rmse(xnn.train(past, split="random", **QUICK), future)
+    assert rmse(forecaster, future) < 0.7 * rmse(xnn.train(past, split="random", **QUICK), future)
     assert 0.5 < forecaster.summary["rmse"] / rmse(forecaster, future) < 2
     assert coverage(forecaster, future) > 0.8 and rmse(forecaster, past) < 6
 

@@ -62,8 +62,8 @@ def without_bins(stages: Sequence[Stage]) -> tuple[tuple[Stage, ...], np.ndarray
         return tuple(stages), None
     transform, arrays = stages[-1]
     ramps, indicators = Ramp._make(arrays[:RAMP_ARRAYS]), arrays[RAMP_ARRAYS:]
-    is_left = ~np.isclose(ramps.ceiling - ramps.floor, BIN_HEIGHT, rtol=1e-3)
-    last = Stage(transform, (*(array[is_left] for array in ramps), *indicators))  # type: ignore[index]
+    is_left = abs(ramps.ceiling - ramps.floor - BIN_HEIGHT) > 1e-3
+    last = Stage(transform, (*(array[is_left] for array in ramps), *indicators))
     is_left = np.pad(is_left, (0, len(indicators[0]) if indicators else 0), constant_values=True)
     return (*stages[:-1], last), None if is_left.all() else is_left
 

@@ -16,7 +16,7 @@ ROWS_A_BIAS = 3  # each unit bends at its mean z over so many random rows
 EMBEDDING_WIDTH = 16
 # As a share of the layer's mean. Among few distinct rows a unit may hardly vary, by chance, and
 # scaling that up would give it huge weights.
-LEAST_DEVIATION = 0.2
+LEAST_DEVIATION = 0.1
 
 
 def uniform_parameters(

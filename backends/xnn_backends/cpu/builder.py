@@ -82,15 +82,15 @@ class LLVMBuilder(BitBuilder):
         self._known: dict[Entry, str] = {}
 
     @cached_property
-    def steps(self) -> Value:
+    def steps(self) -> Value:  # type: ignore[override]
         return Value(self, self._read("i64", (STEPS, 0)), OFFSET)
 
     @cached_property
-    def worker(self) -> Value:
+    def worker(self) -> Value:  # type: ignore[override]
         return Value(self, self._read("i64", (WORKER, 0)), OFFSET)
 
     @cached_property
-    def workers(self) -> Value:
+    def workers(self) -> Value:  # type: ignore[override]
         return Value(self, self._read("i64", (WORKERS, 0)), OFFSET)
 
     def size(self, count: Index) -> Index:

@@ -123,14 +123,15 @@ class Fit:
 
 
 class Scaling(NamedTuple):
-    """How a table's numbers reach a network, besides through any bins.
+    """How a table's numbers reach a network.
 
     They are `squashed` around their median, or else standardised. If `whitened`, their principal
-    components join them.
+    components join them. `bins_start_at_zero` is as for an `Encoder`.
     """
 
     squashed: bool = True
     whitened: bool = False
+    bins_start_at_zero: bool = True
 
 
 class TrialMaker:
@@ -189,7 +190,7 @@ class TrialMaker:
         if isinstance(inputs, Reduction):
             encoder = self._components(split, scaled_on, without, inputs)
         elif problem.encodes_table:
-            scaling = inputs or Scaling(squashed=bool(recipe.hidden))
+            scaling = inputs or Scaling(squashed=bool(recipe.hidden), bins_start_at_zero=False)
             encoder = self._table(recipe.bins, scaling, split, scaled_on, without)
         else:
             encoder = self._pictures(recipe, scaled_on)
@@ -220,8 +221,12 @@ class TrialMaker:
             if scaling.whitened:
                 x = self.rows.x[scaled_on.train[sample_of(len(scaled_on.train), MOST_ROWS)]]
                 stages = with_whitening(stages, x, x.shape[1] + appended)
-            complete = statistics.complete_columns(stages[-1])
-            return replace(means, stages=stages, complete=complete, bins_start_at_zero=True)
+            return replace(
+                means,
+                stages=stages,
+                complete=statistics.complete_columns(stages[-1]),
+                bins_start_at_zero=scaling.bins_start_at_zero,
+            )
 
         own = split if means.stages or means.bags else None
         return self._once(("table", bins, scaling, scaled_on, without, own), fit)

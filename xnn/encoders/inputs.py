@@ -61,8 +61,9 @@ def without_bins(stages: Sequence[Stage]) -> tuple[tuple[Stage, ...], np.ndarray
     if not stages or not isinstance(stages[-1].transform, Ramps | TableInputs):
         return tuple(stages), None
     transform, arrays = stages[-1]
-    ramps, indicators = Ramp._make(arrays[:RAMP_ARRAYS]), arrays[RAMP_ARRAYS:]
-    is_left = abs(ramps.ceiling - ramps.floor - BIN_HEIGHT) > 1e-3
+    ramps, indicators = arrays[:RAMP_ARRAYS], arrays[RAMP_ARRAYS:]
+    _, _, _, floor, ceiling, _, _ = ramps
+    is_left = abs(ceiling - floor - BIN_HEIGHT) > 1e-3
     last = Stage(transform, (*(array[is_left] for array in ramps), *indicators))
     is_left = np.pad(is_left, (0, len(indicators[0]) if indicators else 0), constant_values=True)
     return (*stages[:-1], last), None if is_left.all() else is_left

@@ -8,7 +8,9 @@ from xnn.workflows.plan.plan import Plan, Scenario
 from xnn.workflows.plan.trials import Candidate, Fit, Trial
 from xnn.workflows.prepare.rows import Rows
 
-LEAST_WEIGHT = 0.15  # in the blend of the heats, for a challenger to go on
+# To go on, a challenger needs this weight in the blend of the heats, and more than an even share.
+LEAST_WEIGHT = 0.15
+ENOUGH_ROWS = 1000  # held out by one split, for that to be the only heat
 
 # Trains groups of trials under a title, and gives their fits in the same groups.
 Run = Callable[[Sequence[Sequence[Trial]], str], list[list[Fit]]]
@@ -25,9 +27,11 @@ def train_candidates(rows: Rows, plan: Plan, run: Run) -> tuple[Plan, list[list[
 
 
 def _first_trials(candidate: Candidate) -> tuple[Trial, ...]:
-    """A challenger's heats are a third of its trials."""
-    count = max(len(candidate.trials) // 3, 1) if candidate.is_challenger else None
-    return candidate.trials[:count]
+    """A challenger's heats are a third of its trials, or on a large table the first."""
+    trials = candidate.trials
+    if not candidate.is_challenger:
+        return trials
+    return trials[: 1 if len(trials[0].split.held) >= ENOUGH_ROWS else max(len(trials) // 3, 1)]
 
 
 def _after_heats(
@@ -38,5 +42,6 @@ def _after_heats(
     heats = min(len(fits[one]) for one in scenario.candidates)
     weighed = weigh(rows, plan, scenario, [fits[one][:heats] for one in scenario.candidates])
     pairs = zip(scenario.candidates, weighed.weights, strict=True)
-    leaders = (one for one, weight in pairs if weight >= LEAST_WEIGHT or not one.is_challenger)
+    least = max(LEAST_WEIGHT, 1 / len(scenario.candidates))
+    leaders = (one for one, weight in pairs if weight > least or not one.is_challenger)
     return replace(scenario, candidates=tuple(leaders))

@@ -34,7 +34,8 @@ def challengers(
     longer = max(2, 0 if problem.size > LARGE_TABLE else least_epochs / usual.epochs)
     smooth = like_usual(longer, bins=0, hidden=(32, 32), dropout=0.0, rate=0.005)
     if effort == "default":
-        return [(smooth, Scaling(squashed=False))]
+        has_numbers = any(column.kind == "amount" for column in problem.inputs.columns)
+        return [(smooth, Scaling(squashed=False))] if has_numbers else []
     components = Reduction(min(len(problem.inputs.columns), MOST_COMPONENTS))
     whitened, decay = Scaling(whitened=True), usual.weight_decay
     return [

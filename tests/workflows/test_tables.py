@@ -152,10 +152,11 @@ def test_the_report_ranks_the_columns_that_matter(random, tmp_path):
 
 
 def test_a_table_too_large_to_encode_at_once_gives_the_same_model(signs, monkeypatch):
-    whole = xnn.train(signs, **QUICK)
+    options = QUICK | {"epochs": 3}  # a long run would magnify differences of rounding
+    whole = xnn.train(signs, **options)
     monkeypatch.setattr("xnn.training.encoded.MOST_WHOLE_BYTES", 0)
     assert_allclose(
-        xnn.train(signs, **QUICK).predict_proba(signs), whole.predict_proba(signs), atol=0.02
+        xnn.train(signs, **options).predict_proba(signs), whole.predict_proba(signs), atol=1e-3
     )
 
 

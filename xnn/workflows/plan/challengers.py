@@ -41,11 +41,11 @@ def challengers(
     return [
         (smooth, Scaling(squashed=False)),
         (
-            like_usual(3, bins=0, hidden=(64, 64), dropout=0.0, weight_decay=decay / 4),
+            like_usual(2.5, bins=0, hidden=(64, 64), dropout=0.0, weight_decay=decay / 4),
             Scaling(squashed=False, whitened=True),
         ),
         (like_usual(1.5, bins=0, hidden=(64, 64)), components),
-        (like_usual(3, bins=min(usual.bins, 12), hidden=(64, 64, 32), dropout=0.0), Scaling()),
+        (like_usual(2, bins=min(usual.bins, 12), hidden=(64, 64, 32), dropout=0.0), Scaling()),
         (like_usual(bins=min(usual.bins, 6)), Scaling()),
         (like_usual(0.7, bins=min(usual.bins, 16), hidden=usual.hidden[:1]), Scaling()),
         (like_usual(0.7, bins=usual.bins // 4, weight_decay=decay / 2), whitened),

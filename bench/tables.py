@@ -101,10 +101,11 @@ PEERS = {f.__name__: f for f in (catboost, lightgbm, sklearn_mlp, linear, realml
 
 def loss_of(y, predicted, classes=None):
     """The RMSE; or given the `classes` of the columns of probabilities, the log loss."""
+    from sklearn.metrics import log_loss, root_mean_squared_error  # only once a fit is timed
+
     if classes is None:
-        return float(np.sqrt(np.mean((y - predicted) ** 2)))
-    own = predicted[np.arange(len(y)), pd.Index(classes).get_indexer(y)]
-    return float(-np.log(np.maximum(own.astype(float), 1e-15)).mean())
+        return root_mean_squared_error(y, predicted)
+    return log_loss(y, predicted.astype(float), labels=classes)
 
 
 def with_peer(name, table, classes, train, test):

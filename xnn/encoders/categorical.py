@@ -7,6 +7,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from xnn.encoders.first_layer import scaled_first_layer, with_first_layer
 from xnn.encoders.numeric import ColumnSummary, Ramp
 from xnn.maths import Array, Namespace
 from xnn.maths.bins import searchsorted
@@ -73,13 +74,11 @@ def with_average_unknown(parameters: Parameters, columns: Sequence[Indicators]) 
     """
     if not columns:
         return parameters
-    (weights, biases), *later = parameters.layers
-    weights = weights * (1 if parameters.scale is None else parameters.scale[:, None])
+    weights, biases = scaled_first_layer(parameters)
     for inputs, shares in columns:
         mean = (shares[:, None] * weights[inputs]).sum(axis=0).astype(weights.dtype)
         weights[inputs], biases = weights[inputs] - mean, biases + mean
-    scale = None if parameters.scale is None else np.ones_like(parameters.scale)
-    return parameters._replace(layers=(Layer(weights, biases), *later), scale=scale)
+    return with_first_layer(parameters, Layer(weights, biases))
 
 
 class AppendsMeans(ABC):

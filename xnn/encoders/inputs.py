@@ -56,17 +56,15 @@ def table_stage(ramps: Sequence[Ramp], indicated: Mapping[int, np.ndarray]) -> S
     return Stage(TableInputs(), (*ramps_stage(ramps).arrays, sources, codes))
 
 
-def without_bins(stages: Sequence[Stage]) -> tuple[tuple[Stage, ...], np.ndarray | None]:
-    """The `stages` less their bins, and a mask of the results that are left; None if all are."""
-    if not stages or not isinstance(stages[-1].transform, Ramps | TableInputs):
-        return tuple(stages), None
+def without_bins(stages: Sequence[Stage]) -> tuple[tuple[Stage, ...], np.ndarray]:
+    """A table's `stages` less their bins, and a mask of the results that are left."""
     transform, arrays = stages[-1]
     ramps, indicators = arrays[:RAMP_ARRAYS], arrays[RAMP_ARRAYS:]
     _, _, _, floor, ceiling, _, _ = ramps
     is_left = abs(ceiling - floor - BIN_HEIGHT) > 1e-3
     last = Stage(transform, (*(array[is_left] for array in ramps), *indicators))
     is_left = np.pad(is_left, (0, len(indicators[0]) if indicators else 0), constant_values=True)
-    return (*stages[:-1], last), None if is_left.all() else is_left
+    return (*stages[:-1], last), is_left
 
 
 class Categories(NamedTuple):

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from xnn.encoders.categorical import AppendsMeans
+from xnn.encoders.first_layer import scaled_first_layer, with_first_layer
 from xnn.encoders.inputs import RAMP_ARRAYS
 from xnn.encoders.numeric import Ramp, Ramps, ramps_stage
 from xnn.maths import Array, Namespace
@@ -66,13 +67,9 @@ def without_whitening(
         return stages, parameters
     (*_, mean, directions), (transform, arrays) = stages[-2].arrays, stages[-1]
     components = np.arange(len(arrays[0]))[-directions.shape[1] :]
-    (weights, biases), *later = parameters.layers
-    weights = weights * (1 if parameters.scale is None else parameters.scale[:, None])
+    weights, biases = scaled_first_layer(parameters)
     added = directions @ weights[components]
     weights[list(whitening.inputs)] += added
     first = Layer(np.delete(weights, components, axis=0), biases - mean @ added)
-    scale = None if parameters.scale is None else np.ones(len(first.weights), weights.dtype)
     last = (*(array[: components[0]] for array in arrays[:RAMP_ARRAYS]), *arrays[RAMP_ARRAYS:])
-    return (*stages[:-2], Stage(transform, last)), parameters._replace(
-        layers=(first, *later), scale=scale
-    )
+    return (*stages[:-2], Stage(transform, last)), with_first_layer(parameters, first)

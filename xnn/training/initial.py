@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import DTypeLike
 
+from xnn.encoders.first_layer import with_first_layer
 from xnn.maths.embedding import Embedding
 from xnn.maths.losses import Head
 from xnn.maths.network import Layer, Parameters
@@ -40,11 +41,10 @@ def with_zero_rows(parameters: Parameters, is_given: np.ndarray) -> Parameters:
 
     Bins begin so, since random weights would make each column's effect jagged from the start.
     """
-    (given, biases), *later = parameters.layers
+    given, biases = parameters.layers[0]
     weights = np.zeros((len(is_given), len(biases)), given.dtype)
     weights[is_given] = given
-    scale = None if parameters.scale is None else np.ones(len(weights), given.dtype)
-    return Parameters((Layer(weights, biases), *later), scale)
+    return with_first_layer(parameters, Layer(weights, biases))
 
 
 def with_embedding(parameters: Parameters, rows: int, random: np.random.RandomState) -> Parameters:
@@ -80,7 +80,8 @@ def fitted_parameters(
     for units, g in zip(recipe.hidden, recipe.hidden_activations(), strict=True):
         weights = normal((x.shape[1], units), dtype)
         z = x @ weights
-        deviation = np.maximum(z.std(axis=0), LEAST_DEVIATION * z.std(axis=0).mean())
+        deviation = z.std(axis=0)
+        deviation = np.maximum(deviation, LEAST_DEVIATION * deviation.mean())
         deviation = np.where(deviation > 1e-6, deviation, math.sqrt(len(weights)))
         weights, z = weights / deviation, z / deviation
         if embedded and not layers:

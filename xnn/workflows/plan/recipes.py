@@ -177,7 +177,7 @@ def _epochs(rows: int, batch: int, epochs: int, least_steps: int, most: float = 
 def ensemble_recipes(
     problem: Problem, rows: int, given: Mapping[str, Any], effort: str, with_text: bool
 ) -> list[Recipe]:
-    """The networks to train on every fold: the usual one first, then any variants of it."""
+    """The usual network, then any variants of it that a table with text gets too."""
     usual = default_recipe(problem, rows, given, effort, with_text)
     if effort != "best" or not usual.hidden or "hidden" in given or usual.solver == "lbfgs":
         return [usual]
